@@ -1,0 +1,1 @@
+"""The shipped model files. Copy one to start your own."""
