@@ -1,0 +1,209 @@
+"""Checking and recoding a table for one kind of family: binary, counts or ordinal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.data.table import Table, name_row, with_notices
+from bayes_egm.errors import InputError
+
+_BINARY_CODES = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
+_MOST_CATEGORIES = 21  # a scale from 0 to 20
+_LONGEST_GAP = 3  # unchosen categories in a row, before a value counts as off the scale
+
+
+def as_binary(table: Table) -> Table:
+    """The table coded 0/1, from columns coded 0/1, −1/+1 or 1/2."""
+    levels = _levels(table)
+    fits = [[pair for pair in _BINARY_CODES if set(seen) <= set(pair)] for seen in levels]
+    for j, pairs in enumerate(fits):
+        if not pairs:
+            raise _not_binary(table, j, levels[j])
+    # Columns that came from labels are 0/1 already, and say nothing of how numbers were coded.
+    numeric = [j for j, name in enumerate(table.names) if name not in table.coding]
+    used = {fits[j][0] for j in numeric if len(fits[j]) == 1}
+    maps = {}
+    for j in numeric:
+        pairs = fits[j] if len(fits[j]) == 1 else sorted(used) or [(0.0, 1.0)]
+        if (1.0, 2.0) in pairs and len(used) > 1:
+            _refuse_doubtful_ones_and_twos(table, j, levels[j])
+        if pairs[0] != (0.0, 1.0):
+            maps[j] = {pairs[0][0]: 0.0, pairs[0][1]: 1.0}
+    for j in set(range(table.num_nodes)) - set(numeric):
+        low, high = _labelled_pair(table, j, fits[j])
+        if (low, high) != (0.0, 1.0):
+            maps[j] = {low: 0.0, high: 1.0}
+    return _recode(table, maps)
+
+
+def as_counts(table: Table, largest: int = 100) -> Table:
+    """The table, once it is known to hold whole numbers from 0 to `largest`."""
+    values = table.values
+    _refuse_any(
+        table,
+        values < 0,
+        "a count cannot be negative. If it marks a missing value, name it with --missing-codes; "
+        "if the data were centred or scaled, use the raw counts.",
+    )
+    _refuse_any(
+        table,
+        np.floor(values) < values,
+        "a count is a whole number. Use the raw counts, or replace each value x by "
+        "floor(log(1 + x)), as is usual for normalised RNA-seq data.",
+    )
+    _refuse_any(
+        table,
+        values > largest,
+        f"this family takes counts up to {largest:,}. Replace each count x by floor(log(1 + x)), "
+        "as is usual for RNA-seq data. If it marks a missing value, name it with --missing-codes.",
+    )
+    return table
+
+
+def as_ordinal(table: Table) -> Table:
+    """The table with each column shifted so that its lowest chosen category is 0."""
+    _refuse_any(
+        table,
+        np.floor(table.values) < table.values,
+        "ordinal categories are whole numbers. If it was imputed, leave the cell empty; "
+        "otherwise correct it, or leave the column out with --exclude.",
+    )
+    maps, unchosen = {}, []
+    for j, seen in enumerate(_levels(table)):
+        if not len(seen):
+            continue
+        _refuse_implausible_scale(table, j, seen)
+        scale = np.arange(seen[0], seen[-1] + 1)
+        if seen[0] != 0:
+            maps[j] = {float(level): float(level - seen[0]) for level in scale}
+        unchosen += [
+            f"{_label(table, j, level)} in column {quoted(table.names[j])}"
+            for level in np.setdiff1d(scale, seen)
+        ]
+    table = _recode(table, maps)
+    if not unchosen:
+        return table
+    notice = (
+        f"Nobody chose {listed(unchosen)}. An unchosen category keeps its place on the scale, "
+        "and the data give only an upper bound on its threshold."
+    )
+    return with_notices(table, [notice])
+
+
+def _levels(table: Table) -> list[np.ndarray]:
+    """The distinct values of each column, in increasing order."""
+    distinct = (np.sort(pd.unique(column)) for column in table.values.T)
+    return [seen[~np.isnan(seen)] for seen in distinct]
+
+
+def _label(table: Table, j: int, value: float) -> str:
+    """A value of column j, as the user wrote it."""
+    for label, code in table.coding.get(table.names[j], {}).items():
+        if code == value:
+            return label if label.lstrip("-").isdigit() else quoted(label)
+    return number_text(value)
+
+
+def _cell(table: Table, j: int, where: np.ndarray) -> str:
+    """The opening of a message about the first marked cell of column j."""
+    i = int(where.argmax())
+    return (
+        f"Column {quoted(table.names[j])} has {_label(table, j, table.values[i, j])} "
+        f"in {name_row(table.rows, i)}"
+    )
+
+
+def _refuse_any(table: Table, bad: np.ndarray, reason: str) -> None:
+    columns = np.flatnonzero(bad.any(axis=0))
+    if len(columns):
+        others = [table.names[j] for j in columns[1:]]
+        also = f" The same holds for {columns_named(others)}." if others else ""
+        raise InputError(f"{_cell(table, columns[0], bad[:, columns[0]])}, but {reason}{also}")
+
+
+def _recode(table: Table, maps: dict[int, dict[float, float]]) -> Table:
+    """Apply a mapping to each of some columns, and record it on top of any earlier one."""
+    if not maps:
+        return table
+    values, coding = table.values.copy(), dict(table.coding)
+    for j, mapping in maps.items():
+        for old, new in mapping.items():
+            values[table.values[:, j] == old, j] = new
+        earlier = coding.get(table.names[j], {})
+        unlabelled = {number_text(old): old for old in mapping if old not in earlier.values()}
+        coding[table.names[j]] = {
+            label: mapping[old] for label, old in (earlier | unlabelled).items() if old in mapping
+        }
+    return replace(table, values=values, coding={n: coding[n] for n in table.names if n in coding})
+
+
+def _labelled_pair(table: Table, j: int, fits: list[tuple[float, float]]) -> tuple[float, float]:
+    """The two codes of a labelled column, which its labels settle if its values do not."""
+    codes = set(table.coding[table.names[j]].values())
+    return next((pair for pair in fits if codes <= set(pair)), fits[0])
+
+
+def _not_binary(table: Table, j: int, seen: np.ndarray) -> InputError:
+    column = table.values[:, j]
+    low, high = max(_BINARY_CODES, key=lambda pair: np.isin(column, pair).sum())
+    stray = ~np.isin(column, (low, high)) & ~np.isnan(column)
+    if len(seen) == 2 and stray.sum() > 1:
+        remedy = f"If the higher value means yes, pass --threshold {number_text(seen[1])}"
+    else:
+        remedy = (
+            "If it is a slip, correct it. For more than two levels, cut them with --threshold "
+            "or use an ordinal or count model"
+        )
+    return InputError(
+        f"{_cell(table, j, stray)}, but a binary model needs 0/1, -1/+1, 1/2 or yes/no. The "
+        f"column holds {listed([_label(table, j, level) for level in seen])}, with "
+        f"{counted(int(stray.sum()), 'value')} other than {low:g} and {high:g}. {remedy}. "
+        "Name a code for missing answers with --missing-codes, or leave the column out with "
+        "--exclude."
+    )
+
+
+def _refuse_doubtful_ones_and_twos(table: Table, j: int, seen: np.ndarray) -> None:
+    """Refuse a column that may or may not be 1/2, in a table that mixes 1/2 with other codes."""
+    twos = table.values[:, j] == 2
+    if twos.sum() == 1:
+        raise InputError(
+            f"{_cell(table, j, twos)} and is otherwise 1, while other columns are not coded 1/2. "
+            "If it is a slip, correct it; if not, recode the column as 0/1."
+        )
+    if list(seen) == [1]:
+        raise InputError(
+            f"Column {quoted(table.names[j])} holds only 1s, which mean no in the table's 1/2 "
+            "columns and yes in its others. Leave it out with --exclude, or code all columns alike."
+        )
+
+
+def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray) -> None:
+    column = table.values[:, j]
+    if len(seen) <= _MOST_CATEGORIES:
+        runs = np.split(seen, np.flatnonzero(np.diff(seen) > _LONGEST_GAP + 1) + 1)
+        if len(runs) > 1 and not _all_labelled(table, j, seen):
+            main = max(runs, key=lambda run: (len(run), np.isin(column, run).sum()))
+            far = (column < main[0]) | (column > main[-1])
+            raise InputError(
+                f"{_cell(table, j, far)}, far from its other categories "
+                f"({listed([number_text(level) for level in main])}). If that marks a missing "
+                f"answer, pass --missing-codes={_label(table, j, column[far.argmax()])}; "
+                "otherwise number the categories one apart."
+            )
+    if seen[-1] - seen[0] >= _MOST_CATEGORIES:
+        raise InputError(
+            f"Column {quoted(table.names[j])} runs from {number_text(seen[0])} to "
+            f"{number_text(seen[-1])} (in {name_row(table.rows, int(np.nanargmax(column)))}), but "
+            f"an ordinal item has at most {_MOST_CATEGORIES} categories. Leave it out with "
+            "--exclude, merge its categories, or name codes for missing answers with "
+            "--missing-codes."
+        )
+
+
+def _all_labelled(table: Table, j: int, seen: np.ndarray) -> bool:
+    """Whether a label vouches for every category between the lowest and the highest."""
+    codes = set(table.coding.get(table.names[j], {}).values())
+    return sum(seen[0] <= code <= seen[-1] for code in codes) > seen[-1] - seen[0]

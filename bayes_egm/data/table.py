@@ -1,0 +1,127 @@
+"""The table of numbers that every model reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.errors import InputError
+
+
+def name_row(rows: pd.Index, position: int) -> str:
+    """'line 7' for a text file, else 'row 7' or "row 'Ann'"."""
+    label = rows[position]
+    word = "line" if rows.name == "line" else "row"
+    return f"{word} {quoted(label) if isinstance(label, str) else label}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Observations in rows and nodes in columns, with a record of how they were read.
+
+    Attributes:
+        values: (n, p) float64, with NaN for a gap.
+        names: the name of each column.
+        coding: for each recoded column, the number that each of its labels became.
+        notices: sentences for the user, such as which columns were skipped.
+        rows: how a message names each row: its line in the file, or its DataFrame label.
+        groups: the group of each row, if a grouping column was named.
+    """
+
+    values: np.ndarray
+    names: tuple[str, ...]
+    coding: dict[str, dict[str, float]] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    rows: pd.Index = None
+    groups: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        values = np.asarray(self.values, dtype=np.float64)
+        if values.ndim != 2 or values.shape[1] != len(self.names):
+            raise InputError(
+                f"Values of shape {values.shape} do not fit {counted(len(self.names), 'name')}. "
+                "Give one row per observation and one column per name."
+            )
+        rows = pd.RangeIndex(len(values)) if self.rows is None else pd.Index(self.rows)
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "names", tuple(self.names))
+        object.__setattr__(self, "rows", rows)
+
+    @property
+    def num_rows(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def num_nodes(self) -> int:
+        return self.values.shape[1]
+
+    def describe_coding(self) -> list[str]:
+        """One sentence for each mapping from labels to numbers, with the columns that use it."""
+        users: dict[str, list[str]] = {}
+        for name, mapping in self.coding.items():
+            pairs = sorted(mapping.items(), key=lambda pair: (pair[1], pair[0]))
+            text = ", ".join(f"{quoted(label)} as {number_text(code)}" for label, code in pairs)
+            users.setdefault(text, []).append(name)
+        return [
+            f"Coded {text} in "
+            + ("every column." if len(names) == self.num_nodes > 1 else f"{columns_named(names)}.")
+            for text, names in users.items()
+        ]
+
+    def select_rows(self, mask_or_indices: ArrayLike) -> Table:
+        """The rows picked by a Boolean mask or by positions."""
+        chosen = np.asarray(mask_or_indices)
+        if chosen.size == 0:
+            chosen = chosen.astype(int)
+        groups = None if self.groups is None else self.groups[chosen]
+        return replace(self, values=self.values[chosen], rows=self.rows[chosen], groups=groups)
+
+    def by_group(self) -> dict[str, Table]:
+        """One table for each group, in the order of the groups' names."""
+        if self.groups is None:
+            raise InputError(
+                "The data have no groups. Name the column that holds them with --group."
+            )
+        return {
+            str(group): self.select_rows(self.groups == group)
+            for group in sorted(pd.unique(self.groups))
+        }
+
+    def drop_incomplete(self) -> Table:
+        """The rows without a gap."""
+        return self._drop(np.isnan(self.values).any(axis=1), "a gap")
+
+    def drop_empty_rows(self) -> Table:
+        """The rows with at least one value."""
+        return self._drop(np.isnan(self.values).all(axis=1), "no values")
+
+    def _drop(self, unwanted: np.ndarray, reason: str) -> Table:
+        dropped = int(unwanted.sum())
+        if not dropped:
+            return self
+        left = self.num_rows - dropped
+        if left < 2:
+            gaps = np.isnan(self.values).sum(axis=0)
+            worst = [j for j in np.argsort(-gaps, kind="stable")[:3] if gaps[j]]
+            where = listed([f"{quoted(self.names[j])} ({gaps[j]:,})" for j in worst])
+            raise InputError(
+                f"Dropping the rows with {reason} leaves {left} of {self.num_rows:,}, and a model "
+                f"needs at least 2. The most gaps are in {where}. Leave such columns out with "
+                "--exclude, and check --missing-codes."
+            )
+        first = name_row(self.rows, int(unwanted.argmax()))
+        notice = (
+            f"Dropped {counted(dropped, 'row')} with {reason} (the first is {first}); "
+            f"{left:,} of {self.num_rows:,} remain."
+        )
+        return with_notices(self.select_rows(~unwanted), [notice])
+
+
+def with_notices(table: Table, notices: list[str]) -> Table:
+    """The table with those of the notices that it does not carry yet."""
+    new = [notice for notice in notices if notice not in table.notices]
+    return replace(table, notices=(*table.notices, *new)) if new else table
