@@ -38,6 +38,17 @@ def empty_cells(table: Table) -> list[tuple[str, str]]:
     return _pairs(table, columns, (cells == 0).any(axis=0))
 
 
+def refuse_too_wide(num_columns: int) -> None:
+    """Refuse more columns than any method can model, before memory is spent on them."""
+    if num_columns > _MOST_NODES:
+        raise InputError(
+            f"The data have {num_columns:,} columns, which make "
+            f"{num_columns * (num_columns - 1) // 2:,} edges; no method takes more than "
+            f"{_MOST_NODES:,} columns. Choose the ones that matter with --columns. If each row is "
+            "a variable, transpose the table."
+        )
+
+
 def _refuse_shape(table: Table) -> None:
     context = "".join(f" {notice}" for notice in table.notices)
     if table.num_rows < 2:
@@ -52,13 +63,7 @@ def _refuse_shape(table: Table) -> None:
             f"The data have {found}, and a network needs at least 2. Check --columns and "
             f"--exclude, or name the character between cells with --separator.{context}"
         )
-    if table.num_nodes > _MOST_NODES:
-        edges = table.num_nodes * (table.num_nodes - 1) // 2
-        raise InputError(
-            f"The data have {table.num_nodes:,} columns, which make {edges:,} edges; no method "
-            f"here takes more than {_MOST_NODES:,} columns. Choose the ones that matter with "
-            "--columns. If each row is a variable, transpose the table."
-        )
+    refuse_too_wide(table.num_nodes)
 
 
 def _range(table: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -1,53 +1,236 @@
 """The one way in for data."""
 
+import csv
+import difflib
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayes_egm.data.table import Table
+from bayes_egm.data.cells import Column, Sheet, default_name, tidy
+from bayes_egm.data.coding import (
+    NotAVariable,
+    Rules,
+    cell_labels,
+    code_column,
+    label_key,
+    without_missing,
+)
+from bayes_egm.data.layout import Layout
+from bayes_egm.data.network import refuse_too_wide
+from bayes_egm.data.phrases import columns_named, counted, listed, quoted
+from bayes_egm.data.screening import is_identifier, suspect_code
+from bayes_egm.data.sources import load
+from bayes_egm.data.table import Table, name_row, with_notices
+from bayes_egm.errors import InputError
+
+Items = str | float | Iterable[str | float]
+
+_MOST_SKIP_NOTICES = 8
 
 
 def read_table(
     source: Any,
     *,
-    columns: Any = None,
-    exclude: Any = None,
-    missing_codes: Any = None,
-    threshold: Any = None,
-    order: Any = None,
-    group: Any = None,
+    columns: Items | None = None,
+    exclude: Items | None = None,
+    missing_codes: Items | None = None,
+    threshold: float | None = None,
+    order: Items | Iterable[Items] | None = None,
+    group: str | None = None,
     encoding: str = "utf-8-sig",
-    header: Any = None,
-    separator: Any = None,
-    sheet: Any = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    sheet: str | int | None = None,
 ) -> Table:
-    """Read a file, a DataFrame or an array as a table of numbers."""
+    """Read a file, a DataFrame or an array as a table of numbers. A `Table` is returned as it is.
+
+    Numbers stay as they are; yes/no, y/n and true/false become 1/0; ordered labels become
+    0, 1, 2 and so on. Text and ID columns are skipped with a notice. Each list may also be one
+    comma-separated string.
+
+    Args:
+        source: the path of a text, Excel, Parquet, SPSS, Stata or .npy file, or the data.
+        columns: the columns to model, in this order. By default, all that can be modelled.
+        exclude: columns to leave out.
+        missing_codes: numbers or labels that mean a missing answer.
+        threshold: values of at least this become 1, and the rest 0. Yes/no columns stay as such.
+        order: labels from lowest to highest, or one such list for each scale in the table.
+        group: the column that gives each row's group. It is not modelled.
+        encoding: of a text file.
+        header: whether the first row of a file holds names. By default it is worked out.
+        separator: between the cells of a text file. By default it is worked out.
+        sheet: the name, or the position from 0, of a worksheet. By default, the first.
+
+    Raises:
+        InputError: naming the column, the row and the remedy.
+    """
     if isinstance(source, Table):
         return source
-    if hasattr(source, "__fspath__") or isinstance(source, str):
-        frame = pd.read_csv(source, encoding=encoding, sep=separator or ",")
-    elif isinstance(source, pd.DataFrame):
-        frame = source
-    else:
-        frame = pd.DataFrame(np.asarray(source)).rename(columns=lambda j: f"x{j + 1}")
-    groups = None if group is None else frame[group].astype(str).to_numpy(dtype=str)
-    names, kept, coding, notices = [], [], {}, []
-    for name in columns.split(",") if isinstance(columns, str) else columns or frame.columns:
-        column = frame[name]
-        if name == group or name in (
-            exclude.split(",") if isinstance(exclude, str) else exclude or ()
-        ):
+    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
+    rules = Rules(split_list(missing_codes), _orders(order), threshold)
+    choice = _Choice(columns, exclude, None if group is None else tidy(str(group)))
+    answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
+    loaded = load(source, Layout(header, answers), choice.positions, encoding, separator, sheet)
+    if choice.group is None:
+        return _code(loaded, rules, asked_for=columns is not None)
+    *modelled, grouping = loaded.columns
+    table = _code(replace(loaded, columns=modelled), rules, asked_for=columns is not None)
+    return _with_groups(table, without_missing(grouping, rules))
+
+
+def split_list(items: Items | None) -> tuple[str, ...]:
+    """The items of a list or of a comma-separated string, in which quotes protect a comma."""
+    if items is None:
+        return ()
+    if isinstance(items, str):
+        items = filter(None, next(csv.reader([tidy(items)], skipinitialspace=True)))
+    elif not isinstance(items, Iterable):
+        items = [items]
+    return tuple(tidy(str(item)) for item in items)
+
+
+def _orders(order: Any) -> tuple[tuple[str, ...], ...]:
+    if order is None:
+        return ()
+    items = list(order) if isinstance(order, Iterable) and not isinstance(order, str) else order
+    nested = isinstance(items, list) and any(isinstance(item, list | tuple) for item in items)
+    orders = tuple(map(split_list, items if nested else [items]))
+    for labels in orders:
+        if len(labels) < 2 or len(set(map(label_key, labels))) < len(labels):
+            raise InputError(
+                f"The order is {quoted(','.join(labels))}. Give --order two or more different "
+                "labels from lowest to highest, as in --order never,sometimes,often."
+            )
+    return orders
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """Which columns the user wants."""
+
+    columns: Items | None
+    exclude: Items | None
+    group: str | None
+
+    def positions(self, names: list[str]) -> list[int]:
+        """The columns to load, with the grouping column last."""
+        titles = [name or default_name(j) for j, name in enumerate(names)]
+        where: dict[str, list[int]] = {}
+        for j, title in enumerate(titles):
+            where.setdefault(title, []).append(j)
+        grouping = _find([] if self.group is None else [self.group], where, "--group")
+        unwanted = {*grouping, *_find(self.exclude, where, "--exclude")}
+        everything = range(len(names))
+        chosen = everything if self.columns is None else _find(self.columns, where, "--columns")
+        kept = [j for j in dict.fromkeys(chosen) if j not in unwanted]
+        refuse_too_wide(len(kept))
+        _refuse_duplicates([(names[j], j) for j in kept + grouping if names[j]])
+        return kept + grouping
+
+
+def _find(wanted: Items | None, where: dict[str, list[int]], flag: str) -> list[int]:
+    whole = isinstance(wanted, str) and tidy(wanted) in where
+    names = [tidy(str(wanted))] if whole else split_list(wanted)
+    for name in names:
+        if name not in where:
+            close = [title for title in where if title.casefold() == name.casefold()]
+            close = close or difflib.get_close_matches(name, list(where), n=1)
+            hint = f"Did you mean {quoted(close[0])}? " if close else ""
+            raise InputError(
+                f"{flag} names {quoted(name)}, which is not a column. {hint}The columns are "
+                f"{listed([quoted(title) for title in where], most=12)}."
+            )
+    return [j for name in names for j in where[name]]
+
+
+def _refuse_duplicates(named: Sequence[tuple[str, int]]) -> None:
+    for name, count in Counter(name for name, _ in named).items():
+        if count > 1:
+            places = listed([str(j + 1) for other, j in named if other == name])
+            raise InputError(
+                f"Columns {places} share the name {quoted(name)}. Give each its own name, or "
+                "leave them out with --exclude."
+            )
+
+
+def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
+    values = np.empty((len(sheet.columns), len(sheet.rows)))
+    kept: list[Column] = []
+    has_header = any(column.name for column in sheet.columns)
+    coding, suspects = {}, []
+    skipped: dict[str, list[str]] = {}
+    for column in sheet.columns:
+        column = without_missing(column, rules)
+        try:
+            if len(sheet.columns) > 1 and is_identifier(column, has_header, asked_for):
+                raise NotAVariable("holds row numbers or IDs")
+            values[len(kept)], mapping = code_column(column, rules, sheet.rows)
+        except NotAVariable as reason:
+            if asked_for:
+                raise InputError(
+                    f"Column {quoted(column.title)} cannot be modelled, so take it out of "
+                    f"--columns: it {reason}."
+                ) from None
+            # Separators at the ends of rows make columns with neither a name nor a value.
+            if column.name or str(reason) != "is empty" or not has_header:
+                skipped.setdefault(str(reason), []).append(_describe(column))
             continue
-        if not pd.api.types.is_numeric_dtype(column):
-            if not set(column.dropna()) <= {"y", "n"}:
-                notices.append(f"Skipped column {name!r}, which holds text.")
-                continue
-            coding[str(name)] = {"n": 0.0, "y": 1.0}
-            column = column.map(coding[str(name)])
-        names.append(str(name))
-        kept.append(column.to_numpy(dtype=float))
-    values = np.column_stack(kept)
-    if threshold is not None:
-        values = np.where(np.isnan(values), np.nan, values >= threshold)
-    return Table(values, tuple(names), coding, tuple(notices), frame.index, groups)
+        kept.append(column)
+        if mapping:
+            coding[column.title] = mapping
+        if suspect := suspect_code(column, sheet.rows):
+            suspects.append(suspect)
+    notices = sheet.notices + _skip_notices(skipped)
+    if not kept:
+        remedy = notices or ["Check --columns and --exclude."]
+        raise InputError(" ".join(["No column is left to model.", *remedy]))
+    _refuse_duplicates([(column.title, column.position) for column in kept])
+    unnamed = [column.title for column in kept if not column.name]
+    if unnamed and has_header:
+        notices.append(f"The header gives no name to {columns_named(unnamed)}, named by position.")
+    if suspects:
+        notices.append(
+            f"Read {listed(suspects)} as data. If such a value marks a missing answer, name it "
+            "with --missing-codes."
+        )
+    names = tuple(column.title for column in kept)
+    rows_first = np.ascontiguousarray(values[: len(kept)].T)
+    return Table(rows_first, names, coding, tuple(notices), sheet.rows)
+
+
+def _describe(column: Column) -> str:
+    return quoted(column.name) if column.name else f"{column.position + 1} (unnamed)"
+
+
+def _skip_notices(skipped: dict[str, list[str]]) -> list[str]:
+    groups = list(skipped.items())
+    if len(groups) > _MOST_SKIP_NOTICES:
+        rest = [name for _, names in groups[_MOST_SKIP_NOTICES - 1 :] for name in names]
+        groups[_MOST_SKIP_NOTICES - 1 :] = [("holds text, IDs or nothing", rest)]
+    return [
+        f"Skipped column {names[0]}: it {reason}."
+        if len(names) == 1
+        else f"Skipped columns {listed(names, most=12)}: each {reason}."
+        for reason, names in groups
+    ]
+
+
+def _with_groups(table: Table, column: Column) -> Table:
+    positions, labels = cell_labels(column)
+    table = replace(table, groups=np.array([*labels, ""], dtype=object)[positions])
+    ungrouped = positions < 0
+    if not ungrouped.any():
+        return table
+    if ungrouped.all():
+        raise InputError(f"Column {quoted(column.title)} is empty. Name another with --group.")
+    notice = (
+        f"Dropped {counted(int(ungrouped.sum()), 'row')} with no group in column "
+        f"{quoted(column.title)} (the first is {name_row(table.rows, int(ungrouped.argmax()))})."
+    )
+    return with_notices(table.select_rows(~ungrouped), [notice])

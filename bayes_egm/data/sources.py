@@ -1,0 +1,165 @@
+"""Loading the cells of each kind of source: files, DataFrames and arrays."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.cells import NO_TEXT, CellSplitter, Chooser, Column, Sheet, tidy
+from bayes_egm.data.delimited import read_delimited
+from bayes_egm.data.layout import Layout, read_rows
+from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.errors import InputError
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_LABELLED = {".sav": pd.read_spss, ".zsav": pd.read_spss, ".dta": pd.read_stata}
+_UNREADABLE = (".rds", ".rda", ".rdata", ".mat", ".pkl", ".json", ".zip", ".npz", ".sas7bdat")
+_INSTALL = {
+    ".xlsx": "'bayes-egm[excel]'",
+    ".xlsm": "'bayes-egm[excel]'",
+    ".xls": "xlrd",
+    ".ods": "odfpy",
+    ".parquet": "'bayes-egm[parquet]'",
+    ".sav": "'bayes-egm[spss]'",
+    ".zsav": "'bayes-egm[spss]'",
+}
+
+
+def load(
+    source: Any,
+    layout: Layout,
+    choose: Chooser,
+    encoding: str,
+    separator: str | None,
+    sheet: str | int | None,
+) -> Sheet:
+    """The chosen columns of a path, a DataFrame or an array."""
+    if not isinstance(source, str | os.PathLike):
+        return _from_frame(_as_frame(source), choose)
+    path = Path(source).expanduser()
+    suffix = path.suffix.lower()
+    if not path.exists() or path.is_dir():
+        found = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{str(source)!r} {found}. Give the path of a data file.")
+    if suffix in _UNREADABLE:
+        raise InputError(f"{path} is a {suffix} file, which cannot be read. Export it as CSV.")
+    if suffix in _WORKBOOKS:
+        return _from_workbook(path, layout, choose, sheet)
+    if sheet is not None:
+        raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
+    if suffix in _LABELLED:
+        return _from_labelled(path, choose)
+    if suffix in (".parquet", ".npy"):
+        with _reading(path):
+            loaded = pd.read_parquet(path) if suffix == ".parquet" else np.load(path)
+        return _from_frame(_as_frame(loaded), choose)
+    with _reading(path, (OSError, EOFError)):
+        return read_delimited(path, layout, choose, encoding, separator)
+
+
+@contextmanager
+def _reading(path: Path, failures: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
+    """Turn a library's failure into one message. Each library has its own kinds of exception."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"Reading {path} needs an optional package. Install it with: "
+            f"pip install {_INSTALL.get(path.suffix.lower(), error.name)}"
+        ) from error
+    except failures as error:
+        raise InputError(
+            f"{path} cannot be read ({tidy(str(error))[:200]}). Check that you may open it and "
+            "that its ending matches its format, or save it again as CSV."
+        ) from error
+
+
+def _from_workbook(path: Path, layout: Layout, choose: Chooser, sheet: str | int | None) -> Sheet:
+    with _reading(path), pd.ExcelFile(path) as book:
+        names = book.sheet_names
+        name = names[0] if sheet is None else str(sheet)
+        if isinstance(sheet, int) and 0 <= sheet < len(names):
+            name = names[sheet]
+        if name in names:
+            frame = book.parse(name, header=None, dtype=object, na_filter=False)
+    choices = listed([quoted(other) for other in names], most=20)
+    if name not in names:
+        raise InputError(f"{path} has no sheet {quoted(name)}. Give --sheet one of {choices}.")
+    rows = ((i + 1, list(map(str, cells))) for i, cells in enumerate(frame.to_numpy()))
+    if sheet is None and len(names) > 1:
+        notice = f"Read the first of the sheets {choices}. Choose another with --sheet."
+        try:
+            loaded = read_rows(rows, replace(layout, unit="row"), choose)
+        except InputError as error:
+            raise InputError(f"{error} {notice}") from None
+        return replace(loaded, notices=[notice, *loaded.notices])
+    return read_rows(rows, replace(layout, unit="row"), choose)
+
+
+def _from_labelled(path: Path, choose: Chooser) -> Sheet:
+    """An SPSS or Stata file: its codes, which carry the order, each with its label."""
+    read = _LABELLED[path.suffix.lower()]
+    with _reading(path):
+        codes, shown = (read(path, convert_categoricals=labels) for labels in (False, True))
+    codes.index = pd.RangeIndex(1, len(codes) + 1)
+    sheet = _from_frame(codes, choose)
+    columns = []
+    for column in sheet.columns:
+        cells, labels = shown.iloc[:, column.position], {}
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            for code, i in zip(*np.unique(column.numbers, return_index=True), strict=True):
+                if isinstance(cells.iloc[i], str) and not np.isnan(code):
+                    labels[float(code)] = tidy(cells.iloc[i])
+        columns.append(replace(column, labels=labels))
+    return replace(sheet, columns=columns)
+
+
+def _as_frame(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, pd.Series):
+        return source.to_frame("" if source.name is None else source.name)
+    remedy = "Give a path, a DataFrame, or an array with a row per observation."
+    try:
+        if isinstance(source, Mapping):
+            return pd.DataFrame(source)
+        array = np.asanyarray(source)
+    except ValueError as error:
+        raise InputError(f"The data are not a table ({error}). {remedy}") from None
+    if array.ndim not in (1, 2):
+        found = f"an array of shape {array.shape}" if array.ndim else type(source).__name__
+        raise InputError(f"The data are not a table, but {found}. {remedy}")
+    frame = pd.DataFrame(array, copy=False)
+    if array.dtype.names is None:
+        # Arrays and data frames of other libraries: only the latter have names.
+        frame.columns = getattr(source, "columns", [""] * frame.shape[1])
+    return frame
+
+
+def _from_frame(frame: pd.DataFrame, choose: Chooser) -> Sheet:
+    names = [
+        tidy(" ".join(map(str, name)) if isinstance(name, tuple) else str(name))
+        for name in frame.columns
+    ]
+    columns = [_from_series(frame.iloc[:, j], names[j], j) for j in choose(names)]
+    return Sheet(columns, frame.index.to_flat_index().rename(None))
+
+
+def _from_series(series: pd.Series, name: str, position: int) -> Column:
+    if series.dtype.kind in "iuf":
+        numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return Column(name, position, numbers, np.broadcast_to(np.int32(NO_TEXT), len(series)))
+    if series.dtype == object:
+        series = series.map(str, na_action="ignore")
+    codes, distinct = pd.factorize(series)
+    splitter = CellSplitter()
+    # A gap has the code −1, which picks the empty cell at the end.
+    numbers, texts = splitter.split(np.array([*map(str, distinct), ""], dtype=object))
+    ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
+    categories = tuple(tidy(str(label)) for label in series.cat.categories) if ordered else ()
+    return Column(name, position, numbers[codes], texts[codes], splitter.vocabulary, categories)
