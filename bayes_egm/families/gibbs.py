@@ -1,0 +1,108 @@
+"""The Gibbs sweep that serves every family, and Rao-Blackwellised moments of its states.
+
+Both work in single precision whatever JAX is set to: Monte Carlo error dwarfs the rounding.
+``free``, where given, is a boolean array shaped like the codes; a False cell is clamped.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_egm.families.space import StateSpace
+from bayes_egm.families.theta import Array
+
+
+def random_key(rng: np.random.Generator) -> jax.Array:
+    """A Philox key. On a CPU, Philox compiles and runs several times faster than Threefry."""
+    return jax.random.wrap_key_data(rng.integers(2**32, size=2, dtype=np.uint32), impl="philox4x32")
+
+
+def uniforms(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Uniform numbers from JAX's quickest generator: they are a large part of a sweep's cost."""
+    quick = jax.random.wrap_key_data(jax.random.bits(key, (1,), jnp.uint32), impl="philox2x32")
+    return jax.random.uniform(quick, shape, jnp.float32)
+
+
+def choose(logits: Array, uniform: Array) -> jax.Array:
+    """Codes (..., rows) from logits (..., K, rows), by inverting the distribution function."""
+    if logits.shape[-2] == 2:
+        odds_against = jnp.exp(logits[..., 0, :] - logits[..., 1, :])
+        return (uniform * (1 + odds_against) < 1).astype(jnp.int32)
+    mass = jnp.exp(logits - logits.max(axis=-2, keepdims=True))
+    # A triangular product is much quicker than cumsum on a CPU.
+    running = jnp.matmul(np.tri(mass.shape[-2], dtype=np.float32), mass, precision="highest")
+    return (running < uniform[..., None, :] * running[..., -1:, :]).sum(axis=-2, dtype=jnp.int32)
+
+
+def sweep(
+    space: StateSpace, theta: Array, codes: Array, key: jax.Array, free: Array | None = None
+) -> jax.Array:
+    """Redraw each node in turn from its conditional, in all (p, chains) ``codes`` at once."""
+    theta = jnp.asarray(theta, jnp.float32)
+    codes = jnp.asarray(codes, jnp.int32)
+    table = jnp.asarray(space.scores, jnp.float32)
+    signed = table * (2 * space.signs).astype(np.float32)[None, None]
+    edges, node_logits = space.edges(theta), space.node_logits(theta)
+    noise = uniforms(key, codes.shape)
+
+    def update(node: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        codes, scores = state
+        pull = (edges[node] @ scores).reshape(1, len(space.signs), -1)
+        logits = node_logits[node][:, None] + (signed[node][..., None] * pull).sum(axis=1)
+        new = choose(logits, noise[node])
+        if free is not None:
+            new = jnp.where(jnp.asarray(free)[node], new, codes[node])
+        own = table[node].T
+        new_scores = (
+            jnp.where(new[None] == 1, own[:, 1:], own[:, :1])
+            if space.num_codes == 2
+            else own[:, new]
+        )
+        return (
+            jax.lax.dynamic_update_index_in_dim(codes, new, node, 0),
+            jax.lax.dynamic_update_index_in_dim(scores, new_scores.ravel(), node, 0),
+        )
+
+    scores = space.look_up(table, codes).reshape(space.num_nodes, -1)
+    return jax.lax.fori_loop(0, space.num_nodes, update, (codes, scores))[0]
+
+
+def sweeps(
+    space: StateSpace,
+    theta: Array,
+    codes: Array,
+    key: jax.Array,
+    count: Array,
+    free: Array | None = None,
+) -> jax.Array:
+    """``count`` sweeps. The count may be traced, so changing it compiles nothing."""
+    return jax.lax.fori_loop(
+        0,
+        count,
+        lambda index, codes: sweep(space, theta, codes, jax.random.fold_in(key, index), free),
+        jnp.asarray(codes, jnp.int32),
+    )
+
+
+def expected_statistics(
+    space: StateSpace, theta: Array, codes: Array, weights: Array, free: Array | None = None
+) -> jax.Array:
+    """(d,) Σ_i weights_i T(x_i), with one node of each term averaged over its conditional.
+
+    For draws from p_θ this has the mean of the plain sum and less variance, much less for
+    rare states.
+    """
+    theta = jnp.asarray(theta, jnp.float32)
+    weights = jnp.asarray(weights, jnp.float32)[None, None]
+    logits = space.conditional_logits(theta, jnp.asarray(codes))
+    table = jnp.asarray(np.concatenate([space.node_statistics, space.scores], axis=2), jnp.float32)
+    if space.num_codes == 2:
+        second = jax.nn.sigmoid(logits[:, 1:] - logits[:, :1])
+        means = table[:, 0, :, None] + (table[:, 1] - table[:, 0])[..., None] * second
+    else:
+        means = jnp.einsum("pks,pkc->psc", table, jax.nn.softmax(logits, axis=1))
+    if free is not None:
+        means = jnp.where(free[:, None], means, space.look_up(table, codes))
+    means, split = means * weights, space.node_shape[1]
+    scores = space.look_up(table[..., split:], codes)
+    return space.pack(means[:, :split].sum(axis=-1), means[:, split:], scores)

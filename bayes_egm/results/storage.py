@@ -1,0 +1,111 @@
+"""What stored runs and fits share: a format version, safe writing and the family's tables."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.space import StateSpace
+
+FORMAT_VERSION = 1
+
+#: Each is written last, so its presence marks a finished run or fit.
+FINISHED_MARKERS = ("diagnostics.json", "fit.json")
+
+_TABLE_DIMS = {
+    "values": ("node", "code"),
+    "node_statistics": ("node", "code", "statistic"),
+    "scores": ("node", "code", "factor"),
+    "signs": ("factor",),
+    "log_base": ("node", "code"),
+}
+
+
+def prepare_folder(folder: str | Path, force: bool = False) -> Path:
+    """Create an output folder and prove that it is writable and holds no finished work."""
+    folder = Path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the folder {folder}: {error.strerror}. Choose another with -o."
+        ) from error
+    if not force and any((folder / marker).exists() for marker in FINISHED_MARKERS):
+        raise InputError(
+            f"{folder} already holds finished results. Choose another folder, or pass --force "
+            "to replace them."
+        )
+    return folder
+
+
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
+    """Call ``write`` on a neighbouring path, then rename, so that ``path`` is whole or absent."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        write(partial)
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_atomically(path, lambda partial: partial.write_text(text, encoding="utf-8"))
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Strict JSON: the caller turns NaN and infinities into None."""
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_tree(path: Path, tree: xr.DataTree) -> None:
+    write_atomically(path, lambda partial: tree.to_netcdf(partial, engine="h5netcdf"))
+
+
+def read_tree(path: Path) -> xr.DataTree:
+    """Load a stored tree whole, and refuse one that a newer release wrote."""
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {path}: it is missing, damaged or not a netCDF file. Name a folder "
+            "that bayes-egm wrote."
+        ) from error
+    version = tree.attrs.get("format_version")
+    if version is None:
+        raise InputError(f"{path} was not written by bayes_egm. Name a folder that it wrote.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade bayes_egm to open it."
+        )
+    return tree
+
+
+def space_to_dataset(space: StateSpace) -> xr.Dataset:
+    """A family as plain arrays, so that it reopens without the code that defined it."""
+    return xr.Dataset(
+        {name: (dims, getattr(space, name)) for name, dims in _TABLE_DIMS.items()},
+        attrs={
+            "family": space.name,
+            "negative_edges": int(space.negative_edges),
+            "unbounded": int(space.unbounded),
+        },
+    )
+
+
+def space_from_dataset(dataset: xr.Dataset) -> StateSpace:
+    return StateSpace(
+        name=dataset.attrs["family"],
+        negative_edges=bool(dataset.attrs["negative_edges"]),
+        unbounded=bool(dataset.attrs["unbounded"]),
+        **{name: np.array(dataset[name]) for name in _TABLE_DIMS},
+    )
