@@ -17,6 +17,7 @@ YES_NO = {"no": 0.0, "n": 0.0, "false": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0}
 GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "<na>", "#n/a", "#null!", ".", "?"})
 DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:[ \u00a0\u202f'’]\d{3})+(?:\.\d+)?")
 
 # Given the names of all columns, the positions of those that are worth loading.
 Chooser = Callable[[list[str]], list[int]]
@@ -77,10 +78,13 @@ def fold(text: str) -> str:
 
 def parse_number(text: str) -> float:
     """The number that a cell spells, or NaN."""
-    try:
-        return math.nan if "_" in text else float(text.replace("−", "-"))
-    except ValueError:
+    if "_" in text or (text[:1].isalpha() and text[0] not in "iI"):  # float() reads 1_0 and inf
         return math.nan
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        spaced = _SPACED_THOUSANDS.fullmatch(text.strip())
+        return float(re.sub(r"[\s'’]", "", text)) if spaced else math.nan
 
 
 class CellSplitter:

@@ -92,8 +92,15 @@ def code_column(
         return values, coding
     cut = number_text(rules.threshold)
     coding = {label: float(code >= rules.threshold) for label, code in coding.items()}
-    values = np.where(np.isnan(values), np.nan, values >= rules.threshold)
+    values = np.where(np.isnan(values), np.nan, _at_least(values, rules.threshold))
     return values, coding or {f"below {cut}": 0.0, f"{cut} or more": 1.0}
+
+
+def _at_least(values: np.ndarray, threshold: float) -> np.ndarray:
+    """Also true of a 0.7 stored in single precision, as Stata and JAX do, which is below 0.7."""
+    with np.errstate(over="ignore"):
+        single = np.float32(threshold)
+    return (values >= threshold) | ((values == single) & (float(str(single)) == threshold))
 
 
 def _numeric(labels: Iterable[str]) -> bool:
@@ -138,7 +145,8 @@ def _code_labels(
     positions, labels = cell_labels(column)
     keys = [label_key(label) for label in labels]
     counts = np.bincount(positions[positions >= 0], minlength=len(labels))
-    is_number = np.arange(len(labels)) < len(pd.unique(column.numbers[~np.isnan(column.numbers)]))
+    numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
+    is_number = np.arange(len(labels)) < len(numbers)
 
     def on_scale(scale: Iterable[str]) -> np.ndarray:
         known = {label_key(label) for label in scale}
@@ -168,11 +176,12 @@ def _code_labels(
     if not is_number.all():
         fits |= {"a number": is_number, "yes or no": on_scale(YES_NO)}
     elif not any(fit.any() for fit in fits.values()):
-        numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
         return column.numbers, _value_labels(labels, numbers) if column.labels else {}, False
     expected = max(fits, key=lambda name: counts[fits[name]].sum())
     fit = fits[expected]
-    mostly_text = 2 * counts[fit].sum() < counts.sum() and (~fit).sum() > _FEW_SLIPS
+    # Cells without letters, such as <5 or (0.65), are numbers gone wrong and not free text.
+    wordy = ~fit & np.array([any(map(str.isalpha, label)) for label in labels], dtype=bool)
+    mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > _FEW_SLIPS
     if not fit.any() or mostly_text:
         raise NotAVariable(_describe_text(labels, int(counts.sum())))
     stray = np.append(~fit, False)[positions]

@@ -42,10 +42,14 @@ def read_delimited(
         ) from None
     try:
         with file:
-            sample = list(islice(file, _SAMPLE_LINES))
+            sample = [line.removeprefix("\ufeff") for line in islice(file, _SAMPLE_LINES)]
+            if any("\0" in line for line in sample):
+                raise UnicodeError
             if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
                 separator, sample[0] = separator or hint[1], "\n"
             separator = separator or _find_separator(sample)
+            if sample and separator == " ":
+                sample[0] = sample[0].removeprefix("# ")  # how numpy.savetxt marks its header
             rows = _rows(chain(sample, file), separator)
             return read_rows(rows, layout, choose, doubt_points=separator == ";")
     except UnicodeError:
@@ -59,6 +63,9 @@ def read_delimited(
 def _split(lines: Iterable[str], separator: str, strict: bool) -> Any:
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
+    else:
+        padding = re.compile(rf'" +(?={re.escape(separator)}|\s*$)')
+        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 

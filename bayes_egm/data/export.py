@@ -8,11 +8,15 @@ import pandas as pd
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 # Text that already has such apostrophes gets one more, so that the guard can be undone exactly.
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
+_FORMULA = re.compile(r"'*(?:[\t\n]|\s*[=+\-@＝＋－＠])")
 
 
 def _guard(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    # Some versions of Python leave a carriage return unquoted, and it would start a new row.
+    text = re.sub(r"\r\n?", "\n", cell)
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def remove_guard(text: str) -> str:

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayes_egm.data.cells import parse_number
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
 _BINARY_CODES = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
 _MOST_CATEGORIES = 21  # a scale from 0 to 20
-_LONGEST_GAP = 3  # unchosen categories in a row, before a value counts as off the scale
+_LONGEST_GAP = 2  # unchosen categories in a row; so a 9 is off a scale from 1 to 5
 
 
 def as_binary(table: Table) -> Table:
@@ -71,10 +72,12 @@ def as_ordinal(table: Table) -> Table:
         "otherwise correct it, or leave the column out with --exclude.",
     )
     maps, unchosen = {}, []
-    for j, seen in enumerate(_levels(table)):
+    levels = _levels(table)
+    in_use = _categories_in_use(table, levels)
+    for j, seen in enumerate(levels):
         if not len(seen):
             continue
-        _refuse_implausible_scale(table, j, seen)
+        _refuse_implausible_scale(table, j, seen, in_use)
         scale = np.arange(seen[0], seen[-1] + 1)
         if seen[0] != 0:
             maps[j] = {float(level): float(level - seen[0]) for level in scale}
@@ -180,18 +183,32 @@ def _refuse_doubtful_ones_and_twos(table: Table, j: int, seen: np.ndarray) -> No
         )
 
 
-def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray) -> None:
+def _categories_in_use(table: Table, levels: list[np.ndarray]) -> set[float]:
+    """The categories of all the items, as the user numbered them."""
+    numerals = {parse_number(label) for mapping in table.coding.values() for label in mapping}
+    return numerals.union(*(seen for seen in levels if len(seen) <= _MOST_CATEGORIES))
+
+
+def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: set[float]) -> None:
+    """A long run of unchosen categories is plausible if labels or other items show they exist."""
     column = table.values[:, j]
     if len(seen) <= _MOST_CATEGORIES:
-        runs = np.split(seen, np.flatnonzero(np.diff(seen) > _LONGEST_GAP + 1) + 1)
-        if len(runs) > 1 and not _all_labelled(table, j, seen):
+        known = np.array([*in_use, *table.coding.get(table.names[j], {}).values()])
+        breaks = [
+            k
+            for k in range(1, len(seen))
+            if seen[k] - seen[k - 1] > _MOST_CATEGORIES
+            or len(np.setdiff1d(np.arange(seen[k - 1] + 1, seen[k]), known)) > _LONGEST_GAP
+        ]
+        if breaks:
+            runs = np.split(seen, breaks)
             main = max(runs, key=lambda run: (len(run), np.isin(column, run).sum()))
             far = (column < main[0]) | (column > main[-1])
             raise InputError(
                 f"{_cell(table, j, far)}, far from its other categories "
-                f"({listed([number_text(level) for level in main])}). If that marks a missing "
-                f"answer, pass --missing-codes={_label(table, j, column[far.argmax()])}; "
-                "otherwise number the categories one apart."
+                f"({listed([_label(table, j, level) for level in main])}). If that marks a missing "
+                f"answer, pass --missing-codes={_label(table, j, column[far.argmax()])}. If it is "
+                "real, list the whole scale with --order, or number the categories one apart."
             )
     if seen[-1] - seen[0] >= _MOST_CATEGORIES:
         raise InputError(
@@ -201,9 +218,3 @@ def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray) -> None:
             "--exclude, merge its categories, or name codes for missing answers with "
             "--missing-codes."
         )
-
-
-def _all_labelled(table: Table, j: int, seen: np.ndarray) -> bool:
-    """Whether a label vouches for every category between the lowest and the highest."""
-    codes = set(table.coding.get(table.names[j], {}).values())
-    return sum(seen[0] <= code <= seen[-1] for code in codes) > seen[-1] - seen[0]

@@ -29,7 +29,7 @@ Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 _PREVIEW_ROWS = 60
 _COLUMNS_POLLED = 200
-_CELLS_PER_BLOCK = 2**18
+_CELLS_PER_BLOCK = 2**16
 _LONGEST_FOOTER = 10
 _SUMMARY_WORDS = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 
@@ -234,7 +234,7 @@ def _holds_names(row: Row, body: list[Row], layout: Layout, notices: list[str]) 
         below = [text for text in below if text not in GAP_WORDS]
         if fold(cell) in GAP_WORDS:
             continue
-        unseen |= _is_number(cell) and bool(below) and fold(cell) not in below
+        unseen |= bool(below) and all(map(str.isdecimal, below)) and fold(cell) not in below
         if _is_number(cell) or fold(cell) in below:
             like_data.append(cell)
         elif _is_answer(cell, layout):
@@ -256,14 +256,16 @@ def _holds_names(row: Row, body: list[Row], layout: Layout, notices: list[str]) 
 
 
 def _could_be_numbered_names(cells: list[str], unseen: bool) -> bool:
-    """Distinct whole numbers may be names: years, item numbers or pandas' own 0, 1, 2."""
-    if not all(cell.strip().isdecimal() for cell in cells) or len(set(cells)) < len(cells):
+    """Distinct numbers may be names: years, item numbers or pandas' own 0, 1, 2."""
+    numbers = np.array([parse_number(cell) for cell in cells])
+    if not np.isfinite(numbers).all() or len(set(cells)) < len(cells):
         return False
-    return unseen or (len(cells) > 2 and bool((np.diff(list(map(float, cells))) == 1).all()))
+    return unseen or (len(cells) > 2 and bool((np.diff(numbers) == 1).all()))
 
 
 def _unclear_header(row: Row, layout: Layout) -> InputError:
     return InputError(
         f"{layout.unit.capitalize()} {row[0]} ({quoted(', '.join(row[1][:30]))}) could be the "
-        "header or the first row of data. Pass --header or --no-header."
+        "header or the first row of data. Pass --header or --no-header; or, if the cells are "
+        "split in the wrong places, --separator."
     )

@@ -22,7 +22,7 @@ def quoted(text: object) -> str:
 
 
 def columns_named(names: Sequence[str]) -> str:
-    """ "column 'a'" or "columns 'a' and 'b'"."""
+    """The word column or columns, and the quoted names."""
     return f"column{'' if len(names) == 1 else 's'} {listed([quoted(name) for name in names])}"
 
 

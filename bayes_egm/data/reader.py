@@ -184,7 +184,7 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
         kept.append(column)
         if mapping:
             coding[column.title] = mapping
-        if suspect := suspect_code(column, sheet.rows):
+        if suspect := suspect_code(column, sheet.rows, rules.threshold is not None):
             suspects.append(suspect)
     notices = sheet.notices + _skip_notices(skipped)
     if not kept:

@@ -11,12 +11,10 @@ from bayes_egm.data.table import name_row
 
 # What pandas, R, readr and Stata call a column of row names.
 _ROW_NAMES = re.compile(r"Unnamed: \d+|X(\.\d+)?|\.\.\.\d+|index|level_0|[Rr]ow[._ ]?(names?)?|#")
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?id([\W_].*)?|"
-    r"(subj(ect)?|participant|respondent|resp|person|patient|case|record|user|sample|obs|row|p)"
-    r"[\W_]?(id|no|nr|num|number)|subj(ect)?|participant|respondent|patient|case|record|seqn)"
-    r"|.*[a-z](ID|Id)"
-)
+_UNITS = "subj|subject|participant|respondent|person|patient|case|record|user|sample|obs|row"
+_ID_NAME = re.compile(rf"id|seqn|({_UNITS})[\W_]?(id|no|nr|num|number)", re.IGNORECASE)
+# These may also name an item, as party_id does, so their values decide.
+_POSSIBLE_ID_NAME = re.compile(rf"(?i:{_UNITS}|pid|(.*[\W_])?id([\W_].*)?)|.*[a-z](ID|Id)")
 _LONG_RUN = 10  # rows; fewer distinct values than this in a row can be chance
 _MANY_LEVELS = 25
 _USUAL_MISSING_CODES = frozenset({-9999, -999, -99, -9, 88, 98, 99, 888, 998, 999, 9998, 9999})
@@ -30,6 +28,8 @@ def is_identifier(column: Column, has_header: bool, asked_for: bool) -> bool:
     levels = len(pd.unique(numbers))
     distinct = levels == len(numbers)
     if _ID_NAME.fullmatch(column.name):
+        return bool(numbers.max() > 1)
+    if _POSSIBLE_ID_NAME.fullmatch(column.name):
         return levels > _MANY_LEVELS or (distinct and levels > 2)
     if not distinct:
         return False
@@ -42,14 +42,21 @@ def is_identifier(column: Column, has_header: bool, asked_for: bool) -> bool:
     return levels >= _LONG_RUN and (consecutive or (rising and not asked_for))
 
 
-def suspect_code(column: Column, rows: pd.Index) -> str | None:
+def suspect_code(column: Column, rows: pd.Index, thresholded: bool) -> str | None:
     """Where the column holds a usual missing code, such as 99, far from all its other values."""
     numbers = column.numbers
-    for code in (np.fmax.reduce(numbers, initial=0), np.fmin.reduce(numbers, initial=0)):
-        if code in _USUAL_MISSING_CODES:
-            others = np.abs(numbers[~np.isin(numbers, list(_USUAL_MISSING_CODES))])
-            nonnegative = not (numbers[numbers != code] < 0).any()
-            if np.fmax.reduce(others, initial=0) < abs(code) / 3 or (code < 0 and nonnegative):
-                row = name_row(rows, int((numbers == code).argmax()))
-                return f"{number_text(code)} in column {quoted(column.title)} ({row})"
-    return None
+    low, high = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
+    # A 9 among smaller values is an everyday count, but a threshold would hide it for good.
+    if not (low in _USUAL_MISSING_CODES or high in _USUAL_MISSING_CODES or thresholded):
+        return None
+    others = numbers[~np.isin(numbers, [9, *_USUAL_MISSING_CODES]) & ~np.isnan(numbers)]
+    if low in _USUAL_MISSING_CODES and others.min(initial=0) > low / 3:
+        code = low
+    elif (high in _USUAL_MISSING_CODES and others.max(initial=0) < high / 3) or (
+        thresholded and high == 9 and others.max(initial=0) <= 5
+    ):
+        code = high
+    else:
+        return None
+    row = name_row(rows, int((numbers == code).argmax()))
+    return f"{number_text(code)} in column {quoted(column.title)} ({row})"

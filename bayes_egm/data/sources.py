@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, CellSplitter, Chooser, Column, Sheet, tidy
+from bayes_egm.data.cells import NO_TEXT, THOUSANDS, CellSplitter, Chooser, Column, Sheet, tidy
 from bayes_egm.data.delimited import read_delimited
 from bayes_egm.data.layout import Layout, read_rows
 from bayes_egm.data.phrases import listed, quoted
@@ -86,19 +86,24 @@ def _from_workbook(path: Path, layout: Layout, choose: Chooser, sheet: str | int
         if isinstance(sheet, int) and 0 <= sheet < len(names):
             name = names[sheet]
         if name in names:
-            frame = book.parse(name, header=None, dtype=object, na_filter=False)
+            frame = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
     choices = listed([quoted(other) for other in names], most=20)
     if name not in names:
         raise InputError(f"{path} has no sheet {quoted(name)}. Give --sheet one of {choices}.")
-    rows = ((i + 1, list(map(str, cells))) for i, cells in enumerate(frame.to_numpy()))
+    rows = ((i + 1, list(map(_cell_text, cells))) for i, cells in enumerate(frame.to_numpy()))
+    notices = []
     if sheet is None and len(names) > 1:
-        notice = f"Read the first of the sheets {choices}. Choose another with --sheet."
-        try:
-            loaded = read_rows(rows, replace(layout, unit="row"), choose)
-        except InputError as error:
-            raise InputError(f"{error} {notice}") from None
-        return replace(loaded, notices=[notice, *loaded.notices])
-    return read_rows(rows, replace(layout, unit="row"), choose)
+        notices.append(f"Read the first of the sheets {choices}. Choose another with --sheet.")
+    try:
+        loaded = read_rows(rows, replace(layout, unit="row"), choose, doubt_points=True)
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notices])) from None
+    return replace(loaded, notices=notices + loaded.notices)
+
+
+def _cell_text(cell: object) -> str:
+    """The text 1.234 may mean thousands. The number cannot, and a fourth decimal shows that."""
+    return f"{cell}0" if isinstance(cell, float) and THOUSANDS.fullmatch(str(cell)) else str(cell)
 
 
 def _from_labelled(path: Path, choose: Chooser) -> Sheet:
