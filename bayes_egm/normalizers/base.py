@@ -34,8 +34,10 @@ class Normalizer(ABC):
     def log_z(self, theta: Array) -> jax.Array:
         """log z at a flat θ (see ``Theta.flatten``), for use under ``jit`` and ``grad``."""
 
-    @abstractmethod
-    def _estimate(self, theta: Array) -> Estimate: ...
+    def _estimate(self, theta: Array) -> Estimate:
+        """For a sum with no Monte Carlo error; the others override this."""
+        value, gradient = jax.value_and_grad(self.log_z)(theta)
+        return Estimate(value, gradient, 0 * value, 0 * gradient, np.inf + 0 * value)
 
     def __call__(self, theta: Theta | Array) -> Estimate:
         """The estimate at a Theta or a p × p matrix, in double precision."""

@@ -20,7 +20,7 @@ import numpy as np
 from bayes_egm.errors import InputError
 from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array
-from bayes_egm.normalizers.base import Estimate, Normalizer
+from bayes_egm.normalizers.base import Normalizer
 
 #: The most states that ``Exact`` accepts.
 MOST_STATES = 2**30
@@ -117,10 +117,6 @@ class Exact(Normalizer):
         limits = jnp.finfo(total.dtype)
         sound = total > float(limits.tiny) * self.space.num_states / float(limits.eps)
         return shift + jnp.log(jnp.where(sound, total, jnp.nan))
-
-    def _estimate(self, theta: Array) -> Estimate:
-        value, gradient = jax.value_and_grad(self.log_z)(theta)
-        return Estimate(value, gradient, 0 * value, 0 * gradient, jnp.inf + 0 * value)
 
     def draw(self, theta: Array, key: jax.Array, num_rows: int) -> jax.Array:
         """(p, num_rows) codes of independent, exact draws."""

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import logsumexp, softmax
 
-from bayes_egm.families.observations import Observations
+from bayes_egm.families.observations import Observations, draw_codes
 from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array
 from bayes_egm.normalizers.base import Estimate, Normalizer, inject
+from bayes_egm.normalizers.independent import diagonal_part
 
 
 def importance_weights(
@@ -52,6 +54,12 @@ class Geyer(Normalizer):
     def log_z(self, theta: Array) -> jax.Array:
         return _log_z(self, theta)
 
+    def effective_draws(self, theta: np.ndarray) -> float:
+        """What the weighted draws are worth at a flat θ."""
+        log_ratio = self.space.dot_statistics(theta - self.anchor, self.codes)
+        shares = softmax(log_ratio + np.log(self.counts))
+        return float(1 / (shares**2 / self.counts).sum())
+
     def _weights(self, theta: Array) -> tuple[jax.Array, jax.Array]:
         # Single precision halves the cost, and θ − φ is small enough for it.
         change = jnp.asarray(theta - self.anchor, jnp.float32)
@@ -80,3 +88,13 @@ class Geyer(Normalizer):
 
 
 _log_z = inject(Geyer._value_and_gradient)
+
+
+def diagonal_bank(
+    space: StateSpace, theta: np.ndarray, num_draws: int, rng: np.random.Generator
+) -> Geyer:
+    """The estimate with φ = diag(θ), whose z(φ) is known."""
+    logits = space.node_logits(theta)
+    codes = draw_codes(softmax(logits, axis=1), num_draws, rng)
+    anchor_log_z = float(logsumexp(logits, axis=1).sum())
+    return Geyer.from_draws(space, diagonal_part(space, theta), codes, anchor_log_z)

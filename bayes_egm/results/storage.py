@@ -1,17 +1,14 @@
 """What stored runs and fits share: a format version, safe writing and the family's tables."""
 
-import json
-import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.families.space import StateSpace
+from bayes_egm.files import write_atomically, write_json, write_text  # noqa: F401
 
 FORMAT_VERSION = 1
 
@@ -43,27 +40,6 @@ def prepare_folder(folder: str | Path, force: bool = False) -> Path:
             "to replace them."
         )
     return folder
-
-
-def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    """Call ``write`` on a neighbouring path, then rename, so that ``path`` is whole or absent."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        write(partial)
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    write_atomically(path, lambda partial: partial.write_text(text, encoding="utf-8"))
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    """Strict JSON: the caller turns NaN and infinities into None."""
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def write_tree(path: Path, tree: xr.DataTree) -> None:

@@ -1,0 +1,69 @@
+"""Checkpoints, by replay.
+
+A run is a fixed sequence of blocks, given its seed. Each block's result goes to a numbered file.
+A resumed run starts from the top and reads those files in place of sampling, so it arrives at the
+draws that an uninterrupted run would have made.
+"""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_egm.errors import InputError
+from bayes_egm.files import write_atomically, write_json
+
+
+@dataclass
+class Checkpoints:
+    """Saves nothing when ``folder`` is None."""
+
+    folder: Path | None = None
+    count: int = 0
+
+    @classmethod
+    def open(cls, folder: Path, identity: dict[str, Any], resume: bool) -> "Checkpoints":
+        """Continue in ``folder`` if ``identity`` is that of the run there, or else start anew."""
+        manifest = folder / "run.json"
+        if resume and manifest.exists():
+            saved, current = read_identity(folder), json.loads(json.dumps(identity))
+            changed = [part for part in current if saved.get(part) != current[part]]
+            if changed:
+                raise InputError(
+                    f"Cannot resume: the {' and the '.join(changed)} changed since the run in "
+                    f"{folder.parent} began. Undo the change, or pass --force to start again."
+                )
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            write_json(manifest, identity)
+        return cls(folder)
+
+    def block(self, compute: Callable[[], Any], structure: Any) -> Any:
+        """The next block's result, a pytree with the given structure."""
+        if self.folder is None:
+            return compute()
+        path = self.folder / f"{self.count:06}.npz"
+        self.count += 1
+        if path.exists():
+            with np.load(path) as saved:
+                return structure.unflatten([saved[name] for name in saved.files])
+        result = compute()
+
+        def write(partial: Path) -> None:
+            with partial.open("wb") as file:
+                np.savez(file, *jax.tree.leaves(result))
+
+        write_atomically(path, write)
+        return result
+
+
+def read_identity(folder: Path) -> dict[str, Any]:
+    """What the interrupted run in ``folder`` was asked to do; empty if there is none."""
+    manifest = folder / "run.json"
+    return json.loads(manifest.read_text(encoding="utf-8")) if manifest.exists() else {}

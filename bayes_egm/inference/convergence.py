@@ -1,0 +1,97 @@
+"""R-hat and effective sample sizes, and the limits that a run must meet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+LEAST_ESS = 400
+USUAL_R_HAT, LARGEST_R_HAT = 1.01, 1.05
+MOST_DIVERGENT = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """Bulk ESS and rank-normalised split R-hat by variable; NaN for an element that is fixed."""
+
+    ess: dict[str, np.ndarray]
+    r_hat: dict[str, np.ndarray]
+    num_draws: int
+    num_divergent: int
+
+    @classmethod
+    def of(cls, variables: dict[str, np.ndarray], diverging: np.ndarray) -> "Convergence":
+        ess, r_hat = {}, {}
+        for name, draws in variables.items():
+            flat = draws.reshape(*draws.shape[:2], -1)
+            results = np.full((2, flat.shape[2]), np.nan)
+            moving = np.flatnonzero(flat.min(axis=(0, 1)) < flat.max(axis=(0, 1)))
+            for part in np.array_split(moving, 1 + len(moving) // 256):
+                if part.size:
+                    results[:, part] = _diagnose(flat[:, :, part])
+            ess[name], r_hat[name] = results.reshape(2, *draws.shape[2:])
+        return cls(ess, r_hat, diverging.size, int(diverging.sum()))
+
+    @staticmethod
+    def _pooled(values: dict[str, np.ndarray], if_empty: float) -> np.ndarray:
+        pooled = np.concatenate([np.ravel(value) for value in values.values()])
+        pooled = pooled[~np.isnan(pooled)]
+        return pooled if pooled.size else np.array([if_empty])
+
+    @property
+    def least_ess(self) -> float:
+        return float(self._pooled(self.ess, 0).min())
+
+    @property
+    def largest_r_hat(self) -> float:
+        return float(self._pooled(self.r_hat, np.inf).max())
+
+    @property
+    def share_above_usual(self) -> float:
+        return float((self._pooled(self.r_hat, np.inf) > USUAL_R_HAT).mean())
+
+    @property
+    def mixed(self) -> bool:
+        return self.least_ess >= LEAST_ESS and self._agreed
+
+    @property
+    def _agreed(self) -> bool:
+        return self.largest_r_hat <= LARGEST_R_HAT and self.share_above_usual <= 0.01
+
+    @property
+    def smooth(self) -> bool:
+        return self.num_divergent < MOST_DIVERGENT * self.num_draws
+
+    @property
+    def problems(self) -> list[str]:
+        problems = []
+        if self.least_ess < LEAST_ESS:
+            slowest = min(self.ess, key=lambda name: np.nan_to_num(self.ess[name], nan=np.inf).min(initial=np.inf))
+            problems.append(
+                f"The least bulk effective sample size is {self.least_ess:.0f}, in {slowest}, and "
+                f"at least {LEAST_ESS} is needed. Ask for more draws with --draws."
+            )
+        if not self._agreed:
+            problems.append(
+                f"The chains disagree: R-hat reaches {self.largest_r_hat:.3f}, and is above "
+                f"{USUAL_R_HAT} for {self.share_above_usual:.1%} of the parameters. Raise "
+                "--warmup and --draws."
+            )
+        if not self.smooth:
+            problems.append(
+                f"{self.num_divergent} of {self.num_draws} transitions diverged, so part of the "
+                "posterior may be missed. Take shorter steps with --effort 4, or use a "
+                "non-centred or tighter prior."
+            )
+        return problems
+
+
+def _diagnose(draws: np.ndarray) -> np.ndarray:
+    """(2, k) ESS and R-hat of (chains, draws, k). Where ArviZ has no answer, the worst one."""
+    draws = np.ascontiguousarray(np.moveaxis(draws, 2, 0), float)
+    # ArviZ wants two chains for R-hat. The halves of a single chain serve as well.
+    halves = draws[..., : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1) if draws.shape[1] == 1 else draws
+    with np.errstate(all="ignore"):
+        ess = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="bulk")
+        r_hat = array_stats.rhat(halves, chain_axis=1, draw_axis=2, method="rank")
+    return np.array([np.nan_to_num(ess), np.where(np.isnan(r_hat), np.inf, r_hat)])

@@ -1,0 +1,236 @@
+"""The likelihoods that a run can use. Each turns a target, and a pilot run, into a kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from dataclasses import replace
+
+from bayes_egm.errors import InputError
+from bayes_egm.inference.audit import gradient_of, normalizer_gradients
+from bayes_egm.inference.chains import Pilot
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.kernels import NoisyHamiltonian
+from bayes_egm.inference.likelihoods import FullLikelihood, Pseudolikelihood
+from bayes_egm.inference.simulator import NUM_CHAINS, Simulator
+from bayes_egm.inference.target import Site, Target
+from bayes_egm.normalizers.expansion import Expansion
+from bayes_egm.normalizers.gaps import exact_normalizer
+from bayes_egm.normalizers.geyer import Geyer, diagonal_bank
+from bayes_egm.normalizers.noisy import FreshDiagonal, PersistentChains
+from bayes_egm.normalizers.population import Population
+
+_PILOT_DRAWS = 200
+_MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
+#: Above this many parameters, the covariance matrix of an expansion takes too much memory.
+MOST_EXPANDED = 6000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A site's log-likelihood, with what the report should say about it."""
+
+    log_likelihood: Callable
+    details: dict[str, Any] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """``effort`` multiplies the number of simulated rows."""
+
+    effort: float = 1.0
+
+    name: ClassVar[str]
+    remedy: ClassVar[str] = _MORE_EFFORT
+    needs_pilot: ClassVar[bool] = True
+    audited: ClassVar[bool] = True
+    handles_gaps: ClassVar[bool] = False
+
+    def check(self, site: Site) -> None:
+        """Refuse, before any work, a site that the method cannot serve."""
+        if not site.is_graph:
+            raise InputError(
+                f"The site {site.name!r} is no graph, so --likelihood {self.name} cannot "
+                "simulate it. Use a scoring rule, such as --likelihood ratio-log."
+            )
+        if site.data.has_gaps and not self.handles_gaps:
+            raise InputError(gaps_message(self.name, site))
+
+
+def gaps_message(name: str, site: Site) -> str:
+    what, drop = ("hidden units", "") if site.hidden.any() else ("gaps", ", or pass --missing drop")
+    return (
+        f"The {name} likelihood cannot handle {what}. Use auto, exact, expansion or "
+        f"persistent{drop}."
+    )
+
+
+class Deterministic(Method):
+    """A fixed function of θ, for NUTS, HMC or SVI."""
+
+    @abstractmethod
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        """``thetas`` are (draws, d) from the pilot, if the method needs one."""
+
+    def prepare_all(self, target: Target, pilot: Pilot, context: Context) -> dict[str, Prepared]:
+        thetas = target.thetas(pilot.spread_draws(_PILOT_DRAWS))
+        return {site.name: self.prepare(site, thetas[site.name], context) for site in target.sites}
+
+
+class Noisy(Method):
+    """Fresh draws at each step, for noisy HMC."""
+
+    @abstractmethod
+    def kernel(self, target: Target) -> NoisyHamiltonian: ...
+
+
+class ExactMethod(Deterministic):
+    name = "exact"
+    needs_pilot = audited = False
+    handles_gaps = True
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        exact_normalizer(site.data)
+
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        return Prepared(FullLikelihood.of(site, exact_normalizer(site.data)))
+
+
+class PseudoMethod(Deterministic):
+    name = "pseudo"
+    remedy = "The pseudolikelihood is not the likelihood. Use --likelihood auto."
+    needs_pilot = False
+
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        return Prepared(Pseudolikelihood(site.data.space, site.data.codes, site.data.counts))
+
+
+class ExpansionMethod(Deterministic):
+    name = "expansion"
+    handles_gaps = True
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        if site.hidden.any():
+            raise InputError(
+                "With hidden units the posterior has many modes, which one quadratic cannot "
+                "follow. Use --likelihood auto or persistent."
+            )
+        size = site.data.space.size
+        if size > MOST_EXPANDED:
+            raise InputError(
+                f"An expansion in {size:,} parameters needs about {32 * size**2 / 1e9:.0f} GB, and "
+                f"its limit is {MOST_EXPANDED:,} parameters. Use --likelihood auto or persistent."
+            )
+
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        simulator = Simulator(site, context)
+        mixing = simulator.mixing(thetas)
+        # Rare pairs need many more simulated rows than data rows, for the covariance too.
+        rounds = int(np.clip(self.effort * site.data.num_rows / 2000, 1, 4 * self.effort))
+        thetas = np.tile(thetas, (rounds, 1))
+        num_sweeps = simulator.sweeps_for(1000 * self.effort, 2 * len(thetas), mixing)
+        runs = simulator.runs(thetas.repeat(2, axis=0), mixing.burn_in, num_sweeps, "expanding")
+        expansion = Expansion.from_twins(thetas, zip(runs, runs, strict=True))
+        details = {"simulated_rows": 2 * len(thetas) * num_sweeps * NUM_CHAINS}
+        return Prepared(FullLikelihood.of(site, expansion), details)
+
+
+class AnchoredMethod(Deterministic):
+    name = "anchored"
+
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        simulator, anchor = Simulator(site, context), thetas.mean(axis=0)
+        wanted = self.effort * np.clip(256 * site.data.num_rows, 20_000, 60_000)
+        anchors = np.tile(anchor, (int(np.ceil(wanted / NUM_CHAINS)), 1))
+        runs = simulator.runs(anchors, simulator.mixing(anchors).burn_in, 0, "drawing the bank")
+        bank = Geyer.from_draws(site.data.space, anchor, np.hstack([r.chains.codes for r in runs]))
+        # The control variate: make the bank's gradient right on average over the pilot.
+        true = normalizer_gradients(site, thetas, 1000 * self.effort, replace(context, enumeration=False))[0]
+        held = jax.device_put(bank)
+        own = np.array([gradient_of(held, theta) for theta in thetas])
+        return _from_bank(site, replace(bank, correction=(true - own).mean(axis=0)), thetas)
+
+
+class FrozenDiagonalMethod(Deterministic):
+    """φ and its draws are held at the pilot's diagonal; redrawing would break the potential."""
+
+    name = "diagonal"
+    remedy = "The diagonal model suits only weak coupling. Use --likelihood auto."
+
+    def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
+        num_draws = int(self.effort * np.clip(2000 * site.data.num_rows, 50_000, 200_000))
+        bank = diagonal_bank(site.data.space, thetas.mean(axis=0), num_draws, context.rng)
+        return _from_bank(site, bank, thetas)
+
+
+def _from_bank(site: Site, bank: Geyer, thetas: np.ndarray) -> Prepared:
+    worth = float(np.median([bank.effective_draws(theta) for theta in thetas[::10]]))
+    size = int(bank.counts.sum())
+    details = {"bank_size": size, "effective_draws": round(worth)}
+    return Prepared(FullLikelihood.of(site, bank), details, collapse_problems(worth, size, site))
+
+
+def collapse_problems(worth: float, num_draws: int, site: Site) -> tuple[str, ...]:
+    """Draws worth less than the data's rows make the gradient noisier than the data do."""
+    if worth >= min(site.data.num_rows, num_draws / 4):
+        return ()
+    return (
+        f"The importance weights have collapsed: {num_draws:,} draws are worth only {worth:,.0f}, "
+        f"fewer than the {site.data.num_rows:,} rows of data.",
+    )
+
+
+class DiagonalMethod(Noisy):
+    """The algorithm of Chen, Bhadra and Chakraborty."""
+
+    name = "diagonal"
+    remedy = FrozenDiagonalMethod.remedy
+
+    def num_draws(self, site: Site) -> int:
+        return int(self.effort * np.clip(10 * site.data.num_rows, 1000, 4000))
+
+    def kernel(self, target: Target) -> NoisyHamiltonian:
+        sources = {s.name: FreshDiagonal(s.data.space, self.num_draws(s)) for s in target.sites}
+        ratio = min(self.num_draws(site) / site.data.num_rows for site in target.sites)
+        return NoisyHamiltonian(target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2)))
+
+
+class PersistentMethod(Noisy):
+    name = "persistent"
+    needs_pilot = False
+    handles_gaps = True
+
+    def num_chains(self, site: Site) -> int:
+        return int(np.clip(2 * site.data.num_rows, 256, 2048))
+
+    def step_size(self, chains_per_row: float) -> float:
+        """The gradient's noise heats the chain by about step size / (2 chains per row)."""
+        return max(0.005, min(0.15, 0.075 * chains_per_row)) / self.effort
+
+    def kernel(self, target: Target) -> NoisyHamiltonian:
+        def make_sources(rng: np.random.Generator) -> dict:
+            return {
+                site.name: PersistentChains(
+                    Population.from_data(site.data, self.num_chains(site), rng), np.int32(1)
+                )
+                for site in target.sites
+            }
+
+        ratio = min(self.num_chains(site) / site.data.num_rows for site in target.sites)
+        return NoisyHamiltonian(target, make_sources, self.step_size(ratio))
+
+
+class PilotMethod(PersistentMethod):
+    """Persistent chains with long steps: a pilot may run a little hot."""
+
+    def num_chains(self, site: Site) -> int:
+        return int(np.clip(site.data.num_rows, 256, 2048))
+
+    def step_size(self, chains_per_row: float) -> float:
+        return float(np.clip(0.4 * chains_per_row, 0.03, 0.2))

@@ -1,0 +1,151 @@
+"""The linear map u = u₀ + L z under which the posterior of z is near a standard normal.
+
+L Lᵀ is the inverse of Jᵀ (n Σ) J + P, where J = ∂θ/∂u, Σ is the covariance of the statistics and P
+is the curvature of the prior. The first part comes from simulated rows, so it needs no long
+warm-up; the second from the spread of gradients, since E[∇ log π ∇ log πᵀ] = E[−∇² log π].
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+from bayes_egm.families.theta import Array
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.simulator import NUM_CHAINS, Simulator
+from bayes_egm.inference.target import Target
+
+#: Above this many unknowns no square matrix of them is formed.
+MOST_DENSE = 2500
+_RANK = 256
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class DenseMetric:
+    factor: Array
+
+    def push(self, whitened: Array) -> jax.Array:
+        """L z."""
+        return (self.factor @ whitened.astype(self.factor.dtype)).astype(whitened.dtype)
+
+    def pull(self, gradient: Array) -> jax.Array:
+        """Lᵀ g."""
+        return (gradient.astype(self.factor.dtype) @ self.factor).astype(gradient.dtype)
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        """The gradients g from rows of Lᵀ g. L is upper triangular."""
+        return scipy.linalg.solve_triangular(np.asarray(self.factor), rows.T, trans="T").T
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class LowRankMetric:
+    """L = diag(scale) (I + Vᵀ diag(shrink) V), for the stiffest directions V (rank, size)."""
+
+    scale: Array
+    directions: Array
+    shrink: Array
+
+    def _squeeze(self, vector: Array) -> jax.Array:
+        along = self.directions @ jnp.asarray(vector, self.directions.dtype)
+        return vector + (self.shrink * along) @ self.directions
+
+    def push(self, whitened: Array) -> jax.Array:
+        return self.scale * self._squeeze(whitened)
+
+    def pull(self, gradient: Array) -> jax.Array:
+        return self._squeeze(self.scale * gradient)
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        scale, directions, shrink = jax.device_get((self.scale, self.directions, self.shrink))
+        return (rows + (rows @ directions.T * (1 / (1 + shrink) - 1)) @ directions) / scale
+
+
+Metric = DenseMetric | LowRankMetric
+
+
+def starting_metric(target: Target, position: np.ndarray, context: Context) -> Metric:
+    """A cautious metric, which holds both at the start and near the data's own moments."""
+    rows = _score_rows(target, np.stack([position] * 2), (0, 1), context)
+    return _assemble(target, (row * 2**0.5 for row in rows), np.ones(target.size), None, context)
+
+
+def adapted_metric(
+    target: Target, positions: np.ndarray, gradients: np.ndarray, context: Context
+) -> Metric:
+    """The metric for (draws, size) ``positions``, at which the log posterior had ``gradients``."""
+    observed = gradients.var(axis=0, dtype=float)
+    if not target.graphs:  # nothing to simulate, so the gradients speak for the likelihood too
+        rows = (gradients - gradients.mean(axis=0)) / len(gradients) ** 0.5
+        ridge = observed * target.size / len(gradients) + 1e-8
+        return _assemble(target, iter([rows]), ridge, None, context)
+    # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
+    # scale within ten times the spread that the draws have shown.
+    floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
+    curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
+    blocks = _score_rows(target, context.rng.permutation(positions), (4,), context)
+    return _assemble(target, blocks, curvature, observed, context)
+
+
+def _score_rows(
+    target: Target, positions: np.ndarray, burn_ins: tuple[int, ...], context: Context
+) -> Iterator[np.ndarray]:
+    """Blocks of rows G with Σ GᵀG ≈ Jᵀ (n Σ) J, averaged over ``positions``."""
+    if not target.graphs:
+        return
+    largest = max(site.data.num_rows for site in target.graphs)
+    wanted = np.clip(max(16 * target.size, 4 * largest), 4096, 20_480)
+    num_blocks = 2 * int(wanted // (2 * NUM_CHAINS)) if target.size <= MOST_DENSE else 12
+    positions = np.resize(positions, (num_blocks, target.size)).astype(float)
+    thetas = target.thetas(positions)
+    simulators = [Simulator(site, context) for site in target.graphs]
+    for index, position in enumerate(positions):
+        rows = {}
+        for simulator in simulators:
+            site, burn_in = simulator.site, burn_ins[index % len(burn_ins)]
+            codes = simulator.states(thetas[site.name][index], burn_in)
+            statistics = site.data.space.statistics(codes, np.float32)
+            weight = site.data.num_rows / (num_blocks * NUM_CHAINS)
+            rows[site.name] = (statistics - statistics.mean(axis=0)) * np.float32(weight**0.5)
+        yield np.asarray(target.pull_back(position, rows))
+
+
+def _assemble(
+    target: Target,
+    blocks: Iterator[np.ndarray],
+    prior: np.ndarray,
+    observed: np.ndarray | None,
+    context: Context,
+) -> Metric:
+    """``observed`` is each coordinate's variance of the gradient, where there are draws."""
+
+    def diagonal_part(information: np.ndarray) -> np.ndarray:
+        # Curvature that the two parts miss, as where an edge presses on a bound, shows as a
+        # gradient that varies more than they explain. The factor allows for gradient noise.
+        return prior if observed is None else np.maximum(prior, observed - 2.5 * information)
+
+    if target.size <= MOST_DENSE:
+        precision = np.zeros((target.size, target.size))
+        for block in blocks:
+            precision += block.T @ block
+        precision[np.diag_indices(target.size)] += diagonal_part(precision.diagonal())
+        scale = precision.diagonal() ** -0.5
+        precision = precision * scale * scale[:, None] + 1e-9 * np.eye(target.size)
+        root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(precision))[0]
+        # Single precision halves the cost of a large product, and any L gives a valid sampler.
+        return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
+
+    rows = np.concatenate([np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)])
+    information = np.einsum("ij,ij->j", rows, rows, dtype=float)
+    scale = (information + diagonal_part(information)) ** -0.5
+    rows *= scale.astype(np.float32)
+    sketch = context.rng.standard_normal((target.size, _RANK), np.float32)
+    for _ in range(2):  # subspace iteration
+        sketch = scipy.linalg.qr(rows.T @ (rows @ sketch), mode="economic")[0]
+    projected = rows @ sketch
+    stiffness, rotation = np.linalg.eigh(projected.T @ projected)
+    return LowRankMetric(scale, (sketch @ rotation).T.copy(), stiffness.clip(min=1) ** -0.5 - 1)

@@ -1,0 +1,79 @@
+"""From a likelihood's name to the methods to try, in order."""
+
+from bayes_egm.errors import InputError
+from bayes_egm.inference.audit import can_enumerate
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.methods import (
+    AnchoredMethod,
+    DiagonalMethod,
+    ExactMethod,
+    ExpansionMethod,
+    FrozenDiagonalMethod,
+    Method,
+    Noisy,
+    PersistentMethod,
+    PseudoMethod,
+)
+from bayes_egm.inference.settings import Settings
+from bayes_egm.inference.target import Target
+
+#: Up to here an exact gradient is about as quick as any approximate one.
+_CHEAP_STATES = 2**19
+_CHEAP_EXPANSION, _DEAREST_EXPANSION = 600, 2000
+
+_METHODS: dict[str, type[Method]] = {
+    method.name: method
+    for method in (
+        ExactMethod,
+        DiagonalMethod,
+        AnchoredMethod,
+        ExpansionMethod,
+        PersistentMethod,
+        PseudoMethod,
+    )
+}
+LIKELIHOODS = ("auto", *_METHODS)
+
+
+def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
+    """The order depends on n, p and the family, and never on timing."""
+    deterministic = settings.sampler in ("nuts", "hmc")
+    if settings.likelihood == "auto":
+        methods = _automatic(target, settings.effort, context)
+    elif settings.likelihood == "diagonal" and deterministic:
+        methods = [FrozenDiagonalMethod(settings.effort)]
+    elif settings.likelihood in _METHODS:
+        methods = [_METHODS[settings.likelihood](settings.effort)]
+    else:
+        raise InputError(
+            f"There is no likelihood {settings.likelihood!r}. Choose from {', '.join(LIKELIHOODS)}."
+        )
+    if settings.sampler != "auto":
+        methods = [method for method in methods if isinstance(method, Noisy) != deterministic]
+        if settings.likelihood == "auto" and not methods:
+            methods = [(ExpansionMethod if deterministic else PersistentMethod)(settings.effort)]
+    if not methods:
+        raise InputError(
+            f"The {settings.likelihood} likelihood cannot run under {settings.sampler}. Noisy HMC "
+            "takes persistent and diagonal; NUTS and HMC take every likelihood but persistent."
+        )
+    for site in target.sites:
+        methods[0].check(site)
+    return methods
+
+
+def _automatic(target: Target, effort: float, context: Context) -> list[Method]:
+    sites = target.sites
+    if all(can_enumerate(site, context, _CHEAP_STATES) for site in sites):
+        return [ExactMethod(effort)]
+    size = max(site.data.space.size for site in sites)
+    num_rows = min(site.data.num_rows for site in sites)
+    methods: list[Method] = []
+    # With hidden units the posterior has many modes, and with few rows it is far from normal.
+    if not any(site.hidden.any() for site in sites) and (
+        size <= _CHEAP_EXPANSION or size <= min(_DEAREST_EXPANSION, num_rows)
+    ):
+        methods += [ExpansionMethod(effort), ExpansionMethod(3 * effort)]
+    if all(can_enumerate(site, context) for site in sites):
+        return [*methods, ExactMethod(effort)]
+    return [*methods, PersistentMethod(effort), PersistentMethod(3 * effort)]
