@@ -1,0 +1,33 @@
+"""The true posterior of graphical models whose normalizing constant is intractable.
+
+The names in ``__all__`` are the public API, with those in each listed module's own ``__all__``.
+"""
+
+from bayes_egm import families, normalizers, priors, scores
+from bayes_egm.data import Table, read_table
+from bayes_egm.distributions import Ising, MarkovField
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families import Family, Theta
+from bayes_egm.inference.binding import bind
+from bayes_egm.results import Posterior, load
+from bayes_egm.workflow import sample, save
+
+__all__ = [
+    "Family",
+    "InputError",
+    "Ising",
+    "MarkovField",
+    "Posterior",
+    "Table",
+    "Theta",
+    "UntrustedResultWarning",
+    "bind",
+    "families",
+    "load",
+    "normalizers",
+    "priors",
+    "read_table",
+    "sample",
+    "save",
+    "scores",
+]

@@ -11,13 +11,14 @@ latent sites end in ``_base``, and results leave those out. Arguments that they 
     node_scale: node terms are Normal(0, node_scale).
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.typing import ArrayLike
-from numpyro.distributions import constraints
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
@@ -26,6 +27,8 @@ from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array, allowed_pairs
 
 __all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal"]
+
+_MANY_ROWS = 5000
 
 
 def bayesian_lasso(
@@ -59,7 +62,9 @@ def double_pareto(
     The λ_jk are integrated out, which leaves the generalised double Pareto density and halves
     the number of unknowns.
     """
-    return _independent(name, data, family, _DoublePareto(shape, rate), mask, node_scale)
+    exponent = _laplace_edges(name, data, family, mask, 1 / shape)
+    edges = rate * _odd(jnp.expm1, exponent)
+    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
 
 
 def laplace(
@@ -72,7 +77,8 @@ def laplace(
     node_scale: float = 10.0,
 ) -> Theta:
     """θ_jk ~ Laplace(0, scale). The scale may be a latent variable of your own."""
-    return _independent(name, data, family, dist.Laplace(0.0, scale), mask, node_scale)
+    edges = _laplace_edges(name, data, family, mask, scale)
+    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
 
 
 def normal(
@@ -85,7 +91,11 @@ def normal(
     node_scale: float = 10.0,
 ) -> Theta:
     """θ_jk ~ Normal(0, scale)."""
-    return _independent(name, data, family, dist.Normal(0.0, scale), mask, node_scale)
+    if family.negative_edges:
+        edges = -_draw_edges(name, data, mask, dist.HalfNormal(scale))
+    else:
+        edges = _draw_edges(name, data, mask, dist.Normal(0.0, scale))
+    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
 
 
 def from_edges(
@@ -127,21 +137,32 @@ def from_edges(
     )
 
 
-def _independent(
-    name: str,
-    data: Table,
-    family: Family,
-    edge: dist.Distribution,
-    mask: ArrayLike | None,
-    node_scale: float,
-) -> Theta:
-    """Independent edges from a distribution that is symmetric about zero."""
+def _draw_edges(name: str, data: Table, mask: ArrayLike | None, edge: dist.Distribution) -> Array:
     count = int(allowed_pairs(mask, data.names).sum())
+    return numpyro.sample(f"{name}_edges_base", edge.expand((count,)).to_event(1))
+
+
+def _laplace_edges(
+    name: str, data: Table, family: Family, mask: ArrayLike | None, scale: Array
+) -> Array:
+    """Laplace(0, scale) edges, as a monotone function of logistic ones.
+
+    The kink of the Laplace density forces short leapfrog steps. The logistic density has the
+    same tails and no kink, and matching the two distribution functions keeps the prior exact.
+    With many rows the kink is slight beside the likelihood, and the map would only bend it.
+    """
     if family.negative_edges:
-        edge = dist.FoldedDistribution(edge)
-    edges = numpyro.sample(f"{name}_edges_base", edge.expand((count,)).to_event(1))
-    signed = -edges if family.negative_edges else edges
-    return from_edges(name, data, signed, family, mask=mask, node_scale=node_scale)
+        return -_draw_edges(name, data, mask, dist.Exponential(1 / scale))
+    if data.num_rows > _MANY_ROWS:
+        return _draw_edges(name, data, mask, dist.Laplace(0.0, scale))
+    smooth = _draw_edges(name, data, mask, dist.Logistic(0.0, scale))
+    return scale * _odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / scale)
+
+
+def _odd(function: Callable[[Array], Array], value: Array) -> Array:
+    """sign(x) f(|x|), with the right slope at x = 0."""
+    sign = jnp.where(value < 0, -1, 1)
+    return sign * function(sign * value)
 
 
 def _scatter(values: Array, where: np.ndarray) -> jax.Array:
@@ -162,23 +183,3 @@ def _centring(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
         seen = seen if seen.size else support
         means.append([np.interp(seen, support, score).mean() for score in scores.T])
     return np.array(weights), np.array(means)
-
-
-class _DoublePareto(dist.Distribution):
-    """p(x) = shape / (2 rate) · (1 + |x| / rate)^−(shape + 1)."""
-
-    arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}  # noqa: RUF012
-    support = constraints.real
-
-    def __init__(self, concentration: float, rate: float) -> None:
-        self.concentration, self.rate = concentration, rate
-        super().__init__(jax.lax.broadcast_shapes(jnp.shape(concentration), jnp.shape(rate)))
-
-    def log_prob(self, value: Array) -> jax.Array:
-        tail = (self.concentration + 1) * jnp.log1p(jnp.abs(value) / self.rate)
-        return jnp.log(self.concentration / (2 * self.rate)) - tail
-
-    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        rate_key, value_key = jax.random.split(key)
-        rates = dist.Gamma(self.concentration, self.rate).sample(rate_key, sample_shape)
-        return dist.Laplace(0.0, 1 / rates).sample(value_key)

@@ -110,7 +110,9 @@ def run_audit(
     thetas = target.thetas(picked)
     scores, mixings = {}, []
     for site in target.sites:
-        gradients, mixing = normalizer_gradients(site, thetas[site.name], _ROWS_PER_DATA_ROW, context)
+        gradients, mixing = normalizer_gradients(
+            site, thetas[site.name], _ROWS_PER_DATA_ROW, context
+        )
         scores[site.name] = site.statistics - site.data.num_rows * gradients
         mixings += [mixing] if mixing else []
 
@@ -124,11 +126,15 @@ def run_audit(
     flat = positions.reshape(-1, target.size)
     centre = flat.mean(axis=0, dtype=float)
     slope = -((residuals - residuals.mean(axis=0)) * (picked - centre)).sum() / (len(picked) - 1)
-    dimension = min(target.size, sum(int(np.ptp(t, axis=0).astype(bool).sum()) for t in thetas.values()))
+    dimension = min(
+        target.size, sum(int(np.ptp(t, axis=0).astype(bool).sum()) for t in thetas.values())
+    )
     precision_error = slope / max(dimension, 1) if followed else slope / target.size - 1
 
     # Batches of neighbouring draws, so that their autocorrelation counts as noise too.
-    batches = np.array([part.mean(axis=0) for part in np.array_split(residuals, min(20, len(picked)))])
+    batches = np.array(
+        [part.mean(axis=0) for part in np.array_split(residuals, min(20, len(picked)))]
+    )
     projections = (flat - centre.astype(flat.dtype)) @ batches.T.astype(flat.dtype) / len(flat)
     all_thetas, errors, edge_errors = target.thetas(flat), [], {}
     for site in target.sites:

@@ -16,6 +16,7 @@ from bayes_egm.inference.target import Target
 _WINDOWS_FROM_START = (0.12, 0.18, 0.4, 0.3)
 _WINDOWS_FROM_PILOT = (0.55, 0.45)
 _LEAST_FOR_METRIC = 20
+_PILOT_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,12 @@ class Chains:
         with self.context.bar(label, num_draws) as bar:
             return self._advance(num_draws, False, bar)
 
+    def as_pilot(self, num_warmup: int) -> Pilot:
+        """A short run, to start and to tune a proper one."""
+        self.warm_up(num_warmup, "pilot")
+        draws = self.sample(-(-_PILOT_DRAWS // len(self.states)), "pilot")
+        return Pilot(draws.positions, self.metric)
+
     def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
         blocks = []
         for start in range(0, num_draws, BLOCK):
@@ -90,7 +97,9 @@ class Chains:
         return join(*blocks)
 
     def _next_block(self, count: int, adapt: bool) -> Draws:
-        calls = [(s, self.arrays, self.metric, self.context.key(), count, adapt) for s in self.states]
+        calls = [
+            (s, self.arrays, self.metric, self.context.key(), count, adapt) for s in self.states
+        ]
         results = self.context.checkpoints.block(
             lambda: list(in_parallel(self._block, calls)),
             jax.tree.structure([self._block.out_info] * len(calls)),

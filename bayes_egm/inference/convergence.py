@@ -66,7 +66,10 @@ class Convergence:
     def problems(self) -> list[str]:
         problems = []
         if self.least_ess < LEAST_ESS:
-            slowest = min(self.ess, key=lambda name: np.nan_to_num(self.ess[name], nan=np.inf).min(initial=np.inf))
+            slowest = min(
+                self.ess,
+                key=lambda name: np.nan_to_num(self.ess[name], nan=np.inf).min(initial=np.inf),
+            )
             problems.append(
                 f"The least bulk effective sample size is {self.least_ess:.0f}, in {slowest}, and "
                 f"at least {LEAST_ESS} is needed. Ask for more draws with --draws."
@@ -90,7 +93,11 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     """(2, k) ESS and R-hat of (chains, draws, k). Where ArviZ has no answer, the worst one."""
     draws = np.ascontiguousarray(np.moveaxis(draws, 2, 0), float)
     # ArviZ wants two chains for R-hat. The halves of a single chain serve as well.
-    halves = draws[..., : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1) if draws.shape[1] == 1 else draws
+    halves = (
+        draws[..., : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1)
+        if draws.shape[1] == 1
+        else draws
+    )
     with np.errstate(all="ignore"):
         ess = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="bulk")
         r_hat = array_stats.rhat(halves, chain_axis=1, draw_axis=2, method="rank")

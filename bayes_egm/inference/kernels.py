@@ -39,7 +39,9 @@ def _repeat(step: Callable, state: Any, count: Array, blank: dict[str, Any], siz
     def body(index: int, carry: tuple) -> tuple:
         state, draw = step(index, carry[0])
         return state, jax.tree.map(
-            lambda all_, one: jax.lax.dynamic_update_index_in_dim(all_, one.astype(all_.dtype), index, 0),
+            lambda all_, one: jax.lax.dynamic_update_index_in_dim(
+                all_, one.astype(all_.dtype), index, 0
+            ),
             carry[1],
             draw,
         )
@@ -126,7 +128,9 @@ class Hamiltonian:
 
         blank = dict.fromkeys(("energy", "lp", "acceptance_rate", "step_size"), float)
         blank |= {"diverging": bool, "n_steps": int}
-        (inner, averaging), draws = _repeat(step, (inner, state.averaging), count, blank, len(origin))
+        (inner, averaging), draws = _repeat(
+            step, (inner, state.averaging), count, blank, len(origin)
+        )
         return HamiltonianState(state.position + metric.push(inner.z), averaging), draws
 
 

@@ -32,7 +32,9 @@ class FullLikelihood:
         return cls(site.statistics, float(site.data.num_rows), anchor, normalizer)
 
     def __call__(self, theta: Array) -> jax.Array:
-        return self.statistics @ (theta - self.anchor) - self.num_rows * self.normalizer.log_z(theta)
+        return self.statistics @ (theta - self.anchor) - self.num_rows * self.normalizer.log_z(
+            theta
+        )
 
 
 @jax.tree_util.register_dataclass

@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
-from dataclasses import replace
 
 from bayes_egm.errors import InputError
 from bayes_egm.inference.audit import gradient_of, normalizer_gradients
-from bayes_egm.inference.chains import Pilot
+from bayes_egm.inference.chains import Chains, Pilot
 from bayes_egm.inference.context import Context
 from bayes_egm.inference.kernels import NoisyHamiltonian
 from bayes_egm.inference.likelihoods import FullLikelihood, Pseudolikelihood
@@ -23,7 +22,6 @@ from bayes_egm.normalizers.geyer import Geyer, diagonal_bank
 from bayes_egm.normalizers.noisy import FreshDiagonal, PersistentChains
 from bayes_egm.normalizers.population import Population
 
-_PILOT_DRAWS = 200
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
@@ -46,7 +44,6 @@ class Method(ABC):
 
     name: ClassVar[str]
     remedy: ClassVar[str] = _MORE_EFFORT
-    needs_pilot: ClassVar[bool] = True
     audited: ClassVar[bool] = True
     handles_gaps: ClassVar[bool] = False
 
@@ -60,6 +57,15 @@ class Method(ABC):
         if site.data.has_gaps and not self.handles_gaps:
             raise InputError(gaps_message(self.name, site))
 
+    def pilot(self, target: Target, start: Pilot, context: Context) -> Pilot:
+        """Draws near the posterior, if the method needs them; else ``start``."""
+        return Chains(PilotMethod().kernel(target), start, context).as_pilot(120)
+
+
+class _NoPilot:
+    def pilot(self, target: Target, start: Pilot, context: Context) -> Pilot:
+        return start
+
 
 def gaps_message(name: str, site: Site) -> str:
     what, drop = ("hidden units", "") if site.hidden.any() else ("gaps", ", or pass --missing drop")
@@ -72,12 +78,14 @@ def gaps_message(name: str, site: Site) -> str:
 class Deterministic(Method):
     """A fixed function of θ, for NUTS, HMC or SVI."""
 
+    num_pilot_draws: ClassVar[int] = 200
+
     @abstractmethod
     def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
         """``thetas`` are (draws, d) from the pilot, if the method needs one."""
 
     def prepare_all(self, target: Target, pilot: Pilot, context: Context) -> dict[str, Prepared]:
-        thetas = target.thetas(pilot.spread_draws(_PILOT_DRAWS))
+        thetas = target.thetas(pilot.spread_draws(self.num_pilot_draws))
         return {site.name: self.prepare(site, thetas[site.name], context) for site in target.sites}
 
 
@@ -88,9 +96,9 @@ class Noisy(Method):
     def kernel(self, target: Target) -> NoisyHamiltonian: ...
 
 
-class ExactMethod(Deterministic):
+class ExactMethod(_NoPilot, Deterministic):
     name = "exact"
-    needs_pilot = audited = False
+    audited = False
     handles_gaps = True
 
     def check(self, site: Site) -> None:
@@ -101,10 +109,9 @@ class ExactMethod(Deterministic):
         return Prepared(FullLikelihood.of(site, exact_normalizer(site.data)))
 
 
-class PseudoMethod(Deterministic):
+class PseudoMethod(_NoPilot, Deterministic):
     name = "pseudo"
     remedy = "The pseudolikelihood is not the likelihood. Use --likelihood auto."
-    needs_pilot = False
 
     def prepare(self, site: Site, thetas: np.ndarray, context: Context) -> Prepared:
         return Prepared(Pseudolikelihood(site.data.space, site.data.codes, site.data.counts))
@@ -151,7 +158,9 @@ class AnchoredMethod(Deterministic):
         runs = simulator.runs(anchors, simulator.mixing(anchors).burn_in, 0, "drawing the bank")
         bank = Geyer.from_draws(site.data.space, anchor, np.hstack([r.chains.codes for r in runs]))
         # The control variate: make the bank's gradient right on average over the pilot.
-        true = normalizer_gradients(site, thetas, 1000 * self.effort, replace(context, enumeration=False))[0]
+        true = normalizer_gradients(
+            site, thetas, 1000 * self.effort, replace(context, enumeration=False)
+        )[0]
         held = jax.device_put(bank)
         own = np.array([gradient_of(held, theta) for theta in thetas])
         return _from_bank(site, replace(bank, correction=(true - own).mean(axis=0)), thetas)
@@ -198,12 +207,13 @@ class DiagonalMethod(Noisy):
     def kernel(self, target: Target) -> NoisyHamiltonian:
         sources = {s.name: FreshDiagonal(s.data.space, self.num_draws(s)) for s in target.sites}
         ratio = min(self.num_draws(site) / site.data.num_rows for site in target.sites)
-        return NoisyHamiltonian(target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2)))
+        return NoisyHamiltonian(
+            target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2))
+        )
 
 
-class PersistentMethod(Noisy):
+class PersistentMethod(_NoPilot, Noisy):
     name = "persistent"
-    needs_pilot = False
     handles_gaps = True
 
     def num_chains(self, site: Site) -> int:

@@ -139,7 +139,9 @@ def _assemble(
         # Single precision halves the cost of a large product, and any L gives a valid sampler.
         return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
 
-    rows = np.concatenate([np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)])
+    rows = np.concatenate(
+        [np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)]
+    )
     information = np.einsum("ij,ij->j", rows, rows, dtype=float)
     scale = (information + diagonal_part(information)) ** -0.5
     rows *= scale.astype(np.float32)

@@ -1,8 +1,10 @@
 """The variables that users see, from draws of u."""
 
 import numpy as np
+from scipy.special import softmax
 
 from bayes_egm.distributions import MarkovField
+from bayes_egm.inference.chains import evenly_spaced
 from bayes_egm.inference.target import Site, Target
 
 
@@ -22,3 +24,26 @@ def posterior_variables(target: Target, positions: np.ndarray) -> dict[str, np.n
             nodes = nodes.reshape(*nodes.shape[:-1], *space.node_shape)
         variables |= {f"{prefix(site)}_edges": edges, f"{prefix(site)}_nodes": nodes}
     return variables
+
+
+def support_problems(target: Target, positions: np.ndarray) -> list[str]:
+    """Where a finite support stands in for an infinite one, check that its end is out of reach.
+
+    With edges at or below zero, a node is largest when alone, so that case bounds its tail.
+    """
+    problems = []
+    thetas = target.thetas(evenly_spaced(positions, 100))
+    for site in target.graphs:
+        space = site.data.space
+        if not space.unbounded:
+            continue
+        tails = [softmax(space.node_logits(theta), axis=1)[:, -1] for theta in thetas[site.name]]
+        expected = site.data.num_rows * np.mean(tails, axis=0)
+        if expected.max() > 0.1:
+            node = int(expected.argmax())
+            problems.append(
+                f"The {space.name} model lets {site.names[node]!r} reach {space.values[node, -1]:g}, "
+                "where its sums stop, so this is the posterior of a truncated model. Use "
+                "truncated_poisson, which says so."
+            )
+    return problems

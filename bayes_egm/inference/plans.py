@@ -3,6 +3,7 @@
 from bayes_egm.errors import InputError
 from bayes_egm.inference.audit import can_enumerate
 from bayes_egm.inference.context import Context
+from bayes_egm.inference.generalized import ScoreMethod
 from bayes_egm.inference.methods import (
     AnchoredMethod,
     DiagonalMethod,
@@ -16,6 +17,7 @@ from bayes_egm.inference.methods import (
 )
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
+from bayes_egm.scores import RULES
 
 #: Up to here an exact gradient is about as quick as any approximate one.
 _CHEAP_STATES = 2**19
@@ -32,29 +34,34 @@ _METHODS: dict[str, type[Method]] = {
         PseudoMethod,
     )
 }
-LIKELIHOODS = ("auto", *_METHODS)
+LIKELIHOODS = ("auto", *_METHODS, *RULES)
 
 
 def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
     """The order depends on n, p and the family, and never on timing."""
     deterministic = settings.sampler in ("nuts", "hmc")
-    if settings.likelihood == "auto":
+    name = settings.likelihood
+    if name == "auto" and len(target.graphs) < len(target.sites):
+        name = "ratio-log"
+    methods: list[Method]
+    if not isinstance(name, str) or name in RULES:
+        rule = RULES[name] if isinstance(name, str) else name
+        methods = [ScoreMethod(settings.effort, rule=rule, calibration=settings.calibration)]
+    elif name == "auto":
         methods = _automatic(target, settings.effort, context)
-    elif settings.likelihood == "diagonal" and deterministic:
+    elif name == "diagonal" and deterministic:
         methods = [FrozenDiagonalMethod(settings.effort)]
-    elif settings.likelihood in _METHODS:
-        methods = [_METHODS[settings.likelihood](settings.effort)]
+    elif name in _METHODS:
+        methods = [_METHODS[name](settings.effort)]
     else:
-        raise InputError(
-            f"There is no likelihood {settings.likelihood!r}. Choose from {', '.join(LIKELIHOODS)}."
-        )
+        raise InputError(f"There is no likelihood {name!r}. Choose from {', '.join(LIKELIHOODS)}.")
     if settings.sampler != "auto":
         methods = [method for method in methods if isinstance(method, Noisy) != deterministic]
-        if settings.likelihood == "auto" and not methods:
+        if name == "auto" and not methods:
             methods = [(ExpansionMethod if deterministic else PersistentMethod)(settings.effort)]
     if not methods:
         raise InputError(
-            f"The {settings.likelihood} likelihood cannot run under {settings.sampler}. Noisy HMC "
+            f"The {getattr(name, 'name', name)} likelihood cannot run under {settings.sampler}. Noisy HMC "
             "takes persistent and diagonal; NUTS and HMC take every likelihood but persistent."
         )
     for site in target.sites:

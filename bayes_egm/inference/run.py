@@ -16,7 +16,6 @@ from bayes_egm.inference.methods import (
     DiagonalMethod,
     Method,
     Noisy,
-    PilotMethod,
     collapse_problems,
 )
 from bayes_egm.inference.outputs import posterior_variables
@@ -26,7 +25,6 @@ from bayes_egm.inference.target import Target
 logger = logging.getLogger("bayes_egm")
 
 _WARMUP, _WARMUP_AFTER_PILOT = 300, 150
-_PILOT_WARMUP, _PILOT_DRAWS = 120, 100
 _FIRST_DRAWS = {True: 2000, False: 4000}  # over all chains, by whether the kernel is noisy
 #: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
@@ -47,13 +45,6 @@ class Attempt:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def run_pilot(target: Target, start: Pilot, context: Context) -> Pilot:
-    chains = Chains(PilotMethod().kernel(target), start, context)
-    chains.warm_up(_PILOT_WARMUP, "pilot")
-    num_draws = -(-4 * _PILOT_DRAWS // len(start.positions))
-    return Pilot(chains.sample(num_draws, "pilot").positions, chains.metric)
-
-
 def run_plan(
     target: Target, methods: list[Method], settings: Settings, context: Context
 ) -> list[Attempt]:
@@ -64,8 +55,8 @@ def run_plan(
         if attempts and method.audited and not attempts[-1].audit.chains_agree:  # type: ignore[union-attr]
             continue  # more simulation cannot help chains that do not mix
         logger.info("Likelihood: %s%s.", method.name, _effort_note(method, settings))
-        if method.needs_pilot and not pilot.settled:
-            pilot = run_pilot(target, pilot, context)
+        if not pilot.settled:
+            pilot = method.pilot(target, pilot, context)
         attempt, metric = _attempt(target, method, pilot, settings, context)
         attempts.append(attempt)
         if not attempt.faults:
@@ -111,9 +102,11 @@ def _attempt(
     if isinstance(method, DiagonalMethod):
         worth = float(np.median(draws.statistics["effective_draws"]))
         site = target.sites[0]
-        attempt.details = {site.name: {"fresh_draws": method.num_draws(site), "effective_draws": round(worth)}}
+        attempt.details = {
+            site.name: {"fresh_draws": method.num_draws(site), "effective_draws": round(worth)}
+        }
         faults += collapse_problems(worth, method.num_draws(site), site)
-    if settings.num_draws is None and not faults:
+    if settings.num_draws is None and not (faults and method.audited):
         _extend(attempt, chains, target)
     if method.audited:
         attempt.audit = run_audit(target, attempt.draws.positions, followed, context)

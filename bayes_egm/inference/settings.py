@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from bayes_egm.errors import InputError
+from bayes_egm.scores import Rule
 
 SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
@@ -14,7 +15,7 @@ CALIBRATIONS = ("curvature", "scalar", "none")
 class Settings:
     """The fields are documented with ``bayes_egm.sample``."""
 
-    likelihood: str = "auto"
+    likelihood: str | Rule = "auto"
     sampler: str = "auto"
     num_chains: int = 4
     num_warmup: int | None = None

@@ -94,7 +94,9 @@ class Simulator:
                 for chains, theta in zip(populations, thetas, strict=True)
             )
             populations = [run.chains for run in in_parallel(simulate, calls)]
-            scores = np.array([space.look_up(space.scores, c.codes[:, :NUM_CHAINS]) for c in populations])
+            scores = np.array(
+                [space.look_up(space.scores, c.codes[:, :NUM_CHAINS]) for c in populations]
+            )
             gap, agreed = _compare(scores.reshape(len(thetas), -1, 4, size))
             if agreed or total >= MOST_SWEEPS:
                 return Mixing(agreed, total, gap)

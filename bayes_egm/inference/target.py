@@ -93,7 +93,10 @@ class Target:
 
         def note_site(name: str, distribution: Intractable, rows: Array) -> float:
             values = np.asarray(rows, float)
-            if isinstance(distribution, MarkovField) and values.shape[1:] != distribution.event_shape:
+            if (
+                isinstance(distribution, MarkovField)
+                and values.shape[1:] != distribution.event_shape
+            ):
                 raise InputError(
                     f"The site {name!r} observes an array of shape {values.shape}, but its θ has "
                     f"{distribution.event_shape[0]} nodes. Pass rows × nodes, as `data.values` is."
@@ -116,7 +119,9 @@ class Target:
             self.shapes[site["name"]] = shape
             return transform(np.zeros(shape))
 
-        model = handlers.substitute(ReplaceLikelihood(self.model, note_site), substitute_fn=at_origin)
+        model = handlers.substitute(
+            ReplaceLikelihood(self.model, note_site), substitute_fn=at_origin
+        )
         self.trace = handlers.trace(model).get_trace(self.table)
         self.size = sum(int(np.prod(shape)) for shape in self.shapes.values())
         if not self.sites:
@@ -175,7 +180,9 @@ class Target:
             result = self._constrain_batch(batch)[part]
             batches.append(jax.tree.map(lambda x: np.asarray(x, positions.dtype), result))
         return jax.tree.map(
-            lambda *x: np.concatenate(x)[: len(flat)].reshape(positions.shape[:-1] + x[0].shape[1:]),
+            lambda *x: np.concatenate(x)[: len(flat)].reshape(
+                positions.shape[:-1] + x[0].shape[1:]
+            ),
             *batches,
         )
 

@@ -49,7 +49,11 @@ class ExactWithGaps(Normalizer):
         supports = [np.flatnonzero(row) for row in data.space.possible]
         partial_rows = data.incomplete()
         completions = [
-            list(itertools.product(*(s if c == GAP else [c] for s, c in zip(supports, row, strict=True))))
+            list(
+                itertools.product(
+                    *(s if c == GAP else [c] for s, c in zip(supports, row, strict=True))
+                )
+            )
             for row in partial_rows.codes.T
         ]
         return cls(

@@ -61,7 +61,9 @@ def expansion_estimate(
 
 def _lay_out(theta: Theta | Array, family: Family, num_draws: int) -> tuple[StateSpace, np.ndarray]:
     if num_draws < 2 * _REPLICATES:
-        raise InputError(f"num_draws is {num_draws}. An error bar needs at least {2 * _REPLICATES}.")
+        raise InputError(
+            f"num_draws is {num_draws}. An error bar needs at least {2 * _REPLICATES}."
+        )
     space = family.space(len(as_theta(theta).nodes))
     return space, np.asarray(space.flatten(theta), float)
 

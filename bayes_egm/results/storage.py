@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 
 #: Each is written last, so its presence marks a finished run or fit.
 FINISHED_MARKERS = ("diagnostics.json", "fit.json")
+_RESULT_FILES = ("posterior.nc", "fit.nc", "edges.csv", "parameters.csv", "report.html")
 
 _TABLE_DIMS = {
     "values": ("node", "code"),
@@ -40,6 +41,12 @@ def prepare_folder(folder: str | Path, force: bool = False) -> Path:
             "to replace them."
         )
     return folder
+
+
+def clear_results(folder: Path) -> None:
+    """Remove an earlier run's or fit's files, its marker first, so that no two get mixed."""
+    for name in (*FINISHED_MARKERS, *_RESULT_FILES):
+        (folder / name).unlink(missing_ok=True)
 
 
 def write_tree(path: Path, tree: xr.DataTree) -> None:

@@ -1,0 +1,111 @@
+"""``bayes-egm sample``."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from bayes_egm.data import add_table_arguments, table_from_arguments
+from bayes_egm.inference.model_file import shipped_models
+from bayes_egm.inference.plans import LIKELIHOODS
+from bayes_egm.inference.settings import CALIBRATIONS, MISSING, SAMPLERS
+from bayes_egm.results import Posterior
+from bayes_egm.workflow import sample
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=f"a model file, or one of: {', '.join(shipped_models())}")
+    add("data", metavar="DATA", help="a table, with one row per observation")
+    add("-o", "--output", metavar="DIR", required=True, help="the folder for the results")
+    add(
+        "--likelihood",
+        type=str.lower,
+        choices=LIKELIHOODS,
+        default="auto",
+        metavar="NAME",
+        help="one of: %(choices)s",
+    )
+    add("--sampler", type=str.lower, choices=SAMPLERS, default="auto")
+    add("--chains", type=int, default=4, metavar="N", help="default: 4")
+    add("--warmup", type=int, metavar="N", help="warm-up draws per chain")
+    add("--draws", type=int, metavar="N", help="per chain; default: until ESS and R-hat are met")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--effort", type=float, default=1.0, metavar="X", help="spend X times as much on accuracy")
+    add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
+    add("--missing", choices=MISSING, default="keep", help="what to do with rows that have gaps")
+    add("--calibration", choices=CALIBRATIONS, default="curvature", help="for a scoring rule")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an argument of the model",
+    )
+    add("--force", action="store_true", help="replace the results in DIR")
+    add("--resume", action="store_true", help="continue the interrupted run in DIR")
+    add_table_arguments(parser)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE, as in --set max_count=20")
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except json.JSONDecodeError:
+        return name.replace("-", "_"), value
+
+
+def run(arguments: argparse.Namespace) -> None:
+    posterior = sample(
+        arguments.model,
+        table_from_arguments(arguments.data, arguments),
+        output=arguments.output,
+        likelihood=arguments.likelihood,
+        sampler=arguments.sampler,
+        num_chains=arguments.chains,
+        num_warmup=arguments.warmup,
+        num_draws=arguments.draws,
+        seed=arguments.seed,
+        effort=arguments.effort,
+        enumeration=not arguments.no_enumeration,
+        missing=arguments.missing,
+        calibration=arguments.calibration,
+        model_arguments=dict(arguments.set),
+        force=arguments.force,
+        resume=arguments.resume,
+    )
+    print(_summary(posterior))
+    print(f"Report: {Path(arguments.output) / 'report.html'}")
+
+
+def _summary(posterior: Posterior) -> str:
+    found = posterior.diagnostics
+    if posterior.record("graphs"):
+        edges = posterior.edges
+        title, table = "Strongest edges", edges.loc[edges["mean"].abs().nlargest(5).index]
+    else:
+        title, table = "Parameters", posterior.summary.head(12)
+    lines = [
+        f"{found['chains']} chains of {found['draws']} draws by {found['sampler']}, from "
+        f"{found['rows']:,} rows and {found['columns']} columns.",
+        "",
+        f"{title}, with 95% intervals:",
+        table.to_string(
+            index=False, float_format="{:.2f}".format, formatters={"ess_bulk": "{:.0f}".format}
+        ),
+        "",
+    ]
+    if found["generalized"]:
+        lines += ["This is a generalized posterior, from a scoring rule."]
+        lines += [site["calibration"] for site in found["details"].values()]
+    if (audit := found["audit"]) and audit["error"] is not None:
+        lines += [
+            f"Audit: the means are within about {audit['error']:.2f} sd of the true posterior's "
+            f"(noise {audit['noise']:.2f}), and the precision within {abs(audit['precision_error']):.0%}."
+        ]
+    if posterior.ok:
+        return "\n".join([*lines, "Verdict: ok. Every check passed."])
+    return "\n".join([*lines, "Verdict: NOT ok.", *(f"- {p}" for p in posterior.problems)])

@@ -1,0 +1,98 @@
+"""A model with a deterministic likelihood bound to it, for NumPyro's own MCMC and SVI."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_egm.data import Table, read_table
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families.theta import Array
+from bayes_egm.inference.audit import run_audit
+from bayes_egm.inference.chains import Pilot
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.handler import Intractable, ReplaceLikelihood
+from bayes_egm.inference.methods import Deterministic
+from bayes_egm.inference.model_file import Model, ModelSource, load_model
+from bayes_egm.inference.plans import plan
+from bayes_egm.inference.settings import Settings
+from bayes_egm.inference.target import Target
+from bayes_egm.scores import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class BoundModel:
+    """A NumPyro model that takes no arguments: its data and its likelihood are fixed.
+
+    Attributes:
+        data: the table, as the model sees it.
+        likelihood: the name of the likelihood.
+        problems: what the audit found wrong with it at the pilot's draws. Empty if nothing.
+    """
+
+    data: Table
+    likelihood: str
+    problems: list[str]
+    _model: Model
+    _log_likelihoods: dict[str, Callable]
+
+    def __call__(self, *unwanted: Any) -> Any:
+        if unwanted:
+            raise InputError("A bound model already has its data. Run it with no arguments.")
+
+        def log_likelihood(name: str, distribution: Intractable, rows: Array) -> Array:
+            # JAX caches a traced constant by identity, and not by precision, so each trace
+            # gets arrays of its own.
+            own = jax.tree.map(np.array, self._log_likelihoods[name])
+            return own(distribution.flat_theta)
+
+        return ReplaceLikelihood(self._model, log_likelihood)(self.data)
+
+
+def bind(
+    model: ModelSource,
+    data: Any,
+    likelihood: str | Rule = "auto",
+    *,
+    seed: int = 0,
+    effort: float = 1.0,
+    enumeration: bool = True,
+    missing: str = "keep",
+    calibration: str = "curvature",
+    model_arguments: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> BoundModel:
+    """Run the pilot that a likelihood needs, and return a model for ``MCMC(NUTS(...))`` or SVI.
+
+    The arguments are those of ``sample``. Every likelihood but ``persistent`` can be bound. An
+    approximate one is audited at the pilot's draws, and a failure gives a warning.
+    """
+    settings = Settings(
+        likelihood, "nuts", seed=seed, effort=effort, missing=missing, calibration=calibration
+    )
+    context = Context(np.random.default_rng(seed), progress, enumeration)
+    with jax.enable_x64():
+        target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
+        methods = plan(target, settings, context)
+        pilot = Pilot.at_start(target, settings.num_chains, context)
+        for method in methods:
+            assert isinstance(method, Deterministic)
+            if not pilot.settled:
+                pilot = method.pilot(target, pilot, context)
+            prepared = method.prepare_all(target, pilot, context)
+            terms = {name: site.log_likelihood for name, site in prepared.items()}
+            problems = [problem for site in prepared.values() for problem in site.problems]
+            if method.audited:
+                if not pilot.settled:
+                    pilot = Deterministic.pilot(method, target, pilot, context)
+                problems += run_audit(target, pilot.positions, terms, context).problems
+            if not problems:
+                break
+    if problems:
+        problems.append(method.remedy)
+        message = f"The bound likelihood cannot be trusted. {' '.join(problems)}"
+        warnings.warn(message, UntrustedResultWarning, stacklevel=2)
+    return BoundModel(target.table, method.name, problems, target.model, terms)

@@ -1,0 +1,43 @@
+"""Refusing a run that would not fit in memory, before it starts."""
+
+import psutil
+
+from bayes_egm.errors import InputError
+from bayes_egm.inference.settings import Settings
+from bayes_egm.inference.target import Target
+
+_LIBRARIES = 0.7e9
+#: Beyond this, one run of persistent chains takes days.
+MOST_PARAMETERS = 130_000
+
+
+def estimated_memory(target: Target, settings: Settings) -> float:
+    """Bytes at the peak, when the draws are held as u, as θ and as the model's variables."""
+    num_draws = settings.num_chains * (settings.num_draws or 500)
+    per_draw = 4 * 3 * (target.size + sum(site.data.space.size for site in target.graphs))
+    simulated_rows = 4 * 3 * 6144 * target.size
+    data = 4 * target.table.values.nbytes
+    return _LIBRARIES + max(num_draws * per_draw, simulated_rows) + data
+
+
+def available_memory() -> float:
+    limit = float(psutil.virtual_memory().total)
+    if hasattr(psutil, "RLIMIT_AS"):
+        cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+        limit = min(limit, cap) if cap > 0 else limit
+    return limit
+
+
+def check_memory(target: Target, settings: Settings) -> None:
+    remedy = "Choose fewer columns with --columns, or use `bayes-egm fit` with --l1, which keeps no draws."
+    if target.size > MOST_PARAMETERS:
+        raise InputError(
+            f"The model has {target.size:,} parameters, and sampling takes at most "
+            f"{MOST_PARAMETERS:,}. {remedy}"
+        )
+    needed, available = estimated_memory(target, settings), available_memory()
+    if needed > available:
+        raise InputError(
+            f"This run needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB "
+            f"are available. Ask for fewer --draws or --chains. {remedy}"
+        )

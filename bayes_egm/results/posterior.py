@@ -1,0 +1,145 @@
+"""A finished run. Everything is read from its tree, so a reopened run is the same as a new one."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.space import StateSpace
+from bayes_egm.results.storage import read_tree, space_from_dataset
+
+#: Intervals are central, and hold this much of the posterior.
+INTERVAL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One graph site of a run.
+
+    Attributes:
+        site: the name of the observed site.
+        prefix: its variables are ``{prefix}_edges`` and ``{prefix}_nodes``.
+        space: its family's tables.
+        names: its nodes.
+        draws: (chain, draw, d) flat θ.
+        values: (n, p) the observed data, with NaN for gaps and hidden units.
+    """
+
+    site: str
+    prefix: str
+    space: StateSpace
+    names: tuple[str, ...]
+    draws: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The result of ``sample``. ``tree`` is the ArviZ DataTree that ``posterior.nc`` holds."""
+
+    tree: xr.DataTree
+
+    def record(self, name: str) -> Any:
+        """One of the tree's JSON attributes: settings, diagnostics, versions, coding or graphs."""
+        return json.loads(self.tree.attrs[name])
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return self.record("diagnostics")
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run passed the audit and the checks of convergence."""
+        return self.diagnostics["ok"]
+
+    @property
+    def problems(self) -> list[str]:
+        return self.diagnostics["problems"]
+
+    def graph(self, site: str | None = None) -> Graph:
+        """The graph observed at ``site``, which may be left out if there is only one."""
+        prefixes = self.record("graphs")
+        if site is None and len(prefixes) == 1:
+            (site,) = prefixes
+        if site is None or site not in prefixes:
+            raise InputError(
+                f"Name one of the run's graph sites: {', '.join(prefixes)}."
+                if prefixes
+                else "This run's model has no graph. Its results are in `summary`."
+            )
+        edges, nodes = (self.tree["posterior"][f"{prefixes[site]}_{x}"] for x in ("edges", "nodes"))
+        flat_nodes = nodes.values.reshape(*nodes.shape[:2], -1)
+        return Graph(
+            site,
+            prefixes[site],
+            space_from_dataset(self.tree[f"family_{site}"].to_dataset()),
+            tuple(str(name) for name in nodes[nodes.dims[2]].values),
+            np.concatenate([flat_nodes, edges.values], axis=-1),
+            self.tree["observed_data"][site].values,
+        )
+
+    def _describe(self, name: str) -> pd.DataFrame:
+        draws = self.tree["posterior"][name].values
+        flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+        lower, upper = np.quantile(flat, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
+        columns = {
+            "mean": flat.mean(axis=0, dtype=float),
+            "sd": flat.std(axis=0, dtype=float, ddof=1),
+            "lower": lower.astype(float),
+            "upper": upper.astype(float),
+        }
+        checks = {key: self.tree[key][name].values.ravel() for key in ("ess_bulk", "r_hat")}
+        return pd.DataFrame(columns | checks)
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """One row for each pair, on the θ scale. With several graphs, a ``graph`` column too."""
+        prefixes = list(dict.fromkeys(self.record("graphs").values()))
+        if not prefixes:
+            raise InputError("This run's model has no graph. Its results are in `summary`.")
+        tables = []
+        for prefix in prefixes:
+            variable = self.tree["posterior"][f"{prefix}_edges"]
+            tag = str(variable.dims[2]).removesuffix("edge")
+            ends = {end: variable[tag + end].values.astype(str) for end in ("source", "target")}
+            table = pd.concat([pd.DataFrame(ends), self._describe(f"{prefix}_edges")], axis=1)
+            tables.append(table.assign(graph=prefix) if len(prefixes) > 1 else table)
+        return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each parameter that is not in ``edges``."""
+        edges = {f"{prefix}_edges" for prefix in self.record("graphs").values()}
+        tables = []
+        for name, variable in self.tree["posterior"].data_vars.items():
+            if name in edges:
+                continue
+            axes = [variable[dim].values for dim in variable.dims[2:]]
+            cells = pd.MultiIndex.from_product(axes) if axes else [()]
+            table = self._describe(str(name))
+            labels = [f"{name}[{', '.join(map(str, cell))}]" if cell else name for cell in cells]
+            table.insert(0, "parameter", labels)
+            tables.append(table)
+        return pd.concat(tables, ignore_index=True)
+
+    def __repr__(self) -> str:
+        found = self.diagnostics
+        return (
+            f"<Posterior of {self.tree.attrs['model_name']}: {found['likelihood']} likelihood, "
+            f"{found['chains']} × {found['draws']} draws, ok={found['ok']}>"
+        )
+
+
+def load(folder: str | Path) -> Posterior:
+    """Reopen a run from its folder or its ``posterior.nc``. No code of the model is run."""
+    path = Path(folder)
+    tree = read_tree(path if path.is_file() else path / "posterior.nc")
+    if "posterior" not in tree.children:
+        raise InputError(f"{path} holds no posterior. Name a folder that `sample` wrote.")
+    return Posterior(tree)

@@ -1,0 +1,175 @@
+"""The main job: from a model and a table to a posterior, and to its folder."""
+
+import hashlib
+import logging
+import shutil
+import warnings
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_egm.data import read_table, write_csv
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families.suitability import family_warnings
+from bayes_egm.files import write_atomically, write_json
+from bayes_egm.inference.checkpoint import Checkpoints
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.limits import check_memory
+from bayes_egm.inference.model_file import ModelSource, load_model
+from bayes_egm.inference.plans import plan
+from bayes_egm.inference.run import run_plan
+from bayes_egm.inference.settings import Settings
+from bayes_egm.inference.target import Target
+from bayes_egm.results import Posterior
+from bayes_egm.results.storage import clear_results, prepare_folder, write_tree
+from bayes_egm.results.tree import build_tree, versions
+from bayes_egm.results.verdict import diagnose
+from bayes_egm.scores import Rule
+
+logger = logging.getLogger("bayes_egm")
+
+_CHECKPOINTS = ".checkpoints"
+
+
+def sample(
+    model: ModelSource,
+    data: Any,
+    *,
+    output: str | Path | None = None,
+    likelihood: str | Rule = "auto",
+    sampler: str = "auto",
+    num_chains: int = 4,
+    num_warmup: int | None = None,
+    num_draws: int | None = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    enumeration: bool = True,
+    missing: str = "keep",
+    calibration: str = "curvature",
+    model_arguments: Mapping[str, Any] | None = None,
+    force: bool = False,
+    resume: bool = False,
+    progress: bool = True,
+) -> Posterior:
+    """Draw from the posterior, audit the draws, and warn if they cannot be trusted.
+
+    Args:
+        model: a NumPyro model of a table, the path of a model file, or a shipped model's name.
+        data: a DataFrame, an array, a path, or a table from ``read_table``.
+        output: a folder for the results and the report, and for checkpoints on the way.
+        likelihood: "auto", "exact", "expansion", "persistent", "anchored", "diagonal", "pseudo",
+            or a scoring rule or its name.
+        sampler: "nuts", "hmc" or "noisy-hmc"; "auto" takes the likelihood's usual one.
+        num_chains: chains, which run in parallel.
+        num_warmup: warm-up draws per chain.
+        num_draws: draws per chain. By default the run goes on until ESS and R-hat are met.
+        seed: the same seed on the same machine gives the same draws.
+        effort: multiplies what is spent on accuracy: more simulated rows, and shorter steps.
+        enumeration: False keeps "auto" and the audit from summing over states.
+        missing: "keep" rows with gaps, as missing at random, or "drop" them.
+        calibration: for a scoring rule, "curvature", "scalar" or "none".
+        model_arguments: keyword arguments for the model.
+        force: replace finished results in ``output``.
+        resume: continue an interrupted run in ``output``.
+        progress: show progress bars in a terminal.
+    """
+    settings = Settings(
+        likelihood=likelihood,
+        sampler=sampler,
+        num_chains=num_chains,
+        num_warmup=num_warmup,
+        num_draws=num_draws,
+        seed=seed,
+        effort=effort,
+        enumeration=enumeration,
+        missing=missing,
+        calibration=calibration,
+    )
+    if resume and output is None:
+        raise InputError("resume=True needs the folder of the interrupted run, as `output`.")
+    context = Context(np.random.default_rng(seed), progress, enumeration)
+    with jax.enable_x64():
+        target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
+        methods = plan(target, settings, context)
+        check_memory(target, settings)
+        record = {field.name: getattr(settings, field.name) for field in fields(settings)}
+        record["likelihood"] = getattr(likelihood, "name", likelihood)
+        record["model_arguments"] = target.model.settings
+        folder = None if output is None else _open_folder(output, force, resume)
+        if folder:
+            identity = _identity(target, record)
+            context.checkpoints = Checkpoints.open(folder / _CHECKPOINTS, identity, resume)
+        notices = _notices(target)
+        for notice in notices:
+            logger.warning("%s", notice)
+        attempts = run_plan(target, methods, settings, context)
+        diagnostics = diagnose(target, attempts, likelihood == "auto", notices)
+        posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
+    del attempts
+    if folder:
+        save(posterior, folder, force=True)
+        shutil.rmtree(folder / _CHECKPOINTS)
+    if not posterior.ok:
+        message = f"This posterior cannot be trusted. {' '.join(posterior.problems)}"
+        warnings.warn(message, UntrustedResultWarning, stacklevel=2)
+    return posterior
+
+
+def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> None:
+    """Write ``posterior.nc``, the tables, ``report.html`` and last ``diagnostics.json``."""
+    from bayes_egm.report import write_report  # loads Matplotlib, which sampling does not need
+
+    folder = prepare_folder(output, force)
+    clear_results(folder)
+    write_tree(folder / "posterior.nc", posterior.tree)
+    tables = {"parameters.csv": posterior.summary}
+    if posterior.record("graphs"):
+        tables["edges.csv"] = posterior.edges
+    for name, table in tables.items():
+        write_atomically(folder / name, lambda path, table=table: write_csv(table, path))  # type: ignore[misc]
+    write_report(posterior, folder / "report.html")
+    write_json(folder / "diagnostics.json", posterior.diagnostics)
+
+
+def _open_folder(output: str | Path, force: bool, resume: bool) -> Path:
+    started = any((Path(output) / _CHECKPOINTS).glob("*.npz"))
+    folder = prepare_folder(output, force or (resume and started))
+    if started and not (force or resume):
+        raise InputError(
+            f"{folder} holds an interrupted run. Pass --resume to continue it, or --force to "
+            "start again."
+        )
+    return folder
+
+
+def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
+    """What must stay the same for a run to resume."""
+    data = hashlib.sha256(repr(target.table.names).encode())
+    for site in target.sites:
+        data.update(np.ascontiguousarray(site.values))
+    # The prior's gradient at one point also catches a change in a file that the model reads.
+    probe = target.prior_gradients(np.sin(np.arange(1.0, target.size + 1)))
+    return {
+        "data": data.hexdigest(),
+        "model": target.model.source,
+        "prior": hashlib.sha256(probe.tobytes()).hexdigest(),
+        "settings": repr(settings),
+        "software": versions(),
+    }
+
+
+def _notices(target: Target) -> list[str]:
+    table = target.table
+    notices = [*table.notices, *table.describe_coding()]
+    if incomplete := int(np.isnan(table.values).any(axis=1).sum()):
+        notices.append(
+            f"Kept {incomplete:,} of {table.num_rows:,} rows that have gaps, and treated the gaps "
+            "as missing at random. Pass --missing drop to leave those rows out."
+        )
+    for site in target.graphs:
+        notices += family_warnings(site.data, site.names)
+    return list(dict.fromkeys(notices))
