@@ -16,6 +16,7 @@ _COMMANDS = {
     "fit": "find the maximum likelihood estimate, with or without a penalty",
     "report": "draw the report of a finished run again",
     "simulate": "draw new rows from a run or a fit",
+    "compare": "rank runs on the same data by how well they predict new rows",
 }
 
 

@@ -1,0 +1,205 @@
+"""A fitted model: what it holds, and how it is written to a folder."""
+
+import json
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_egm.data import write_csv
+from bayes_egm.families.space import StateSpace
+from bayes_egm.families.theta import Theta
+from bayes_egm.files import write_atomically, write_json
+from bayes_egm.fitting.rows import Coding, matched
+from bayes_egm.normalizers.evidence import LogZ, clamped_log_z
+from bayes_egm.results.storage import (
+    FORMAT_VERSION,
+    prepare_folder,
+    space_from_dataset,
+    space_to_dataset,
+    write_tree,
+)
+
+MODEL_FILE = "fit.nc"
+#: Files that only some fits write, and that must not outlive the fit that wrote them.
+_OPTIONAL_FILES = (
+    "cross_validation.csv",
+    "history.csv",
+    "path.csv",
+    "stability.csv",
+    "features.csv",
+    "pictures.png",
+)
+
+
+def pair_labels(names: tuple[str, ...]) -> pd.DataFrame:
+    """The columns source and target, with one row for each pair j < k."""
+    j, k = np.triu_indices(len(names), 1)
+    labels = np.array(names, object)
+    return pd.DataFrame({"source": labels[j], "target": labels[k]})
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """A maximum-likelihood fit. Log-likelihoods are in nats per row.
+
+    Attributes:
+        names: of the data's columns.
+        method: how the gradient of log z was found.
+        l1: the penalty λ that was used; 0 for none.
+        log_z: its ``value`` and ``error``, and the ``forward`` and ``reverse`` estimates.
+        log_likelihood_error: the Monte Carlo standard error; 0 when every sum was exact.
+        monte_carlo_error: how far the estimates may be from the true maximum, in standard errors
+            (root mean square); None for a Boltzmann machine.
+        problems: reasons not to trust the fit.
+        notices: what else the user should know.
+        tables: ``cross_validation`` or ``history``, where the fit made one.
+    """
+
+    space: StateSpace
+    names: tuple[str, ...]
+    coding: Coding
+    method: str
+    num_rows: int
+    log_z: LogZ
+    log_likelihood: float
+    log_likelihood_error: float
+    test_log_likelihood: float | None = None
+    test_log_likelihood_error: float | None = None
+    l1: float = 0.0
+    monte_carlo_error: float | None = None
+    problems: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    #: (d,) where the optimiser stopped, finite even where the estimate is not.
+    _flat: np.ndarray
+    _errors: np.ndarray
+    _unbounded: np.ndarray
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def theta(self) -> Theta:
+        """The estimate, with NaN for a parameter that has no finite one."""
+        return self._as_theta(np.where(self._unbounded, np.nan, self._flat))
+
+    @property
+    def standard_errors(self) -> Theta:
+        """From the Fisher information. NaN under a penalty, and for an edge at its bound."""
+        return self._as_theta(self._errors.copy())
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row for each pair: source, target, estimate and se, on the θ scale."""
+        pairs = pair_labels(self._node_names)
+        return pairs.assign(estimate=self.theta.pairs + 0.0, se=self.standard_errors.pairs)
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row for each node term: node, statistic (from 1), estimate and se."""
+        free = self.space.free_nodes
+        node, statistic = np.nonzero(free)
+        return pd.DataFrame(
+            {
+                "node": np.array(self._node_names, object)[node],
+                "statistic": statistic + 1,
+                "estimate": self.theta.nodes.reshape(free.shape)[free],
+                "se": self.standard_errors.nodes.reshape(free.shape)[free],
+            }
+        )
+
+    def log_prob(self, data: Any, seed: int = 0) -> np.ndarray:
+        """(n,) the log probability of the observed cells in each of some new rows."""
+        rng = np.random.default_rng(seed)
+        return clamped_log_z(self.space, self._flat, self._encode(data), rng)[0] - self.log_z.value
+
+    def save(self, folder: str | Path, force: bool = False) -> None:
+        """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
+        self._write(prepare_folder(folder, force), {})
+
+    def __repr__(self) -> str:
+        edges = self.edges
+        penalty = f", l1 = {self.l1:.3g}" if self.l1 else ""
+        lines = [
+            f"{self._title} on {len(self.names):,} columns and {self.num_rows:,} rows "
+            f"({self.method}{penalty}): {(edges.estimate != 0).sum():,} of {len(edges):,} edges."
+        ]
+        for label, value, error in (
+            ("log z", self.log_z.value, self.log_z.error),
+            ("Log-likelihood per row", self.log_likelihood, self.log_likelihood_error),
+            ("On the test rows", self.test_log_likelihood, self.test_log_likelihood_error),
+        ):
+            if value is not None:
+                lines.append(f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else ""))
+        return "\n".join([*lines, *self.notices, *(f"Problem: {text}" for text in self.problems)])
+
+    @property
+    def _title(self) -> str:
+        return f"{self.space.name} model"
+
+    @property
+    def _node_names(self) -> tuple[str, ...]:
+        return self.names
+
+    def _as_theta(self, flat: np.ndarray) -> Theta:
+        theta = self.space.unflatten(flat)
+        return Theta(theta.nodes[:, 0], theta.pairs) if theta.nodes.shape[1] == 1 else theta
+
+    def _encode(self, data: Any) -> np.ndarray:
+        return encode(self.space, matched(data, self.names, self.coding).values, self.names)
+
+    def _summary(self) -> dict[str, Any]:
+        """fit.json: every field that is not an array or a table, and a few derived ones."""
+        skipped = ("space", "tables", *_ARRAYS)
+        summary = {name: value for name, value in vars(self).items() if name not in skipped}
+        summary["log_z"] = self.log_z._asdict()
+        for direction in ("forward", "reverse"):
+            shift, test = self.log_z.value - getattr(self.log_z, direction), self.test_log_likelihood
+            summary[f"test_log_likelihood_{direction}"] = None if test is None else test + shift
+        return {"ok": self.ok, "family": self.space.name} | summary
+
+    def _write(self, folder: Path, extra_tables: dict[str, pd.DataFrame]) -> None:
+        for name in ("fit.json", *_OPTIONAL_FILES):
+            (folder / name).unlink(missing_ok=True)
+        tables = {"edges": self.edges, "nodes": self.nodes} | self.tables | extra_tables
+        for name, table in tables.items():
+            write_atomically(folder / f"{name}.csv", partial(write_csv, table))
+        summary = self._summary()
+        arrays = {name[1:]: ("parameter", getattr(self, name).astype(float)) for name in _ARRAYS}
+        attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
+        groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
+        groups |= {"/": xr.Dataset(arrays, attrs=attrs), "family": space_to_dataset(self.space)}
+        write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
+        write_json(folder / "fit.json", summary)
+
+
+_ARRAYS = ("_flat", "_errors", "_unbounded")
+
+
+def encode(space: StateSpace, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """(nodes, n) codes, with a gap for each node that the columns do not reach."""
+    hidden = np.full((len(values), space.num_nodes - len(names)), np.nan)
+    return space.encode(np.hstack([values, hidden]), names)
+
+
+def stored_fields(tree: xr.DataTree) -> dict[str, Any]:
+    """The fields of a fit, and the derived entries of fit.json, from what ``save`` wrote."""
+    summary = json.loads(tree.attrs["summary"])
+    fields = {key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()}
+    fields |= {name: np.array(tree[name[1:]]) for name in _ARRAYS}
+    tables = tree["tables"].children if "tables" in tree.children else {}
+    return fields | {
+        "space": space_from_dataset(tree["family"].to_dataset()),
+        "log_z": LogZ(**summary["log_z"]),
+        "_unbounded": fields["_unbounded"] > 0,
+        "tables": {
+            name: table.to_dataset().to_dataframe().reset_index(drop=True)
+            for name, table in tables.items()
+        },
+    }

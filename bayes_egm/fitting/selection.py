@@ -1,0 +1,165 @@
+"""Choosing edges: the path over the penalty λ, cross-validation and stability selection."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.space import GAP
+from bayes_egm.fitting.methods import Method, check_count, check_positive
+from bayes_egm.fitting.result import pair_labels
+from bayes_egm.fitting.study import FamilyLike, Study
+from bayes_egm.normalizers.evidence import clamped_log_z
+
+_RATIO = 0.6  # between neighbouring penalties in cross-validation
+_STABLE = 0.75  # the share of subsamples in which a stable edge appears
+
+
+def penalty_path(
+    family: FamilyLike,
+    data: Any,
+    penalties: Sequence[float] | None = None,
+    *,
+    method: Method | None = None,
+    enumeration: bool = True,
+    missing: str = "keep",
+    seed: int = 0,
+    progress: bool = False,
+) -> pd.DataFrame:
+    """The edges at each λ, from the largest down, with each fit started at the one before.
+
+    By default there are 20 penalties, and the first leaves no edge. The other arguments are
+    those of ``fit``. The table has the columns l1, source, target and estimate.
+    """
+    study = Study(family, data, method, enumeration, missing, seed)
+    if penalties is None:
+        largest = _largest_penalty(study)
+        penalties = np.geomspace(largest, min(largest, _noise(study).min()) / 10, 20).tolist()
+    if np.ndim(penalties) != 1 or not len(penalties):
+        raise InputError(f"The penalties are {penalties!r}. Give a list of numbers above 0.")
+    for l1 in penalties:
+        check_positive("A penalty", l1)
+    solver, pairs, frames = study.solver(), pair_labels(study.table.names), []
+    for l1 in _shown(sorted(penalties, reverse=True), "Path", progress):
+        estimates = _edges(study, solver, l1, rough=not study.exact)
+        frames.append(pairs.assign(l1=l1, estimate=estimates))
+    return pd.concat(frames, ignore_index=True)[["l1", "source", "target", "estimate"]]
+
+
+def stability_selection(
+    family: FamilyLike,
+    data: Any,
+    l1: float | None = None,
+    *,
+    num_subsamples: int = 50,
+    method: Method | None = None,
+    enumeration: bool = True,
+    missing: str = "keep",
+    seed: int = 0,
+    progress: bool = False,
+) -> pd.DataFrame:
+    """How often each edge survives the penalty in random halves of the rows.
+
+    The table has the columns source, target, stability and selected (stability ≥ 0.75). Its
+    ``attrs`` hold ``l1`` and ``expected_false_edges``, the bound of Meinshausen and Bühlmann
+    (2010) on the selected edges that are not real. By default λ is chosen to make that about 1.
+    """
+    check_count("num_subsamples", num_subsamples, 2)
+    study = Study(family, data, method, enumeration, missing, seed)
+    table = pair_labels(study.table.names)
+    if l1 is None:
+        l1 = _penalty_for(study, ((2 * _STABLE - 1) * len(table)) ** 0.5)
+    check_positive("l1", l1)
+    chosen, start = [], None
+    for _ in _shown(range(num_subsamples), "Subsamples", progress):
+        solver = study.solver(_half(study))
+        solver.position = solver.position if start is None else start
+        chosen.append(_edges(study, solver, l1) != 0)
+        start = solver.position
+    stability = np.mean(chosen, axis=0)
+    table = table.assign(stability=stability, selected=stability >= _STABLE)
+    bound = stability.sum() ** 2 / ((2 * _STABLE - 1) * len(table))
+    table.attrs = {"l1": float(l1), "expected_false_edges": float(bound)}
+    return table
+
+
+def cross_validate(study: Study, num_folds: int, progress: bool) -> pd.DataFrame:
+    """For each λ, the held-out log-likelihood per row and its standard error over the folds.
+
+    λ falls until two values in a row have done worse than the best.
+    """
+    check_count("The number of folds", num_folds, 2)
+    data = study.data
+    if data.num_rows < 2 * num_folds:
+        raise InputError(
+            f"{data.num_rows} rows are too few for {num_folds} folds. Give --l1 a number, or use "
+            "fewer folds with --folds."
+        )
+    order = study.shuffled()
+    fold = np.arange(len(order)) % num_folds
+    training = [study.subsample(order[fold != index]) for index in range(num_folds)]
+    solvers = [study.solver(counts) for counts in training]
+    # Far above the noise in the gradient, a penalty only shrinks real edges.
+    noise, largest = _noise(study), _largest_penalty(study)
+    first = min(largest, 5 * noise.max())
+    count = 1 + np.ceil(np.log(min(first, np.median(noise)) / 50 / first) / np.log(_RATIO))
+    rows: list[tuple[float, ...]] = []
+    for l1 in _shown(first * _RATIO ** np.arange(count), "Cross-validation", progress):
+        totals, sizes, edges = np.zeros((3, num_folds))
+        for index, (solver, counts) in enumerate(zip(solvers, training, strict=True)):
+            edges[index] = np.count_nonzero(_edges(study, solver, l1))
+            theta, held_out = solver.theta, data.counts - counts
+            log_q = clamped_log_z(study.space, theta, data.codes, study.rng, study.enumeration)[0]
+            totals[index], sizes[index] = held_out @ (log_q - solver.log_z()), held_out.sum()
+        error = np.std(totals[sizes > 0] / sizes[sizes > 0]) / (num_folds - 1) ** 0.5
+        rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))
+        if np.argmax([row[1] for row in rows]) < len(rows) - 2:
+            break
+    return pd.DataFrame(rows, columns=["l1", "log_likelihood", "se", "num_edges"])
+
+
+def _edges(study: Study, solver: Any, l1: float, rough: bool = True) -> np.ndarray:
+    theta = solver.solve(l1, rough)
+    if solver.collapsed:
+        raise InputError(
+            f"At l1 = {l1:.3g} the diagonal method's weights collapsed, so its fits cannot be "
+            "compared. Use the default method."
+        )
+    return theta[study.space.num_node_terms :]
+
+
+def _half(study: Study) -> np.ndarray:
+    return study.subsample(study.shuffled()[: study.data.num_rows // 2])
+
+
+def _penalty_for(study: Study, num_edges: float) -> float:
+    """The λ at which half of the rows first give about ``num_edges`` edges."""
+    solver, l1 = study.solver(_half(study)), _largest_penalty(study)
+    least = _noise(study).min() / 10
+    while l1 > least and np.count_nonzero(_edges(study, solver, 0.9 * l1)) <= num_edges:
+        l1 *= 0.9
+    return l1
+
+
+def _noise(study: Study) -> np.ndarray:
+    """(pairs,) the standard error of each edge's gradient."""
+    return study.coordinates.scales / study.data.num_rows**0.5
+
+
+def _largest_penalty(study: Study) -> float:
+    """A little more than the steepest slope of an edge at the independence model."""
+    space, data = study.space, study.data
+    seen = (data.codes != GAP)[:, None]
+    scores = space.look_up(space.scores, data.codes.clip(0))
+    means = study.coordinates.centres / (2 * space.signs)
+    centred = (scores - means[..., None]) * seen
+    slopes = space.pack(np.zeros(0), centred * data.counts, centred) / data.num_rows
+    steepest = (-slopes if space.negative_edges else np.abs(slopes)).max()
+    return float(1.05 * max(steepest, _noise(study).min() / 10))
+
+
+def _shown(items: Iterable, label: str, progress: bool) -> Iterable:
+    return tqdm(items, label, leave=False, disable=None if progress else True)

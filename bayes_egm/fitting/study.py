@@ -1,0 +1,118 @@
+"""A family and a data set, made ready for any number of fits to all or some of the rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_egm import families
+from bayes_egm.data import Table
+from bayes_egm.errors import InputError
+from bayes_egm.families.family import Family
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import GAP
+from bayes_egm.fitting.coordinates import Coordinates
+from bayes_egm.fitting.curvature import Curvature
+from bayes_egm.fitting.exact import ExactSolver, can_enumerate
+from bayes_egm.fitting.methods import Diagonal, Method, Persistent, check_count
+from bayes_egm.fitting.monte_carlo import MonteCarloSolver
+from bayes_egm.fitting.rows import prepared, training_rows
+
+#: A family, a function that builds one from the data, or the name of a shipped one.
+FamilyLike = Family | Callable[[Table], Family] | str
+
+SHIPPED: dict[str, Callable[[Table], Family]] = {
+    "ising": lambda table: families.ISING,
+    "poisson": families.poisson,
+    "truncated_poisson": families.truncated_poisson,
+    "ordinal": families.ordinal,
+}
+
+
+def family_for(family: FamilyLike, table: Table) -> Family:
+    build = SHIPPED.get(family) if isinstance(family, str) else family
+    built = build(table) if callable(build) else build
+    if not isinstance(built, Family):
+        raise InputError(
+            f"The family is {family!r}. Give a Family, or one of {', '.join(SHIPPED)}. For a "
+            "Boltzmann machine, call fit_boltzmann."
+        )
+    return built
+
+
+def generator(seed: int) -> np.random.Generator:
+    check_count("The seed", seed, 0)
+    return np.random.default_rng(seed)
+
+
+class Study:
+    """Checks its inputs, and hands out solvers.
+
+    Attributes:
+        raw: the table before the family recoded it.
+        exact: whether the solvers enumerate.
+    """
+
+    def __init__(
+        self,
+        family: FamilyLike,
+        data: Any,
+        method: Method | None,
+        enumeration: bool,
+        missing: str,
+        seed: int,
+    ) -> None:
+        if not isinstance(method, Persistent | Diagonal | None):
+            raise InputError(
+                f"The method is {method!r}. Choose Persistent or Diagonal; contrastive divergence "
+                "is for Boltzmann machines only."
+            )
+        self.rng = generator(seed)
+        self.raw = training_rows(data, missing)
+        self.family = family_for(family, self.raw)
+        self.table = prepared(self.family, self.raw)
+        self.space = self.family.space(self.table.num_nodes)
+        self.data = Observations.from_values(self.space, self.table.values, self.table.names)
+        if isinstance(method, Diagonal) and self.data.has_gaps:
+            raise InputError(
+                "The diagonal method cannot use rows with gaps. The default method and "
+                "--method persistent can; or pass --missing drop."
+            )
+        self.enumeration = enumeration
+        self.exact = enumeration and method is None and can_enumerate(self.data)
+        self.method = method or Persistent()
+        self.coordinates = Coordinates.from_data(self.data)
+
+    @cached_property
+    def _curvature(self) -> Curvature:
+        return Curvature.from_data(self.data, self.coordinates, self.rng)
+
+    def solver(self, counts: np.ndarray | None = None) -> ExactSolver | MonteCarloSolver:
+        """For all rows, or for the subsample that has ``counts`` of each distinct row."""
+        rows = self.data if counts is None else replace(self.data, counts=counts)
+        if self.exact:
+            return ExactSolver(rows, self.coordinates)
+        return MonteCarloSolver(
+            self.data, rows, self.coordinates, self._curvature, self.method, self.rng
+        )
+
+    def shuffled(self) -> np.ndarray:
+        """(n,) each row's position among the distinct rows, in random order."""
+        positions = np.arange(len(self.data.counts))
+        return self.rng.permutation(np.repeat(positions, self.data.counts.astype(int)))
+
+    def subsample(self, rows: np.ndarray) -> np.ndarray:
+        """The counts of ``rows``, plus any row without which a node term would be infinite."""
+        counts = np.bincount(rows, minlength=len(self.data.counts)).astype(float)
+        for codes, table in zip(self.data.codes, self.space.node_statistics, strict=True):
+            everywhere, here = (np.setdiff1d(seen, GAP) for seen in (codes, codes[counts > 0]))
+            if _dimension(table[here]) < _dimension(table[everywhere]):
+                for code in np.setdiff1d(everywhere, here):
+                    counts[self.rng.choice(np.flatnonzero(codes == code))] = 1
+        return counts
+
+
+def _dimension(points: np.ndarray) -> int:
+    return int(np.linalg.matrix_rank(points - points[:1])) if len(points) else -1

@@ -1,0 +1,324 @@
+"""A rule applied to a data set: the term that stands in for the log-likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+from numpyro.distributions import biject_to, constraints
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import StateSpace
+from bayes_egm.families.theta import Array
+from bayes_egm.scores.rules import RatioRule, Rule
+from bayes_egm.scores.transformations import Neighbours, default_transformations, spreads
+from bayes_egm.scores.unnormalized import Layout, Unnormalized
+
+#: How many pairs of a row and its neighbour a rule that depends on them is checked on.
+_NUM_CHECKED_PAIRS = 500
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """``loss(theta)`` is −scale Σ_i counts_i M(x_i; theta), to be added to a log posterior.
+
+    Attributes:
+        rows: what ``score`` needs of the data; each array has the n rows on its last axis.
+        counts: (n,).
+        scale: a rough learning rate, which gives about the curvature of a log-likelihood.
+        score: (theta, rows) ↦ (n,) the rule M.
+    """
+
+    rows: dict[str, Array]
+    counts: Array
+    scale: Array
+    score: Callable[[Array, dict[str, Array]], Array] = field(metadata={"static": True})
+
+    def row_scores(self, theta: Array) -> Array:
+        """(n,) M(x_i; theta), as the rule defines it."""
+        theta = jnp.asarray(theta)
+        return self.score(theta, jax.tree.map(lambda leaf: leaf.astype(theta.dtype), self.rows))
+
+    def __call__(self, theta: Array) -> Array:
+        scores = self.row_scores(theta)
+        return -jnp.sum(scores * (self.scale * self.counts).astype(scores.dtype))
+
+
+def _default_scale(slope: float, squared_moves: np.ndarray, num_columns: int) -> np.ndarray:
+    """A move of a spreads gives the log rule about min(a² / 2, 1) of the curvature that the
+    likelihood has along that column. Other rules are matched to it by their Φ′(1)."""
+    return np.asarray(num_columns / np.minimum(squared_moves / 2, 1).sum() * 0.5 / slope)
+
+
+def _some_pairs(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Map and row indices of a sample of the terms that are present."""
+    pairs = np.argwhere(inside)
+    return tuple(np.random.default_rng(0).permutation(pairs)[:_NUM_CHECKED_PAIRS].T)
+
+
+@dataclass(frozen=True)
+class _GraphScore:
+    rule: RatioRule
+    space: StateSpace
+
+    def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
+        space = self.space
+        nodes = space.unflatten(theta).nodes[None, ..., None]
+        fields = space.fields(theta, rows["scores"])[None]
+        log_ratios = (nodes * rows["node_change"]).sum(axis=2)
+        log_ratios += (fields * rows["score_change"]).sum(axis=2) + rows.get("base_change", 0.0)
+        values = neighbours = None
+        if self.rule.uses_rows:
+            values = rows["values"]
+            one_node = np.eye(space.num_nodes, dtype=bool)[None, ..., None]
+            neighbours = jnp.where(one_node, rows["moved"][:, None], values[None, None])
+        return self.rule.terms(log_ratios, rows.get("inside"), values, neighbours)
+
+
+def graph_loss(rule: Rule, observations: Observations) -> Loss:
+    """The loss of a family, as a function of its flat θ. A row costs p², whatever the support.
+
+    Binary nodes are flipped. Other nodes step to the next value of their support, up and down.
+    """
+    space, codes = observations.space, observations.codes
+    if not isinstance(rule, RatioRule):
+        raise InputError(
+            f"{rule.name} needs continuous data, and the {space.name} family is discrete. "
+            "Use ratio-log, or ratio-fisher, its discrete counterpart."
+        )
+    if observations.has_gaps:
+        raise InputError(
+            f"{rule.name} needs every node of a row, but {observations.incomplete().num_rows:,} of "
+            f"{observations.num_rows:,} rows have gaps or hidden nodes. Drop the rows with gaps, "
+            "or use the default likelihood, which sums over what was not observed."
+        )
+    flips = space.num_codes == 2
+    targets = np.stack([1 - codes] if flips else [codes + 1, codes - 1])
+    inside = (targets >= 0) & (targets < space.possible.sum(axis=1)[None, :, None])
+    targets = np.where(inside, targets, codes)
+
+    def change(table: np.ndarray) -> np.ndarray:
+        return np.stack([space.look_up(table, to) - space.look_up(table, codes) for to in targets])
+
+    rows = {
+        "scores": space.look_up(space.scores, codes),
+        "score_change": change(space.scores),
+        "node_change": change(space.node_statistics),
+    }
+    if (base_change := change(space.log_base)).any():
+        rows["base_change"] = base_change
+    if not flips:
+        rows["inside"] = inside
+    values = space.look_up(space.values, codes)
+    moved = values + change(space.values)
+    if rule.uses_rows:
+        rows |= {"values": values, "moved": moved}
+
+    node, row = _some_pairs(inside[0])
+    images = np.where(np.eye(space.num_nodes)[node], moved[0].T[row], values.T[row])
+    slope = rule.checked_slope(values.T[row], images) * (2 if flips else 1)
+    mean = np.average(codes, axis=1, weights=observations.counts)
+    variance = np.average((codes - mean[:, None]) ** 2, axis=1, weights=observations.counts)
+    scale = _default_scale(slope, 1 / np.maximum(variance, 0.25), space.num_nodes)
+    return Loss(rows, observations.counts, scale, _GraphScore(rule, space))
+
+
+@dataclass(frozen=True)
+class _Density:
+    """The user's function, taking a flat θ and a row as a vector."""
+
+    log_density: Callable[[Any, Array], Array]
+    layout: Layout
+    row_shape: tuple[int, ...]
+
+    def __call__(self, theta: Array, row: Array) -> Array:
+        value = self.log_density(self.layout.unflatten(theta), row.reshape(self.row_shape))
+        if value is None or jnp.size(value) != 1:
+            raise InputError(
+                f"The log density returned {'None' if value is None else jnp.shape(value)} for a "
+                f"row of shape {self.row_shape}. Return one number for one row: sum over columns."
+            )
+        return jnp.reshape(value, ())
+
+
+@partial(jax.jit, static_argnums=0)
+def _log_densities(density: _Density, theta: Array, points: Array) -> Array:
+    return jax.vmap(density, in_axes=(None, 0))(theta, points)
+
+
+@dataclass(frozen=True)
+class _RatioScore:
+    rule: RatioRule
+    density: _Density
+
+    def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
+        values, neighbours = rows["values"], rows["neighbours"]
+        at = jax.vmap(partial(self.density, theta), in_axes=-1)
+        log_ratios = jax.vmap(jax.vmap(at))(neighbours) - at(values)[None, None]
+        log_ratios += rows["log_jacobians"]
+        return self.rule.terms(log_ratios, rows["inside"], values, neighbours)
+
+
+@dataclass(frozen=True)
+class _MatchingScore:
+    """Score matching in coordinates u that have no boundary, where x = biject_to(support)(u)."""
+
+    density: _Density
+    support: constraints.Constraint
+
+    def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
+        onto = biject_to(self.support)
+
+        def log_density(u: Array) -> Array:
+            return self.density(theta, onto(u)) + onto.log_abs_det_jacobian(u, onto(u)).sum()
+
+        def score(u: Array) -> Array:
+            gradient, curvature = jax.linearize(jax.grad(log_density), u)
+            laplacian = jnp.trace(jax.vmap(curvature)(jnp.eye(len(u), dtype=u.dtype)))
+            return gradient @ gradient / 2 + laplacian
+
+        return jax.vmap(score, in_axes=-1)(rows["free"])
+
+
+def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> Loss:
+    """The loss of a user's density, as a function of its ``flat_theta``.
+
+    Call it outside any trace. The parameters of ``distribution`` are starting values, at which
+    the density is evaluated to learn which rows and neighbours lie in its support.
+    """
+    values = _checked_values(values)
+    rows = values.reshape(len(values), -1)
+    density = _Density(
+        distribution.log_density, Layout.of(distribution.parameters), values.shape[1:]
+    )
+
+    def in_support(points: np.ndarray) -> np.ndarray:
+        flat = points.reshape(-1, rows.shape[1])
+        inside = np.isfinite(flat).all(axis=1)
+        flat = np.where(inside[:, None], flat, rows[0])
+        with jax.enable_x64():
+            inside &= _allowed(distribution.stated_support, rows, flat)
+            theta = np.asarray(distribution.flat_theta, float)
+            inside &= np.isfinite(_log_densities(density, theta, flat))
+        return inside.reshape(points.shape[:-1])
+
+    if (outside := np.flatnonzero(~in_support(rows))).size:
+        raise InputError(
+            f"Data row {outside[0] + 1}, {values[outside[0]].tolist()}, is outside the density's "
+            f"support ({outside.size:,} of {len(rows):,} rows are): it breaks the stated support, "
+            "or the log density is not finite there at the starting values. Correct or drop such "
+            "rows, or change the density or its starting values."
+        )
+    if not isinstance(rule, RatioRule):
+        return _matching_loss(density, distribution.stated_support, rows)
+
+    maps = distribution.transformations or default_transformations(rows)
+    parts = zip(*(one.neighbours(rows) for one in maps), strict=True)
+    found = Neighbours(*(np.concatenate(part, axis=1) for part in parts))
+    inside = in_support(found.points)
+    _check_maps(found, inside, rows, distribution.support.is_discrete)
+    inside &= np.isfinite(found.log_jacobians)
+    # A term that is left out is evaluated at the row itself, so its gradient is 0 and not NaN.
+    points = np.where(inside[..., None], found.points, rows)
+    moves = (((points - rows) / spreads(rows)) ** 2).sum(axis=-1)
+    if not moves.any():
+        raise InputError(
+            "No transformation moves any row to another point of the support, so there is nothing "
+            "to compare. Use a smaller move, or a Map that keeps to the support; and check that "
+            "the columns vary."
+        )
+    one, row = _some_pairs(inside[0] if inside[0].any() else inside[1])
+    ends = (rows[row], points[0, one, row]) if inside[0].any() else (points[1, one, row], rows[row])
+    own_inverse = (found.points[0] == found.points[1]).all(axis=(1, 2))
+    typical = np.minimum(moves, 2).sum(axis=(0, 2)) / np.maximum(inside.sum(axis=(0, 2)), 1)
+    typical = np.concatenate([typical, typical[own_inverse]])
+    scale = _default_scale(rule.checked_slope(*ends), typical, rows.shape[1])
+    data = {
+        "values": rows.T,
+        "neighbours": np.ascontiguousarray(points.swapaxes(-1, -2)),
+        "log_jacobians": np.where(inside, found.log_jacobians, 0.0),
+        "inside": inside,
+    }
+    return Loss(data, np.ones(len(rows)), scale, _RatioScore(rule, density))
+
+
+def _checked_values(values: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The data are not all numbers ({error}). Recode them.") from error
+    if array.ndim not in (1, 2) or len(array) < 2 or not array.size:
+        raise InputError(
+            f"The data have shape {array.shape}. Give a vector or a table, with at least 2 rows."
+        )
+    if (wrong := np.argwhere(~np.isfinite(array))).size:
+        raise InputError(
+            f"Data row {wrong[0, 0] + 1} has a gap or an infinite value, and a score needs whole "
+            "rows. Drop such rows."
+        )
+    return array
+
+
+def _allowed(
+    support: constraints.Constraint | None, rows: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """(k,) whether (k, D) points meet the stated support, or else the one that ``rows`` suggest.
+
+    Too small a support only leaves terms out. Too large a one biases the estimate.
+    """
+    if support is not None:
+        return np.asarray(support(points)).reshape(len(points), -1).all(axis=1)
+    whole, least = (rows % 1 == 0).all(axis=0), rows.min(axis=0)
+    lower = np.where(whole, least, np.where(least >= 0, 0, -np.inf))
+    return ((points >= lower) & (points <= np.where(whole, rows.max(axis=0), np.inf))).all(axis=1)
+
+
+def _check_maps(found: Neighbours, inside: np.ndarray, rows: np.ndarray, discrete: bool) -> None:
+    if (wrong := np.argwhere(inside & ~found.returns)).size:
+        side, one, row = wrong[0]
+        there, back = ("map", "inverse") if side == 0 else ("inverse", "map")
+        raise InputError(
+            f"The map is not one-to-one, or its inverse is wrong: the {there} sends data row "
+            f"{row + 1}, {rows[row].tolist()}, to {found.points[side, one, row].tolist()}, and the "
+            f"{back} does not send that back. Correct the pair, or narrow the support to where "
+            "the map is one-to-one."
+        )
+    if discrete and (np.abs(found.log_jacobians[inside]) > 1e-9).any():
+        raise InputError(
+            "The support is discrete, but a transformation has a Jacobian, which would bias the "
+            "estimate. Use Step, Flip or Map(forward, inverse, discrete=True)."
+        )
+
+
+def _matching_loss(
+    density: _Density, support: constraints.Constraint | None, rows: np.ndarray
+) -> Loss:
+    if (rows % 1 == 0).all(axis=0).any() if support is None else support.is_discrete:
+        raise InputError(
+            "score-matching needs continuous data, and these have whole numbers. Use ratio-log; "
+            "or, if they are rounded measurements, state a continuous support."
+        )
+    if support is None:
+        nonnegative = (rows >= 0).all(axis=0)
+        if nonnegative.any() and not nonnegative.all():
+            raise InputError(
+                f"Column {nonnegative.argmax() + 1} has no negative value but others have, and "
+                "score-matching must know of any boundary. State the support, such as "
+                "constraints.real, or use ratio-log."
+            )
+        support = constraints.positive if nonnegative.all() else constraints.real
+    with jax.enable_x64():
+        free = np.asarray(biject_to(support).inv(rows))
+    if (edge := np.argwhere(~np.isfinite(free))).size:
+        raise InputError(
+            f"Data row {edge[0, 0] + 1} is on the boundary of the support, where score-matching "
+            "is not defined. Use ratio-log."
+        )
+    scale = np.asarray(np.mean(spreads(free) ** 2))
+    return Loss({"free": free.T}, np.ones(len(rows)), scale, _MatchingScore(density, support))

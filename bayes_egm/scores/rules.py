@@ -1,0 +1,246 @@
+"""Scoring rules M(x) = Φ(ξ) + Ψ(η) of Hiraoka, Hamada and Hori.
+
+ξ and η are the density ratios from a row x to its neighbours φ(x) and φ⁻¹(x), Jacobians included.
+Everything here is a function of t = log ξ or log η. In those terms their condition (10) reads
+
+    forward′(t) = eᵗ backward′(−t).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.theta import Array
+
+#: (log ratio, row, neighbour) ↦ one term of a score. The rows are None unless the rule uses them.
+Term = Callable[[Array, Array, Array], Array]
+
+# Past these log ratios a term goes on as a straight line. In single precision the square of a
+# ratio overflows at 44, and a probability rounds to 1 at 17.
+_POWER_LIMIT = 30.0
+_USER_LIMIT = 15.0
+_NUM_QUADRATURE_NODES = 32
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A proper score that needs no normalizing constant. See ``RULES``, ``pairwise_rule`` and
+    ``generic_rule``."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class ScoreMatching(Rule):
+    """Hyvärinen's ½ |∇ log F|² + Δ log F: the limit of the log rule as the shift goes to zero."""
+
+
+@dataclass(frozen=True)
+class RatioRule(Rule):
+    """Φ and Ψ as functions of one log ratio.
+
+    Attributes:
+        slope: Φ′(1), which sets the rule's scale; None if the terms depend on the rows.
+    """
+
+    forward: Term = field(repr=False)
+    backward: Term = field(repr=False)
+    slope: float | None = field(default=None, repr=False)
+    weighted: bool = field(default=False, repr=False)
+
+    @property
+    def uses_rows(self) -> bool:
+        return self.slope is None
+
+    def terms(self, log_ratios: Array, weights: Array, rows: Array, neighbours: Array) -> Array:
+        """(n,) the score of each row, over m maps.
+
+        Args:
+            log_ratios: (2, m, n) log ξ and log η; (1, m, n) if each map is its own inverse.
+            weights: likewise; 0 for a term that is left out, and otherwise 1.
+            rows: (D, n), or None if the rule does not use them.
+            neighbours: (2 or 1, m, D, n), or None.
+        """
+        total = 0.0
+        for term, side in ((self.forward, 0), (self.backward, -1)):
+            over_maps = jax.vmap(jax.vmap(term, in_axes=-1), in_axes=(0, None, 0))
+            others = None if neighbours is None else neighbours[side]
+            values = over_maps(log_ratios[side], rows, others)
+            total += values if weights is None else values * weights[side]
+        return jnp.sum(total, axis=0)
+
+    def checked_slope(self, rows: np.ndarray, neighbours: np.ndarray) -> float:
+        """The mean Φ′(1) over (k, D) pairs of x and φ(x), on which the rule must be proper."""
+        return self.slope or _check(self.forward, self.backward, self.weighted, rows, neighbours)
+
+
+def _straightened(function: Callable[[Array], Array], t: Array, limit: float) -> Array:
+    inside = jnp.clip(t, -limit, limit)
+    value, slope = jax.jvp(function, (inside,), (jnp.ones_like(inside),))
+    return value + jax.lax.stop_gradient(slope) * (t - inside)
+
+
+def _log(t: Array, row: Array, neighbour: Array) -> Array:
+    return jax.nn.softplus(t)
+
+
+def _brier(t: Array, row: Array, neighbour: Array) -> Array:
+    return jax.nn.sigmoid(t) ** 2
+
+
+def _power(factor: float, exponent: float, t: Array, row: Array, neighbour: Array) -> Array:
+    return _straightened(lambda s: factor * jnp.exp(exponent * s), t, _POWER_LIMIT)
+
+
+#: The built-in rules, by the name that ``--likelihood`` takes.
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (
+        RatioRule("ratio-log", _log, _log, slope=0.5),
+        RatioRule("ratio-brier", _brier, _brier, slope=0.25),
+        RatioRule("ratio-flow", partial(_power, 1, 0.5), partial(_power, 1, 0.5), slope=0.5),
+        RatioRule("ratio-fisher", partial(_power, -2, -1), partial(_power, 1, 2), slope=2.0),
+        ScoreMatching("score-matching"),
+    )
+}
+
+
+def as_rule(rule: Rule | str) -> Rule:
+    """Accept a built-in rule's name wherever a rule is expected."""
+    if isinstance(rule, Rule):
+        return rule
+    if not isinstance(rule, str) or rule not in RULES:
+        raise InputError(
+            f"There is no rule {rule!r}. Choose one of {', '.join(RULES)}, or build one with "
+            "pairwise_rule or generic_rule."
+        )
+    return RULES[rule]
+
+
+def pairwise_rule(
+    loss_one: Callable[[Array], Array],
+    loss_zero: Callable[[Array], Array] | None = None,
+    weight: Callable[[Array, Array], Array] | None = None,
+    name: str = "pairwise",
+) -> Rule:
+    """The rule that judges a guess at which of u and φ(u) was observed (equation 8).
+
+    Args:
+        loss_one: q ↦ L₁(q), the loss when u was observed and had been given probability q.
+        loss_zero: L₀, the same for φ(u); by default L₁. The pair must be strictly proper.
+        weight: (u, φ(u)) ↦ ρ ≥ 0, a JAX function of two rows, each a vector.
+    """
+
+    def term(loss: Callable, t: Array, row: Array, neighbour: Array) -> Array:
+        return _straightened(lambda s: loss(jax.nn.sigmoid(-s)), t, _USER_LIMIT)
+
+    forward, backward = partial(term, loss_one), partial(term, loss_zero or loss_one)
+    try:
+        slope = _check(forward, backward)
+    except InputError as error:
+        raise InputError(
+            "The losses are not a strictly proper pair: p L₁(q) + (1 − p) L₀(1 − q) must be least "
+            "at q = p, and only there. Try `-jnp.log(q)` or `(1 - q) ** 2` for both."
+        ) from error
+    if weight is None:
+        return RatioRule(name, forward, backward, slope)
+    return RatioRule(
+        name,
+        lambda t, x, y: jnp.reshape(weight(x, y), ()) * forward(t, x, y),
+        lambda t, x, y: jnp.reshape(weight(y, x), ()) * backward(t, x, y),
+        weighted=True,
+    )
+
+
+def generic_rule(
+    phi: Callable[..., Array],
+    psi: Callable[..., Array] | None = None,
+    *,
+    uses_rows: bool = False,
+    name: str = "generic",
+) -> Rule:
+    """The rule Φ(ξ) + Ψ(η) (equation 9).
+
+    Args:
+        phi: α ↦ Φ(α), an increasing JAX function of one ratio.
+        psi: β ↦ Ψ(β), with Φ′(α) = Ψ′(1/α) / α. By default it is derived from Φ, with Ψ(1) = 0.
+        uses_rows: whether the functions are Φ(α, x) and Ψ(β, x), with x the row as a vector.
+            The condition is then checked on the data.
+    """
+
+    def term(function: Callable, t: Array, row: Array, neighbour: Array) -> Array:
+        extra = (row,) if uses_rows else ()
+        return _straightened(
+            lambda s: jnp.reshape(function(jnp.exp(s), *extra), ()), t, _USER_LIMIT
+        )
+
+    forward = partial(term, phi)
+    backward = _derived(forward) if psi is None else partial(term, psi)
+    return RatioRule(name, forward, backward, None if uses_rows else _check(forward, backward))
+
+
+def _derived(forward: Term) -> Term:
+    """The backward term that condition (10) implies: its slope exactly, its value by quadrature."""
+    nodes, weights = np.polynomial.legendre.leggauss(_NUM_QUADRATURE_NODES)
+
+    def slope(t: Array, row: Array, neighbour: Array) -> Array:
+        return jnp.exp(t) * jax.grad(forward)(-t, neighbour, row)
+
+    @jax.custom_jvp
+    def integral(t: Array, row: Array, neighbour: Array) -> Array:
+        points = t * (nodes.astype(t.dtype) + 1) / 2
+        slopes = jax.vmap(slope, in_axes=(0, None, None))(points, row, neighbour)
+        return t / 2 * (slopes @ weights.astype(t.dtype))
+
+    @integral.defjvp
+    def integral_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        return integral(*primals), slope(*primals) * tangents[0]
+
+    return lambda t, x, y: _straightened(lambda s: integral(s, x, y), t, _USER_LIMIT)
+
+
+def _check(
+    forward: Term, backward: Term, weighted: bool = False, rows: Array = None, images: Array = None
+) -> float:
+    """Raise unless Φ′ > 0 and condition (10) hold on a grid of ratios. Returns the mean Φ′(1)."""
+    grid = np.linspace(-8, 8, 65)
+
+    def slopes(t: Array, row: Array, image: Array) -> tuple[Array, Array]:
+        return jax.grad(forward)(t, row, image) / jnp.exp(t), jax.grad(backward)(-t, image, row)
+
+    over_grid = jax.vmap(slopes, in_axes=(0, None, None))
+    if rows is not None:
+        over_grid = jax.vmap(over_grid, in_axes=(None, 0, 0))
+    with jax.enable_x64():
+        left, right = (np.atleast_2d(side) for side in jax.jit(over_grid)(grid, rows, images))
+
+    def place(wrong: np.ndarray) -> tuple[tuple[int, int], str]:
+        pair, point = min(np.argwhere(wrong), key=lambda at: abs(grid[at[1]]))
+        at_row = "" if rows is None else f" and x = {rows[pair].round(4).tolist()}"
+        return (pair, point), f"α = {np.exp(grid[point]):.3g}{at_row}"
+
+    if weighted:
+        if not ((left >= 0).all() and left.any() and np.isfinite(left).all()):
+            raise InputError(
+                "The weight function is negative or not finite at some rows of the data, or zero "
+                "at all of them. Return a finite weight of at least 0."
+            )
+    elif (wrong := ~((left > 0) & np.isfinite(left))).any():
+        at, where = place(wrong)
+        raise InputError(
+            f"Φ′ is {left[at]:.3g} at {where}, but Φ must be increasing: otherwise the true "
+            "parameter can be the worst one and not the best. Change Φ, or its sign."
+        )
+    if (wrong := ~np.isclose(left, right, rtol=1e-5, atol=0)).any():
+        at, where = place(wrong)
+        raise InputError(
+            f"Φ and Ψ break the condition Φ′(α) = Ψ′(1/α) / α, so the estimate would be biased: at "
+            f"{where} the two sides are {left[at]:.6g} and {right[at]:.6g}. Correct Ψ, or leave "
+            "it out to have it derived from Φ."
+        )
+    return float(left[:, len(grid) // 2].mean())

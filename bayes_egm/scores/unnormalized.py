@@ -1,0 +1,141 @@
+"""A density that is known up to a constant, as a site of a NumPyro model."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+from numpyro.distributions import Distribution, constraints
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.theta import Array, namespace
+from bayes_egm.scores.transformations import as_transformations
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a pytree of parameters lies in a flat vector. Equal layouts share compiled code."""
+
+    structure: Any
+    shapes: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, parameters: Any) -> "Layout":
+        leaves, structure = jax.tree.flatten(parameters)
+        return cls(structure, tuple(np.shape(leaf) for leaf in leaves))
+
+    def flatten(self, parameters: Any) -> Array:
+        found = Layout.of(parameters)
+        if found != self:
+            raise InputError(
+                f"The parameters have the shapes {found.describe()}, but the starting values had "
+                f"{self.describe()}. Give them the same names and shapes."
+            )
+        leaves = jax.tree.leaves(parameters)
+        xp = namespace(*leaves)
+        return xp.concatenate([xp.ravel(xp.asarray(leaf)) for leaf in leaves]) * 1.0
+
+    def unflatten(self, theta: Array) -> Any:
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        parts = zip([0, *ends], ends, self.shapes, strict=False)
+        return self.structure.unflatten([theta[a:b].reshape(shape) for a, b, shape in parts])
+
+    def describe(self) -> str:
+        return str(self.structure.unflatten(self.shapes))
+
+    def names(self) -> list[str]:
+        """A label such as ``mean[1]`` for each entry of the flat vector."""
+        paths = jax.tree.leaves_with_path(self.structure.unflatten(range(len(self.shapes))))
+        return [
+            (jax.tree_util.keystr(path, simple=True, separator=".") or "theta")
+            + (str(list(index)) if index else "")
+            for (path, _), shape in zip(paths, self.shapes, strict=True)
+            for index in np.ndindex(shape)
+        ]
+
+
+class Unnormalized(Distribution):
+    """Independent rows from a density F(x; θ) / C(θ) whose constant C is not known.
+
+    Args:
+        log_density: (parameters, row) ↦ log F, a JAX function. Every unknown must reach it
+            through ``parameters``.
+        parameters: any pytree of numbers and arrays.
+        transformations: one transformation or a list. By default each column moves in turn, by
+            amounts set from its spread.
+        support: a NumPyro constraint on a row, which must not depend on the parameters. By
+            default a column with no negative value is taken to have none, and a column of whole
+            numbers to keep within its observed range. A point where ``log_density`` is not
+            finite is always outside.
+    """
+
+    pytree_data_fields = ("parameters",)
+    pytree_aux_fields = ("log_density", "transformations", "stated_support")
+
+    def __init__(
+        self,
+        log_density: Callable[[Any, Array], Array],
+        parameters: Any,
+        transformations: Any = None,
+        *,
+        support: constraints.Constraint | None = None,
+    ) -> None:
+        if not callable(log_density) or not jax.tree.leaves(parameters):
+            raise InputError(
+                "Unnormalized needs a function and then its parameters, as in "
+                'Unnormalized(log_density, {"weight": weight}).'
+            )
+        if support is not None and not isinstance(support, constraints.Constraint):
+            raise InputError(
+                f"The support is {support!r}. Give one of numpyro.distributions.constraints, "
+                "such as constraints.positive or constraints.interval(0, 1)."
+            )
+        _reject_captured_unknowns(log_density)
+        self.log_density = log_density
+        self.parameters = parameters
+        self.transformations = (
+            None if transformations is None else as_transformations(transformations)
+        )
+        self.stated_support = support
+        super().__init__()
+
+    @property
+    def support(self) -> constraints.Constraint:
+        return constraints.real if self.stated_support is None else self.stated_support
+
+    @property
+    def flat_theta(self) -> Array:
+        """The parameters as one vector, in the order of ``jax.tree.leaves``."""
+        return Layout.of(self.parameters).flatten(self.parameters)
+
+    def log_prob(self, value: Array) -> NoReturn:
+        raise InputError(
+            "An Unnormalized density has no likelihood, since its constant is not known. Score it "
+            'with a rule: --likelihood ratio-log, or likelihood="ratio-log" in Python. Under '
+            "NumPyro's own MCMC, use `scores.estimate(...).factor` in place of this site."
+        )
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> NoReturn:
+        raise InputError(
+            "An Unnormalized density cannot be simulated from. Observe it: "
+            'numpyro.sample("x", Unnormalized(...), obs=data.values).'
+        )
+
+
+def _reject_captured_unknowns(function: Callable) -> None:
+    """A loss keeps the first function it saw, so an unknown captured by it would stay frozen."""
+    captured: list = []
+    while isinstance(function, partial):
+        captured += [function.args, function.keywords]
+        function = function.func
+    if inspect.isfunction(function):
+        captured += [inspect.getclosurevars(function).nonlocals, function.__defaults__]
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(captured)):
+        raise InputError(
+            "The log density uses a sampled value from the enclosing function, which a score "
+            "cannot follow. Put that value in `parameters`, and read it from there."
+        )
