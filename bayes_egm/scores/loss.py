@@ -21,6 +21,8 @@ from bayes_egm.scores.unnormalized import Layout, Unnormalized
 
 #: How many pairs of a row and its neighbour a rule that depends on them is checked on.
 _NUM_CHECKED_PAIRS = 500
+#: Neighbours are stored, and copied a few times over: this many values take about 3 GB.
+_MOST_NEIGHBOUR_VALUES = 6e7
 
 
 @jax.tree_util.register_dataclass
@@ -219,6 +221,13 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
         return _matching_loss(density, distribution.stated_support, rows)
 
     maps = distribution.transformations or default_transformations(rows)
+    num_maps = sum(one.num_maps(rows.shape[1]) for one in maps)
+    if 2 * num_maps * rows.size > _MOST_NEIGHBOUR_VALUES:
+        raise InputError(
+            f"{len(rows):,} rows of {rows.shape[1]:,} columns under {num_maps:,} maps have too "
+            "many neighbours to hold in memory. Use fewer rows, or give Shift a matrix with a "
+            "few vectors that each move many columns."
+        )
     parts = zip(*(one.neighbours(rows) for one in maps), strict=True)
     found = Neighbours(*(np.concatenate(part, axis=1) for part in parts))
     inside = in_support(found.points)

@@ -19,7 +19,7 @@ _NUM_FOLDS = 5
 #: About how many numbers one batch of derivatives may hold.
 _BATCH_SIZE = 2**21
 #: Curvature below this, on the scale of correlations, is rounding error.
-_FLAT = 1e-9
+FLAT = 1e-9
 #: The share of a Newton step over which the change in curvature is measured.
 _PROBE = 1e-3
 
@@ -53,10 +53,18 @@ def value_and_gradient(loss: Loss, theta: np.ndarray) -> tuple[float, np.ndarray
     return float(value), np.asarray(gradient)
 
 
-def _curvature(loss: Loss, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def curvature_times(loss: Loss, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """(d, r) H times the columns of ``directions``."""
     with jax.enable_x64():
         return np.asarray(_curvature_times(loss, theta, directions.T)).T
+
+
+def principal_axes(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curvatures c and axes A with Aᵀ H A = diag(c), free of the parameters' units."""
+    units = np.sqrt(np.abs(np.diag(hessian)))
+    units[units < 1e-150] = 1
+    curvature, axes = np.linalg.eigh(hessian / np.outer(units, units))
+    return curvature, axes / units[:, None]
 
 
 def row_gradients(loss: Loss, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -103,15 +111,11 @@ class Sandwich:
 def sandwich(loss: Loss, theta: np.ndarray, basis: np.ndarray) -> Sandwich | None:
     """The sandwich at ``theta`` within the span of a (d, k) basis; None if there is none."""
     gradient = value_and_gradient(loss, theta)[1]
-    products = _curvature(loss, theta, basis)
+    products = curvature_times(loss, theta, basis)
     if not (np.isfinite(gradient).all() and np.isfinite(products).all()):
         return None
-    hessian = basis.T @ products
-    units = np.sqrt(np.abs(np.diag(hessian)))
-    units[units == 0] = 1
-    curvature, axes = np.linalg.eigh(hessian / np.outer(units, units))
-    axes /= units[:, None]
-    curved = curvature > _FLAT
+    curvature, axes = principal_axes(basis.T @ products)
+    curved = curvature > FLAT
     if not curved.any():
         return None
     whitening = axes[:, curved] / np.sqrt(curvature[curved])
@@ -123,7 +127,7 @@ def sandwich(loss: Loss, theta: np.ndarray, basis: np.ndarray) -> Sandwich | Non
     whitening, directions = whitening @ rotation, directions @ rotation
 
     gradient = directions.T @ gradient
-    nearby = _curvature(loss, theta + _PROBE * directions @ gradient, basis)
+    nearby = curvature_times(loss, theta + _PROBE * directions @ gradient, basis)
     with np.errstate(invalid="ignore", over="ignore"):
         drift = np.abs((directions * ((nearby - products) @ whitening)).sum(axis=0)) / _PROBE
     return Sandwich(

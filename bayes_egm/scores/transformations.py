@@ -43,6 +43,9 @@ class Transformation:
     def neighbours(self, rows: np.ndarray) -> Neighbours:
         raise NotImplementedError
 
+    def num_maps(self, num_columns: int) -> int:
+        return 1
+
 
 @dataclass(frozen=True, eq=False)
 class _ByAmount(Transformation):
@@ -59,6 +62,9 @@ class _ByAmount(Transformation):
                 f"{self} is no one-to-one map that moves the data. Give {wanted}: one number "
                 "for each column in turn, one vector, or a matrix with a vector in each row."
             )
+
+    def num_maps(self, num_columns: int) -> int:
+        return num_columns if np.ndim(self.by) == 0 else len(np.atleast_2d(self.by))
 
     def _vectors(self, rows: np.ndarray, identity: float) -> np.ndarray:
         """(m, 1, D) the amount of each map in each column."""
@@ -118,6 +124,9 @@ class Flip(Transformation):
         _require(np.isin(rows, (0, 1)), rows, "Flip needs 0 and 1", "Recode the data, or use Step")
         flipped = np.abs(rows - np.eye(rows.shape[1])[:, None])
         return Neighbours.exact(flipped, flipped)
+
+    def num_maps(self, num_columns: int) -> int:
+        return num_columns
 
 
 @dataclass(frozen=True, eq=False)

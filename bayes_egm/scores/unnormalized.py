@@ -116,7 +116,7 @@ class Unnormalized(Distribution):
         raise InputError(
             "An Unnormalized density has no likelihood, since its constant is not known. Score it "
             'with a rule: --likelihood ratio-log, or likelihood="ratio-log" in Python. Under '
-            "NumPyro's own MCMC, use `scores.estimate(...).factor` in place of this site."
+            "NumPyro's own MCMC, use `bayes_egm.bind`, or `scores.estimate(...).factor`."
         )
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> NoReturn:
@@ -124,6 +124,12 @@ class Unnormalized(Distribution):
             "An Unnormalized density cannot be simulated from. Observe it: "
             'numpyro.sample("x", Unnormalized(...), obs=data.values).'
         )
+
+
+CAPTURED_UNKNOWN = (
+    "The log density uses a sampled value from the enclosing function, which a score cannot "
+    "follow. Put that value in `parameters`, and read it from there."
+)
 
 
 def _reject_captured_unknowns(function: Callable) -> None:
@@ -135,7 +141,4 @@ def _reject_captured_unknowns(function: Callable) -> None:
     if inspect.isfunction(function):
         captured += [inspect.getclosurevars(function).nonlocals, function.__defaults__]
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(captured)):
-        raise InputError(
-            "The log density uses a sampled value from the enclosing function, which a score "
-            "cannot follow. Put that value in `parameters`, and read it from there."
-        )
+        raise InputError(CAPTURED_UNKNOWN)

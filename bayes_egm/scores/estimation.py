@@ -1,0 +1,154 @@
+"""Point estimates with sandwich standard errors, and their use inside a NumPyro model."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpyro
+import pandas as pd
+
+from bayes_egm.data.phrases import listed
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families import Family
+from bayes_egm.scores.calibration import Calibrated, calibrate_at, check_method, too_few_rows
+from bayes_egm.scores.newton import Optimum
+from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
+from bayes_egm.scores.rules import Rule, as_rule
+from bayes_egm.scores.sandwich import Sandwich, sandwich
+from bayes_egm.scores.unnormalized import Unnormalized
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The parameters with the least score.
+
+    Attributes:
+        parameters: shaped like the starting values; for a family, a ``Theta``.
+        standard_errors: likewise. NaN for a parameter at a bound, or one that the data leave open.
+        covariance: the sandwich H⁻¹ J H⁻¹, in the order of the rows of ``summary``.
+        problems: why the estimate or its errors cannot be trusted. Empty if they can.
+    """
+
+    parameters: Any
+    standard_errors: Any
+    covariance: np.ndarray = field(repr=False)
+    problems: list[str]
+    _problem: Problem = field(repr=False)
+    _theta: np.ndarray = field(repr=False)
+    _sandwich: Sandwich | None = field(repr=False)
+    _calibrated: dict[str, Calibrated] = field(default_factory=dict, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row for each parameter, with its ``estimate`` and ``se``."""
+        errors = np.sqrt(np.diag(self.covariance))
+        return pd.DataFrame(
+            {"parameter": self._problem.names, "estimate": self._theta, "se": errors}
+        )
+
+    def factor(self, name: str, parameters: Any, *, calibration: str = "curvature") -> None:
+        """Add the score of these data, calibrated at this estimate, to a NumPyro model.
+
+        Args:
+            name: of the new site.
+            parameters: the model's values for them; for a family, a ``Theta`` or a p × p matrix.
+            calibration: "curvature", "scalar" or "none".
+        """
+        check_method(calibration)
+        if calibration not in self._calibrated:
+            found = calibrate_at(self._problem.loss, self._sandwich, calibration)
+            if problems := list(dict.fromkeys(self.problems + found.problems)):
+                _warn("This generalized posterior", problems)
+            self._calibrated[calibration] = found
+        theta = self._problem.layout.flatten(parameters)
+        numpyro.factor(name, self._calibrated[calibration].loss(theta))
+
+
+def estimate(
+    model: Unnormalized | Family,
+    data: Any,
+    rule: Rule | str = "ratio-log",
+    *,
+    bounds: Bounds | None = None,
+) -> Estimate:
+    """Minimise a score, and warn if the result cannot be trusted.
+
+    Args:
+        model: a density, whose parameters are where the search starts; or a family.
+        data: an array with one observation in each row, a DataFrame, a path or a ``Table``.
+        rule: a rule or its name.
+        bounds: for a density, (lower, upper) by parameter name, with None for no bound.
+    """
+    if isinstance(model, Unnormalized):
+        problem = density_problem(model, read_values(data), as_rule(rule), bounds)
+    elif not isinstance(model, Family):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Give Unnormalized(log_density, start), or a "
+            "family such as bayes_egm.families.ISING."
+        )
+    elif bounds is not None:
+        raise InputError(f"The {model.name} family sets its own bounds. Leave `bounds` out.")
+    else:
+        problem = graph_problem(model, data, as_rule(rule))
+    return conclude(problem, problem.solve())
+
+
+def conclude(problem: Problem, optimum: Optimum) -> Estimate:
+    """Add standard errors and a verdict to an optimum."""
+    theta, movable = optimum.theta, problem.lower < problem.upper
+    held = movable & ~optimum.free
+    axes = np.eye(len(theta))
+    found = sandwich(problem.loss, theta, axes[:, optimum.free]) if optimum.free.any() else None
+    covariance, open_ended = np.zeros_like(axes), optimum.free
+    if found is not None:
+        covariance = (found.directions * found.variances) @ found.directions.T
+        open_ended = _open_ended(found)
+    unknown = held | open_ended | (not optimum.converged)
+    covariance[unknown], covariance[:, unknown] = np.nan, np.nan
+
+    def some(chosen: np.ndarray) -> str:
+        return listed([problem.names[index] for index in np.flatnonzero(chosen)])
+
+    problems = []
+    if not optimum.converged:
+        problems.append(
+            "The search found no minimum: the score is flat, or falls without end, as that of "
+            "ratio-fisher can. Try ratio-log, another size of move, or other starting values."
+        )
+    elif open_ended.any():
+        problems.append(
+            f"The data do not determine {some(open_ended)}: the score is flat in some direction, "
+            "or best at infinity, as it is for a pair of columns with an empty cell. Use fewer "
+            "parameters, or `sample` with a prior."
+        )
+    if held.any():
+        problems.append(
+            f"The estimate is at a bound for {some(held)}, where a standard error has no meaning; "
+            "the other errors take it as known. Use `sample` for intervals."
+        )
+        # A posterior moves off the bound, so its calibration needs every direction.
+        found = sandwich(problem.loss, theta, axes[:, movable])
+    if found is not None:
+        num_rows = int(np.sum(problem.loss.counts))
+        problems += too_few_rows(num_rows, int(movable.sum()), found.effective_rows)
+    if problems:
+        _warn("This estimate", problems, stacklevel=4)
+    errors = problem.unflatten(np.sqrt(np.diag(covariance)))
+    return Estimate(problem.unflatten(theta), errors, covariance, problems, problem, theta, found)
+
+
+def _open_ended(found: Sandwich) -> np.ndarray:
+    """(d,) which parameters move along a direction that is flat, or whose optimum is at infinity."""
+    loose = np.column_stack([found.left_out, found.directions[:, found.drift > 0.5]])
+    firm = found.directions[:, found.drift <= 0.5]
+    return (loose**2).sum(axis=1) > 1e-4 * (firm**2).sum(axis=1)
+
+
+def _warn(subject: str, problems: list[str], stacklevel: int = 3) -> None:
+    message = f"{subject} cannot be trusted. {' '.join(problems)}"
+    warnings.warn(message, UntrustedResultWarning, stacklevel=stacklevel)

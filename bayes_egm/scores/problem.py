@@ -1,0 +1,120 @@
+"""A model, its data and a rule, laid out for an optimiser."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data import Table, check_network, read_table
+from bayes_egm.errors import InputError
+from bayes_egm.families import Family, Theta
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import StateSpace
+from bayes_egm.families.theta import Array
+from bayes_egm.scores.loss import Loss, density_loss, graph_loss
+from bayes_egm.scores.newton import Optimum, optimise
+from bayes_egm.scores.rules import Rule
+from bayes_egm.scores.unnormalized import Layout, Unnormalized
+
+logger = logging.getLogger("bayes_egm")
+
+Bounds = Mapping[str, tuple[Any, Any]]
+
+#: The search stops this share of the way short of a bound, where a density is often not defined.
+_MARGIN = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """``names``, ``start``, ``lower`` and ``upper`` have one entry for each of the flat θ."""
+
+    loss: Loss
+    layout: Layout | StateSpace
+    names: list[str]
+    start: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def solve(self) -> Optimum:
+        return optimise(self.loss, self.start, self.lower, self.upper)
+
+    def unflatten(self, theta: Array) -> Any:
+        parameters = self.layout.unflatten(theta)
+        if isinstance(self.layout, StateSpace) and self.layout.node_shape[1] == 1:
+            return Theta(parameters.nodes[:, 0], parameters.pairs)
+        return parameters
+
+
+def read_values(data: Any) -> Any:
+    """Tables and files go through the reader. Arrays keep their shape, and so do their rows."""
+    if not isinstance(data, Table | pd.DataFrame | str | Path):
+        return data
+    return _announced(read_table(data)).values
+
+
+def _announced(table: Table) -> Table:
+    for notice in (*table.notices, *table.describe_coding()):
+        logger.warning("%s", notice)
+    return table
+
+
+def density_problem(
+    density: Unnormalized, values: Any, rule: Rule, bounds: Bounds | None
+) -> Problem:
+    layout = Layout.of(density.parameters)
+    start = np.asarray(density.flat_theta, float)
+    lower, upper = _flat_bounds(density.parameters, bounds or {})
+    if (wrong := np.flatnonzero(~((lower < start) & (start < upper)))).size:
+        at = wrong[0]
+        raise InputError(
+            f"{layout.names()[at]} starts at {start[at]:g}, which is not between {lower[at]:g} "
+            f"and {upper[at]:g}. Give a starting value strictly inside its bounds."
+        )
+    lower, upper = (
+        bound + _MARGIN * np.where(np.isfinite(bound), start - bound, 0) for bound in (lower, upper)
+    )
+    return Problem(density_loss(rule, density, values), layout, layout.names(), start, lower, upper)
+
+
+def _flat_bounds(parameters: Any, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
+    leaves = {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "theta": np.shape(leaf)
+        for path, leaf in jax.tree.leaves_with_path(parameters)
+    }
+    remedy = f'Write bounds={{"{next(iter(leaves))}": (lower, upper)}}, with None for no bound.'
+    if not isinstance(bounds, Mapping) or not set(bounds) <= set(leaves):
+        raise InputError(
+            f"The bounds are {bounds!r}, but the parameters are {', '.join(leaves)}. {remedy}"
+        )
+    sides: tuple[list, list] = ([], [])
+    for name, shape in leaves.items():
+        try:
+            ends = zip(sides, bounds.get(name, (None, None)), (-np.inf, np.inf), strict=True)
+            for side, end, default in ends:
+                side.append(np.full(shape, default if end is None else end, float).ravel())
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The bounds of {name} are {bounds[name]!r}. {remedy}") from error
+    return np.concatenate(sides[0]), np.concatenate(sides[1])
+
+
+def graph_problem(family: Family, data: Any, rule: Rule) -> Problem:
+    table = _announced(check_network(family.prepare(read_table(data).drop_empty_rows())))
+    space = family.space(table.num_nodes)
+    observations = Observations.from_values(space, table.values, table.names)
+    loss = graph_loss(rule, observations)
+
+    lower, upper = np.full(space.size, -np.inf), np.full(space.size, np.inf)
+    unused = np.flatnonzero(~space.free_nodes.ravel())
+    lower[unused] = upper[unused] = 0
+    if space.negative_edges:
+        upper[space.num_node_terms :] = 0
+    width = space.node_shape[1]
+    names = [name + f"[{s}]" * (width > 1) for name in table.names for s in range(width)]
+    names += [" -- ".join(pair) for pair in combinations(table.names, 2)]
+    return Problem(loss, space, names, observations.independence_fit(), lower, upper)
