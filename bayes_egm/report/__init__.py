@@ -1,7 +1,5 @@
 """The HTML report."""
 
-from pathlib import Path
+from bayes_egm.report.run_page import write_report
 
-
-def write_report(posterior, path: Path) -> None:
-    Path(path).write_text("")
+__all__ = ["write_report"]

@@ -1,0 +1,59 @@
+"""``bayes-egm report``."""
+
+import argparse
+from pathlib import Path
+
+from bayes_egm.errors import InputError
+from bayes_egm.report import write_report
+from bayes_egm.results import load
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="the folder of a finished run or fit")
+    add("-o", "--output", metavar="FILE", type=Path, help="default: DIR/report.html")
+    add(
+        "--checks",
+        action="store_true",
+        help="add predictive checks, leave-one-out and prior sensitivity, which take longer",
+    )
+    add(
+        "--fdr",
+        type=float,
+        metavar="RATE",
+        help="the false discovery rate of the graph shown, if the prior selects edges; "
+        "default: 0.05",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source: Path = arguments.folder
+    folder = source.parent if source.is_file() else source
+    path = arguments.output or folder / "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"-o is {path}. Name a file that ends in .html.")
+    if (folder / "fit.nc").exists() and source.name != "posterior.nc":
+        _report_fit(folder, path, arguments)
+    else:
+        posterior = load(source)
+        options = {} if arguments.fdr is None else {"fdr": arguments.fdr}
+        if options and not (posterior.record("graphs") and "inclusion" in posterior.edges):
+            raise InputError(
+                "--fdr needs a prior that selects edges, and this run has none. Leave it out, or "
+                "sample the model ising_selection."
+            )
+        write_report(posterior, path, checks=arguments.checks, **options)
+    print(f"Report: {path}")
+
+
+def _report_fit(folder: Path, path: Path, arguments: argparse.Namespace) -> None:
+    if arguments.checks or arguments.fdr is not None:
+        raise InputError(
+            f"--checks and --fdr need a posterior, and {folder} holds a fit. Leave them out, or "
+            "name a folder that `sample` wrote."
+        )
+    # A run's report need not wait for these imports.
+    from bayes_egm.fitting.loading import load_fit
+    from bayes_egm.report.fit_page import write_fit_report
+
+    write_fit_report(load_fit(folder), path)

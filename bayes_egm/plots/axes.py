@@ -1,0 +1,224 @@
+"""Drawing a chart with Matplotlib."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colors, font_manager, rcParams
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+
+from bayes_egm.errors import InputError
+from bayes_egm.plots.chart import (
+    DIVERGING,
+    INK,
+    PALE,
+    Bars,
+    Cells,
+    Chart,
+    Curve,
+    Dots,
+    Mark,
+    Segments,
+    Words,
+)
+from bayes_egm.plots.lettering import text_width
+
+_PIXELS_PER_INCH, _POINTS_PER_PIXEL = 96, 0.75
+_DASHES = (0, (2.5, 1.2))
+
+
+def draw(chart: Chart, ax: Axes | None = None) -> Axes:
+    """Draw on ``ax``, or on a new pyplot figure of the chart's own size."""
+    if ax is None:
+        ax = _new_axes(chart)
+    elif not isinstance(ax, Axes):
+        raise InputError(f"ax is of type {type(ax).__name__}. Pass one Matplotlib Axes, or None.")
+    room = np.array([ax.bbox.width, ax.bbox.height]) * _PIXELS_PER_INCH / ax.figure.dpi
+    shrink = min(1, *(room / [chart.width, chart.height])) if chart.rigid else 1
+    unit = _POINTS_PER_PIXEL * shrink
+    lettering = _Lettering(chart)
+    for order, mark in enumerate(chart.marks):
+        _draw_mark(ax, mark, unit, lettering, chart.font_size, zorder=2 + order / 100)
+
+    for axis, target, length in ((chart.x, ax.xaxis, room[0]), (chart.y, ax.yaxis, room[1])):
+        name = target.axis_name
+        ax.set(**{f"{name}scale": "log" if axis.log else "linear"})
+        ax.set(**{f"{name}lim": (axis.start, axis.end)})
+        target.set_label_text(lettering.drawable(axis.title), **lettering.style)
+        if axis.names:
+            pitch = length / len(axis.names)
+            size = min(chart.font_size * unit, 0.9 * pitch * _POINTS_PER_PIXEL)
+            crowded = name == "x" and _longest(axis.names, chart.font_size * shrink) > pitch
+            target.set_ticks(
+                range(len(axis.names)),
+                [lettering.drawable(label) for label in axis.names],
+                fontsize=size,
+                rotation=90 * crowded,
+                **lettering.style,
+            )
+            target.set_tick_params(length=0)
+    ax.spines[["top", "right"]].set_visible(False)
+    if chart.rigid:
+        ax.set_aspect("equal")
+    if chart.bare:
+        ax.set_axis_off()
+    elif not chart.rigid:
+        ax.grid(color="#eef1f4", linewidth=0.75)
+        ax.set_axisbelow(True)
+    if chart.legend:
+        _draw_legend(ax, chart, lettering, room[0])
+    if chart.title:
+        pad = 22 if chart.legend else 6
+        ax.set_title(lettering.drawable(chart.title), pad=pad, **lettering.style)
+    return ax
+
+
+def _longest(names: Sequence[str] | None, font_size: float) -> float:
+    return max((text_width(name, font_size) for name in names or ()), default=0)
+
+
+def _new_axes(chart: Chart) -> Axes:
+    from matplotlib import pyplot  # it chooses a backend, which a caller's own Axes does not need
+
+    left, bottom, right = 10.0, 10.0, 10.0
+    if not chart.bare:
+        left = max(65, 20 + 1.1 * _longest(chart.y.names, chart.font_size))
+        bottom = max(50, 20 + 1.1 * _longest(chart.x.names, chart.font_size))
+        right = 100 if any(isinstance(mark, Cells) for mark in chart.marks) else 25
+    top = 12 + 30 * bool(chart.legend) + 26 * bool(chart.title)
+    size = np.array([left + chart.width + right, bottom + chart.height + top])
+    figure = pyplot.figure(figsize=tuple(size / _PIXELS_PER_INCH), layout="none")
+    x, y, width, height = np.array([left, bottom, chart.width, chart.height]) / np.tile(size, 2)
+    return figure.add_axes((x, y, width, height))
+
+
+class _Lettering:
+    """Text that is never read as mathematics, in installed fonts that have its characters."""
+
+    def __init__(self, chart: Chart) -> None:
+        texts = [chart.title, chart.x.title, chart.y.title, *(mark.label for mark in chart.legend)]
+        texts += [*(chart.x.names or ()), *(chart.y.names or ())]
+        for mark in chart.marks:
+            texts += mark.texts if isinstance(mark, Words) else []
+            texts += [mark.title] if isinstance(mark, Cells) else []
+        families = list(rcParams["font.family"])
+        self.missing = _lacking(set("".join(texts)), families[0])
+        installed = {font.name for font in font_manager.fontManager.ttflist} if self.missing else ()
+        for family in sorted(installed, key=lambda name: ("Sans" not in name, len(name), name)):
+            if not self.missing:
+                break
+            # Last Resort claims every character, and draws a box for each.
+            left = self.missing if "Last" in family else _lacking(self.missing, family)
+            families += [family] * (left != self.missing)
+            self.missing = left
+        self.style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": families}
+
+    def drawable(self, text: str) -> str:
+        """A character that no font has is spelled out, since empty boxes would all look alike."""
+        return "".join(f"[U+{ord(c):04X}]" if c in self.missing else c for c in text)
+
+
+def _lacking(characters: set[str], family: str) -> set[str]:
+    try:
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+    except (OSError, RuntimeError):  # a font that FreeType cannot scale, such as a colour emoji one
+        return characters
+    return {character for character in characters if not font.get_char_index(ord(character))}
+
+
+def _draw_mark(
+    ax: Axes, mark: Mark, unit: float, lettering: _Lettering, font_size: float, zorder: float
+) -> None:
+    match mark:
+        case Segments():
+            *ends, widths, opacities = mark.columns
+            shades = np.tile(colors.to_rgba(mark.colour), (len(widths), 1))
+            shades[:, 3] = opacities
+            if len(widths):
+                lines = LineCollection(
+                    list(np.column_stack(ends).reshape(-1, 2, 2)),
+                    colors=shades,
+                    linewidths=unit * widths,
+                    linestyles=[_DASHES if mark.dashed else "solid"],
+                    zorder=zorder,
+                )
+                ax.add_collection(lines, autolim=False)
+        case Curve():
+            style = _line_style(mark, unit * mark.width)
+            ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
+        case Dots():
+            style = _dot_style(mark, 2 * unit * mark.radius)
+            ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
+        case Bars():
+            style = {"color": mark.colour, "alpha": mark.opacity, "zorder": zorder, "linewidth": 0}
+            ax.stairs(mark.tops, mark.edges, baseline=mark.base, fill=True, **style)
+        case Words():
+            halo = [withStroke(linewidth=3 * unit, foreground="white")] if mark.halo else []
+            for x, y, text, rotation, alignment in mark.placed():
+                style = {"color": mark.colour, "fontsize": unit * font_size, **lettering.style}
+                style |= {"ha": alignment, "va": "center_baseline", "zorder": zorder}
+                style |= {"rotation": rotation, "rotation_mode": "anchor", "path_effects": halo}
+                ax.text(x, y, lettering.drawable(text), **style)
+        case Cells():
+            _draw_cells(ax, mark, lettering)
+
+
+def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:
+    palette = colors.LinearSegmentedColormap.from_list("signed", DIVERGING, 255)
+    image = ax.imshow(
+        mark.values,
+        cmap=palette.with_extremes(bad=PALE),
+        vmin=-mark.limit,
+        vmax=mark.limit,
+        origin="upper",
+        interpolation="nearest",
+    )
+    if mark.title:
+        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0.4, 0.03, 0.6)))
+        bar.set_label(lettering.drawable(mark.title), **lettering.style)
+
+
+def _line_style(mark: Curve | Segments, width: float) -> dict[str, Any]:
+    return {"color": mark.colour, "linewidth": width, "linestyle": _DASHES if mark.dashed else "-"}
+
+
+def _dot_style(mark: Dots, diameter: float) -> dict[str, Any]:
+    return {
+        "linestyle": "none",
+        "marker": "o",
+        "markersize": diameter,
+        "markeredgecolor": mark.colour,
+        "markeredgewidth": 1.1 * mark.hollow,
+        "markerfacecolor": "white" if mark.hollow else mark.colour,
+    }
+
+
+def _draw_legend(ax: Axes, chart: Chart, lettering: _Lettering, room: float) -> None:
+    handles = [
+        Patch(color=mark.colour, alpha=mark.opacity)
+        if isinstance(mark, Bars)
+        else Line2D(
+            [], [], **(_dot_style(mark, 6) if isinstance(mark, Dots) else _line_style(mark, 2))
+        )
+        for mark in chart.legend
+    ]
+    labels = [lettering.drawable(mark.label) for mark in chart.legend]
+    legend = ax.legend(
+        handles,
+        ["label"] * len(handles),  # the real ones follow: a leading underscore would hide one
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=max(1, int((room + 40) / (_longest(labels, 11) + 35))),
+        frameon=False,
+        fontsize=8.5,
+        labelcolor=INK,
+        borderaxespad=0.1,
+        columnspacing=1.2,
+        handletextpad=0.4,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **lettering.style)

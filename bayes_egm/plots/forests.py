@@ -1,0 +1,87 @@
+"""Estimates with their intervals."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_egm.plots.chart import (
+    BLUE,
+    GREY,
+    VERMILION,
+    Axis,
+    Chart,
+    Dots,
+    Mark,
+    Segments,
+    horizontal,
+    vertical,
+)
+from bayes_egm.plots.lettering import shortened
+
+_ROW_HEIGHT = 16
+_MOST_RANKS = 700
+
+
+def pair_labels(sources: Iterable[str], targets: Iterable[str]) -> list[str]:
+    """'a — b' for each pair, with long names cut short."""
+    pairs = list(zip(sources, targets, strict=True))
+    names = list(dict.fromkeys(name for pair in pairs for name in pair))
+    short = dict(zip(names, shortened(names), strict=True))
+    return [f"{short[source]} — {short[target]}" for source, target in pairs]
+
+
+def _by_sign(lower: np.ndarray, upper: np.ndarray) -> list[tuple[np.ndarray, str, str]]:
+    groups = [
+        (~(lower > 0) & ~(upper < 0), GREY, "includes zero"),
+        (lower > 0, BLUE, "above zero"),
+        (upper < 0, VERMILION, "below zero"),
+    ]
+    return [group for group in groups if group[0].any()]
+
+
+def interval_chart(
+    labels: Sequence[str],
+    centre: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    title: str,
+    *,
+    signed: bool = True,
+    width: float = 400,
+) -> Chart:
+    """One named row for each estimate, from the top. ``signed`` colours it by its side of zero."""
+    centre, lower, upper = (np.asarray(values, float) for values in (centre, lower, upper))
+    x = Axis.around(centre, lower, upper, 0, title=title)
+    y = Axis.of_names(shortened(labels, 64), downward=True)
+    marks: list[Mark] = [vertical(0, y)]
+    groups = _by_sign(lower, upper) if signed else [(np.ones(len(centre), bool), BLUE, "")]
+    for members, colour, label in groups:
+        rows = np.flatnonzero(members)
+        tips = [f"{labels[i]}: {centre[i]:.3g} ({lower[i]:.3g} to {upper[i]:.3g})" for i in rows]
+        marks += [
+            Segments(lower[rows], rows, upper[rows], rows, colour, 2.0),
+            Dots(centre[rows], rows, colour, 3.5, hollow=colour == GREY, label=label, tips=tips),
+        ]
+    height = max(len(labels) * _ROW_HEIGHT, 60)
+    return Chart(x, y, marks, f"Intervals of {title}", width=width, height=height, font_size=11)
+
+
+def ranked_chart(centre: ArrayLike, lower: ArrayLike, upper: ArrayLike, title: str) -> Chart:
+    """Any number of intervals, unnamed and in order. Those that share a pixel are merged."""
+    order = np.argsort(np.asarray(centre))
+    centre, lower, upper = (np.asarray(values, float)[order] for values in (centre, lower, upper))
+    ranks = np.arange(1, len(order) + 1)
+    x = Axis.around(ranks, title="rank")
+    y = Axis.around(centre, lower, upper, 0, title=title)
+    marks: list[Mark] = []
+    for members, colour, label in _by_sign(lower, upper):
+        pixels = (ranks[members] - 1) * _MOST_RANKS // len(ranks)
+        starts = np.unique(pixels, return_index=True)[1]
+        low = np.minimum.reduceat(lower[members], starts)
+        high = np.maximum.reduceat(upper[members], starts)
+        at, opacity = ranks[members][starts], 0.45 if colour == GREY else 0.9
+        width = np.clip(400 / len(ranks), 1.1, 3)
+        marks.append(Segments(at, low, at, high, colour, width, opacity, label=label))
+    marks += [horizontal(0, x), Dots(ranks, centre, "#1f2933", 1.4)]
+    return Chart(x, y, marks, f"Every interval of {title}, in order", width=800, height=240)

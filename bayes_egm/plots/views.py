@@ -1,0 +1,146 @@
+"""One graph of a run, as its pictures need it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.errors import InputError
+from bayes_egm.plots.chart import Chart
+from bayes_egm.plots.forests import interval_chart, pair_labels
+from bayes_egm.plots.graphs import Layout, as_matrix, heat_map_chart, network_chart
+from bayes_egm.plots.layout import cluster_order, data_affinity
+from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import INTERVAL
+
+#: A heat map of up to this many nodes keeps the order of the columns.
+MOST_IN_COLUMN_ORDER = 20
+
+
+@dataclass(frozen=True, eq=False)
+class GraphView:
+    posterior: Posterior
+    site: str
+
+    @classmethod
+    def of(cls, posterior: Posterior, site: str | None) -> "GraphView":
+        if not isinstance(posterior, Posterior):
+            raise InputError(
+                f"Expected a Posterior, and got {type(posterior).__name__}. Pass what "
+                "`bayes_egm.sample` or `bayes_egm.load` returned."
+            )
+        return cls(posterior, posterior.graph(site).site)
+
+    @classmethod
+    def all_of(cls, posterior: Posterior) -> list["GraphView"]:
+        """One view for each θ. Sites that share their θ are one graph."""
+        sites: dict[str, str] = {}
+        for site, prefix in posterior.record("graphs").items():
+            sites.setdefault(prefix, site)
+        return [cls(posterior, site) for site in sites.values()]
+
+    @cached_property
+    def prefix(self) -> str:
+        return self.posterior.record("graphs")[self.site]
+
+    @cached_property
+    def names(self) -> list[str]:
+        nodes = self.posterior.tree["posterior"][f"{self.prefix}_nodes"]
+        return [str(name) for name in nodes[nodes.dims[2]].values]
+
+    @cached_property
+    def hidden(self) -> np.ndarray:
+        """(p,) which nodes were never observed."""
+        return np.isnan(self.posterior.tree["observed_data"][self.site].values).all(axis=0)
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """This graph's rows of the edge table, under their labels in that table.
+
+        Chains may number hidden units differently, so a mean over chains would blur them. With
+        hidden units the estimates are those of the first chain.
+        """
+        table = self.posterior.edges
+        if "graph" in table:
+            table = table[table["graph"] == self.prefix].drop(columns="graph")
+        if "inclusion" in table and table["inclusion"].isna().all():
+            table = table.loc[:, : table.columns[table.columns.get_loc("inclusion") - 1]]
+        if not self.hidden.any():
+            return table
+        draws = self.posterior.tree["posterior"][f"{self.prefix}_edges"].values[0]
+        lower, upper = np.quantile(draws, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
+        return table[["source", "target"]].assign(
+            mean=draws.mean(axis=0, dtype=float), sd=draws.std(axis=0), lower=lower, upper=upper
+        )
+
+    @property
+    def selects(self) -> bool:
+        """Whether the prior selects edges."""
+        return "inclusion" in self.edges
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """Which pairs the model does not fix at zero."""
+        moved = (self.edges["sd"] > 0) | (self.edges["mean"] != 0)
+        return np.asarray(moved | self.edges["inclusion"].notna() if self.selects else moved)
+
+    @cached_property
+    def affinity(self) -> np.ndarray:
+        """What places the nodes. Graphs on the same columns get the same layout."""
+        if self.hidden.any():
+            return as_matrix(self.edges["mean"].abs().to_numpy(), len(self.names))
+        observed = self.posterior.tree["observed_data"]
+        sites = [observed[site] for site in self.posterior.record("graphs")]
+        alike = [site.values for site in sites if site.dims[1] == observed[self.site].dims[1]]
+        return np.mean([data_affinity(values) for values in alike], axis=0)
+
+    def shown(self, edges: str = "supported", fdr: float = 0.05) -> np.ndarray:
+        """Which pairs the network draws."""
+        if edges not in ("supported", "all"):
+            raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
+        if edges == "all":
+            return self.free
+        if not self.selects:
+            return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
+        chosen = self.posterior.selected_edges(fdr=fdr)
+        if "graph" in chosen:
+            chosen = chosen[chosen["graph"] == self.prefix]
+        pairs = (pd.MultiIndex.from_frame(t[["source", "target"]]) for t in (self.edges, chosen))
+        return next(pairs).isin(next(pairs))
+
+    def strongest(self) -> pd.DataFrame:
+        """The free edges, in falling order of absolute mean."""
+        table = self.edges[self.free]
+        return table.iloc[np.argsort(-table["mean"].abs().to_numpy(), kind="stable")]
+
+    def network(self, shown: np.ndarray, layout: Layout = "auto") -> Chart:
+        weights = np.where(shown, self.edges["mean"], 0)
+        # Graphs of one run share a scale of widths, so that they can be compared by eye.
+        several = len(self.edges) < len(self.posterior.edges) and not self.hidden.any()
+        largest = self.posterior.edges["mean"].abs().max() if several else None
+        return network_chart(
+            self.names, weights, self.hidden, affinity=self.affinity, layout=layout, largest=largest
+        )
+
+    def heat_map(self, order: str = "auto") -> Chart:
+        if order not in ("auto", "columns", "clusters"):
+            raise InputError(f"order is {order!r}. Choose 'auto', 'columns' or 'clusters'.")
+        clustered = order == "clusters" or (order == "auto" and self.clusters_by_default)
+        nodes = cluster_order(self.names, self.affinity) if clustered else None
+        weights = np.where(self.free, self.edges["mean"], np.nan)
+        return heat_map_chart(self.names, weights, order=nodes)
+
+    @property
+    def clusters_by_default(self) -> bool:
+        return len(self.names) > MOST_IN_COLUMN_ORDER and not self.hidden.any()
+
+    def intervals(self, top: int) -> Chart:
+        return pair_intervals(self.strongest().head(top), "edge weight θ")
+
+
+def pair_intervals(table: pd.DataFrame, title: str) -> Chart:
+    """The intervals in a table of pairs, from the highest mean down."""
+    table = table.sort_values("mean", ascending=False, kind="stable")
+    labels = pair_labels(table["source"], table["target"])
+    return interval_chart(labels, table["mean"], table["lower"], table["upper"], title)

@@ -1,0 +1,111 @@
+"""The sections that show what was estimated: networks, edges and other parameters."""
+
+import numpy as np
+
+from bayes_egm.data.phrases import counted
+from bayes_egm.plots.forests import interval_chart, ranked_chart
+from bayes_egm.plots.graphs import MOST_EDGES
+from bayes_egm.plots.views import GraphView
+from bayes_egm.report.page import Block, Figure, Heading, Section, Table
+from bayes_egm.results import Posterior
+
+_NAMED_INTERVALS = 30
+_MOST_PARAMETER_CHARTS = 6
+
+
+def heading(view: GraphView, views: list[GraphView]) -> list[Block]:
+    """The graph's name, if there are others to tell it from."""
+    return [Heading(view.prefix)] if len(views) > 1 else []
+
+
+def network_section(views: list[GraphView], fdr: float) -> Section:
+    blocks: list[Block] = []
+    for view in views:
+        shown = view.shown(fdr=fdr)
+        blocks += heading(view, views)
+        if view.hidden.any():
+            blocks.append(
+                f"The model has {counted(int(view.hidden.sum()), 'hidden unit')}. Their edges are "
+                "not identified: renumbering or flipping hidden units leaves the model the same, "
+                "and chains differ in that way. The network, the heat map and the intervals come "
+                "from the first chain, and show one of many equivalent solutions."
+            )
+        blocks.append(Figure([view.network(shown)], _network_caption(view, shown, fdr, views)))
+    return Section("Network", blocks)
+
+
+def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[GraphView]) -> str:
+    count, weights = int(shown.sum()), view.edges["mean"][shown]
+    found = f"{count:,} of {counted(int(view.free.sum()), 'possible edge')}"
+    if view.selects:
+        caption = f"The graph selected at a false discovery rate of {100 * fdr:g}%: {found}. "
+    else:
+        caption = (
+            f"The edges whose 95% interval excludes zero: {found}. A missing line is not evidence "
+            "that an edge is absent. "
+        )
+    if count > MOST_EDGES:
+        caption += f"Only the {MOST_EDGES} strongest are drawn. "
+    if count:
+        caption += f"Width shows the size of the posterior mean, up to {weights.abs().max():.2g}. "
+    if len(views) > 1 and not view.hidden.any():
+        caption += "The graphs share their scale of widths. "
+    return caption + "Point at a line to see its weight."
+
+
+def edges_section(views: list[GraphView]) -> Section:
+    blocks: list[Block] = []
+    for view in views:
+        table = view.strongest()
+        blocks += [*heading(view, views), _scale_note(view), _heat_map(view)]
+        if len(table):
+            cut = len(table) > _NAMED_INTERVALS
+            which = f"the {_NAMED_INTERVALS} strongest edges" if cut else "each edge"
+            caption = f"The posterior mean and 95% interval of {which}."
+            blocks.append(Figure([view.intervals(_NAMED_INTERVALS)], caption))
+            if cut:
+                chart = ranked_chart(table["mean"], table["lower"], table["upper"], "edge weight θ")
+                caption = (
+                    f"All {len(table):,} edges with their 95% intervals, in order of the mean."
+                )
+                blocks.append(Figure([chart], caption))
+            caption = "Table of edges, strongest first (edges.csv has every pair)"
+            blocks.append(Table(table, caption, folded=len(table) > 10))
+    return Section("Edges", blocks)
+
+
+def _scale_note(view: GraphView) -> str:
+    family = view.posterior.tree[f"family_{view.site}"].attrs["family"]
+    note = f"An edge weight θ is the link between two nodes of the {family} model, given all the others. "
+    if family == "Ising":
+        return note + "Each pair counts twice, so its conditional log odds ratio is 2θ."
+    return note + "Each pair counts twice: it adds 2θ times its statistic to the log density."
+
+
+def _heat_map(view: GraphView) -> Figure:
+    caption = "The posterior mean of every edge."
+    if view.clusters_by_default:
+        caption += " Nodes that belong together stand side by side."
+    if not view.free.all():
+        caption += " The model fixes the grey pairs at zero."
+    return Figure([view.heat_map()], caption)
+
+
+def parameters_section(posterior: Posterior, views: list[GraphView]) -> Section:
+    """Everything but the edges. With no graph this is the main result, so it gets pictures."""
+    table = posterior.summary
+    if views:
+        text = "Node terms and the prior's own parameters, with 95% intervals (parameters.csv)"
+        return Section("Other parameters", [Table(table, text, folded=len(table) > 10)])
+    charts = []
+    variables = table.groupby(table["parameter"].str.partition("[")[0], sort=False)
+    for name, rows in list(variables)[:_MOST_PARAMETER_CHARTS]:
+        rows = rows.head(_NAMED_INTERVALS)
+        estimates = (rows[column] for column in ("mean", "lower", "upper"))
+        labels = list(rows["parameter"])
+        charts.append(interval_chart(labels, *estimates, str(name), signed=False, width=340))
+    drawn = sum(len(chart.y.names or ()) for chart in charts)
+    caption = "Posterior means and 95% intervals."
+    if drawn < len(table):
+        caption += f" {drawn} of {len(table):,} parameters are drawn; parameters.csv has them all."
+    return Section("Parameters", [Table(table), Figure(charts, caption)])

@@ -1,0 +1,153 @@
+"""The frame of a report: a verdict, then sections of paragraphs, figures and tables.
+
+The page loads nothing and runs no script, and every text that goes into it is escaped.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from bayes_egm.errors import InputError
+from bayes_egm.files import write_text
+from bayes_egm.plots.chart import Chart
+from bayes_egm.report.svg import to_svg
+
+#: A longer table would slow the browser. The CSV files hold every row.
+MOST_ROWS = 1500
+_FORMATS = {"ess_bulk": ",.0f", "r_hat": ".3f"}
+_MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ok: bool
+    summary: str
+    problems: Sequence[str] = ()
+    notices: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Heading:
+    kind: ClassVar = "heading"
+    text: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Charts side by side, as far as the window allows."""
+
+    kind: ClassVar = "figure"
+    charts: Sequence[Chart]
+    caption: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame without its index. A folded table shows only its caption until that is clicked."""
+
+    kind: ClassVar = "table"
+    frame: pd.DataFrame
+    caption: str = ""
+    folded: bool = False
+
+    @property
+    def header(self) -> list[tuple[str, bool]]:
+        """Each column's name, and whether it holds numbers."""
+        return [(str(name), dtype.kind in "iuf") for name, dtype in self.frame.dtypes.items()]
+
+    @property
+    def body(self) -> str:
+        """The rows as HTML. A template takes several times as long over them."""
+        columns = [_cells(column) for _, column in self.frame.head(MOST_ROWS).items()]
+        return "\n".join(f"<tr>{''.join(row)}" for row in zip(*columns, strict=True))
+
+
+@dataclass(frozen=True)
+class Facts:
+    kind: ClassVar = "facts"
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    kind: ClassVar = "code"
+    text: str
+
+
+Block = str | Heading | Figure | Table | Facts | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    """A ``str`` among the blocks is a paragraph. A section with no blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+def write_page(
+    path: str | Path, title: str, subtitle: str, verdict: Verdict, sections: Sequence[Section]
+) -> None:
+    """Write one self-contained HTML file, atomically."""
+    sections = [section for section in sections if section.blocks]
+    page = _template().render(title=title, subtitle=subtitle, verdict=verdict, sections=sections)
+    try:
+        write_text(Path(path), page)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the report to {path}: {error.strerror}. Choose another place."
+        ) from error
+
+
+def as_text(value: Any) -> str:
+    """A value as a reader would write it."""
+    if value is None or value is pd.NA:
+        return _MISSING
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+    if isinstance(value, float | np.floating):
+        return _number(value, ",.1f" if abs(value) >= 1000 else ".4g")
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key} = {as_text(item)}" for key, item in value.items()) or _MISSING
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_text, value)) or _MISSING
+    return str(value)
+
+
+def _number(value: float, form: str) -> str:
+    return _MISSING if value != value else format(value, f"z{form}").replace("-", "−")
+
+
+def _cells(column: pd.Series) -> list[str]:
+    if column.dtype.kind != "f":
+        opening = "<td>" if column.dtype.kind in "iu" else "<td class=text>"
+        return [opening + escape(as_text(value)) for value in column.tolist()]
+    values = column.to_numpy(float, na_value=np.nan)
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    # One number of places for the column, so that its decimal points line up.
+    places = int(np.clip(2 - np.floor(np.log10(largest)), 1 if largest >= 1000 else 3, 8))
+    form = _FORMATS.get(str(column.name), f",.{places}f" if 1e-7 < largest < 1e9 else ".3g")
+    return ["<td>" + _number(value, form) for value in values.tolist()]
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayes_egm.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"svg": to_svg, "text": as_text}
+    environment.globals["most_rows"] = MOST_ROWS
+    return environment.get_template("page.html")

@@ -1,0 +1,136 @@
+"""The sections that say how far to trust a run, and how it was made."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.inference.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR
+from bayes_egm.plots.sampling import audit_chart
+from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table, Verdict
+from bayes_egm.results import Posterior
+
+
+def subtitle(posterior: Posterior) -> str:
+    found = posterior.diagnostics
+    return (
+        f"{counted(found['rows'], 'row')} and {counted(found['columns'], 'column')} · "
+        f"{'scoring rule' if found['generalized'] else 'likelihood'}: {found['likelihood']} · "
+        f"{counted(found['chains'], 'chain')} of {found['draws']:,} draws by {found['sampler']}"
+    )
+
+
+def verdict(posterior: Posterior) -> Verdict:
+    found = posterior.diagnostics
+    if not found["ok"]:
+        summary = "Do not rely on these results until the problems below are solved."
+    elif found["audit"]:
+        summary = "The chains converged, and the audit found them close to the true posterior."
+    elif found["likelihood"] == "exact":
+        summary = "The chains converged, and the likelihood was computed exactly."
+    else:
+        summary = "The chains converged."
+    if found["generalized"]:
+        summary += (
+            f" This is a generalized posterior: the scoring rule {found['likelihood']} stands in "
+            "for the likelihood, and it is judged by its calibration. "
+        ) + " ".join(site.get("calibration", "") for site in found["details"].values())
+    return Verdict(found["ok"], summary, found["problems"], found["notices"])
+
+
+def audit_section(posterior: Posterior) -> Section:
+    found = posterior.diagnostics
+    if found["generalized"]:
+        blocks: list[Block] = [
+            "A scoring rule is not a likelihood, so this run was not audited against one. What "
+            "its intervals mean depends on how the rule was calibrated."
+        ]
+    elif found["audit"]:
+        blocks = _audit(posterior, found["audit"])
+    elif found["likelihood"] == "exact":
+        blocks = ["The likelihood is exact, so there is no approximation to audit."]
+    else:
+        blocks = ["This run was not audited."]
+    for site, details in found["details"].items():
+        if len(found["details"]) > 1:
+            blocks.append(Heading(f"Site {site}"))
+        blocks.append(Facts(_spelled_out(details)))
+    if earlier := found["earlier_attempts"]:
+        rows = [(a["likelihood"], f"{a['effort']:g}", " ".join(a["problems"])) for a in earlier]
+        table = pd.DataFrame(rows, columns=["likelihood", "effort", "why it was set aside"])
+        blocks += [Heading("Earlier attempts"), Table(table, "None of their draws was kept.")]
+    return Section("Calibration" if found["generalized"] else "Audit", blocks)
+
+
+def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
+    source = (
+        "summing over all states"
+        if audit["reference"] == "enumeration"
+        else "simulating fresh data"
+    )
+    blocks: list[Block] = [
+        "R-hat cannot see a wrong likelihood. The audit finds the true likelihood's gradient at "
+        f"the run's draws, by {source}, and estimates how far the run is from the true "
+        f"posterior. This run {'passed' if audit['passed'] else 'failed'} it."
+    ]
+    error, noise, precision = (audit[key] for key in ("error", "noise", "precision_error"))
+    if None in (error, noise, precision):
+        return [*blocks, "Its figures could not be computed."]
+    rows = [
+        (name, f"{value:.2f} sd", f"{LARGEST_ERROR} sd", value <= LARGEST_ERROR)
+        for name, value in (
+            ("error of the posterior means", error),
+            ("the audit's own noise", noise),
+        )
+    ]
+    limit = LARGEST_PRECISION_ERROR
+    name = "error of the precision (negative: intervals too narrow)"
+    rows.append((name, f"{precision:+z.0%}", f"±{limit:.0%}", abs(precision) <= limit))
+    if (agree := audit["gibbs_chains_agree"]) is not None:
+        outcome = f"{'agree' if agree else 'differ'} after {audit['gibbs_sweeps']:,} sweeps"
+        rows.append(("Gibbs chains from the data and from extreme states", outcome, "agree", agree))
+    blocks.append(Table(pd.DataFrame(rows, columns=["check", "found", "limit", "met"])))
+    if "audit" in posterior.tree.children:
+        errors = np.concatenate(
+            [v.values.ravel() for v in posterior.tree["audit"].data_vars.values()]
+        )
+        if np.isfinite(errors).sum() >= 10:
+            caption = (
+                "The estimated error of each edge (run minus truth), with the audit's noise in it."
+            )
+            blocks.append(Figure([audit_chart(errors, noise)], caption))
+    return blocks
+
+
+def settings_section(posterior: Posterior) -> Section:
+    attributes, found = posterior.tree.attrs, posterior.diagnostics
+    settings = {
+        name: "automatic" if value is None else str(value) if name == "seed" else value
+        for name, value in posterior.record("settings").items()
+    }
+    used = {"warm-up draws made": found["warmup"], "made at": attributes["created_at"]}
+    blocks: list[Block] = [Facts(_spelled_out(settings) | used)]
+    if coding := posterior.record("coding"):
+        blocks += [Heading("Coding"), Table(_coding_table(coding))]
+    versions = posterior.record("versions") | {"stored format": attributes["format_version"]}
+    return Section("Settings", [*blocks, Heading("Versions"), Facts(versions)])
+
+
+def _coding_table(coding: dict[str, dict[str, float]]) -> pd.DataFrame:
+    users: dict[str, list[str]] = {}
+    for column, mapping in coding.items():
+        pairs = sorted(mapping.items(), key=lambda pair: pair[::-1])
+        text = ", ".join(f"{quoted(label)} → {number_text(code)}" for label, code in pairs)
+        users.setdefault(text, []).append(column)
+    rows = [(text, listed(columns, len(columns))) for text, columns in users.items()]
+    return pd.DataFrame(rows, columns=["answers", "columns"])
+
+
+def model_section(posterior: Posterior) -> Section:
+    source = posterior.tree.attrs["model_source"]
+    return Section("Model", [Code(source) if source else "The model's source was not available."])
+
+
+def _spelled_out(record: dict[str, Any]) -> dict[str, Any]:
+    return {name.replace("num_", "").replace("_", " "): value for name, value in record.items()}
