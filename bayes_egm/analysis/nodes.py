@@ -1,0 +1,146 @@
+"""Which nodes matter: centrality and predictability. NumPy only, so nothing is compiled."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
+
+from bayes_egm.analysis.graphs import (
+    describe,
+    each_graph,
+    generator,
+    graphs_of,
+    networks_of,
+    pooled_draws,
+    visible,
+    visible_names,
+)
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import GAP, StateSpace
+from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import Graph
+
+_CENTRALITY_DRAWS, _PREDICTABILITY_DRAWS = 4000, 200
+_MOST_CELLS, _FEWEST_ROWS = 100_000, 200
+_BURN_IN, _SWEEPS, _HIDDEN_SWEEPS = 20, 2, 10
+
+
+def centrality(posterior: Posterior) -> pd.DataFrame:
+    """Each node's strength, Σ_k |θ_jk|, and expected influence, Σ_k θ_jk, with 95% intervals.
+
+    The columns are node, measure, mean, sd, lower, upper and probability_highest, the posterior
+    probability that the node comes first on that measure. An edge to a hidden unit counts in
+    strength only, since flipping the unit changes its sign.
+    """
+    return each_graph(networks_of(posterior), _centrality)
+
+
+def _centrality(graph: Graph) -> pd.DataFrame:
+    space, shown = graph.space, visible(graph)
+    pairs = pooled_draws(graph, _CENTRALITY_DRAWS)[:, space.num_node_terms :]
+    j, k = np.triu_indices(space.num_nodes, 1)
+    ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
+    incidence = sparse.csr_array((np.ones(2 * len(j)), ends))
+    measures = {
+        "strength": np.abs(pairs) @ incidence,
+        "expected_influence": (pairs * (shown[j] & shown[k])) @ incidence,
+    }
+    tables = []
+    for measure, draws in measures.items():
+        draws = draws[:, shown]
+        first = draws == draws.max(axis=1, keepdims=True)
+        highest = (first / first.sum(axis=1, keepdims=True)).mean(axis=0)
+        labels = pd.DataFrame({"node": visible_names(graph), "measure": measure})
+        tables.append(labels.join(describe(draws)).assign(probability_highest=highest))
+    return pd.concat(tables, ignore_index=True)
+
+
+def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
+    """How much of each node's variance the other columns explain, with 95% intervals.
+
+    With m and v the mean and variance of a node given the rest of its row, the Bayesian R² is
+    Var(m) / (Var(m) + mean(v)) over the data's rows. It is 0 for an isolated node. The columns
+    are node, mean, sd, lower, upper, then accuracy, the share of observed cells that hold their
+    most probable value, and baseline_accuracy, the share that hold the column's commonest.
+
+    Gaps are drawn from their posterior. Hidden units are summed out as if independent given a
+    row, which they are in a restricted Boltzmann machine.
+    """
+    rng = generator(seed)
+    return each_graph(graphs_of(posterior), lambda graph: _predictability(graph, rng))
+
+
+def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
+    space, shown = graph.space, visible(graph)
+    most = max(_FEWEST_ROWS, _MOST_CELLS // space.values.size // max(1, (~shown).sum()))
+    given = space.encode(graph.values[rng.permutation(len(graph.values))[:most]])
+    gaps, values = given == GAP, np.nan_to_num(space.values)[shown, :, None]
+    codes = Observations.from_codes(space, given).filled(given, rng)
+    thetas = pooled_draws(graph, _PREDICTABILITY_DRAWS)
+    _redraw(space, thetas[0], codes, gaps, _BURN_IN, rng)
+    explained, hits = [], np.zeros(len(values))
+    for theta in thetas:
+        _redraw(space, theta, codes, gaps, _SWEEPS, rng)
+        mass = softmax(_logits_given_columns(space, theta, codes, shown, rng), axis=1)
+        means = (mass * values).sum(axis=1)
+        within = (mass * (values - means[:, None]) ** 2).sum(axis=1).mean(axis=1)
+        between = (means - means[:, :1]).var(axis=1)
+        explained.append(between / np.maximum(between + within, np.finfo(float).tiny))
+        hits += (mass.argmax(axis=1) == given[shown]).sum(axis=1) / len(thetas)
+    seen = np.maximum((~gaps[shown]).sum(axis=1), 1)
+    commonest = np.array([np.bincount(node[node != GAP], minlength=1).max() for node in given])
+    table = pd.DataFrame({"node": visible_names(graph)}).join(describe(np.array(explained)))
+    return table.assign(accuracy=hits / seen, baseline_accuracy=commonest[shown] / seen)
+
+
+def _redraw(
+    space: StateSpace,
+    theta: np.ndarray,
+    codes: np.ndarray,
+    free: np.ndarray,
+    num_sweeps: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Gibbs sweeps of the ``free`` cells, in place; returns (p, K, rows) their mean conditionals.
+
+    ``families.gibbs.sweep`` would take longer to compile than these few sweeps take to run.
+    """
+    total = np.zeros((*space.values.shape, codes.shape[1]))
+    edges, own = 2 * space.edges(theta), space.node_logits(theta)
+    scores = space.look_up(space.scores, codes)
+    for node in np.tile(np.flatnonzero(free.any(axis=1)), num_sweeps):
+        pull = (edges[node] @ scores.reshape(len(edges), -1)).reshape(len(space.signs), -1)
+        mass = softmax(own[node, :, None] + (space.scores[node] * space.signs) @ pull, axis=0)
+        drawn = (mass.cumsum(axis=0)[:-1] < rng.random(codes.shape[1])).sum(axis=0)
+        codes[node] = np.where(free[node], drawn, codes[node])
+        scores[node] = space.scores[node, codes[node]].T
+        total[node] += mass
+    return total / num_sweeps
+
+
+def _logits_given_columns(
+    space: StateSpace,
+    theta: np.ndarray,
+    codes: np.ndarray,
+    shown: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """(visible, K, rows) log p(x_j = code | the other visible nodes), up to a constant.
+
+    The odds of a code against the row's own are E[q(code, h) / q(own, h)] over h given the row.
+    """
+    if shown.all():
+        return space.conditional_logits(theta, codes)
+    j, k = np.triu_indices(space.num_nodes, 1)
+    kept = np.concatenate([np.ones(space.num_node_terms, bool), shown[j] & shown[k]])
+    logits = space.conditional_logits(theta * kept, codes)[shown]
+    edges = space.edges(theta)
+    free = np.broadcast_to(~shown[:, None], codes.shape)
+    num_sweeps = _HIDDEN_SWEEPS if edges[~shown][:, ~shown].any() else 1
+    masses = _redraw(space, theta, codes, free, num_sweeps, rng)
+    change = (space.scores[..., None] - space.look_up(space.scores, codes)[:, None])[shown]
+    for unit in np.flatnonzero(~shown):
+        pairs = np.einsum("jkrn,cr->cjkn", change, 2 * space.signs * space.scores[unit])
+        ratios = np.exp((pairs * edges[unit, shown, None, None]).clip(-300, 300))
+        logits += np.log(np.einsum("cn,cjkn->jkn", masses[unit], ratios))
+    return logits
