@@ -135,18 +135,7 @@ def _draw_mark(
 ) -> None:
     match mark:
         case Segments():
-            *ends, widths, opacities = mark.columns
-            shades = np.tile(colors.to_rgba(mark.colour), (len(widths), 1))
-            shades[:, 3] = opacities
-            if len(widths):
-                lines = LineCollection(
-                    list(np.column_stack(ends).reshape(-1, 2, 2)),
-                    colors=shades,
-                    linewidths=unit * widths,
-                    linestyles=[_DASHES if mark.dashed else "solid"],
-                    zorder=zorder,
-                )
-                ax.add_collection(lines, autolim=False)
+            _draw_segments(ax, mark, unit, zorder)
         case Curve():
             style = _line_style(mark, unit * mark.width)
             ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
@@ -165,6 +154,24 @@ def _draw_mark(
                 ax.text(x, y, lettering.drawable(text), **style)
         case Cells():
             _draw_cells(ax, mark, lettering)
+
+
+def _draw_segments(ax: Axes, mark: Segments, unit: float, zorder: float) -> None:
+    *points, widths, opacities = mark.columns
+    if not len(widths):
+        return
+    along = np.linspace(0, 1, 17 if np.any(mark.bend) else 2)[:, None]
+    bernstein = np.hstack([(1 - along) ** 2, 2 * along * (1 - along), along**2])
+    shades = np.tile(colors.to_rgba(mark.colour), (len(widths), 1))
+    shades[:, 3] = opacities
+    lines = LineCollection(
+        list(bernstein @ np.column_stack(points).reshape(-1, 3, 2)),
+        colors=shades,
+        linewidths=unit * widths,
+        linestyles=[_DASHES if mark.dashed else "solid"],
+        zorder=zorder,
+    )
+    ax.add_collection(lines, autolim=False)
 
 
 def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:

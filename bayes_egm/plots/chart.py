@@ -50,7 +50,10 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Straight lines from (x0, y0) to (x1, y1). Scalars broadcast."""
+    """Lines from (x0, y0) to (x1, y1). Scalars broadcast.
+
+    ``bend`` moves a line's middle to its left, on a chart whose two axes share their unit.
+    """
 
     x0: ArrayLike
     y0: ArrayLike
@@ -62,12 +65,17 @@ class Segments:
     dashed: bool = False
     label: str = ""
     tips: Sequence[str] = ()
+    bend: ArrayLike = 0.0
 
     @property
     def columns(self) -> np.ndarray:
-        """(6, segments) x0, y0, x1, y1, width and opacity."""
-        parts = (self.x0, self.y0, self.x1, self.y1, self.width, self.opacity)
-        return np.array(np.broadcast_arrays(*map(np.atleast_1d, parts)), float)
+        """(8, segments) x and y of the start, a quadratic's control and the end; width; opacity."""
+        parts = (self.x0, self.y0, self.x1, self.y1, self.width, self.opacity, self.bend)
+        x0, y0, x1, y1, width, opacity, bend = np.broadcast_arrays(*map(np.atleast_1d, parts))
+        with np.errstate(all="ignore"):
+            turn = np.nan_to_num(2 * bend / np.hypot(x1 - x0, y1 - y0))
+            control = (x0 + x1) / 2 - turn * (y1 - y0), (y0 + y1) / 2 + turn * (x1 - x0)
+        return np.array([x0, y0, *control, x1, y1, width, opacity], float)
 
 
 @dataclass(frozen=True, eq=False)

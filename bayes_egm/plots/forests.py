@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from bayes_egm.plots.chart import (
     BLUE,
     GREY,
+    INK,
     VERMILION,
     Axis,
     Chart,
@@ -83,5 +84,5 @@ def ranked_chart(centre: ArrayLike, lower: ArrayLike, upper: ArrayLike, title: s
         at, opacity = ranks[members][starts], 0.45 if colour == GREY else 0.9
         width = np.clip(400 / len(ranks), 1.1, 3)
         marks.append(Segments(at, low, at, high, colour, width, opacity, label=label))
-    marks += [horizontal(0, x), Dots(ranks, centre, "#1f2933", 1.4)]
+    marks += [horizontal(0, x), Dots(ranks, centre, INK, 1.4)]
     return Chart(x, y, marks, f"Every interval of {title}, in order", width=800, height=240)

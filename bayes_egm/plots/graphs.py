@@ -19,7 +19,7 @@ from bayes_egm.plots.chart import (
     Segments,
     Words,
 )
-from bayes_egm.plots.layout import circle_positions, cluster_order, spring_positions
+from bayes_egm.plots.layout import bends, circle_positions, cluster_order, spring_positions
 from bayes_egm.plots.lettering import shortened, text_width
 
 Layout = str | Mapping[str, Sequence[float]]
@@ -53,6 +53,7 @@ def network_chart(
     layout: Layout = "auto",
     largest: float | None = None,
     signs: tuple[str, str] = ("positive", "negative"),
+    undecided: np.ndarray | None = None,
     title: str = "",
 ) -> Chart:
     """A line for each weight that is finite and not zero.
@@ -62,6 +63,7 @@ def network_chart(
         affinity: (p, p) what places the nodes; by default the weights do.
         largest: the weight of the widest line, to give several charts one scale.
         signs: what the legend calls the two colours.
+        undecided: which pairs to draw as hairlines, behind the rest.
     """
     size = len(names)
     pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
@@ -73,6 +75,10 @@ def network_chart(
     largest = largest or np.abs(pairs).max()
     sources, targets = np.triu_indices(size, 1)
     marks: list[Mark] = []
+    if undecided is not None and undecided.any():
+        (x0, y0), (x1, y1) = points[sources[undecided]].T, points[targets[undecided]].T
+        opacity = np.clip(6 / np.sqrt(undecided.sum()), 0.08, 0.7)
+        marks.append(Segments(x0, y0, x1, y1, GREY, 0.8, opacity, label="undecided"))
     for sign, colour, label in zip((1, -1), (BLUE, VERMILION), signs, strict=True):
         chosen = drawn[sign * pairs[drawn] > 0]
         if not chosen.size:
@@ -82,7 +88,10 @@ def network_chart(
         tips = [f"{names[a]} — {names[b]}: {w:.3g}" for a, b, w in zip(j, k, weights, strict=True)]
         (x0, y0), (x1, y1) = points[j].T, points[k].T
         widths, opacities = 0.5 + radius * 0.8 * shares, 0.35 + 0.6 * shares
-        marks.append(Segments(x0, y0, x1, y1, colour, widths, opacities, sign < 0, label, tips))
+        bend = bends(points, j, k, radius + 6)
+        marks.append(
+            Segments(x0, y0, x1, y1, colour, widths, opacities, sign < 0, label, tips, bend)
+        )
 
     hidden = np.zeros(size, bool) if hidden is None else np.asarray(hidden)
     for members, hollow, label in ((~hidden, False, "observed"), (hidden, True, "hidden")):
@@ -154,15 +163,17 @@ def heat_map_chart(
     *,
     order: np.ndarray | None = None,
     title: str = "edge weight θ",
+    limit: float | None = None,
 ) -> Chart:
-    """The symmetric matrix of the weights. The diagonal and any NaN are grey."""
+    """The symmetric matrix of the weights, coloured up to ±limit. NaN is grey."""
     size = len(names)
     order = np.arange(size) if order is None else order
     matrix = as_matrix(pairs, size, np.nan)[np.ix_(order, order)]
     finite = np.isfinite(matrix)
-    limit = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
+    largest = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
+    limit = limit or largest
     marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), limit, title)]
-    if size <= _MOST_NUMBERED and limit < 10:
+    if size <= _MOST_NUMBERED and largest < 10:
         dark = np.abs(matrix) > 0.62 * limit
         for cells, colour in ((finite & dark, "#ffffff"), (finite & ~dark, INK)):
             rows, columns = np.nonzero(cells)

@@ -102,6 +102,20 @@ def _separated(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return points
 
 
+def bends(points: np.ndarray, j: np.ndarray, k: np.ndarray, clearance: float) -> np.ndarray:
+    """How far to bend each line from node j to node k, so that it seems to touch no third node."""
+    plane = points @ np.array([1, 1j])
+    chords = (plane[k] - plane[j])[:, None]
+    lengths = np.maximum(np.abs(chords), 1e-9)
+    relative = (plane - plane[j, None]) * chords.conj() / lengths
+    along = relative.real / lengths
+    between = (along > 1e-6) & (along < 1 - 1e-6)
+    options = clearance * np.array([0, 0.7, -0.7, 1.4, -1.4, 2.2, -2.2, 3.2, -3.2])
+    gaps = np.abs(relative.imag - options[:, None, None] * 4 * along * (1 - along))
+    nearest = np.where(between, gaps, np.inf).min(axis=2)
+    return options[np.minimum(nearest, clearance).argmax(axis=0)]
+
+
 def circle_positions(order: np.ndarray) -> np.ndarray:
     """(p, 2) points on the unit circle, clockwise from the top in the given order."""
     angles = np.pi / 2 - 2 * np.pi * (np.argsort(order) + 0.5) / len(order)

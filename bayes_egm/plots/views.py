@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.graphs import chosen_graph
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import interval_chart, pair_labels
@@ -24,13 +25,8 @@ class GraphView:
     site: str
 
     @classmethod
-    def of(cls, posterior: Posterior, site: str | None) -> "GraphView":
-        if not isinstance(posterior, Posterior):
-            raise InputError(
-                f"Expected a Posterior, and got {type(posterior).__name__}. Pass what "
-                "`bayes_egm.sample` or `bayes_egm.load` returned."
-            )
-        return cls(posterior, posterior.graph(site).site)
+    def of(cls, posterior: Posterior, graph: object) -> "GraphView":
+        return cls(posterior, chosen_graph(posterior, graph).site)
 
     @classmethod
     def all_of(cls, posterior: Posterior) -> list["GraphView"]:
@@ -64,8 +60,8 @@ class GraphView:
         table = self.posterior.edges
         if "graph" in table:
             table = table[table["graph"] == self.prefix].drop(columns="graph")
-        if "inclusion" in table and table["inclusion"].isna().all():
-            table = table.loc[:, : table.columns[table.columns.get_loc("inclusion") - 1]]
+        if "inclusion" in table and table["inclusion"].isna().all():  # only another graph selects
+            table = table.loc[:, :"r_hat"]
         if not self.hidden.any():
             return table
         draws = self.posterior.tree["posterior"][f"{self.prefix}_edges"].values[0]
@@ -123,13 +119,16 @@ class GraphView:
             self.names, weights, self.hidden, affinity=self.affinity, layout=layout, largest=largest
         )
 
-    def heat_map(self, order: str = "auto") -> Chart:
+    def node_order(self, order: str = "auto") -> np.ndarray:
         if order not in ("auto", "columns", "clusters"):
             raise InputError(f"order is {order!r}. Choose 'auto', 'columns' or 'clusters'.")
-        clustered = order == "clusters" or (order == "auto" and self.clusters_by_default)
-        nodes = cluster_order(self.names, self.affinity) if clustered else None
+        if order == "clusters" or (order == "auto" and self.clusters_by_default):
+            return cluster_order(self.names, self.affinity)
+        return np.arange(len(self.names))
+
+    def heat_map(self, order: str = "auto") -> Chart:
         weights = np.where(self.free, self.edges["mean"], np.nan)
-        return heat_map_chart(self.names, weights, order=nodes)
+        return heat_map_chart(self.names, weights, order=self.node_order(order))
 
     @property
     def clusters_by_default(self) -> bool:

@@ -81,7 +81,7 @@ def _grouped(checks: Checks) -> Checks:
 
 
 def _worst(checks: Checks) -> list[tuple[str, int]]:
-    """The element with the least ESS and that with the largest R-hat, then each variable's worst."""
+    """The least ESS and the largest R-hat of all, then each variable's least ESS."""
     by_ess = sorted(checks, key=lambda name: np.nanmin(checks[name][0]))
     by_r_hat = max(checks, key=lambda name: np.nanmax(checks[name][1]))
     slowest = [(name, int(np.nanargmin(checks[name][0]))) for name in by_ess]
@@ -115,7 +115,7 @@ def _traces(posterior: Posterior, checks: Checks) -> list[Block]:
         draws = variable.values[(slice(None), slice(None), *cell)]
         ess, r_hat = (values[index] for values in checks[name])
         label = _element_label(name, variable, cell)
-        title = f"{label}: ESS {ess:,.0f}, R-hat {r_hat:.3f}"
+        title = f"{label}: ESS {int(ess)}, R-hat {r_hat:.3f}"
         charts: list[Chart] = [sampling.trace_chart(draws, diverging, title)]
         if len(draws) > 1:
             charts.append(sampling.rank_chart(draws, label))

@@ -13,7 +13,7 @@ _NAMED_INTERVALS = 30
 _MOST_PARAMETER_CHARTS = 6
 
 
-def heading(view: GraphView, views: list[GraphView]) -> list[Block]:
+def graph_heading(view: GraphView, views: list[GraphView]) -> list[Block]:
     """The graph's name, if there are others to tell it from."""
     return [Heading(view.prefix)] if len(views) > 1 else []
 
@@ -22,7 +22,7 @@ def network_section(views: list[GraphView], fdr: float) -> Section:
     blocks: list[Block] = []
     for view in views:
         shown = view.shown(fdr=fdr)
-        blocks += heading(view, views)
+        blocks += graph_heading(view, views)
         if view.hidden.any():
             blocks.append(
                 f"The model has {counted(int(view.hidden.sum()), 'hidden unit')}. Their edges are "
@@ -57,7 +57,7 @@ def edges_section(views: list[GraphView]) -> Section:
     blocks: list[Block] = []
     for view in views:
         table = view.strongest()
-        blocks += [*heading(view, views), _scale_note(view), _heat_map(view)]
+        blocks += [*graph_heading(view, views), _scale_note(view), _heat_map(view)]
         if len(table):
             cut = len(table) > _NAMED_INTERVALS
             which = f"the {_NAMED_INTERVALS} strongest edges" if cut else "each edge"
@@ -76,7 +76,7 @@ def edges_section(views: list[GraphView]) -> Section:
 
 def _scale_note(view: GraphView) -> str:
     family = view.posterior.tree[f"family_{view.site}"].attrs["family"]
-    note = f"An edge weight θ is the link between two nodes of the {family} model, given all the others. "
+    note = f"A weight θ is the link between two nodes of the {family} model, given all the rest. "
     if family == "Ising":
         return note + "Each pair counts twice, so its conditional log odds ratio is 2θ."
     return note + "Each pair counts twice: it adds 2θ times its statistic to the log density."

@@ -86,7 +86,9 @@ def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
     ]
     limit = LARGEST_PRECISION_ERROR
     name = "error of the precision (negative: intervals too narrow)"
-    rows.append((name, f"{precision:+z.0%}", f"±{limit:.0%}", abs(precision) <= limit))
+    rows.append(
+        (name, f"{precision:+z.0%}".replace("-", "−"), f"±{limit:.0%}", abs(precision) <= limit)
+    )
     if (agree := audit["gibbs_chains_agree"]) is not None:
         outcome = f"{'agree' if agree else 'differ'} after {audit['gibbs_sweeps']:,} sweeps"
         rows.append(("Gibbs chains from the data and from extreme states", outcome, "agree", agree))
@@ -108,6 +110,7 @@ def settings_section(posterior: Posterior) -> Section:
     settings = {
         name: "automatic" if value is None else str(value) if name == "seed" else value
         for name, value in posterior.record("settings").items()
+        if name != "calibration" or found["generalized"]
     }
     used = {"warm-up draws made": found["warmup"], "made at": attributes["created_at"]}
     blocks: list[Block] = [Facts(_spelled_out(settings) | used)]

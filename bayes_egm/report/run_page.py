@@ -1,9 +1,12 @@
 """The report of a run, put together from its sections."""
 
+from numbers import Real
 from pathlib import Path
 
+from bayes_egm.errors import InputError
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report import estimates, record
+from bayes_egm.report import estimates, findings, record
+from bayes_egm.report.checks import checks_sections
 from bayes_egm.report.convergence import convergence_section
 from bayes_egm.report.page import write_page
 from bayes_egm.results import Posterior
@@ -12,13 +15,33 @@ from bayes_egm.results import Posterior
 def write_report(
     posterior: Posterior, path: str | Path, *, checks: bool = False, fdr: float = 0.05
 ) -> None:
+    """Write a run's report to ``path``, as one self-contained HTML file.
+
+    Args:
+        checks: add the sections that need simulation: predictive checks, predictability,
+            leave-one-out, missing cells and prior sensitivity.
+        fdr: the false discovery rate of the graph that is shown, if the prior selects edges.
+    """
+    if not isinstance(posterior, Posterior):
+        raise InputError(
+            f"A report needs a posterior, and got a {type(posterior).__name__}. Pass what "
+            "`bayes_egm.sample` or `bayes_egm.load` returns."
+        )
+    if not (isinstance(fdr, Real) and 0 < float(fdr) < 1):
+        raise InputError(f"--fdr is {fdr!r}. Give a rate between 0 and 1, such as 0.05.")
+    if Path(path).is_dir() or not Path(path).parent.is_dir():  # before minutes of checks
+        raise InputError(f"Cannot write the report to {path}. Name a file in a folder that exists.")
     views = GraphView.all_of(posterior)
     sections = [
         estimates.network_section(views, fdr),
         estimates.edges_section(views),
+        findings.evidence_section(views),
+        findings.groups_section(posterior, views),
+        findings.centrality_section(posterior, views),
         estimates.parameters_section(posterior, views),
         convergence_section(posterior),
         record.audit_section(posterior),
+        *checks_sections(posterior, checks),
         record.settings_section(posterior),
         record.model_section(posterior),
     ]

@@ -8,6 +8,7 @@ import base64
 import io
 from collections.abc import Iterator
 from html import escape
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +58,7 @@ def _ticks(axis: Axis, length: float) -> tuple[np.ndarray, list[str]]:
     """Round numbers, at most one to every 50 pixels, or else the axis's names."""
     if axis.names is not None:
         return np.arange(len(axis.names)), list(axis.names)
-    low, high = sorted((axis.start, axis.end))
+    low, high = sorted((float(axis.start), float(axis.end)))
     most = max(3, int(length / 50))
     if axis.log and high > 5 * low:
         powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
@@ -143,13 +144,15 @@ class _Canvas:
                 self._cells(mark)
 
     def _segments(self, mark: Segments) -> Iterator[str]:
-        x0, y0, x1, y1, widths, opacities = mark.columns
-        rows = np.column_stack([self.x(x0), self.y(y0), self.x(x1), self.y(y1), widths, opacities])
-        yield f'<g stroke="{mark.colour}">'
+        *points, widths, opacities = mark.columns
+        pixels = [scale(values) for scale, values in zip(cycle([self.x, self.y]), points)]
+        rows, curved = np.column_stack([*pixels, widths, opacities]), np.any(mark.bend)
+        yield f'<g stroke="{mark.colour}" fill="none">'
         for index in np.flatnonzero(np.isfinite(rows).all(axis=1)):
-            a, b, c, d, width, opacity = rows[index].tolist()
+            x0, y0, x, y, x1, y1, width, opacity = rows[index].tolist()
+            course = f"Q{x:.1f} {y:.1f} " if curved else "L"
             attributes = (
-                f'd="M{a:.1f} {b:.1f}L{c:.1f} {d:.1f}" stroke-width="{width:.2g}" '
+                f'd="M{x0:.1f} {y0:.1f}{course}{x1:.1f} {y1:.1f}" stroke-width="{width:.2g}" '
                 f'stroke-opacity="{opacity:.2g}"{_dashes(mark.dashed, width)}'
             )
             yield _element("path", attributes, mark.tips[index] if mark.tips else "")
@@ -249,8 +252,9 @@ class _Canvas:
         size = _FONT_SIZE - 1 if chart.y.names is None else chart.font_size
         for y, label in zip(self.y(ticks), labels, strict=True):
             self.label(-6, y, label, "right", size=size)
+        self.bounds[0] = min(self.bounds[0], -42)  # so that charts in a column line up
         if chart.y.title:
-            self.label(min(self.bounds[0], -34) - 10, chart.height / 2, chart.y.title, upright=True)
+            self.label(self.bounds[0] - 8, chart.height / 2, chart.y.title, upright=True)
 
         ticks, labels = _ticks(chart.x, 0.8 * chart.width)
         size = _FONT_SIZE - 1 if chart.x.names is None else chart.font_size

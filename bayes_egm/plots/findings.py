@@ -1,0 +1,93 @@
+"""Charts of the evidence for edges, of centrality and of differences between groups."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.errors import InputError
+from bayes_egm.plots.chart import BLUE, GREY, INK, VERMILION, Axis, Chart, Dots, Mark, horizontal
+from bayes_egm.plots.forests import interval_chart
+from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
+from bayes_egm.plots.views import GraphView, pair_intervals
+
+MEASURES = {"strength": "strength, Σ |θ|", "expected_influence": "expected influence, Σ θ"}
+#: log₁₀ of the Bayes factor that decides an edge, and of that where the colours stop.
+_DECISIVE, _DARKEST = 1.0, 2.0
+_MOST_TIPS = 500
+
+
+def evidence_chart(view: GraphView, kind: str, layout: Layout = "auto") -> Chart:
+    if kind not in ("scatter", "network", "matrix"):
+        raise InputError(f"kind is {kind!r}. Choose 'scatter', 'network' or 'matrix'.")
+    if not view.selects:
+        raise InputError(
+            "This run's prior does not select edges, so it gives no evidence for or against one. "
+            "Sample the model ising_selection."
+        )
+    edges = view.edges
+    if kind == "scatter":
+        return _evidence_scatter(edges[view.free])
+    if kind == "matrix":
+        factors = np.where(view.free, edges["log10_bayes_factor"], np.nan)
+        return heat_map_chart(
+            view.names, factors, order=view.node_order(), title="log₁₀ Bayes factor", limit=_DARKEST
+        )
+    return network_chart(
+        view.names,
+        np.where(edges["verdict"] == "present", edges["mean"], 0),
+        view.hidden,
+        affinity=view.affinity,
+        layout=layout,
+        signs=("present, positive", "present, negative"),
+        undecided=view.free & (edges["verdict"] == "undecided").to_numpy(),
+    )
+
+
+def _evidence_scatter(edges: pd.DataFrame) -> Chart:
+    """Overwhelming evidence is drawn at a ceiling, so that the undecided band stays in view."""
+    ceiling = 6 * _DECISIVE
+    factors = edges["log10_bayes_factor"].clip(-ceiling, ceiling)
+    capped = f" (cut at ±{ceiling:g})" if (factors.abs() == ceiling).any() else ""
+    x = Axis.around(edges["mean"], 0, title="posterior mean of θ")
+    y = Axis.around(factors, -1.2 * _DECISIVE, 1.2 * _DECISIVE, title=f"log₁₀ Bayes factor{capped}")
+    marks: list[Mark] = [horizontal(level, x, INK, True) for level in (-_DECISIVE, _DECISIVE)]
+    for verdict, colour in (("absent", VERMILION), ("undecided", GREY), ("present", BLUE)):
+        members = edges["verdict"] == verdict
+        rows = edges[members]
+        named = rows if len(rows) <= _MOST_TIPS else rows[:0]
+        tips = [f"{e.source} — {e.target}: inclusion {e.inclusion:.2f}" for e in named.itertuples()]
+        label = f"{verdict} ({len(rows):,})"
+        marks.append(
+            Dots(rows["mean"], factors[members], colour, 3.2, 0.75, label=label, tips=tips)
+        )
+    return Chart(
+        x, y, marks, "The evidence for each edge against its weight", width=520, height=300
+    )
+
+
+def node_intervals(table: pd.DataFrame, title: str, top: int, width: float = 400) -> Chart:
+    """The nodes whose means are furthest from zero, from the highest down."""
+    table = table.loc[table["mean"].abs().nlargest(top).index]
+    table = table.sort_values("mean", ascending=False, kind="stable")
+    estimates = (table[column] for column in ("mean", "lower", "upper"))
+    return interval_chart(list(table["node"]), *estimates, title, signed=False, width=width)
+
+
+def centrality_chart(table: pd.DataFrame, measure: str, top: int, width: float = 400) -> Chart:
+    if measure not in MEASURES:
+        raise InputError(f"measure is {measure!r}. Choose 'strength' or 'expected_influence'.")
+    return node_intervals(table[table["measure"] == measure], MEASURES[measure], top, width)
+
+
+def rows_of(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
+    """One graph's part of a table from ``bayes_egm.analysis``."""
+    return table[table["graph"].isin([view.prefix, view.site])] if "graph" in table else table
+
+
+def clearest_differences(table: pd.DataFrame) -> pd.DataFrame:
+    """The declared differences first, and within each kind the largest first."""
+    free = table[(table["sd"] > 0) | (table["mean"] != 0)]
+    return free.iloc[np.lexsort((-free["mean"].abs(), ~free["differs"]))]
+
+
+def difference_chart(table: pd.DataFrame, group: str, reference: str, top: int) -> Chart:
+    return pair_intervals(clearest_differences(table).head(top), f"θ in {group} − θ in {reference}")

@@ -1,0 +1,139 @@
+"""The public pictures. Each draws on a Matplotlib Axes, or a new figure, and returns the Axes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayes_egm import analysis
+from bayes_egm.analysis.graphs import require_count
+from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.errors import InputError
+from bayes_egm.plots import findings
+from bayes_egm.plots.chart import Chart
+from bayes_egm.plots.forests import interval_chart
+from bayes_egm.plots.graphs import Layout
+from bayes_egm.plots.views import GraphView
+from bayes_egm.results import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def network(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    edges: str = "supported",
+    fdr: float = 0.05,
+    layout: Layout = "auto",
+) -> Axes:
+    """The network: blue lines are positive, dashed orange ones negative, and width is size.
+
+    Args:
+        graph: which graph, where the run has several.
+        edges: "supported" draws the graph selected at ``fdr`` if the prior selects edges, and
+            else the edges whose 95% interval excludes zero. "all" draws every posterior mean.
+            Either way, at most the 400 strongest are drawn.
+        layout: "spring", "circle", or a mapping from each node's name to its (x, y). "auto" is
+            "spring" up to 60 nodes. The data place the nodes, so all runs on one table agree.
+    """
+    view = GraphView.of(posterior, graph)
+    return _draw(view.network(view.shown(edges, fdr), layout), ax)
+
+
+def heat_map(
+    posterior: Posterior, ax: Axes | None = None, *, graph: str | None = None, order: str = "auto"
+) -> Axes:
+    """The posterior mean of every edge. Pairs that the model fixes at zero are grey.
+
+    ``order`` is "columns", "clusters", or "auto", which clusters when there are over 20 nodes.
+    """
+    return _draw(GraphView.of(posterior, graph).heat_map(order), ax)
+
+
+def intervals(
+    posterior: Posterior, ax: Axes | None = None, *, graph: str | None = None, top: int = 30
+) -> Axes:
+    """95% intervals of the ``top`` strongest edges; with no graph, of the first parameters."""
+    require_count("top", top, 1)
+    if graph is None and isinstance(posterior, Posterior) and not posterior.record("graphs"):
+        table = posterior.summary.head(top)
+        estimates = (table[column] for column in ("mean", "lower", "upper"))
+        return _draw(
+            interval_chart(list(table["parameter"]), *estimates, "value", signed=False), ax
+        )
+    return _draw(GraphView.of(posterior, graph).intervals(top), ax)
+
+
+def evidence(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    kind: str = "scatter",
+    layout: Layout = "auto",
+) -> Axes:
+    """The evidence for and against each edge, under a prior that selects edges.
+
+    Args:
+        kind: "scatter" plots each Bayes factor against the weight, and "matrix" as a heat map.
+            "network" draws present edges in colour and undecided ones in grey, so that a missing
+            line is an absent edge.
+        layout: for "network"; see ``network``.
+    """
+    return _draw(findings.evidence_chart(GraphView.of(posterior, graph), kind, layout), ax)
+
+
+def centrality(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    measure: str = "strength",
+    top: int = 50,
+) -> Axes:
+    """95% intervals of "strength" or "expected_influence", for the ``top`` most central nodes."""
+    require_count("top", top, 1)
+    table = findings.rows_of(analysis.centrality(posterior), GraphView.of(posterior, graph))
+    return _draw(findings.centrality_chart(table, measure, top), ax)
+
+
+def group_differences(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    group: str | None = None,
+    reference: str | None = None,
+    top: int = 20,
+) -> Axes:
+    """95% intervals of θ[group] − θ[reference], for the ``top`` edges that differ most.
+
+    With two groups the names may be left out, and the first is the reference.
+    """
+    require_count("top", top, 1)
+    table = analysis.group_differences(posterior).edges
+    names = list(dict.fromkeys([*table["reference"], *table["group"]]))
+    if group is not None or reference is not None:
+        flipped = table.rename(columns={"group": "reference", "reference": "group"}).assign(
+            mean=-table["mean"], lower=-table["upper"], upper=-table["lower"]
+        )
+        table = pd.concat([table, flipped])
+    for column, name in (("group", group), ("reference", reference)):
+        if name is not None:
+            table = table[table[column] == GraphView.of(posterior, name).prefix]
+    pairs = set(zip(table["group"], table["reference"], strict=True))
+    if len(pairs) != 1:
+        raise InputError(
+            f"This run's groups are {listed([quoted(name) for name in names], 20)}. Name two of "
+            "them, with `group=` and `reference=`."
+        )
+    return _draw(findings.difference_chart(table, *pairs.pop(), top=top), ax)
+
+
+def _draw(chart: Chart, ax: Axes | None) -> Axes:
+    from bayes_egm.plots.axes import draw  # Matplotlib is slow to load, and the report needs none
+
+    return draw(chart, ax)

@@ -1,0 +1,53 @@
+"""Pictures of posterior predictive checks, from rows of ``predictive_checks(...).statistics``."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.plots.chart import BLUE, GREY, INK, SKY, VERMILION, Axis, Chart, Dots, Mark, Segments
+
+TITLES = {
+    "mean": "column means",
+    "correlation": "correlations of pairs",
+    "total": "row totals",
+    "triple": "moments of triples",
+}
+_MOST_NAMED = 300
+
+
+def check_chart(rows: pd.DataFrame, check: str) -> Chart:
+    """Row totals as a distribution; the other checks as the data against the replicates."""
+    return _totals(rows) if check == "total" else _agreement(rows, TITLES[check])
+
+
+def _observed(rows: pd.DataFrame, x: pd.Series, y: pd.Series, inside: str) -> list[Mark]:
+    marks: list[Mark] = []
+    for outside, colour, label in ((False, inside, "inside"), (True, VERMILION, "outside")):
+        members = rows["outside"] == outside
+        tips = list(rows["item"][members]) if members.sum() <= _MOST_NAMED else []
+        radius, opacity = (3, 0.9) if len(rows) <= _MOST_NAMED else (1.8, 0.6)
+        label = f"data {label} the 95% range"
+        marks.append(Dots(x[members], y[members], colour, radius, opacity, label=label, tips=tips))
+    return marks
+
+
+def _agreement(rows: pd.DataFrame, title: str) -> Chart:
+    ranged = rows if len(rows) <= _MOST_NAMED else rows[:0]
+    values = (rows["observed"], rows["mean"], ranged["lower"], ranged["upper"])
+    x, y = (Axis.around(*values, title=name) for name in ("in the data", "in the replicates"))
+    marks: list[Mark] = [
+        Segments(x.start, y.start, x.end, y.end, GREY),
+        Segments(ranged["observed"], ranged["lower"], ranged["observed"], ranged["upper"], SKY),
+        *_observed(rows, rows["observed"], rows["mean"], BLUE),
+    ]
+    return Chart(x, y, marks, f"Observed and replicated {title}", title, width=390, height=260)
+
+
+def _totals(rows: pd.DataFrame) -> Chart:
+    totals = rows["item"].astype(float)
+    x = Axis.around(totals, totals.min() - 0.3, totals.max() + 0.3, title="row total")
+    y = Axis.around(0, rows["upper"], rows["observed"], title="share of rows")
+    width = np.clip(240 / len(rows), 2, 12)
+    ranges = Segments(totals, rows["lower"], totals, rows["upper"], SKY, width, 0.7)
+    marks = [ranges, *_observed(rows, totals, rows["observed"], INK)]
+    title = TITLES["total"]
+    return Chart(x, y, marks, f"Observed and replicated {title}", title, width=390, height=260)

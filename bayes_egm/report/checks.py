@@ -1,0 +1,125 @@
+"""The sections that need simulation, which are drawn only on request."""
+
+import logging
+import warnings
+from collections.abc import Callable
+
+import pandas as pd
+
+from bayes_egm import analysis
+from bayes_egm.data.phrases import listed
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.plots.findings import node_intervals
+from bayes_egm.plots.replicates import TITLES, check_chart
+from bayes_egm.report.findings import MOST_NODES
+from bayes_egm.report.page import Block, Facts, Figure, Heading, Section, Table
+from bayes_egm.results import Posterior
+
+logger = logging.getLogger("bayes_egm")
+
+_MISFIT = 0.05
+
+
+def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
+    has_graph = bool(posterior.record("graphs"))
+    if not wanted:
+        text = (
+            "The verdict is about the computation. It does not say that the model fits the data. "
+            "Predictive checks, predictability, leave-one-out cross-validation and prior "
+            "sensitivity take longer, and were not run. To add them to this page, run "
+            "`bayes-egm report DIR --checks`."
+        )
+        return [Section("Model fit", [text] * has_graph)]
+    parts = {
+        "Model fit": _predictive_checks,
+        "Predictability": _predictability,
+        "Leave-one-out": _leave_one_out,
+        "Missing cells": _missing_cells,
+    }
+    parts = (parts if has_graph else {}) | {"Prior sensitivity": _sensitivity}
+    return [_section(title, blocks_of, posterior) for title, blocks_of in parts.items()]
+
+
+def _section(
+    title: str, blocks_of: Callable[[Posterior], list[Block]], posterior: Posterior
+) -> Section:
+    """A check that does not apply to this run says why. Its doubts go on the page."""
+    logger.info("Checking: %s.", title.lower())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UntrustedResultWarning)
+        try:
+            blocks = blocks_of(posterior)
+        except InputError as error:
+            blocks = [f"Not available. {error}"]
+    for warning in caught:
+        if issubclass(warning.category, UntrustedResultWarning):
+            blocks.append(f"Take care. {warning.message}")
+        else:
+            warnings.warn(warning.message, stacklevel=2)
+    return Section(title, blocks)
+
+
+def _by_graph(table: pd.DataFrame) -> list[tuple[list[Block], pd.DataFrame]]:
+    """Each graph's heading, if there are several, and its rows."""
+    if "graph" not in table:
+        return [([], table)]
+    return [([Heading(name)], rows) for name, rows in table.groupby("graph", sort=False)]
+
+
+def _predictive_checks(posterior: Posterior) -> list[Block]:
+    statistics, summary = analysis.predictive_checks(posterior)
+    named = summary.assign(check=summary["check"].map(TITLES))
+    missed = list(dict.fromkeys(named["check"][named["p_value"] < _MISFIT]))
+    blocks: list[Block] = [
+        "Replicate data sets were simulated from the posterior. "
+        + (
+            f"The data stand out from them in their {listed(missed)}, which is a sign of misfit."
+            if missed
+            else "The data do not stand out from them in any of these checks."
+        ),
+        Table(
+            named.rename(columns={"outside": "share outside the 95% range", "p_value": "p"}),
+            f"Each p is the chance that a replicate stands out as far as the data do; below "
+            f"{_MISFIT} counts as misfit. A model with every edge is fitted to the means and the "
+            "pairs, so the totals and the triples are the harder tests.",
+        ),
+    ]
+    for heading, rows in _by_graph(statistics):
+        charts = [check_chart(part, check) for check, part in rows.groupby("check", sort=False)]
+        blocks += [*heading, Figure(charts, "Light bars hold 95% of the replicates.")]
+    return blocks
+
+
+def _predictability(posterior: Posterior) -> list[Block]:
+    table = analysis.predictability(posterior)
+    blocks: list[Block] = ["The share of each node's variance that the other columns explain."]
+    for heading, rows in _by_graph(table):
+        chart = node_intervals(rows, "Bayesian R²", MOST_NODES)
+        blocks += [*heading, Figure([chart], "Posterior means and 95% intervals.")]
+    return [*blocks, Table(table, "Table of predictability", folded=True)]
+
+
+def _leave_one_out(posterior: Posterior) -> list[Block]:
+    result = analysis.loo(posterior)
+    facts = {
+        "expected log predictive density (elpd)": f"{result.elpd:,.1f} nats".replace("-", "−"),
+        "its standard error over rows": f"{result.se:,.1f}",
+        "its error from simulating log z": f"{result.log_z_error:,.1f}",
+        "effective number of parameters": f"{result.p_loo:,.1f}",
+        "rows with too large a Pareto k": f"{result.unreliable_rows:,} of {len(result.pointwise):,}",
+    }
+    worst = result.pointwise.nsmallest(20, "elpd")
+    return [
+        "How well the model predicts each row from the other rows. The figure means something only "
+        "beside another model's on the same data: see `bayes-egm compare`.",
+        Facts(facts),
+        Table(worst, "The rows that were predicted worst", folded=True),
+    ]
+
+
+def _missing_cells(posterior: Posterior) -> list[Block]:
+    return []
+
+
+def _sensitivity(posterior: Posterior) -> list[Block]:
+    return []

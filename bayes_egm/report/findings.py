@@ -1,0 +1,88 @@
+"""The sections on evidence, centrality and groups. None of them simulates or compiles."""
+
+import pandas as pd
+
+from bayes_egm import analysis
+from bayes_egm.analysis.differences import comparable_graphs
+from bayes_egm.data.phrases import counted, quoted
+from bayes_egm.plots import findings
+from bayes_egm.plots.views import MOST_IN_COLUMN_ORDER, GraphView
+from bayes_egm.report.estimates import graph_heading
+from bayes_egm.report.page import Block, Figure, Heading, Section, Table
+from bayes_egm.results import Posterior
+
+MOST_NODES = 50
+_NAMED_DIFFERENCES, _MOST_COMPARISONS = 20, 6
+
+
+def evidence_section(views: list[GraphView]) -> Section:
+    blocks: list[Block] = []
+    for view in views:
+        if not view.selects:
+            continue
+        verdicts = view.edges["verdict"][view.free].tolist()
+        present, absent = verdicts.count("present"), verdicts.count("absent")
+        blocks += [
+            *graph_heading(view, views),
+            f"Of {counted(len(verdicts), 'pair')}, the data speak for an edge in {present:,} and "
+            f"against one in {absent:,}, and leave {verdicts.count('undecided'):,} undecided. A "
+            "verdict needs a Bayes factor of 10 either way. The table of edges gives each "
+            "inclusion probability and Bayes factor, with its Monte Carlo error.",
+            Figure([findings.evidence_chart(view, "scatter")], "Each dot is one pair."),
+        ]
+        if len(view.names) <= MOST_IN_COLUMN_ORDER:
+            kind, caption = "network", "Here a missing line does mean that the edge is absent."
+        else:
+            kind, caption = "matrix", "Blue is evidence for an edge, and orange against it."
+        blocks.append(Figure([findings.evidence_chart(view, kind)], caption))
+    return Section("Evidence", blocks)
+
+
+def centrality_section(posterior: Posterior, views: list[GraphView]) -> Section:
+    if not views:
+        return Section("Centrality", [])
+    table = analysis.centrality(posterior)
+    blocks: list[Block] = [
+        "A node's strength sums the sizes of its edges, and its expected influence sums them with "
+        "their signs. Uncertain edges add to strength, so its interval can stay above zero for a "
+        "node with no true edge. Where intervals overlap, the order of the nodes is unsure."
+    ]
+    for view in views:
+        rows = findings.rows_of(table, view)
+        measures = ["strength"] if view.hidden.any() else list(findings.MEASURES)
+        charts = [findings.centrality_chart(rows, name, MOST_NODES, 270) for name in measures]
+        caption = "Posterior means and 95% intervals"
+        caption += f" of the top {MOST_NODES} nodes." if (~view.hidden).sum() > MOST_NODES else "."
+        blocks += [*graph_heading(view, views), Figure(charts, caption)]
+    return Section("Centrality", [*blocks, Table(table, "Table of centrality", folded=True)])
+
+
+def groups_section(posterior: Posterior, views: list[GraphView]) -> Section:
+    if len(views) < 2 or not comparable_graphs(posterior):
+        return Section("Group differences", [])
+    edges, strength = analysis.group_differences(posterior)
+    blocks: list[Block] = [
+        "Each difference is the group's value less the reference's. It is declared when its 95% "
+        "interval excludes zero.",
+        Table(strength.drop(columns="sd"), "The networks as a whole:"),
+    ]
+    comparisons = list(edges.groupby(["group", "reference"], sort=False))
+    for (group, reference), rows in comparisons[:_MOST_COMPARISONS]:
+        blocks += _comparison(rows, group, reference)
+    if len(comparisons) > _MOST_COMPARISONS:
+        blocks.append(
+            f"{_MOST_COMPARISONS} of {len(comparisons)} comparisons are drawn. The table covers "
+            "them all."
+        )
+    caption = "Table of edge differences, clearest first"
+    table = Table(findings.clearest_differences(edges), caption, folded=True)
+    return Section("Group differences", [*blocks, table])
+
+
+def _comparison(rows: pd.DataFrame, group: str, reference: str) -> list[Block]:
+    chart = findings.difference_chart(rows, group, reference, _NAMED_DIFFERENCES)
+    caption = (
+        f"A difference is declared for {rows['differs'].sum():,} of {counted(len(rows), 'pair')}. "
+        "The clearest are drawn, with their 95% intervals."
+    )
+    return [Heading(f"{quoted(group)} against {quoted(reference)}"), Figure([chart], caption)]
