@@ -11,7 +11,9 @@ latent sites end in ``_base``, and results leave those out. Arguments that they 
     node_scale: node terms are Normal(0, node_scale).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,9 +28,11 @@ from bayes_egm.families import ISING, Family, Theta
 from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array, allowed_pairs
 
-__all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal"]
+__all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal", "spike_and_slab"]
 
 _MANY_ROWS = 5000
+#: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
+_USUAL_SCALE = 0.2
 
 
 def bayesian_lasso(
@@ -64,6 +68,7 @@ def double_pareto(
     """
     exponent = _laplace_edges(name, data, family, mask, 1 / shape)
     edges = rate * _odd(jnp.expm1, exponent)
+    _note_density(name, jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
     return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
 
 
@@ -78,6 +83,7 @@ def laplace(
 ) -> Theta:
     """θ_jk ~ Laplace(0, scale). The scale may be a latent variable of your own."""
     edges = _laplace_edges(name, data, family, mask, scale)
+    _note_density(name, -jnp.abs(edges) / scale - jnp.log(2 * scale))
     return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
 
 
@@ -96,6 +102,63 @@ def normal(
     else:
         edges = _draw_edges(name, data, mask, dist.Normal(0.0, scale))
     return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
+
+
+class Slab(NamedTuple):
+    """What ``spike_and_slab`` tells a run about itself, in the ``infer`` of its slab site.
+
+    ``inclusion`` and ``scale`` may be latent; ``prior_inclusion`` is the mean of the first.
+    """
+
+    name: str
+    inclusion: Array
+    scale: Array
+    prior_inclusion: float
+    allowed: np.ndarray
+    one_sided: bool
+
+
+def spike_and_slab(
+    name: str,
+    data: Table,
+    family: Family = ISING,
+    *,
+    mask: ArrayLike | None = None,
+    inclusion: float | Sequence[float] = 0.5,
+    scale: ArrayLike = 0.5,
+    node_scale: float = 10.0,
+) -> Theta:
+    """Each edge is Laplace(0, scale) with probability ``inclusion``, and otherwise exactly zero.
+
+    A pair (a, b) gives the inclusion rate a Beta(a, b) prior. The scale may be a latent variable
+    of your own, but must not depend on the edges.
+    """
+    rate: Array
+    if isinstance(inclusion, Real) and 0 < float(inclusion) < 1:
+        rate = mean = float(inclusion)
+    elif isinstance(inclusion, Sequence) and np.shape(inclusion) == (2,) and min(inclusion) > 0:
+        rate = numpyro.sample(f"{name}_inclusion_rate", dist.Beta(*map(float, inclusion)))
+        mean = inclusion[0] / sum(inclusion)
+    else:
+        raise InputError(
+            f"inclusion is {inclusion!r}. Give a probability between 0 and 1, or the two positive "
+            "shapes of a beta prior, as in --set inclusion=[1,1]."
+        )
+    allowed = allowed_pairs(mask, data.names)
+    count = int(allowed.sum())
+    included = numpyro.sample(
+        f"{name}_included_base",
+        dist.Bernoulli(rate).expand((count,)).to_event(1),
+        infer={"indicator": True},
+    )
+    slab = numpyro.sample(
+        f"{name}_edges_base",
+        dist.Laplace(0.0, scale).expand((count,)).to_event(1),
+        infer={"slab": Slab(name, rate, scale, mean, allowed, family.negative_edges)},
+    )
+    if family.negative_edges:
+        slab = jnp.where(slab < 0, slab, -slab)
+    return from_edges(name, data, included * slab, family, mask=mask, node_scale=node_scale)
 
 
 def from_edges(
@@ -123,7 +186,7 @@ def from_edges(
 
     # The latent variable is the node term plus the mean pull of the other nodes. Its prior
     # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
-    weights, mean_scores = _centring(space, data)
+    weights, mean_scores = _score_weights(space), _score_moments(space, data)[0]
     pull = 2 * Theta(np.zeros(data.num_nodes), pairs).edges @ (mean_scores * space.signs)
     shift = (weights * pull[:, None, :]).sum(axis=-1).ravel()[np.flatnonzero(free)]
     centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event(1))
@@ -150,13 +213,26 @@ def _laplace_edges(
     The kink of the Laplace density forces short leapfrog steps. The logistic density has the
     same tails and no kink, and matching the two distribution functions keeps the prior exact.
     With many rows the kink is slight beside the likelihood, and the map would only bend it.
+
+    Where the data say little about an edge, a latent scale can move only as fast as the edge
+    does. So the latent edge is divided by a power of the scale: 1 with no information, and
+    towards 0 with much (partial non-centring).
     """
     if family.negative_edges:
         return -_draw_edges(name, data, mask, dist.Exponential(1 / scale))
     if data.num_rows > _MANY_ROWS:
         return _draw_edges(name, data, mask, dist.Laplace(0.0, scale))
-    smooth = _draw_edges(name, data, mask, dist.Logistic(0.0, scale))
-    return scale * _odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / scale)
+    spread = _score_moments(family.space(data.num_nodes), data)[1].sum(axis=1)
+    information = 2.5 * data.num_rows * np.outer(spread, spread)[np.triu_indices(len(spread), 1)]
+    power = 1 / (1 + information[allowed_pairs(mask, data.names)] * _USUAL_SCALE**2)
+    latent_scale = scale * jnp.exp(-power * jnp.log(scale / _USUAL_SCALE))
+    smooth = _draw_edges(name, data, mask, dist.Logistic(0.0, latent_scale))
+    return scale * _odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / latent_scale)
+
+
+def _note_density(name: str, log_densities: Array) -> None:
+    """The log prior of the edges themselves, which results store in place of the latents'."""
+    numpyro.deterministic(f"{name}_edges_density_base", log_densities.sum())
 
 
 def _odd(function: Callable[[Array], Array], value: Array) -> Array:
@@ -172,14 +248,23 @@ def _scatter(values: Array, where: np.ndarray) -> jax.Array:
     return jnp.zeros(len(where), values.dtype).at[np.flatnonzero(where)].set(values)
 
 
-def _centring(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
-    """(p, S, R) each score regressed on its node's statistics, and (p, R) the mean scores."""
-    weights, means = [], []
-    for node, column in enumerate(data.values[:: 1 + data.num_rows // 10_000].T):
-        inside = space.possible[node]
+def _score_weights(space: StateSpace) -> np.ndarray:
+    """(p, S, R) each score regressed on its node's statistics."""
+    weights = []
+    for node, inside in enumerate(space.possible):
         statistics, scores = space.node_statistics[node, inside], space.scores[node, inside]
         weights.append(np.linalg.lstsq(statistics - statistics.mean(axis=0), scores)[0])
+    return np.array(weights)
+
+
+def _score_moments(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
+    """(p, R) the mean and the variance of each score, roughly. A hidden unit counts as uniform."""
+    means, variances = [], []
+    for node, column in enumerate(data.values[:: 1 + data.num_rows // 10_000].T):
+        inside = space.possible[node]
         support, seen = space.values[node, inside], column[~np.isnan(column)]
         seen = seen if seen.size else support
-        means.append([np.interp(seen, support, score).mean() for score in scores.T])
-    return np.array(weights), np.array(means)
+        scores = [np.interp(seen, support, score) for score in space.scores[node, inside].T]
+        means.append(np.mean(scores, axis=1))
+        variances.append(np.var(scores, axis=1))
+    return np.array(means), np.array(variances)

@@ -18,6 +18,7 @@ from bayes_egm.families.suitability import family_warnings
 from bayes_egm.files import write_atomically, write_json
 from bayes_egm.inference.checkpoint import Checkpoints
 from bayes_egm.inference.context import Context
+from bayes_egm.inference.devices import require_same_everywhere
 from bayes_egm.inference.limits import check_memory
 from bayes_egm.inference.model_file import ModelSource, load_model
 from bayes_egm.inference.plans import plan
@@ -62,7 +63,7 @@ def sample(
         data: a DataFrame, an array, a path, or a table from ``read_table``.
         output: a folder for the results and the report, and for checkpoints on the way.
         likelihood: "auto", "exact", "expansion", "persistent", "anchored", "diagonal", "pseudo",
-            or a scoring rule or its name.
+            "exchange", "double-mh", or a scoring rule or its name.
         sampler: "nuts", "hmc" or "noisy-hmc"; "auto" takes the likelihood's usual one.
         num_chains: chains, which run in parallel.
         num_warmup: warm-up draws per chain.
@@ -91,6 +92,8 @@ def sample(
     )
     if resume and output is None:
         raise InputError("resume=True needs the folder of the interrupted run, as `output`.")
+    if resume and jax.process_count() > 1:
+        raise InputError("A run over several hosts keeps no checkpoints. Start it with --force.")
     context = Context(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64():
         target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
@@ -99,9 +102,11 @@ def sample(
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
         record["model_arguments"] = target.model.settings
-        folder = None if output is None else _open_folder(output, force, resume)
-        if folder:
-            identity = _identity(target, record)
+        identity = _identity(target, record)
+        require_same_everywhere(hashlib.sha256(repr(identity).encode()).digest())
+        writes = output is not None and jax.process_index() == 0
+        folder = _open_folder(Path(output or ""), force, resume) if writes else None
+        if folder and jax.process_count() == 1:
             context.checkpoints = Checkpoints.open(folder / _CHECKPOINTS, identity, resume)
         notices = _notices(target)
         for notice in notices:
@@ -112,7 +117,7 @@ def sample(
     del attempts
     if folder:
         save(posterior, folder, force=True)
-        shutil.rmtree(folder / _CHECKPOINTS)
+        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
     if not posterior.ok:
         message = f"This posterior cannot be trusted. {' '.join(posterior.problems)}"
         warnings.warn(message, UntrustedResultWarning, stacklevel=2)

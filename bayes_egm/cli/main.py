@@ -17,6 +17,7 @@ _COMMANDS = {
     "report": "draw the report of a finished run again",
     "simulate": "draw new rows from a run or a fit",
     "compare": "rank runs on the same data by how well they predict new rows",
+    "analyze": "write centrality, predictive checks and other findings of a run",
 }
 
 

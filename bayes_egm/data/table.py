@@ -19,6 +19,10 @@ def name_row(rows: pd.Index, position: int) -> str:
     return f"{word} {quoted(label) if isinstance(label, str) else label}"
 
 
+def hidden_name(index: int) -> str:
+    return f"hidden {index + 1}"
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Observations in rows and nodes in columns, with a record of how they were read.
@@ -90,6 +94,11 @@ class Table:
             str(group): self.select_rows(self.groups == group)
             for group in sorted(pd.unique(self.groups))
         }
+
+    def with_hidden_units(self, count: int) -> Table:
+        """The table with ``count`` further columns that are never observed."""
+        values = np.hstack([self.values, np.full((self.num_rows, count), np.nan)])
+        return replace(self, values=values, names=(*self.names, *map(hidden_name, range(count))))
 
     def drop_incomplete(self) -> Table:
         """The rows without a gap."""

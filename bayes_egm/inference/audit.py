@@ -6,8 +6,11 @@ sampler followed. To first order
     error of the posterior mean of θ = −Cov(θ, u) · mean(r),
     relative error of the precision  = −mean((r_k − r̄) · (u_k − ū)) / dimension.
 
-Noisy HMC follows no fixed function. There r_k is the whole true gradient, whose mean is zero and
-whose precision statistic is one under the true posterior (Stein's identity).
+For a fixed likelihood the priors cancel in r, and θ itself serves as u. Noisy HMC follows no fixed
+function. There r_k is the whole true gradient, whose mean is zero and whose precision statistic is
+one under the true posterior (Stein's identity).
+
+With hidden units, each chain is held to its own mode, and the visible moments take θ's place.
 
 The true gradient comes from summing over states where that is quick, and from fresh Gibbs chains
 where it is not.
@@ -15,7 +18,6 @@ where it is not.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import numpy as np
@@ -24,7 +26,7 @@ from bayes_egm.families.theta import Array
 from bayes_egm.inference.chains import evenly_spaced
 from bayes_egm.inference.context import Context, in_parallel
 from bayes_egm.inference.simulator import Mixing, Simulator
-from bayes_egm.inference.target import BySite, Site, Target
+from bayes_egm.inference.target import Site, Target
 from bayes_egm.normalizers.base import Normalizer
 from bayes_egm.normalizers.exact import QUICK_STATES
 from bayes_egm.normalizers.gaps import count_completions, exact_normalizer
@@ -102,56 +104,87 @@ def run_audit(
     positions: np.ndarray,
     followed: dict[str, Callable] | None,
     context: Context,
+    visible_moments: dict[str, np.ndarray] | None = None,
 ) -> Audit:
-    """Audit (chains, draws, size) positions. ``followed`` is None for noisy HMC."""
-    exact = all(can_enumerate(site, context) for site in target.sites)
-    wanted = 200 if followed else 2000 if exact else 400
-    picked = evenly_spaced(positions, min(wanted, positions[..., 0].size))
-    thetas = target.thetas(picked)
-    scores, mixings = {}, []
+    """Audit (chains, draws, size) positions. ``followed`` is None for a kernel with no fixed one.
+
+    ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden units.
+    """
+    visible_moments = visible_moments or {}
+    num_chains, num_draws = positions.shape[:2]
+    if followed:
+        wanted = 200
+    elif all(can_enumerate(site, context) for site in target.sites):
+        wanted = 2000
+    else:  # the noise of Cov(θ, u) adds to that of mean(r) when unknowns outnumber draws
+        wanted = int(400 * (1 + 1.5 * target.size / (num_chains * num_draws)))
+    picked = evenly_spaced(positions, min(wanted, num_chains * num_draws))
+    residuals, mixing = _residuals(target, picked, followed, context)
+
+    thetas = target.thetas(positions)
+    coordinates, dimension = positions, float(target.size)
+    if followed:
+        coordinates = np.concatenate([thetas[site.name] for site in target.sites], axis=-1)
+        moving = (coordinates != 0) & (np.ptp(coordinates, axis=(0, 1)) > 0)
+        dimension = float(np.clip(moving.sum(axis=-1).mean(), 1, dimension))
+    num_groups = num_chains if visible_moments else 1
+    coordinates = _centred(coordinates, num_groups)
+    offsets = evenly_spaced(coordinates, len(picked))
+    slope = -((residuals - residuals.mean(axis=0)) * offsets).sum() / (len(picked) - 1)
+    precision_error = slope / dimension - (0 if followed else 1)
+
+    # Batches of neighbouring draws, so that their autocorrelation counts as noise too.
+    num_batches = num_groups * max(2, min(20, len(picked)) // num_groups)
+    batches = np.array([part.mean(axis=0) for part in np.array_split(residuals, num_batches)])
+    batches = batches.reshape(num_groups, -1, batches.shape[-1]).astype(coordinates.dtype)
+    projections = batches @ coordinates.transpose(0, 2, 1) / coordinates.shape[1]
+    errors, edge_errors = [], {}
+    for site in target.sites:
+        draws = visible_moments.get(site.name, thetas.pop(site.name))
+        judged = np.ptp(draws, axis=(0, 1)) > 0
+        draws = _centred(draws, num_groups)
+        spread = np.where(judged, draws.std(axis=(0, 1)), np.nan)
+        shifts = -(projections @ draws).reshape(num_batches, -1) / spread
+        if site.name not in visible_moments:
+            edges = np.arange(len(judged)) >= site.data.space.num_node_terms
+            edge_errors[site.name] = shifts.mean(axis=0)[edges]
+            judged = judged & edges if (judged & edges).any() else judged
+        errors.append(shifts[:, judged])
+    shifts = np.hstack(errors).astype(float)
+    if not shifts.size:
+        shifts = np.full((2, 1), np.nan)
+    noise = shifts.var(axis=0, ddof=1).mean() / len(shifts)
+    error = np.sqrt(np.maximum((shifts.mean(axis=0) ** 2).mean() - noise, 0))
+    return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, mixing)
+
+
+def _centred(draws: np.ndarray, num_groups: int) -> np.ndarray:
+    """(groups, draws, k): all chains as one group or each as its own, less the group's mean."""
+    groups = draws.reshape(num_groups, -1, draws.shape[-1])
+    return groups - groups.mean(axis=1, dtype=float, keepdims=True).astype(draws.dtype)
+
+
+def _residuals(
+    target: Target, positions: np.ndarray, followed: dict[str, Callable] | None, context: Context
+) -> tuple[np.ndarray, Mixing | None]:
+    """r at each position, and the worst check of the Gibbs chains behind it."""
+    thetas, scores, mixings = target.thetas(positions), {}, []
     for site in target.sites:
         gradients, mixing = normalizer_gradients(
             site, thetas[site.name], _ROWS_PER_DATA_ROW, context
         )
         scores[site.name] = site.statistics - site.data.num_rows * gradients
         mixings += [mixing] if mixing else []
-
-    residual, followed = jax.jit(partial(_residual, target)), jax.device_put(followed)
-    residuals = np.array(
-        [
-            residual(position, {name: rows[index] for name, rows in scores.items()}, followed)
-            for index, position in enumerate(picked)
-        ]
-    )
-    flat = positions.reshape(-1, target.size)
-    centre = flat.mean(axis=0, dtype=float)
-    slope = -((residuals - residuals.mean(axis=0)) * (picked - centre)).sum() / (len(picked) - 1)
-    dimension = min(
-        target.size, sum(int(np.ptp(t, axis=0).astype(bool).sum()) for t in thetas.values())
-    )
-    precision_error = slope / max(dimension, 1) if followed else slope / target.size - 1
-
-    # Batches of neighbouring draws, so that their autocorrelation counts as noise too.
-    batches = np.array(
-        [part.mean(axis=0) for part in np.array_split(residuals, min(20, len(picked)))]
-    )
-    projections = (flat - centre.astype(flat.dtype)) @ batches.T.astype(flat.dtype) / len(flat)
-    all_thetas, errors, edge_errors = target.thetas(flat), [], {}
-    for site in target.sites:
-        draws = all_thetas.pop(site.name)
-        varies = np.ptp(draws, axis=0) > 0
-        draws -= draws.mean(axis=0, dtype=float).astype(draws.dtype)
-        shifts = -(projections.T @ draws) / np.where(varies, draws.std(axis=0), np.nan)
-        edges = np.arange(draws.shape[1]) >= site.data.space.num_node_terms
-        edge_errors[site.name] = shifts.mean(axis=0)[edges]
-        errors.append(shifts[:, varies & edges if (varies & edges).any() else varies])
-    shifts = np.hstack(errors).astype(float)
-    if not shifts.size:
-        shifts = np.full((2, 1), np.nan)
-    noise = shifts.var(axis=0, ddof=1).mean() / len(shifts)
-    error = np.sqrt(np.maximum((shifts.mean(axis=0) ** 2).mean() - noise, 0))
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
-    return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, worst)
+    if followed:
+        held = jax.device_put(followed)
+        used = {n: np.array([_score_of(held[n], theta) for theta in thetas[n]]) for n in scores}
+        return np.hstack([scores[name] - used[name] for name in scores]), worst
+    pulled = [
+        target.pull_back(position, {name: rows[index, None] for name, rows in scores.items()})
+        for index, position in enumerate(positions)
+    ]
+    return target.prior_gradients(positions) + np.concatenate(pulled), worst
 
 
 def normalizer_gradients(
@@ -173,14 +206,6 @@ def gradient_of(normalizer: Normalizer, theta: Array) -> jax.Array:
     return jax.grad(normalizer.log_z)(theta)
 
 
-def _residual(
-    target: Target, position: Array, scores: BySite, followed: dict[str, Callable] | None
-) -> jax.Array:
-    def difference(position: Array) -> jax.Array:
-        log_prior, thetas = target.prior(position)
-        true = sum(scores[name] @ theta for name, theta in thetas.items())
-        if followed is None:
-            return true + log_prior
-        return true - sum(followed[name](theta) for name, theta in thetas.items())
-
-    return jax.grad(difference)(position)
+@jax.jit
+def _score_of(log_likelihood: Callable, theta: Array) -> jax.Array:
+    return jax.grad(log_likelihood)(theta)

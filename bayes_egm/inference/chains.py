@@ -1,14 +1,16 @@
 """Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed blocks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from bayes_egm.inference.context import Context, in_parallel
-from bayes_egm.inference.kernels import BLOCK, Draws, Kernel
-from bayes_egm.inference.metric import Metric, adapted_metric, starting_metric
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.devices import Placement
+from bayes_egm.inference.kernel import BLOCK, Draws, Kernel
+from bayes_egm.inference.metric import starting_metric
 from bayes_egm.inference.start import starting_position
 from bayes_egm.inference.target import Target
 
@@ -27,7 +29,7 @@ class Pilot:
     """
 
     positions: np.ndarray
-    metric: Metric
+    metric: Any
     settled: bool = True
 
     @classmethod
@@ -35,9 +37,8 @@ class Pilot:
         target.require_finite(np.zeros(target.size))
         centre = starting_position(target, context)
         metric = starting_metric(target, centre, context)
-        spread = jax.jit(jax.vmap(type(metric).push, (None, 0)))
-        noise = context.rng.standard_normal((num_chains, target.size))
-        return cls(centre + np.asarray(spread(metric, noise))[:, None], metric, settled=False)
+        spread = [metric.push(z) for z in context.rng.standard_normal((num_chains, target.size))]
+        return cls(centre + np.array(spread)[:, None], metric, settled=False)
 
     def spread_draws(self, count: int) -> np.ndarray:
         """(count, size) positions, evenly spaced through all chains."""
@@ -56,10 +57,19 @@ class Chains:
     def __init__(self, kernel: Kernel, pilot: Pilot, context: Context) -> None:
         self.kernel, self.context, self.settled = kernel, context, pilot.settled
         self.states = [kernel.init(u.astype(float), context.rng) for u in pilot.positions[:, -1]]
-        self.arrays, self.metric = jax.device_put((kernel.arrays, pilot.metric))
-        example = (self.states[0], self.arrays, self.metric, context.key(), BLOCK, True)
-        # Compiled here, ahead of time, because only this thread may trace the model.
-        self._block = jax.jit(kernel.block).lower(*example).compile()
+        self.placement = Placement(len(self.states))
+        self._arrays = self.placement.put(kernel.arrays)
+        self._use(kernel.adopt(pilot.metric, pilot.spread_draws(8), context))
+        rest = (context.key(), BLOCK, True)
+        self._blocks = {
+            device: context.compile(
+                kernel.name, kernel.block, self.states[0], arrays, self._metrics[device], *rest
+            )
+            for device, arrays in self._arrays.items()
+        }
+
+    def _use(self, metric: Any) -> None:
+        self.metric, self._metrics = metric, self.placement.put(metric)
 
     def warm_up(self, num_draws: int, label: str = "warm-up") -> None:
         windows = _WINDOWS_FROM_PILOT if self.settled else _WINDOWS_FROM_START
@@ -71,10 +81,8 @@ class Chains:
                 draws = self._advance(int(length), True, bar)
                 usable = ~draws.statistics["diverging"] & (np.arange(length) >= length // 3)
                 if end < num_draws and usable.sum() >= _LEAST_FOR_METRIC:
-                    gradients = self.metric.unpull(draws.gradients[usable])
-                    positions, target = draws.positions[usable], self.kernel.target
-                    metric = adapted_metric(target, positions, gradients, self.context)
-                    self.metric = jax.device_put(metric)
+                    seen = draws.positions[usable], draws.gradients[usable]
+                    self._use(self.kernel.retune(self.metric, *seen, self.context))
                     self.states = [self.kernel.restart(state) for state in self.states]
 
     def sample(self, num_draws: int, label: str = "sampling") -> Draws:
@@ -97,17 +105,21 @@ class Chains:
         return join(*blocks)
 
     def _next_block(self, count: int, adapt: bool) -> Draws:
-        calls = [
-            (s, self.arrays, self.metric, self.context.key(), count, adapt) for s in self.states
-        ]
+        keys = [self.context.key() for _ in self.states]
+
+        def advance(chain: int, device: Any) -> Any:
+            fixed = self._arrays[device], self._metrics[device]
+            return self._blocks[device](self.states[chain], *fixed, keys[chain], count, adapt)
+
+        layout = next(iter(self._blocks.values())).out_info
         results = self.context.checkpoints.block(
-            lambda: list(in_parallel(self._block, calls)),
-            jax.tree.structure([self._block.out_info] * len(calls)),
+            lambda: self.placement.run(advance, layout), jax.tree.structure([layout] * len(keys))
         )
         self.states = [state for state, _ in results]
         draws = jax.tree.map(lambda *x: np.stack(x)[:, :count], *(draws for _, draws in results))
         return draws if adapt else draws._replace(gradients=None)
 
 
-def join(*parts: Draws) -> Draws:
+def join(*parts: Any) -> Any:
+    """Pytrees of (chain, draw, ...) arrays, one after another."""
     return jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)

@@ -24,9 +24,21 @@ class Context:
     progress: bool = False
     enumeration: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    _compiled: dict = field(default_factory=dict)
 
     def key(self) -> jax.Array:
         return random_key(self.rng)
+
+    def compile(self, name: str, function: Callable, *example: Any) -> Any:
+        """``function`` compiled for arguments like ``example``, once for each name and layout.
+
+        Call this ahead of any threads, since only the main one may trace a model.
+        """
+        leaves, structure = jax.tree.flatten(example)
+        key = (name, structure, *((jax.typeof(x), getattr(x, "sharding", None)) for x in leaves))
+        if key not in self._compiled:
+            self._compiled[key] = jax.jit(function).lower(*example).compile()
+        return self._compiled[key]
 
     def bar(self, label: str, total: int) -> tqdm:
         hidden = None if self.progress else True  # None hides it where there is no terminal
@@ -48,7 +60,7 @@ def in_parallel(function: Callable[..., Result], calls: Iterable[tuple]) -> Iter
         with jax.enable_x64():  # the setting is local to each thread
             return jax.device_get(function(*arguments))
 
-    workers = num_threads()
+    workers = max(num_threads(), jax.local_device_count())
     with ThreadPoolExecutor(workers) as pool:
         pending: list = []
         for arguments in calls:

@@ -12,15 +12,21 @@ MOST_DIVERGENT = 0.001
 
 @dataclass(frozen=True, eq=False)
 class Convergence:
-    """Bulk ESS and rank-normalised split R-hat by variable; NaN for an element that is fixed."""
+    """Bulk ESS and rank-normalised split R-hat by variable; NaN for an element that is fixed.
+
+    Only the variables in ``judged`` are held to the limits.
+    """
 
     ess: dict[str, np.ndarray]
     r_hat: dict[str, np.ndarray]
     num_draws: int
     num_divergent: int
+    judged: list[str]
 
     @classmethod
-    def of(cls, variables: dict[str, np.ndarray], diverging: np.ndarray) -> "Convergence":
+    def of(
+        cls, variables: dict[str, np.ndarray], diverging: np.ndarray, judged: list[str]
+    ) -> "Convergence":
         ess, r_hat = {}, {}
         for name, draws in variables.items():
             flat = draws.reshape(*draws.shape[:2], -1)
@@ -30,11 +36,10 @@ class Convergence:
                 if part.size:
                     results[:, part] = _diagnose(flat[:, :, part])
             ess[name], r_hat[name] = results.reshape(2, *draws.shape[2:])
-        return cls(ess, r_hat, diverging.size, int(diverging.sum()))
+        return cls(ess, r_hat, diverging.size, int(diverging.sum()), judged)
 
-    @staticmethod
-    def _pooled(values: dict[str, np.ndarray], if_empty: float) -> np.ndarray:
-        pooled = np.concatenate([np.ravel(value) for value in values.values()])
+    def _pooled(self, values: dict[str, np.ndarray], if_empty: float) -> np.ndarray:
+        pooled = np.concatenate([np.ravel(values[name]) for name in self.judged])
         pooled = pooled[~np.isnan(pooled)]
         return pooled if pooled.size else np.array([if_empty])
 
@@ -67,7 +72,7 @@ class Convergence:
         problems = []
         if self.least_ess < LEAST_ESS:
             slowest = min(
-                self.ess,
+                self.judged,
                 key=lambda name: np.nan_to_num(self.ess[name], nan=np.inf).min(initial=np.inf),
             )
             problems.append(

@@ -29,7 +29,7 @@ def available_memory() -> float:
 
 
 def check_memory(target: Target, settings: Settings) -> None:
-    remedy = "Choose fewer columns with --columns, or use `bayes-egm fit` with --l1, which keeps no draws."
+    remedy = "Choose fewer columns with --columns, or use `bayes-egm fit`, which keeps no draws."
     if target.size > MOST_PARAMETERS:
         raise InputError(
             f"The model has {target.size:,} parameters, and sampling takes at most "

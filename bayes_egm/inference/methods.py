@@ -12,10 +12,13 @@ from bayes_egm.errors import InputError
 from bayes_egm.inference.audit import gradient_of, normalizer_gradients
 from bayes_egm.inference.chains import Chains, Pilot
 from bayes_egm.inference.context import Context
-from bayes_egm.inference.kernels import NoisyHamiltonian
+from bayes_egm.inference.exchange import Exchange
+from bayes_egm.inference.hamiltonian import NoisyHamiltonian
+from bayes_egm.inference.kernel import Kernel
 from bayes_egm.inference.likelihoods import FullLikelihood, Pseudolikelihood
 from bayes_egm.inference.simulator import NUM_CHAINS, Simulator
 from bayes_egm.inference.target import Site, Target
+from bayes_egm.normalizers.exact import QUICK_STATES
 from bayes_egm.normalizers.expansion import Expansion
 from bayes_egm.normalizers.gaps import exact_normalizer
 from bayes_egm.normalizers.geyer import Geyer, diagonal_bank
@@ -25,6 +28,7 @@ from bayes_egm.normalizers.population import Population
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
+FR, CH, HH = 1.0, 1, 0.2
 
 
 @dataclass(frozen=True)
@@ -90,10 +94,13 @@ class Deterministic(Method):
 
 
 class Noisy(Method):
-    """Fresh draws at each step, for noisy HMC."""
+    """Fresh draws at each step, which makes the method a kernel of its own."""
+
+    sampler: ClassVar[str] = "noisy-hmc"
 
     @abstractmethod
-    def kernel(self, target: Target) -> NoisyHamiltonian: ...
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+        """``caution`` shortens the steps."""
 
 
 class ExactMethod(_NoPilot, Deterministic):
@@ -204,11 +211,11 @@ class DiagonalMethod(Noisy):
     def num_draws(self, site: Site) -> int:
         return int(self.effort * np.clip(10 * site.data.num_rows, 1000, 4000))
 
-    def kernel(self, target: Target) -> NoisyHamiltonian:
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
         sources = {s.name: FreshDiagonal(s.data.space, self.num_draws(s)) for s in target.sites}
         ratio = min(self.num_draws(site) / site.data.num_rows for site in target.sites)
         return NoisyHamiltonian(
-            target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2))
+            target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2)) / caution
         )
 
 
@@ -217,13 +224,13 @@ class PersistentMethod(_NoPilot, Noisy):
     handles_gaps = True
 
     def num_chains(self, site: Site) -> int:
-        return int(np.clip(2 * site.data.num_rows, 256, 2048))
+        return int(np.clip(CH * site.data.num_rows, 256, 2048))
 
     def step_size(self, chains_per_row: float) -> float:
-        """The gradient's noise heats the chain by about step size / (2 chains per row)."""
-        return max(0.005, min(0.15, 0.075 * chains_per_row)) / self.effort
+        """The gradient's noise is about step size / (2 chains per row) of all the heat."""
+        return float(np.clip(0.3 * chains_per_row, 0.005, HH)) / self.effort
 
-    def kernel(self, target: Target) -> NoisyHamiltonian:
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
         def make_sources(rng: np.random.Generator) -> dict:
             return {
                 site.name: PersistentChains(
@@ -233,7 +240,7 @@ class PersistentMethod(_NoPilot, Noisy):
             }
 
         ratio = min(self.num_chains(site) / site.data.num_rows for site in target.sites)
-        return NoisyHamiltonian(target, make_sources, self.step_size(ratio))
+        return NoisyHamiltonian(target, make_sources, self.step_size(ratio) / caution, FR)
 
 
 class PilotMethod(PersistentMethod):
@@ -244,3 +251,32 @@ class PilotMethod(PersistentMethod):
 
     def step_size(self, chains_per_row: float) -> float:
         return float(np.clip(0.4 * chains_per_row, 0.03, 0.2))
+
+
+class ExchangeMethod(Noisy):
+    """The exchange algorithm of Murray, Ghahramani and MacKay, which is exact."""
+
+    name = "exchange"
+    sampler = "auto"
+    audited = False
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        if site.data.space.num_states > QUICK_STATES:
+            raise InputError(
+                "The exchange algorithm needs exact draws, which end at 2^24 states. Use "
+                "--likelihood auto or double-mh."
+            )
+
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+        return Exchange(target, self.name, None)
+
+
+class DoubleMetropolisMethod(Noisy):
+    """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
+
+    name = "double-mh"
+    sampler = "auto"
+
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+        return Exchange(target, self.name, int(np.ceil(4 * self.effort)))

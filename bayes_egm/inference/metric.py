@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
@@ -51,7 +50,7 @@ class LowRankMetric:
     shrink: Array
 
     def _squeeze(self, vector: Array) -> jax.Array:
-        along = self.directions @ jnp.asarray(vector, self.directions.dtype)
+        along = self.directions @ vector.astype(self.directions.dtype)
         return vector + (self.shrink * along) @ self.directions
 
     def push(self, whitened: Array) -> jax.Array:

@@ -5,6 +5,8 @@ from scipy.special import softmax
 
 from bayes_egm.distributions import MarkovField
 from bayes_egm.inference.chains import evenly_spaced
+from bayes_egm.inference.context import Context
+from bayes_egm.inference.invariants import invariants
 from bayes_egm.inference.target import Site, Target
 
 
@@ -14,8 +16,10 @@ def prefix(site: Site) -> str:
     return site.distribution.theta.name or site.name
 
 
-def posterior_variables(target: Target, positions: np.ndarray) -> dict[str, np.ndarray]:
-    """The model's own sites, and the edges and node terms of each graph."""
+def posterior_variables(
+    target: Target, positions: np.ndarray, context: Context
+) -> dict[str, np.ndarray]:
+    """The model's own sites, the edges and node terms of each graph, and any invariants."""
     variables, thetas = target.variables(positions), target.thetas(positions)
     for site in target.graphs:
         space = site.data.space
@@ -23,7 +27,23 @@ def posterior_variables(target: Target, positions: np.ndarray) -> dict[str, np.n
         if space.node_shape[1] > 1:
             nodes = nodes.reshape(*nodes.shape[:-1], *space.node_shape)
         variables |= {f"{prefix(site)}_edges": edges, f"{prefix(site)}_nodes": nodes}
+        if site.hidden.any():
+            found = invariants(site, thetas[site.name], context)
+            variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
     return variables
+
+
+def visible_moments(target: Target, variables: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Their draws, for each site with hidden units."""
+    hidden = [site for site in target.graphs if site.hidden.any()]
+    return {site.name: variables[f"{prefix(site)}_visible_moments"] for site in hidden}
+
+
+def identified(target: Target, variables: dict[str, np.ndarray]) -> list[str]:
+    """The variables on which chains must agree. With hidden units: scalars and visible moments."""
+    if not visible_moments(target, variables):
+        return list(variables)
+    return [n for n, draws in variables.items() if draws.ndim == 2 or n.endswith("_moments")]
 
 
 def support_problems(target: Target, positions: np.ndarray) -> list[str]:
@@ -42,8 +62,8 @@ def support_problems(target: Target, positions: np.ndarray) -> list[str]:
         if expected.max() > 0.1:
             node = int(expected.argmax())
             problems.append(
-                f"The {space.name} model lets {site.names[node]!r} reach {space.values[node, -1]:g}, "
-                "where its sums stop, so this is the posterior of a truncated model. Use "
-                "truncated_poisson, which says so."
+                f"The {space.name} model lets {site.names[node]!r} reach "
+                f"{space.values[node, -1]:g}, where its sums stop, so this is the posterior of a "
+                "truncated model. Use truncated_poisson, which says so."
             )
     return problems

@@ -7,7 +7,9 @@ from bayes_egm.inference.generalized import ScoreMethod
 from bayes_egm.inference.methods import (
     AnchoredMethod,
     DiagonalMethod,
+    DoubleMetropolisMethod,
     ExactMethod,
+    ExchangeMethod,
     ExpansionMethod,
     FrozenDiagonalMethod,
     Method,
@@ -17,6 +19,7 @@ from bayes_egm.inference.methods import (
 )
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
+from bayes_egm.normalizers.exact import QUICK_STATES
 from bayes_egm.scores import RULES
 
 #: Up to here an exact gradient is about as quick as any approximate one.
@@ -32,6 +35,8 @@ _METHODS: dict[str, type[Method]] = {
         ExpansionMethod,
         PersistentMethod,
         PseudoMethod,
+        ExchangeMethod,
+        DoubleMetropolisMethod,
     )
 }
 LIKELIHOODS = ("auto", *_METHODS, *RULES)
@@ -39,7 +44,12 @@ LIKELIHOODS = ("auto", *_METHODS, *RULES)
 
 def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
     """The order depends on n, p and the family, and never on timing."""
-    deterministic = settings.sampler in ("nuts", "hmc")
+    if target.slabs and settings.sampler != "auto":
+        raise InputError(
+            f"A spike-and-slab prior needs a sampler that can jump to zero, and {settings.sampler} "
+            "cannot. Run it with `sample`, and leave the sampler at auto."
+        )
+    deterministic = settings.sampler in ("nuts", "hmc") or bool(target.slabs)
     name = settings.likelihood
     if name == "auto" and len(target.graphs) < len(target.sites):
         name = "ratio-log"
@@ -55,14 +65,19 @@ def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
         methods = [_METHODS[name](settings.effort)]
     else:
         raise InputError(f"There is no likelihood {name!r}. Choose from {', '.join(LIKELIHOODS)}.")
-    if settings.sampler != "auto":
-        methods = [method for method in methods if isinstance(method, Noisy) != deterministic]
-        if name == "auto" and not methods:
-            methods = [(ExpansionMethod if deterministic else PersistentMethod)(settings.effort)]
+    if deterministic:
+        methods = [method for method in methods if not isinstance(method, Noisy)]
+    elif settings.sampler != "auto":
+        methods = [m for m in methods if isinstance(m, Noisy) and m.sampler == settings.sampler]
+    if name == "auto" and not methods:
+        fallback = ExpansionMethod if deterministic else PersistentMethod
+        methods = [fallback(settings.effort), fallback(3 * settings.effort)]
     if not methods:
+        partner = "a spike-and-slab prior" if target.slabs else f"--sampler {settings.sampler}"
         raise InputError(
-            f"The {getattr(name, 'name', name)} likelihood cannot run under {settings.sampler}. Noisy HMC "
-            "takes persistent and diagonal; NUTS and HMC take every likelihood but persistent."
+            f"The {getattr(name, 'name', name)} likelihood cannot run with {partner}. Noisy HMC "
+            "takes persistent and diagonal. NUTS, HMC and edge selection take every likelihood "
+            "but persistent, exchange and double-mh."
         )
     for site in target.sites:
         methods[0].check(site)
@@ -71,10 +86,12 @@ def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
 
 def _automatic(target: Target, effort: float, context: Context) -> list[Method]:
     sites = target.sites
-    if all(can_enumerate(site, context, _CHEAP_STATES) for site in sites):
-        return [ExactMethod(effort)]
     size = max(site.data.space.size for site in sites)
     num_rows = min(site.data.num_rows for site in sites)
+    # Simulation costs in proportion to the rows, and a sum does not.
+    cheap = min(max(_CHEAP_STATES, 256 * num_rows), QUICK_STATES)
+    if all(can_enumerate(site, context, cheap) for site in sites):
+        return [ExactMethod(effort)]
     methods: list[Method] = []
     # With hidden units the posterior has many modes, and with few rows it is far from normal.
     if not any(site.hidden.any() for site in sites) and (

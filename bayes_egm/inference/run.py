@@ -1,7 +1,7 @@
 """One run: a pilot where needed, then each planned method until one passes the audit."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,26 @@ import numpy as np
 from bayes_egm.inference.audit import Audit, run_audit
 from bayes_egm.inference.chains import Chains, Pilot, join
 from bayes_egm.inference.context import Context
-from bayes_egm.inference.convergence import LEAST_ESS, Convergence
-from bayes_egm.inference.kernels import Draws, Hamiltonian, Kernel
+from bayes_egm.inference.convergence import LEAST_ESS, MOST_DIVERGENT, Convergence
+from bayes_egm.inference.hamiltonian import Hamiltonian
+from bayes_egm.inference.kernel import Draws, Kernel
 from bayes_egm.inference.methods import (
     Deterministic,
     DiagonalMethod,
+    ExpansionMethod,
     Method,
     Noisy,
     collapse_problems,
 )
-from bayes_egm.inference.outputs import posterior_variables
+from bayes_egm.inference.outputs import identified, posterior_variables, visible_moments
+from bayes_egm.inference.selection import Selection
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
 
 logger = logging.getLogger("bayes_egm")
 
 _WARMUP, _WARMUP_AFTER_PILOT = 300, 150
-_FIRST_DRAWS = {True: 2000, False: 4000}  # over all chains, by whether the kernel is noisy
+_FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000  # over all chains
 #: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
 
@@ -56,7 +59,7 @@ def run_plan(
             continue  # more simulation cannot help chains that do not mix
         logger.info("Likelihood: %s%s.", method.name, _effort_note(method, settings))
         if not pilot.settled:
-            pilot = method.pilot(target, pilot, context)
+            pilot = _first_pilot(target, method, pilot, context)
         attempt, metric = _attempt(target, method, pilot, settings, context)
         attempts.append(attempt)
         if not attempt.faults:
@@ -73,30 +76,57 @@ def _effort_note(method: Method, settings: Settings) -> str:
     return "" if method.effort == settings.effort else f", with effort {method.effort:g}"
 
 
+def _first_pilot(target: Target, method: Method, start: Pilot, context: Context) -> Pilot:
+    if not target.slabs:
+        return method.pilot(target, start, context)
+    # The pilot sees the slab alone, so an approximation made there is re-centred on short runs.
+    assert isinstance(method, Deterministic)
+    pilot = Method.pilot(method, target, start, context)
+    for _ in range(2 if method.audited else 0):
+        prepared = replace(method, effort=method.effort / 4).prepare_all(target, pilot, context)
+        followed = {name: site.log_likelihood for name, site in prepared.items()}
+        pilot = Chains(_kernel(target, method, followed, "auto", 1), pilot, context).as_pilot(30)
+    return pilot
+
+
+def _kernel(
+    target: Target, method: Method, followed: dict | None, sampler: str, caution: float
+) -> Kernel:
+    if isinstance(method, Noisy):
+        return method.kernel(target, caution)
+    assert followed is not None
+    if target.slabs:
+        return Selection(target, followed, isinstance(method, ExpansionMethod))
+    name = "HMC" if sampler == "hmc" else "NUTS"
+    return Hamiltonian(target, followed, name, caution**2 * max(1, method.effort))
+
+
 def _attempt(
     target: Target, method: Method, pilot: Pilot, settings: Settings, context: Context
 ) -> tuple[Attempt, Any]:
-    kernel: Kernel
     faults, details, followed = [], {}, None
     if isinstance(method, Deterministic):
         prepared = method.prepare_all(target, pilot, context)
         followed = {name: site.log_likelihood for name, site in prepared.items()}
         faults = [problem for site in prepared.values() for problem in site.problems]
         details = {name: site.details for name, site in prepared.items() if site.details}
-        algorithm = "HMC" if settings.sampler == "hmc" else "NUTS"
-        kernel = Hamiltonian(target, followed, algorithm, 1 - 0.2 / max(1, settings.effort))
-    else:
-        assert isinstance(method, Noisy)
-        kernel = method.kernel(target)
 
     num_warmup = settings.num_warmup
     if num_warmup is None:
         num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
-    chains = Chains(kernel, pilot, context)
-    chains.warm_up(num_warmup)
-    first = max(250, _FIRST_DRAWS[followed is None] // settings.num_chains)
-    draws = chains.sample(settings.num_draws or first)
-    attempt = Attempt(method, kernel.name, num_warmup, draws, *_judge(target, draws))
+    first = _FIRST_DRAWS if followed and not target.slabs else _FIRST_COSTLY_DRAWS
+    for caution in (1, 2.5):
+        kernel = _kernel(target, method, followed, settings.sampler, caution)
+        chains = Chains(kernel, pilot, context)
+        chains.warm_up(num_warmup)
+        draws = chains.sample(settings.num_draws or max(250, first // settings.num_chains))
+        if faults or caution > 1 or draws.statistics["diverging"].mean() < MOST_DIVERGENT:
+            break
+        logger.info("Some transitions diverged. Sampling again with shorter steps.")
+        pilot = Pilot(draws.positions, chains.metric)
+    variables = posterior_variables(target, draws.positions, context)
+    convergence = _judge(target, draws, variables)
+    attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
     attempt.details = details
 
     if isinstance(method, DiagonalMethod):
@@ -109,15 +139,15 @@ def _attempt(
     if settings.num_draws is None and not (faults and method.audited):
         _extend(attempt, chains, target)
     if method.audited:
-        attempt.audit = run_audit(target, attempt.draws.positions, followed, context)
+        moments = visible_moments(target, attempt.variables)
+        attempt.audit = run_audit(target, attempt.draws.positions, followed, context, moments)
         faults += attempt.audit.problems
     attempt.faults = faults
     return attempt, chains.metric
 
 
-def _judge(target: Target, draws: Draws) -> tuple[dict[str, np.ndarray], Convergence]:
-    variables = posterior_variables(target, draws.positions)
-    return variables, Convergence.of(variables, draws.statistics["diverging"])
+def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Convergence:
+    return Convergence.of(variables, draws.statistics["diverging"], identified(target, variables))
 
 
 def _extend(attempt: Attempt, chains: Chains, target: Target) -> None:
@@ -126,6 +156,8 @@ def _extend(attempt: Attempt, chains: Chains, target: Target) -> None:
     cap = int(min(MOST_DRAWS, _MOST_NUMBERS / (num_chains * target.size)))
     while not attempt.convergence.mixed and (done := attempt.draws.positions.shape[1]) < cap:
         growth = np.clip(1.3 * LEAST_ESS / max(attempt.convergence.least_ess, 1), 1.6, 3)
-        more = min(cap, int(50 * np.ceil(done * growth / 50))) - done
-        attempt.draws = join(attempt.draws, chains.sample(more))
-        attempt.variables, attempt.convergence = _judge(target, attempt.draws)
+        more = chains.sample(min(cap, int(50 * np.ceil(done * growth / 50))) - done)
+        variables = posterior_variables(target, more.positions, chains.context)
+        attempt.draws = join(attempt.draws, more)
+        attempt.variables = join(attempt.variables, variables)
+        attempt.convergence = _judge(target, attempt.draws, attempt.variables)

@@ -37,10 +37,16 @@ class Mixing(NamedTuple):
 
 @dataclass(frozen=True)
 class Simulator:
+    """``clamped`` adds a chain for each row with gaps, as the likelihood's gradient needs."""
+
     site: Site
     context: Context
+    clamped: bool = True
 
     def _chains(self) -> Population:
+        if not self.clamped:
+            data = self.site.data
+            return Population.from_codes(data.space, data.resample(NUM_CHAINS, self.context.rng))
         return Population.from_data(self.site.data, NUM_CHAINS, self.context.rng)
 
     def states(self, theta: np.ndarray, burn_in: int) -> np.ndarray:
@@ -68,7 +74,7 @@ class Simulator:
         """
         correlation_time = max(1.0, mixing.burn_in / 8) ** 0.5
         rows = rows_per_data_row * self.site.data.num_rows * correlation_time
-        least = 3 * rows_per_data_row / num_runs if self.site.data.has_gaps else 0
+        least = 3 * rows_per_data_row / num_runs if self.clamped and self.site.data.has_gaps else 0
         return int(np.ceil(max(rows / (num_runs * NUM_CHAINS), least, mixing.burn_in / 4)))
 
     def mixing(self, thetas: np.ndarray) -> Mixing:

@@ -6,22 +6,25 @@ Everything here runs in double precision: call it inside ``jax.enable_x64()``.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from bayes_egm.data import Table, check_network
+from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
 from bayes_egm.families.observations import Observations
 from bayes_egm.families.theta import Array
-from bayes_egm.inference.handler import Intractable, ReplaceLikelihood
+from bayes_egm.inference.handler import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.inference.model_file import Model
+from bayes_egm.priors import Slab
 
 #: One array for each intractable site, by the site's name.
 BySite = dict[str, Array]
@@ -34,7 +37,7 @@ class Site:
     """An observed site whose normalizing constant is intractable.
 
     Attributes:
-        distribution: the site's distribution at u = 0.
+        distribution: the site's distribution at u = 0. A graph's θ has a shape but no values.
         values: (n, p) its data.
         names: the name of each of its columns.
     """
@@ -63,13 +66,23 @@ class Site:
         return self.data.sufficient_statistics()
 
 
+class Parts(NamedTuple):
+    """The model at one u: its log prior in two parts, each site's θ, and its slabs."""
+
+    smooth: jax.Array
+    selection: dict[str, jax.Array]
+    thetas: BySite
+    slabs: dict[str, Slab]
+
+
 class Target:
     """The posterior of a model, less the likelihood of its intractable sites.
 
     Attributes:
         table: the data as the model sees them, checked and recoded for its family.
         sites: the intractable sites.
-        trace: NumPyro's trace of the model at u = 0.
+        slabs: the spike-and-slab priors, by the name of their slab site.
+        plates: the names of the plates around each of the model's sites.
         size: the length of u.
     """
 
@@ -77,26 +90,46 @@ class Target:
         self.model = model
         self.table = table.drop_empty_rows() if keep_gaps else table.drop_incomplete()
         self._inspect()
-        families = {s.distribution.family for s in self.graphs if s.is_graph}  # type: ignore[union-attr]
+        fields = [site.distribution for site in self.sites]
+        families = [field.family for field in fields if isinstance(field, MarkovField)]
         if families:
             # With several families, each site's columns must already be in its own coding.
             recode = len({family.name for family in families}) == 1
-            prepared = families.pop().prepare(self.table) if recode else self.table
+            prepared = families[0].prepare(self.table) if recode else self.table
             changed = not np.array_equal(prepared.values, self.table.values, equal_nan=True)
             self.table = check_network(prepared)
             if changed:
                 self._inspect()
 
     def _inspect(self) -> None:
+        # Tracing compiles nothing. It is enough unless the model computes its observed rows
+        # with JAX, or has a site that is no graph, whose parameters must be concrete.
+        jax.eval_shape(self._run_at_origin, 0.0)
+        if self._needs_values:
+            self._run_at_origin(0.0)
+        self.size = sum(int(np.prod(shape)) for shape in self.shapes.values())
+        if not self.sites:
+            raise InputError(
+                f"The model {self.model.name!r} observes no graph. End it with a line such as "
+                '`numpyro.sample("x", egm.Ising(theta), obs=data.values)`, or observe a '
+                "`scores.Unnormalized` density."
+            )
+        if not self.size:
+            raise InputError(f"The model {self.model.name!r} has no unknowns. Give θ a prior.")
+
+    def _run_at_origin(self, zero: Array) -> None:
         self.sites: list[Site] = []
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.slabs: dict[str, Slab] = {}
+        self._needs_values = False
 
         def note_site(name: str, distribution: Intractable, rows: Array) -> float:
+            is_graph = isinstance(distribution, MarkovField)
+            if isinstance(zero, Tracer) and (isinstance(rows, Tracer) or not is_graph):
+                self._needs_values = True
+                return 0.0
             values = np.asarray(rows, float)
-            if (
-                isinstance(distribution, MarkovField)
-                and values.shape[1:] != distribution.event_shape
-            ):
+            if is_graph and values.shape[1:] != distribution.event_shape:
                 raise InputError(
                     f"The site {name!r} observes an array of shape {values.shape}, but its θ has "
                     f"{distribution.event_shape[0]} nodes. Pass rows × nodes, as `data.values` is."
@@ -112,25 +145,20 @@ class Target:
             if site["fn"].support.is_discrete:
                 raise InputError(
                     f"The latent site {site['name']!r} is discrete, and Hamiltonian Monte Carlo "
-                    "moves only continuous ones. Sum it out, or use a continuous shrinkage prior."
+                    "moves only continuous ones. Sum it out or, to select edges, use "
+                    "`priors.spike_and_slab`."
                 )
             transform = biject_to(site["fn"].support)
             shape = transform.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"]))
             self.shapes[site["name"]] = shape
-            return transform(np.zeros(shape))
+            return transform(zero + np.zeros(shape))
 
-        model = handlers.substitute(
-            ReplaceLikelihood(self.model, note_site), substitute_fn=at_origin
-        )
-        self.trace = handlers.trace(model).get_trace(self.table)
-        self.size = sum(int(np.prod(shape)) for shape in self.shapes.values())
-        if not self.sites:
-            raise InputError(
-                f"The model {self.model.name!r} observes no graph. End it with a line such as "
-                '`numpyro.sample("x", egm.Ising(theta), obs=data.values)`.'
-            )
-        if not self.size:
-            raise InputError(f"The model {self.model.name!r} has no unknowns. Give θ a prior.")
+        model = ReplaceLikelihood(TakeSlabs(self.model, self.slabs), note_site)
+        model = handlers.substitute(model, substitute_fn=at_origin)
+        self.plates = {
+            name: [frame.name for frame in site.get("cond_indep_stack", ())]
+            for name, site in handlers.trace(model).get_trace(self.table).items()
+        }
 
     @property
     def graphs(self) -> list[Site]:
@@ -141,31 +169,51 @@ class Target:
         parts = jnp.split(position, ends[:-1])
         return {n: part.reshape(s) for (n, s), part in zip(self.shapes.items(), parts, strict=True)}
 
-    def _without_likelihood(self, thetas: BySite) -> Callable[..., Any]:
-        """The model with no likelihood at its intractable sites; it leaves their θ in ``thetas``."""
+    def indices(self, name: str) -> np.ndarray:
+        """Where in u a latent site lies."""
+        sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
+        at = list(self.shapes).index(name)
+        return sum(sizes[:at]) + np.arange(sizes[at])
+
+    def _stripped(self, thetas: BySite, slabs: dict[str, Slab]) -> Callable[..., Any]:
+        """The model less its intractable sites and slabs, which it leaves in the arguments."""
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
             thetas[name] = jnp.asarray(distribution.flat_theta)
             return 0.0
 
-        return ReplaceLikelihood(self.model, note_theta)
+        return ReplaceLikelihood(TakeSlabs(self.model, slabs), note_theta)
+
+    def parts(self, position: Array) -> "Parts":
+        thetas: BySite = {}
+        slabs: dict[str, Slab] = {}
+        latents = self._unflatten(position)
+        smooth = -potential_energy(self._stripped(thetas, slabs), (self.table,), {}, latents)
+        selection = {name: _slab_density(slab, latents[name]) for name, slab in slabs.items()}
+        return Parts(smooth, selection, thetas, slabs)
 
     def prior(self, position: Array) -> tuple[jax.Array, BySite]:
         """The log density of u without the intractable sites, and the flat θ of each of them."""
-        thetas: BySite = {}
-        model = self._without_likelihood(thetas)
-        return -potential_energy(model, (self.table,), {}, self._unflatten(position)), thetas
+        parts = self.parts(position)
+        return parts.smooth + sum(parts.selection.values()), parts.thetas
 
     def log_density(self, position: Array, likelihoods: dict[str, Callable]) -> jax.Array:
         log_prior, thetas = self.prior(position)
         return log_prior + sum(likelihoods[name](theta) for name, theta in thetas.items())
 
-    def _constrain(self, position: Array) -> tuple[dict[str, Array], BySite, Array, Array]:
-        model = self._without_likelihood({})
-        values = constrain_fn(model, (self.table,), {}, self._unflatten(position), True)
+    def _constrain(self, position: Array) -> tuple:
+        model, latents = self._stripped({}, {}), self._unflatten(position)
+        values = constrain_fn(model, (self.table,), {}, latents, True)
         shown = {name: value for name, value in values.items() if not name.endswith("_base")}
         (log_prior, thetas), gradient = jax.value_and_grad(self.prior, has_aux=True)(position)
-        return shown, thetas, gradient, log_prior
+        densities = compute_log_probs(model, (self.table,), {}, values)[0]
+        densities |= self.parts(position).selection if self.slabs else {}
+        stems = {name: name.removesuffix("_base") for name in self.shapes}
+        by_site = {
+            stem: values.get(f"{stem}_density_base", densities[name])
+            for name, stem in stems.items()
+        }
+        return shown, thetas, gradient, log_prior, by_site
 
     @cached_property
     def _constrain_batch(self) -> Callable:
@@ -193,6 +241,10 @@ class Target:
     def thetas(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         return self._describe(positions, 1)
 
+    def log_priors(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """The log density of each latent site, given its parents."""
+        return self._describe(positions, 4)
+
     def prior_gradients(self, positions: np.ndarray) -> np.ndarray:
         return self._describe(positions, 2)
 
@@ -217,7 +269,7 @@ class Target:
         results = (self._describe(position, 3), self.prior_gradients(position), *thetas.values())
         if all(np.isfinite(result).all() for result in results):
             return
-        model, latents = self._without_likelihood({}), self._unflatten(position)
+        model, latents = self._stripped({}, {}), self._unflatten(position)
         values = constrain_fn(model, (self.table,), {}, latents)
         densities = compute_log_probs(model, (self.table,), {}, values)[0]
         gradients = self._unflatten(self.prior_gradients(position))
@@ -228,6 +280,13 @@ class Target:
                         f"The {what} of the site {name!r} is NaN or infinite where sampling "
                         "starts. Check its arguments for a log, a root or a scale of zero or less."
                     )
+
+
+def _slab_density(slab: Slab, values: Array) -> jax.Array:
+    """The log prior of edges, with respect to length plus a point mass at zero."""
+    height = slab.inclusion / (slab.scale if slab.one_sided else 2 * slab.scale)
+    included = jnp.log(height) - jnp.abs(values) / slab.scale
+    return jnp.where(values == 0, jnp.log1p(-slab.inclusion), included).sum()
 
 
 def _column_names(values: np.ndarray, table: Table) -> tuple[str, ...]:
@@ -244,7 +303,7 @@ def _column_names(values: np.ndarray, table: Table) -> tuple[str, ...]:
             and np.array_equal(column, table.values[:, j], equal_nan=True)
         )
         if np.isnan(column).all():
-            fallback = f"hidden {index + 1 - table.num_nodes}"
+            fallback = hidden_name(index - table.num_nodes)
         elif len(columns) >= table.num_nodes > index:
             fallback = table.names[index]
         else:

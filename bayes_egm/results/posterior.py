@@ -12,6 +12,7 @@ import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.families.space import StateSpace
+from bayes_egm.inference.inclusion import COLUMNS
 from bayes_egm.results.storage import read_tree, space_from_dataset
 
 #: Intervals are central, and hold this much of the posterior.
@@ -109,8 +110,35 @@ class Posterior:
             tag = str(variable.dims[2]).removesuffix("edge")
             ends = {end: variable[tag + end].values.astype(str) for end in ("source", "target")}
             table = pd.concat([pd.DataFrame(ends), self._describe(f"{prefix}_edges")], axis=1)
+            table = table.assign(**self._evidence(prefix))
             tables.append(table.assign(graph=prefix) if len(prefixes) > 1 else table)
         return pd.concat(tables, ignore_index=True)
+
+    def _evidence(self, prefix: str) -> dict[str, np.ndarray]:
+        stored = self.tree.children.get("inclusion", {})
+        if f"{prefix}_inclusion" not in stored:
+            return {}
+        columns = {name: stored[f"{prefix}_{name}"].values for name in COLUMNS}
+        strength = np.nan_to_num(columns["log10_bayes_factor"], nan=-np.inf)  # NaN: masked
+        verdict = np.select([strength > 1, strength < -1], ["present", "absent"], "undecided")
+        return columns | {"verdict": verdict}
+
+    def selected_edges(self, fdr: float = 0.05) -> pd.DataFrame:
+        """The rows of ``edges`` in the largest graph whose expected false share is within ``fdr``.
+
+        They come in order of evidence. An edge that is more likely absent than present is never
+        taken, however much room the certain ones leave.
+        """
+        if "inclusion" not in self.edges:
+            raise InputError(
+                "This run's prior selects no edges. Sample the model ising_selection, or use "
+                "`priors.spike_and_slab` in your own."
+            )
+        if not 0 < fdr < 1:
+            raise InputError(f"The false discovery rate is {fdr}. Give a number between 0 and 1.")
+        ranked = self.edges.sort_values(["inclusion", "log10_bayes_factor"], ascending=False)
+        expected_share = (1 - ranked["inclusion"]).expanding().mean()
+        return ranked[(expected_share <= fdr) & (ranked["inclusion"] > 0.5)]
 
     @cached_property
     def summary(self) -> pd.DataFrame:

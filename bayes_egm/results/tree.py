@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_egm.data import Table
+from bayes_egm.inference.inclusion import COLUMNS, edge_evidence
 from bayes_egm.inference.outputs import prefix
 from bayes_egm.inference.run import Attempt
+from bayes_egm.inference.selection import LOG_ODDS
 from bayes_egm.inference.target import Site, Target
 from bayes_egm.results.storage import FORMAT_VERSION, space_to_dataset
 
@@ -36,12 +39,14 @@ def build_tree(
         compact = values.astype(np.float32)
         values = compact if np.array_equal(compact, values, equal_nan=True) else values
         observed[site.name] = ((f"{site.name}_row", node), values)
-        if site.is_graph:
+        coords |= _row_coords(site, target.table)
+        if len(site.names) > 1:
             coords |= _edge_coords(site, tag)
+        if site.is_graph:
             dims[f"{prefix(site)}_edges"] = (edge,)
             dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
             groups[f"family_{site.name}"] = space_to_dataset(site.data.space)
-            if attempt.audit:
+            if attempt.audit and site.name in attempt.audit.edge_errors:
                 edge_errors[f"{prefix(site)}_edges"] = (
                     (edge,),
                     attempt.audit.edge_errors[site.name],
@@ -63,18 +68,30 @@ def build_tree(
         counters = {dim: np.arange(result.sizes[dim]) for dim in _SAMPLE_DIMS if dim in result.dims}
         return result.assign_coords(labels | counters)
 
-    convergence, statistics = attempt.convergence, attempt.draws.statistics
+    convergence, statistics = attempt.convergence, dict(attempt.draws.statistics)
+    statistics.pop(LOG_ODDS, None)
     groups |= {
         "posterior": dataset(
             {n: ((*_SAMPLE_DIMS, *dims_of(n)), v) for n, v in attempt.variables.items()}
         ),
         "sample_stats": dataset({n: (_SAMPLE_DIMS, v) for n, v in statistics.items()}),
+        "log_prior": dataset(
+            {n: (_SAMPLE_DIMS, v) for n, v in target.log_priors(attempt.draws.positions).items()}
+        ),
         "observed_data": dataset(observed),
         "ess_bulk": dataset({n: (dims_of(n), v) for n, v in convergence.ess.items()}),
         "r_hat": dataset({n: (dims_of(n), v) for n, v in convergence.r_hat.items()}),
     }
     if edge_errors:
         groups["audit"] = dataset(edge_errors)
+    if target.slabs:
+        groups["inclusion"] = dataset(
+            {
+                f"{name}_{column}": (dims_of(f"{name}_edges"), values)
+                for name, table in edge_evidence(target, attempt.draws).items()
+                for column, values in zip(COLUMNS, table, strict=True)
+            }
+        )
     tree = xr.DataTree.from_dict(groups)
     records = {
         "settings": settings,
@@ -95,6 +112,15 @@ def build_tree(
     return tree
 
 
+def _row_coords(site: Site, table: Table) -> dict[str, Any]:
+    """The rows' own labels, where a site observes the whole table or one of its groups."""
+    for part in [table, *(() if table.groups is None else table.by_group().values())]:
+        if np.array_equal(site.values[..., : part.num_nodes], part.values, equal_nan=True):
+            labels = part.rows if part.rows.dtype.kind == "i" else list(map(str, part.rows))
+            return {f"{site.name}_row": np.asarray(labels)}
+    return {}
+
+
 def _edge_coords(site: Site, tag: str) -> dict[str, Any]:
     names = np.array(site.names, object)
     sources, targets = (names[index] for index in np.triu_indices(len(names), 1))
@@ -109,7 +135,9 @@ def _plate_dims(
     target: Target, name: str, shape: tuple[int, ...], coords: dict[str, Any]
 ) -> tuple[str, ...]:
     """A site in one plate called "edge" or "node" gets those labels; other axes are numbered."""
-    plates = [frame.name for frame in target.trace[name].get("cond_indep_stack", ())]
+    plates = target.plates.get(name, [])
+    if name.endswith("_edges") and not plates:
+        plates = ["edge"]
     if plates in (["edge"], ["node"]) and shape == (len(coords.get(plates[0], ())),):
         return (plates[0],)
     return tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))

@@ -13,7 +13,10 @@ from bayes_egm.inference.target import Target
 _AUTO_REMEDY = (
     "No method that `auto` tried passed. Try --effort 4, fewer columns or a tighter prior."
 )
-_MIXING_REMEDY = "Use --likelihood exact if there are at most 2^30 states; else fewer columns or a tighter prior."
+_MIXING_REMEDY = (
+    "Use --likelihood exact if there are at most 2^30 states; else fewer columns or a tighter "
+    "prior."
+)
 
 
 def diagnose(
@@ -43,6 +46,7 @@ def diagnose(
         "draws": num_draws,
         "least_ess_bulk": _number(convergence.least_ess),
         "largest_r_hat": _number(convergence.largest_r_hat),
+        "judged_on": convergence.judged,
         "divergences": convergence.num_divergent,
         "audit": _audit(result.audit),
         "details": result.details,

@@ -1,12 +1,8 @@
-"""The two kinds of transition: NumPyro's NUTS or HMC, and noisy HMC.
-
-A kernel is a pair of pure functions. ``init`` makes one chain's state, and ``block`` advances it
-by up to BLOCK draws. Both see the posterior through a metric, as a near-standard normal.
-"""
+"""NumPyro's NUTS and HMC, and noisy HMC. All see the posterior as a near-standard normal."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,62 +12,36 @@ from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
 from bayes_egm.families.theta import Array
+from bayes_egm.inference.kernel import Draws, Kernel, choose_state, repeat
 from bayes_egm.inference.metric import Metric
 from bayes_egm.inference.target import Target
 from bayes_egm.normalizers.noisy import GradientSource
 
-BLOCK = 50
-
-
-class Draws(NamedTuple):
-    """Arrays with a leading axis of draws: u, Lᵀ ∇ log π(u), and ArviZ's sample statistics."""
-
-    positions: Array
-    gradients: Array
-    statistics: dict[str, Array]
-
-
-def _repeat(step: Callable, state: Any, count: Array, blank: dict[str, Any], size: int) -> tuple:
-    """Call ``step(index, state) -> (state, one draw)`` ``count`` times, into BLOCK-long buffers."""
-    vectors = jnp.zeros((BLOCK, size), jnp.float32)
-    buffers = Draws(vectors, vectors, {n: jnp.zeros(BLOCK, kind) for n, kind in blank.items()})
-
-    def body(index: int, carry: tuple) -> tuple:
-        state, draw = step(index, carry[0])
-        return state, jax.tree.map(
-            lambda all_, one: jax.lax.dynamic_update_index_in_dim(
-                all_, one.astype(all_.dtype), index, 0
-            ),
-            carry[1],
-            draw,
-        )
-
-    return jax.lax.fori_loop(0, count, body, (state, buffers))
+_SHORTEST_STEP = 0.005
 
 
 class HamiltonianState(NamedTuple):
     position: Array
     averaging: tuple  # of dual averaging: the log step size, its average, and the scheme's own
+    target_acceptance: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Hamiltonian:
+class Hamiltonian(Kernel):
     """NumPyro's NUTS or HMC on a deterministic potential.
 
     ``arrays`` holds each site's log-likelihood, a pytree that is called with the flat θ.
+    ``caution`` divides the share of proposals that the step size is tuned to lose.
     """
 
     target: Target
     arrays: dict[str, Callable]
-    algorithm: str = "NUTS"
-    target_acceptance: float = 0.8
-
-    @property
-    def name(self) -> str:
-        return self.algorithm
+    name: str = "NUTS"
+    caution: float = 1.0
 
     def init(self, position: np.ndarray, rng: np.random.Generator) -> HamiltonianState:
-        return self.restart(HamiltonianState(position, (None, np.log(0.3))))
+        target_acceptance = np.float64(1 - 0.3 / self.caution)
+        return self.restart(HamiltonianState(position, (None, np.log(0.3)), target_acceptance))
 
     def restart(self, state: HamiltonianState) -> HamiltonianState:
         """Forget the history of the step size, as the metric has changed."""
@@ -91,7 +61,7 @@ class Hamiltonian:
             return -self.target.log_density(state.position + metric.push(whitened), arrays)
 
         origin = jnp.zeros(self.target.size)
-        start, transition = hmc(potential, algo=self.algorithm)
+        start, transition = hmc(potential, algo=self.name)
         inner = start(
             ParamInfo(origin, *jax.value_and_grad(potential)(origin)),
             num_warmup=0,
@@ -107,14 +77,14 @@ class Hamiltonian:
             inner, averaging = carry
             step_size = jnp.exp(jnp.where(adapt, averaging[0], averaging[1]))
             inner = inner._replace(adapt_state=inner.adapt_state._replace(step_size=step_size))
-            if self.algorithm == "HMC":
+            if self.name == "HMC":
                 # A fixed length resonates with some period of the posterior.
                 jitter = jax.random.uniform(jax.random.fold_in(key, index), minval=0.3)
                 length = jnp.clip(jnp.pi * jitter, step_size, 512 * step_size)
                 inner = inner._replace(trajectory_length=length)
             inner = transition(inner)
-            tuned = update(self.target_acceptance - inner.accept_prob, averaging)
-            averaging = jax.tree.map(lambda new, old: jnp.where(adapt, new, old), tuned, averaging)
+            tuned = update(state.target_acceptance - inner.accept_prob, averaging)
+            averaging = choose_state(adapt, tuned, averaging)
             statistics = {
                 "diverging": inner.diverging,
                 "energy": inner.energy,
@@ -126,79 +96,86 @@ class Hamiltonian:
             position = state.position + metric.push(inner.z)
             return (inner, averaging), Draws(position, -inner.z_grad, statistics)
 
-        blank = dict.fromkeys(("energy", "lp", "acceptance_rate", "step_size"), float)
-        blank |= {"diverging": bool, "n_steps": int}
-        (inner, averaging), draws = _repeat(
+        blank = dict.fromkeys(("energy", "lp", "acceptance_rate", "step_size"), 0.0)
+        blank |= {"diverging": False, "n_steps": 0}
+        (inner, averaging), draws = repeat(
             step, (inner, state.averaging), count, blank, len(origin)
         )
-        return HamiltonianState(state.position + metric.push(inner.z), averaging), draws
+        position = state.position + metric.push(inner.z)
+        return state._replace(position=position, averaging=averaging), draws
 
 
 class NoisyState(NamedTuple):
     position: Array
     momentum: Array
+    friction: Array
     step_size: Array
     sources: dict[str, GradientSource]
 
 
 @dataclass(frozen=True, eq=False)
-class NoisyHamiltonian:
+class NoisyHamiltonian(Kernel):
     """HMC with a fresh Monte Carlo gradient at each step, and so with no Metropolis test.
 
     Each step is one leapfrog step and a partial refresh of the momentum (underdamped Langevin
-    dynamics). The friction drains the heat that the gradient's noise puts in. At a friction of 1
-    the dynamics are stable however far persistent chains lag behind θ.
-
-    ``arrays`` holds each site's sufficient statistics and number of rows.
+    dynamics). The gradient's noise puts heat in, so a Nosé-Hoover thermostat raises the friction
+    until the momentum has unit variance.
     """
 
     target: Target
     make_sources: Callable[[np.random.Generator], dict[str, GradientSource]]
     step_size: float
-    time_per_draw: float = 1.5
+    friction: float = 1.0
 
     name = "noisy HMC"
-    friction = 1.0
+    time_per_draw = 1.6
 
     @property
-    def arrays(self) -> dict[str, tuple[np.ndarray, float]]:
-        return {s.name: (s.statistics, float(s.data.num_rows)) for s in self.target.sites}
+    def arrays(self) -> tuple:  # type: ignore[override]
+        """Each site's sufficient statistics and number of rows, and the friction with no noise."""
+        sites = {s.name: (s.statistics, float(s.data.num_rows)) for s in self.target.sites}
+        return sites, self.friction
 
     def init(self, position: np.ndarray, rng: np.random.Generator) -> NoisyState:
         momentum = rng.standard_normal(len(position))
-        return NoisyState(position, momentum, np.float64(self.step_size), self.make_sources(rng))
+        return self.restart(NoisyState(position, momentum, None, None, self.make_sources(rng)))
 
     def restart(self, state: NoisyState) -> NoisyState:
         """A step size that was cut under the old metric gets another chance."""
-        return state._replace(step_size=np.float64(min(self.step_size, 2 * state.step_size)))
+        step_size = min(self.step_size, 4 * (state.step_size or self.step_size))
+        return state._replace(step_size=np.float64(step_size), friction=np.float64(self.friction))
 
     def block(
         self,
         state: NoisyState,
-        arrays: dict[str, tuple[Array, Array]],
+        arrays: tuple,
         metric: Metric,
         key: jax.Array,
         count: Array,
         adapt: Array,
     ) -> tuple[NoisyState, Draws]:
-        size = self.target.size
+        size, (sites, usual_friction) = self.target.size, arrays
+        inertia = max(200, 8 * size)
 
         def leap(state: NoisyState, key: jax.Array) -> tuple[NoisyState, jax.Array, jax.Array]:
-            noise_key, *keys = jax.random.split(key, 1 + len(arrays))
+            noise_key, *keys = jax.random.split(key, 1 + len(sites))
             (_, thetas), pull = jax.vjp(self.target.prior, state.position)
             sources, scores, worth = {}, {}, jnp.inf
-            for (name, (statistics, num_rows)), site_key in zip(arrays.items(), keys, strict=True):
+            for (name, (statistics, num_rows)), site_key in zip(sites.items(), keys, strict=True):
                 sources[name], estimate = state.sources[name].step(thetas[name], site_key)
                 scores[name] = statistics - num_rows * estimate.gradient
                 worth = jnp.minimum(worth, estimate.effective_draws)
             gradient = metric.pull(pull((jnp.ones(()), scores))[0])
             # The BAOAB splitting, with its two half kicks merged.
-            kicked = state.momentum + state.step_size * gradient
-            kept = jnp.exp(-self.friction * state.step_size)
-            noise = jax.random.normal(noise_key, (size,), jnp.float32)
-            momentum = kept * kicked + jnp.sqrt(1 - kept**2) * noise
-            position = state.position + state.step_size / 2 * metric.push(kicked + momentum)
-            return NoisyState(position, momentum, state.step_size, sources), gradient, worth
+            step_size = state.step_size
+            kicked = state.momentum + step_size * gradient
+            kept = jnp.exp(-state.friction * step_size)
+            refreshed = jnp.sqrt((1 - kept**2) * usual_friction / state.friction)
+            momentum = kept * kicked + refreshed * jax.random.normal(noise_key, (size,), "float32")
+            position = state.position + step_size / 2 * metric.push(kicked + momentum)
+            heat = (kicked @ kicked + momentum @ momentum) / 2 - size
+            friction = (state.friction + step_size * heat / inertia).clip(usual_friction / 2, 4)
+            return NoisyState(position, momentum, friction, step_size, sources), gradient, worth
 
         def step(index: int, old: NoisyState) -> tuple[NoisyState, Draws]:
             draw_key = jax.random.fold_in(key, index)
@@ -216,19 +193,17 @@ class NoisyHamiltonian:
             # With no energy to conserve, a divergence is a kick that changes between steps by
             # more than the momentum itself: the step is too long for the curvature or the noise.
             diverging = ~(jolt < speed + num_steps * size) | ~jnp.isfinite(new.position.sum())
-            shorter = jnp.maximum(old.step_size * jnp.where(adapt, 0.7, 1), self.step_size / 16)
+            shorter = old.step_size * jnp.where(adapt & (old.step_size > _SHORTEST_STEP), 0.7, 1)
             retry = old._replace(momentum=-old.momentum, step_size=shorter)
-            state = jax.tree.map(lambda a, b: jnp.where(diverging, a, b), retry, new)
+            state = choose_state(diverging, retry, new)
             statistics = {
                 "diverging": diverging,
                 "n_steps": num_steps,
                 "step_size": old.step_size,
+                "friction": state.friction,
                 "effective_draws": jnp.nan_to_num(worth),
             }
             return state, Draws(state.position, jnp.where(diverging, 0, gradient), statistics)
 
-        blank = {"diverging": bool, "n_steps": int, "step_size": float, "effective_draws": float}
-        return _repeat(step, state, count, blank, size)
-
-
-Kernel = Hamiltonian | NoisyHamiltonian
+        blank = dict.fromkeys(("step_size", "friction", "effective_draws"), 0.0)
+        return repeat(step, state, count, blank | {"diverging": False, "n_steps": 0}, size)
