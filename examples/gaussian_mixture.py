@@ -82,7 +82,9 @@ def main():
     arguments = parser.parse_args()
     errors, chosen = study(arguments.samples, arguments.seed)
     print(errors.to_string(float_format="{:.5f}".format))
-    print(f"Leave-worst-one-out chose a = {DISTANCE} in {(chosen == DISTANCE).mean():.0%} of samples.")
+    print(
+        f"Leave-worst-one-out chose a = {DISTANCE} in {(chosen == DISTANCE).mean():.0%} of samples."
+    )
     if arguments.figure:
         draw(errors).savefig(arguments.figure, dpi=120)
 

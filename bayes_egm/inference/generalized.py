@@ -139,7 +139,9 @@ def _reject_hidden_unknowns(target: Target) -> None:
                 for one in (before, now)
             ]
         for part, (first, second) in pairs.items():
-            if not all(np.allclose(a, b, 1e-9, 0, True) for a, b in zip(first, second, strict=True)):
+            if not all(
+                np.allclose(a, b, 1e-9, 0, True) for a, b in zip(first, second, strict=True)
+            ):
                 raise InputError(
                     f"At the site {name!r}, a sampled value enters the {part} directly, where a "
                     "score cannot follow it. Every unknown must go into `parameters`, and be read "

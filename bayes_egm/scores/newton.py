@@ -13,6 +13,7 @@ from bayes_egm.scores.sandwich import FLAT, curvature_times, principal_axes, val
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 60
+_SADDLE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Optimum:
         theta: (d,).
         free: (d,) whether a parameter is not held by a bound.
         whitening: (d, ·) W, with W Wᵀ the inverse curvature over the free parameters.
+        value: of the loss, which is at its greatest.
         converged: whether the gradient vanishes there, at a loss that curves.
     """
 
     theta: np.ndarray
     free: np.ndarray
     whitening: np.ndarray
+    value: float
     converged: bool
 
 
@@ -40,14 +43,16 @@ def optimise(loss: Loss, start: np.ndarray, lower: np.ndarray, upper: np.ndarray
         free = ~((theta <= lower) & (gradient <= 0) | (theta >= upper) & (gradient >= 0))
         hessian = curvature_times(loss, theta, identity)[np.ix_(free, free)]
         if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
-            return Optimum(theta, free, identity[:, free], False)
+            return Optimum(theta, free, identity[:, free], value, False)
         # Where the loss curves the wrong way, the absolute curvature still gives a way up.
         curvature, axes = principal_axes(hessian)
         whitening = identity[:, free] @ axes / np.sqrt(np.maximum(np.abs(curvature), FLAT))
         step = whitening @ (gradient @ whitening)
         gain, curves = gradient @ step, not free.any() or bool(curvature.max() > FLAT)
         if gain <= 1e-14 * abs(value):
-            return Optimum(theta, free, whitening, curves)
+            if not (curvature < -_SADDLE).any():
+                return Optimum(theta, free, whitening, value, curves)
+            step = whitening[:, 0]  # as where the components of a mixture start out equal
         step /= max(1, (np.abs(step) / (10 + 10 * np.abs(theta))).max())
         for halvings in range(_MOST_HALVINGS):
             trial = np.clip(theta + step / 2**halvings, lower, upper)
@@ -56,6 +61,7 @@ def optimise(loss: Loss, start: np.ndarray, lower: np.ndarray, upper: np.ndarray
             if enough < new_value < np.inf and np.isfinite(new_gradient).all():
                 break
         else:  # rounding error hides any further gain
-            return Optimum(theta, free, whitening, curves and gain < 1e-8 * max(abs(value), 1))
+            converged = curves and gain < 1e-8 * max(abs(value), 1)
+            return Optimum(theta, free, whitening, value, converged)
         theta, value, gradient = trial, new_value, new_gradient
-    return Optimum(theta, free, whitening, False)
+    return Optimum(theta, free, whitening, value, False)

@@ -89,7 +89,9 @@ def leave_worst_one_out(
 def _worst_row(problem: Problem, fit: Optimum) -> int:
     """The row with the largest gᵀ H⁻¹ g: for one parameter, the largest gradient."""
     batches = row_gradients(problem.loss, fit.theta)
-    return int(np.concatenate([((g @ fit.whitening) ** 2).sum(axis=1) for _, g in batches]).argmax())
+    return int(
+        np.concatenate([((g @ fit.whitening) ** 2).sum(axis=1) for _, g in batches]).argmax()
+    )
 
 
 def _relative(changes: np.ndarray) -> np.ndarray:

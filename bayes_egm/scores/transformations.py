@@ -52,6 +52,8 @@ class _ByAmount(Transformation):
     by: ArrayLike
 
     def _check(self, valid: Callable[[np.ndarray], bool], identity: float, wanted: str) -> None:
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self.by)):
+            return  # a run also calls the model with plain values, and uses those
         try:
             by = np.asarray(self.by, float)
         except (TypeError, ValueError):

@@ -1,10 +1,8 @@
 """A density that is known up to a constant, as a site of a NumPyro model."""
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NoReturn
 
 import jax
@@ -94,7 +92,6 @@ class Unnormalized(Distribution):
                 f"The support is {support!r}. Give one of numpyro.distributions.constraints, "
                 "such as constraints.positive or constraints.interval(0, 1)."
             )
-        _reject_captured_unknowns(log_density)
         self.log_density = log_density
         self.parameters = parameters
         self.transformations = (
@@ -124,21 +121,3 @@ class Unnormalized(Distribution):
             "An Unnormalized density cannot be simulated from. Observe it: "
             'numpyro.sample("x", Unnormalized(...), obs=data.values).'
         )
-
-
-CAPTURED_UNKNOWN = (
-    "The log density uses a sampled value from the enclosing function, which a score cannot "
-    "follow. Put that value in `parameters`, and read it from there."
-)
-
-
-def _reject_captured_unknowns(function: Callable) -> None:
-    """A loss keeps the first function it saw, so an unknown captured by it would stay frozen."""
-    captured: list = []
-    while isinstance(function, partial):
-        captured += [function.args, function.keywords]
-        function = function.func
-    if inspect.isfunction(function):
-        captured += [inspect.getclosurevars(function).nonlocals, function.__defaults__]
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(captured)):
-        raise InputError(CAPTURED_UNKNOWN)
