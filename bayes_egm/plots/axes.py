@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import (
@@ -29,17 +28,19 @@ from bayes_egm.plots.lettering import text_width
 
 _PIXELS_PER_INCH, _POINTS_PER_PIXEL = 96, 0.75
 _DASHES = (0, (2.5, 1.2))
+# A stroke around the letters would turn them into outlines in PDF and SVG files.
+_BACKING = {"boxstyle": "round,pad=0.05", "facecolor": "white", "linewidth": 0, "alpha": 0.75}
 
 
 def draw(chart: Chart, ax: Axes | None = None) -> Axes:
     """Draw on ``ax``, or on a new pyplot figure of the chart's own size."""
     if ax is None:
         ax = _new_axes(chart)
-    elif not isinstance(ax, Axes):
-        raise InputError(f"ax is of type {type(ax).__name__}. Pass one Matplotlib Axes, or None.")
-    room = np.array([ax.bbox.width, ax.bbox.height]) * _PIXELS_PER_INCH / ax.figure.dpi
-    shrink = min(1, *(room / [chart.width, chart.height])) if chart.rigid else 1
-    unit = _POINTS_PER_PIXEL * shrink
+    room = room_in(ax)
+    unit = _POINTS_PER_PIXEL
+    if chart.rigid:
+        zoom = min(room / [chart.width, chart.height])
+        room, unit = zoom * np.array([chart.width, chart.height]), unit * min(1, zoom)
     lettering = _Lettering(chart)
     for order, mark in enumerate(chart.marks):
         _draw_mark(ax, mark, unit, lettering, chart.font_size, zorder=2 + order / 100)
@@ -51,12 +52,12 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
         target.set_label_text(lettering.drawable(axis.title), **lettering.style)
         if axis.names:
             pitch = length / len(axis.names)
-            size = min(chart.font_size * unit, 0.9 * pitch * _POINTS_PER_PIXEL)
-            crowded = name == "x" and _longest(axis.names, chart.font_size * shrink) > pitch
+            size = min(chart.font_size, 0.9 * pitch)
+            crowded = name == "x" and _longest(axis.names, size) > pitch
             target.set_ticks(
                 range(len(axis.names)),
                 [lettering.drawable(label) for label in axis.names],
-                fontsize=size,
+                fontsize=size * _POINTS_PER_PIXEL,
                 rotation=90 * crowded,
                 **lettering.style,
             )
@@ -75,6 +76,13 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
         pad = 22 if chart.legend else 6
         ax.set_title(lettering.drawable(chart.title), pad=pad, **lettering.style)
     return ax
+
+
+def room_in(ax: Axes) -> np.ndarray:
+    """Its width and height, in a chart's pixels."""
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax is of type {type(ax).__name__}. Pass one Matplotlib Axes, or None.")
+    return np.array([ax.bbox.width, ax.bbox.height]) * _PIXELS_PER_INCH / ax.figure.dpi
 
 
 def _longest(names: Sequence[str] | None, font_size: float) -> float:
@@ -107,24 +115,31 @@ class _Lettering:
             texts += [mark.title] if isinstance(mark, Cells) else []
         families = list(rcParams["font.family"])
         self.missing = _lacking(set("".join(texts)), families[0])
-        installed = {font.name for font in font_manager.fontManager.ttflist} if self.missing else ()
-        for family in sorted(installed, key=lambda name: ("Sans" not in name, len(name), name)):
+        for family in _installed_families():
             if not self.missing:
                 break
-            # Last Resort claims every character, and draws a box for each.
-            left = self.missing if "Last" in family else _lacking(self.missing, family)
+            left = _lacking(self.missing, family)
             families += [family] * (left != self.missing)
             self.missing = left
         self.style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": families}
 
     def drawable(self, text: str) -> str:
-        """A character that no font has is spelled out, since empty boxes would all look alike."""
+        """A character that no font has is spelled out, since drawing it would raise a warning."""
         return "".join(f"[U+{ord(c):04X}]" if c in self.missing else c for c in text)
+
+
+def _installed_families() -> list[str]:
+    """Sans-serif ones first. Matplotlib's Last Resort, which has a box for every character, last."""
+    fonts = font_manager.fontManager.ttflist
+    names = {font.name for font in fonts if (font.weight, font.style) == (400, "normal")}
+    return sorted(names, key=lambda name: ("Last" in name, "Sans" not in name, len(name), name))
 
 
 def _lacking(characters: set[str], family: str) -> set[str]:
     try:
-        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+        font = font_manager.get_font(
+            font_manager.findfont(font_manager.FontProperties(family=[family]))
+        )
     except (OSError, RuntimeError):  # a font that FreeType cannot scale, such as a colour emoji one
         return characters
     return {character for character in characters if not font.get_char_index(ord(character))}
@@ -146,11 +161,11 @@ def _draw_mark(
             style = {"color": mark.colour, "alpha": mark.opacity, "zorder": zorder, "linewidth": 0}
             ax.stairs(mark.tops, mark.edges, baseline=mark.base, fill=True, **style)
         case Words():
-            halo = [withStroke(linewidth=3 * unit, foreground="white")] if mark.halo else []
+            backing = _BACKING if mark.halo else None
             for x, y, text, rotation, alignment in mark.placed():
                 style = {"color": mark.colour, "fontsize": unit * font_size, **lettering.style}
                 style |= {"ha": alignment, "va": "center_baseline", "zorder": zorder}
-                style |= {"rotation": rotation, "rotation_mode": "anchor", "path_effects": halo}
+                style |= {"rotation": rotation, "rotation_mode": "anchor", "bbox": backing}
                 ax.text(x, y, lettering.drawable(text), **style)
         case Cells():
             _draw_cells(ax, mark, lettering)

@@ -15,7 +15,9 @@ _DECISIVE, _DARKEST = 1.0, 2.0
 _MOST_TIPS = 500
 
 
-def evidence_chart(view: GraphView, kind: str, layout: Layout = "auto") -> Chart:
+def evidence_chart(
+    view: GraphView, kind: str, layout: Layout = "auto", room: np.ndarray | None = None
+) -> Chart:
     if kind not in ("scatter", "network", "matrix"):
         raise InputError(f"kind is {kind!r}. Choose 'scatter', 'network' or 'matrix'.")
     if not view.selects:
@@ -37,6 +39,7 @@ def evidence_chart(view: GraphView, kind: str, layout: Layout = "auto") -> Chart
         view.hidden,
         affinity=view.affinity,
         layout=layout,
+        room=room,
         signs=("present, positive", "present, negative"),
         undecided=view.free & (edges["verdict"] == "undecided").to_numpy(),
     )

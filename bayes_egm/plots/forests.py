@@ -53,9 +53,9 @@ def interval_chart(
 ) -> Chart:
     """One named row for each estimate, from the top. ``signed`` colours it by its side of zero."""
     centre, lower, upper = (np.asarray(values, float) for values in (centre, lower, upper))
-    x = Axis.around(centre, lower, upper, 0, title=title)
+    x = Axis.around(centre, lower, upper, [0] * signed, title=title)
     y = Axis.of_names(shortened(labels, 64), downward=True)
-    marks: list[Mark] = [vertical(0, y)]
+    marks: list[Mark] = [vertical(0, y)] if x.start < 0 < x.end else []
     groups = _by_sign(lower, upper) if signed else [(np.ones(len(centre), bool), BLUE, "")]
     for members, colour, label in groups:
         rows = np.flatnonzero(members)

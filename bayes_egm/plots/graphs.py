@@ -19,7 +19,13 @@ from bayes_egm.plots.chart import (
     Segments,
     Words,
 )
-from bayes_egm.plots.layout import bends, circle_positions, cluster_order, spring_positions
+from bayes_egm.plots.layout import (
+    bends,
+    circle_positions,
+    cluster_order,
+    inward_bends,
+    spring_positions,
+)
 from bayes_egm.plots.lettering import shortened, text_width
 
 Layout = str | Mapping[str, Sequence[float]]
@@ -51,6 +57,7 @@ def network_chart(
     *,
     affinity: np.ndarray | None = None,
     layout: Layout = "auto",
+    room: np.ndarray | None = None,
     largest: float | None = None,
     signs: tuple[str, str] = ("positive", "negative"),
     undecided: np.ndarray | None = None,
@@ -61,6 +68,7 @@ def network_chart(
     Args:
         hidden: (p,) which nodes are hidden units.
         affinity: (p, p) what places the nodes; by default the weights do.
+        room: the width and height to fill, where the caller has fixed them.
         largest: the weight of the widest line, to give several charts one scale.
         signs: what the legend calls the two colours.
         undecided: which pairs to draw as hairlines, behind the rest.
@@ -69,7 +77,7 @@ def network_chart(
     pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
     font_size = 13 if size <= 20 else 11 if size <= 100 else 10
     affinity = as_matrix(pairs, size) if affinity is None else affinity
-    points, radius, words, corners = _place(names, affinity, layout, font_size)
+    points, radius, words, corners = _place(names, affinity, layout, room, font_size)
 
     drawn = np.argsort(np.abs(pairs), kind="stable")[-MOST_EDGES:]
     largest = largest or np.abs(pairs).max()
@@ -88,7 +96,9 @@ def network_chart(
         tips = [f"{names[a]} — {names[b]}: {w:.3g}" for a, b, w in zip(j, k, weights, strict=True)]
         (x0, y0), (x1, y1) = points[j].T, points[k].T
         widths, opacities = 0.5 + radius * 0.8 * shares, 0.35 + 0.6 * shares
-        bend = bends(points, j, k, radius + 6)
+        bend = (
+            bends(points, j, k, radius + 6) if words.angles is None else inward_bends(points, j, k)
+        )
         marks.append(
             Segments(x0, y0, x1, y1, colour, widths, opacities, sign < 0, label, tips, bend)
         )
@@ -115,7 +125,11 @@ def network_chart(
 
 
 def _place(
-    names: Sequence[str], affinity: np.ndarray, layout: Layout, font_size: float
+    names: Sequence[str],
+    affinity: np.ndarray,
+    layout: Layout,
+    room: np.ndarray | None,
+    font_size: float,
 ) -> _Placement:
     size, labels = len(names), shortened(names)
     widths = np.array([text_width(label, font_size) for label in labels])
@@ -140,11 +154,13 @@ def _place(
     height = 2 * radius + font_size + 12
     boxes = np.column_stack([np.maximum(widths, 2 * radius) + 8, np.full(size, height)])
     frame = np.array([1.0, 0.75]) * np.clip(190 * np.sqrt(size), 360, 920)
+    frame = frame if room is None else room
+    frame = frame * max(1, np.sqrt(2.6 * boxes.prod(axis=1).sum() / frame.prod()))
     if isinstance(layout, str):
         centres = spring_positions(names, affinity, boxes, frame)
     else:
         centres = _given_positions(names, layout)
-        centres *= frame[1] / (np.ptp(centres, axis=0).max() or 1)
+        centres *= 0.9 * frame.min() / (np.ptp(centres, axis=0).max() or 1)
     words = Words(centres[:, 0], centres[:, 1] - radius - 1, labels, halo=True)
     corners = np.array([(centres - boxes / 2).min(axis=0), (centres + boxes / 2).max(axis=0)])
     return _Placement(centres + np.array([0, font_size / 2 + 2]), radius, words, corners)

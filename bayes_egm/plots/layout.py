@@ -58,7 +58,9 @@ def spring_positions(
     They fill a frame of the given width and height, or a larger one if the boxes need it.
     """
     order, distances = _by_name(names, affinity)
-    points = _least_stress(distances)
+    # Lengthening every distance alike keeps a small network from lying along a line.
+    slack = distances.mean() * (0.1 + 6 / len(names))
+    points = _least_stress(distances + slack * (distances > 0))
     spans = np.ptp(points, axis=0)
     room = np.maximum(frame - boxes.max(axis=0), frame / 3)
     points *= room / np.maximum(spans, 0.6 * spans.max())
@@ -114,6 +116,14 @@ def bends(points: np.ndarray, j: np.ndarray, k: np.ndarray, clearance: float) ->
     gaps = np.abs(relative.imag - options[:, None, None] * 4 * along * (1 - along))
     nearest = np.where(between, gaps, np.inf).min(axis=2)
     return options[np.minimum(nearest, clearance).argmax(axis=0)]
+
+
+def inward_bends(points: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """Bends toward the centre of a circle. They lift the lines between neighbours into view."""
+    plane = points @ np.array([1, 1j])
+    chords = plane[k] - plane[j]
+    depths = (chords.conj() * -plane[j]).imag / np.abs(chords)  # to the centre, on the left
+    return depths / np.abs(plane[j]) * (18 + 0.2 * np.abs(chords))
 
 
 def circle_positions(order: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
@@ -41,7 +42,7 @@ def network(
             "spring" up to 60 nodes. The data place the nodes, so all runs on one table agree.
     """
     view = GraphView.of(posterior, graph)
-    return _draw(view.network(view.shown(edges, fdr), layout), ax)
+    return _draw(view.network(view.shown(edges, fdr), layout, _room(ax)), ax)
 
 
 def heat_map(
@@ -84,7 +85,9 @@ def evidence(
             line is an absent edge.
         layout: for "network"; see ``network``.
     """
-    return _draw(findings.evidence_chart(GraphView.of(posterior, graph), kind, layout), ax)
+    return _draw(
+        findings.evidence_chart(GraphView.of(posterior, graph), kind, layout, _room(ax)), ax
+    )
 
 
 def centrality(
@@ -133,7 +136,14 @@ def group_differences(
     return _draw(findings.difference_chart(table, *pairs.pop(), top=top), ax)
 
 
+# Matplotlib is slow to load, and the report needs none of it, so these two import it when called.
+def _room(ax: Axes | None) -> np.ndarray | None:
+    from bayes_egm.plots.axes import room_in
+
+    return None if ax is None else room_in(ax)
+
+
 def _draw(chart: Chart, ax: Axes | None) -> Axes:
-    from bayes_egm.plots.axes import draw  # Matplotlib is slow to load, and the report needs none
+    from bayes_egm.plots.axes import draw
 
     return draw(chart, ax)

@@ -79,7 +79,9 @@ class GraphView:
     def free(self) -> np.ndarray:
         """Which pairs the model does not fix at zero."""
         moved = (self.edges["sd"] > 0) | (self.edges["mean"] != 0)
-        return np.asarray(moved | self.edges["inclusion"].notna() if self.selects else moved)
+        return np.asarray(
+            moved | self.edges["log10_bayes_factor"].notna() if self.selects else moved
+        )
 
     @cached_property
     def affinity(self) -> np.ndarray:
@@ -99,24 +101,30 @@ class GraphView:
             return self.free
         if not self.selects:
             return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
-        chosen = self.posterior.selected_edges(fdr=fdr)
-        if "graph" in chosen:
-            chosen = chosen[chosen["graph"] == self.prefix]
-        pairs = (pd.MultiIndex.from_frame(t[["source", "target"]]) for t in (self.edges, chosen))
-        return next(pairs).isin(next(pairs))
+        return self.edges.index.isin(self.posterior.selected_edges(fdr=fdr).index)
 
     def strongest(self) -> pd.DataFrame:
         """The free edges, in falling order of absolute mean."""
         table = self.edges[self.free]
         return table.iloc[np.argsort(-table["mean"].abs().to_numpy(), kind="stable")]
 
-    def network(self, shown: np.ndarray, layout: Layout = "auto") -> Chart:
-        weights = np.where(shown, self.edges["mean"], 0)
-        # Graphs of one run share a scale of widths, so that they can be compared by eye.
+    @cached_property
+    def _largest(self) -> float | None:
+        """Graphs of one run share their scales, so that they can be compared by eye."""
         several = len(self.edges) < len(self.posterior.edges) and not self.hidden.any()
-        largest = self.posterior.edges["mean"].abs().max() if several else None
+        return self.posterior.edges["mean"].abs().max() if several else None
+
+    def network(
+        self, shown: np.ndarray, layout: Layout = "auto", room: np.ndarray | None = None
+    ) -> Chart:
         return network_chart(
-            self.names, weights, self.hidden, affinity=self.affinity, layout=layout, largest=largest
+            self.names,
+            np.where(shown, self.edges["mean"], 0),
+            self.hidden,
+            affinity=self.affinity,
+            layout=layout,
+            room=room,
+            largest=self._largest,
         )
 
     def node_order(self, order: str = "auto") -> np.ndarray:
@@ -128,7 +136,9 @@ class GraphView:
 
     def heat_map(self, order: str = "auto") -> Chart:
         weights = np.where(self.free, self.edges["mean"], np.nan)
-        return heat_map_chart(self.names, weights, order=self.node_order(order))
+        return heat_map_chart(
+            self.names, weights, order=self.node_order(order), limit=self._largest
+        )
 
     @property
     def clusters_by_default(self) -> bool:

@@ -4,10 +4,12 @@ import logging
 import warnings
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.data.phrases import listed
+from bayes_egm.analysis.graphs import graphs_of, visible
+from bayes_egm.data.phrases import counted, listed
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.plots.findings import node_intervals
 from bayes_egm.plots.replicates import TITLES, check_chart
@@ -18,6 +20,7 @@ from bayes_egm.results import Posterior
 logger = logging.getLogger("bayes_egm")
 
 _MISFIT = 0.05
+_MOST_SENSITIVE = 50
 
 
 def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
@@ -106,7 +109,7 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
         "its standard error over rows": f"{result.se:,.1f}",
         "its error from simulating log z": f"{result.log_z_error:,.1f}",
         "effective number of parameters": f"{result.p_loo:,.1f}",
-        "rows with too large a Pareto k": f"{result.unreliable_rows:,} of {len(result.pointwise):,}",
+        "rows with a large Pareto k": f"{result.unreliable_rows:,} of {len(result.pointwise):,}",
     }
     worst = result.pointwise.nsmallest(20, "elpd")
     return [
@@ -118,8 +121,32 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
 
 
 def _missing_cells(posterior: Posterior) -> list[Block]:
-    return []
+    gaps = sum(int(np.isnan(g.values[:, visible(g)]).sum()) for g in graphs_of(posterior))
+    if not gaps:
+        return []
+    table = analysis.missing_cells(posterior)
+    cell = [column for column in ("graph", "row", "node") if column in table]
+    ranked = table.sort_values("probability", ascending=False, kind="stable")
+    likeliest = ranked.drop_duplicates(cell).sort_index()
+    return [
+        f"The data have {counted(gaps, 'gap')}, taken as missing at random. `bayes-egm analyze` "
+        "writes the probability of every value of each.",
+        Table(likeliest, "The most probable value of each gap", folded=True),
+    ]
 
 
 def _sensitivity(posterior: Posterior) -> list[Block]:
-    return []
+    table = analysis.prior_sensitivity(posterior)
+    verdicts = ["robust", "unclear", "sensitive"]
+    counts = pd.crosstab(table["prior"], table["verdict"]).reindex(columns=verdicts, fill_value=0)
+    return [
+        "Each prior in turn is made a little stronger and a little weaker, by raising it to a "
+        "power. A parameter is sensitive if its posterior moves by more than Monte Carlo error "
+        "explains. That is expected of weak edges under a prior that is meant to shrink them.",
+        Table(counts.reset_index(), "How many parameters are of each kind:"),
+        Table(
+            table.nlargest(_MOST_SENSITIVE, "sensitivity"),
+            "The most sensitive parameters (shift is in posterior standard deviations)",
+            folded=True,
+        ),
+    ]

@@ -60,8 +60,8 @@ def _by_variable(checks: Checks, judged: Checks) -> pd.DataFrame:
         {
             "variable": name,
             "parameters": int((~np.isnan(ess)).sum()),
-            "least ESS": int(np.nanmin(ess)),
-            "median ESS": int(np.nanmedian(ess)),
+            "least ESS": round(np.nanmin(ess)),
+            "median ESS": round(np.nanmedian(ess)),
             "largest R-hat": np.nanmax(r_hat),
             f"R-hat above {USUAL_R_HAT}": int((r_hat > USUAL_R_HAT).sum()),
         }
@@ -115,7 +115,7 @@ def _traces(posterior: Posterior, checks: Checks) -> list[Block]:
         draws = variable.values[(slice(None), slice(None), *cell)]
         ess, r_hat = (values[index] for values in checks[name])
         label = _element_label(name, variable, cell)
-        title = f"{label}: ESS {int(ess)}, R-hat {r_hat:.3f}"
+        title = f"{label}: ESS {ess:.0f}, R-hat {r_hat:.3f}"
         charts: list[Chart] = [sampling.trace_chart(draws, diverging, title)]
         if len(draws) > 1:
             charts.append(sampling.rank_chart(draws, label))

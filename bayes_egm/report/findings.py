@@ -61,12 +61,13 @@ def groups_section(posterior: Posterior, views: list[GraphView]) -> Section:
     if len(views) < 2 or not comparable_graphs(posterior):
         return Section("Group differences", [])
     edges, strength = analysis.group_differences(posterior)
+    edges = findings.clearest_differences(edges)
     blocks: list[Block] = [
         "Each difference is the group's value less the reference's. It is declared when its 95% "
         "interval excludes zero.",
         Table(strength.drop(columns="sd"), "The networks as a whole:"),
     ]
-    comparisons = list(edges.groupby(["group", "reference"], sort=False))
+    comparisons = list(edges.sort_index().groupby(["group", "reference"], sort=False))
     for (group, reference), rows in comparisons[:_MOST_COMPARISONS]:
         blocks += _comparison(rows, group, reference)
     if len(comparisons) > _MOST_COMPARISONS:
@@ -75,7 +76,7 @@ def groups_section(posterior: Posterior, views: list[GraphView]) -> Section:
             "them all."
         )
     caption = "Table of edge differences, clearest first"
-    table = Table(findings.clearest_differences(edges), caption, folded=True)
+    table = Table(edges, caption, folded=True)
     return Section("Group differences", [*blocks, table])
 
 

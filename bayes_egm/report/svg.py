@@ -49,7 +49,7 @@ def to_svg(chart: Chart) -> str:
     return (
         f'<svg role="img" aria-label="{escape(chart.description)}" width="{width:.0f}" '
         f'height="{height:.0f}" viewBox="{left:.0f} {top:.0f} {width:.0f} {height:.0f}" '
-        f'font-size="{_FONT_SIZE}" style="min-width:{0.75 * width:.0f}px">'
+        f'font-size="{_FONT_SIZE}" style="min-width:{min(0.75 * width, 960):.0f}px">'
         f"{''.join(canvas.parts)}</svg>"
     )
 
