@@ -3,17 +3,19 @@
 The names in ``__all__`` are the public API, with those in each listed module's own ``__all__``.
 """
 
-from bayes_egm import families, normalizers, priors, scores
+from bayes_egm import analysis, families, fitting, normalizers, plots, priors, report, scores
 from bayes_egm.data import Table, read_table
 from bayes_egm.distributions import Ising, MarkovField
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families import Family, Theta
+from bayes_egm.fitting import Fit, fit, load_fit, simulate
 from bayes_egm.inference.binding import bind
 from bayes_egm.results import Posterior, load
 from bayes_egm.workflow import sample, save
 
 __all__ = [
     "Family",
+    "Fit",
     "InputError",
     "Ising",
     "MarkovField",
@@ -21,13 +23,20 @@ __all__ = [
     "Table",
     "Theta",
     "UntrustedResultWarning",
+    "analysis",
     "bind",
     "families",
+    "fit",
+    "fitting",
     "load",
+    "load_fit",
     "normalizers",
+    "plots",
     "priors",
     "read_table",
+    "report",
     "sample",
     "save",
     "scores",
+    "simulate",
 ]

@@ -1,6 +1,6 @@
 """The baseline: stock NumPyro NUTS on the Ising pseudolikelihood, in raw θ, under the same prior.
 
-Usage: python -m benchmarks.baseline DATA.csv DRAWS.npy. It imports nothing from bayes_egm.
+Usage: python -m benchmarks.baseline DATA.csv DRAWS.npy CHAINS.
 """
 
 import sys
@@ -24,13 +24,13 @@ def model(rows: jax.Array) -> None:
     numpyro.factor("pseudolikelihood", (rows * logits - jax.nn.softplus(logits)).sum())
 
 
-def main(data: str, output: str) -> None:
+def main(data: str, output: str, num_chains: str) -> None:
     rows = jnp.asarray(np.loadtxt(data, delimiter=",", skiprows=1))
     mcmc = MCMC(
         NUTS(model),
         num_warmup=1000,
         num_samples=1000,
-        num_chains=4,
+        num_chains=int(num_chains),
         chain_method="sequential",
         progress_bar=False,
     )

@@ -5,7 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from bayes_egm.data import add_table_arguments, table_from_arguments
+from bayes_egm.errors import InputError
+from bayes_egm.inference.inclusion import COLUMNS
 from bayes_egm.inference.model_file import shipped_models
 from bayes_egm.inference.plans import LIKELIHOODS
 from bayes_egm.inference.settings import CALIBRATIONS, MISSING, SAMPLERS
@@ -46,6 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace the results in DIR")
     add("--resume", action="store_true", help="continue the interrupted run in DIR")
     add_table_arguments(parser)
+    add = parser.add_argument_group("several hosts, each running the same command").add_argument
+    add("--coordinator", metavar="HOST:PORT", help="an address of process 0, which listens there")
+    add("--processes", type=int, metavar="N", help="how many processes there are")
+    add("--process-id", type=int, metavar="I", help="this one's number, from 0")
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -58,7 +66,19 @@ def _setting(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), value
 
 
+def _join_hosts(address: str | None, count: int | None, index: int | None) -> None:
+    if address is None and count is None and index is None:
+        return
+    if not address or ":" not in address or count is None or index not in range(count):
+        raise InputError(
+            "A run over several hosts needs --coordinator HOST:PORT, --processes N, and a "
+            "--process-id from 0 to N − 1."
+        )
+    jax.distributed.initialize(address, count, index, coordinator_bind_address=address)
+
+
 def run(arguments: argparse.Namespace) -> None:
+    _join_hosts(arguments.coordinator, arguments.processes, arguments.process_id)
     posterior = sample(
         arguments.model,
         table_from_arguments(arguments.data, arguments),
@@ -78,16 +98,19 @@ def run(arguments: argparse.Namespace) -> None:
         resume=arguments.resume,
     )
     print(_summary(posterior))
-    print(f"Report: {Path(arguments.output) / 'report.html'}")
+    if jax.process_index() == 0:
+        print(f"Report: {Path(arguments.output) / 'report.html'}")
 
 
 def _summary(posterior: Posterior) -> str:
     found = posterior.diagnostics
-    if posterior.record("graphs"):
-        edges = posterior.edges
+    identified = len(found["judged_on"]) == len(posterior.tree["posterior"].data_vars)
+    if posterior.record("graphs") and identified:
+        edges = posterior.edges.drop(columns=list(COLUMNS[1:]), errors="ignore")
         title, table = "Strongest edges", edges.loc[edges["mean"].abs().nlargest(5).index]
     else:
-        title, table = "Parameters", posterior.summary.head(12)
+        judged = posterior.summary["parameter"].str.split("[").str[0].isin(found["judged_on"])
+        title, table = "Parameters", posterior.summary[judged].head(12)
     lines = [
         f"{found['chains']} chains of {found['draws']} draws by {found['sampler']}, from "
         f"{found['rows']:,} rows and {found['columns']} columns.",
@@ -98,13 +121,19 @@ def _summary(posterior: Posterior) -> str:
         ),
         "",
     ]
+    if posterior.record("graphs") and "inclusion" in posterior.edges:
+        counts = posterior.edges["verdict"].value_counts()
+        lines += [
+            f"Edges: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}; "
+            f"{len(posterior.selected_edges())} selected at a 5% false discovery rate."
+        ]
     if found["generalized"]:
         lines += ["This is a generalized posterior, from a scoring rule."]
         lines += [site["calibration"] for site in found["details"].values()]
-    if (audit := found["audit"]) and audit["error"] is not None:
+    if (audit := found["audit"]) and audit["passed"]:
         lines += [
-            f"Audit: the means are within about {audit['error']:.2f} sd of the true posterior's "
-            f"(noise {audit['noise']:.2f}), and the precision within {abs(audit['precision_error']):.0%}."
+            f"Audit: the means are within about {max(audit['error'], audit['noise']):.2f} sd of "
+            f"the true posterior's, and the precision within {abs(audit['precision_error']):.0%}."
         ]
     if posterior.ok:
         return "\n".join([*lines, "Verdict: ok. Every check passed."])

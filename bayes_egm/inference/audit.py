@@ -197,7 +197,8 @@ def normalizer_gradients(
     simulator = Simulator(site, context)
     mixing = simulator.mixing(thetas)
     num_sweeps = simulator.sweeps_for(rows_per_data_row, len(thetas), mixing)
-    runs = simulator.runs(thetas, mixing.burn_in, num_sweeps, "simulating")
+    # Moments are averaged over further sweeps, so half the burn-in of a single state is enough.
+    runs = simulator.runs(thetas, max(4, mixing.burn_in // 2), num_sweeps, "simulating")
     return np.array([run.moments for run in runs]), mixing
 
 

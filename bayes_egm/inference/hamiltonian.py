@@ -125,16 +125,16 @@ class NoisyHamiltonian(Kernel):
     target: Target
     make_sources: Callable[[np.random.Generator], dict[str, GradientSource]]
     step_size: float
-    friction: float = 1.0
 
     name = "noisy HMC"
     time_per_draw = 1.6
+    #: With no noise. At 1 the dynamics are stable however far persistent chains lag behind θ.
+    friction = 1.0
 
     @property
-    def arrays(self) -> tuple:  # type: ignore[override]
-        """Each site's sufficient statistics and number of rows, and the friction with no noise."""
-        sites = {s.name: (s.statistics, float(s.data.num_rows)) for s in self.target.sites}
-        return sites, self.friction
+    def arrays(self) -> dict[str, tuple]:  # type: ignore[override]
+        """Each site's sufficient statistics and number of rows."""
+        return {s.name: (s.statistics, float(s.data.num_rows)) for s in self.target.sites}
 
     def init(self, position: np.ndarray, rng: np.random.Generator) -> NoisyState:
         momentum = rng.standard_normal(len(position))
@@ -148,13 +148,13 @@ class NoisyHamiltonian(Kernel):
     def block(
         self,
         state: NoisyState,
-        arrays: tuple,
+        sites: dict[str, tuple],
         metric: Metric,
         key: jax.Array,
         count: Array,
         adapt: Array,
     ) -> tuple[NoisyState, Draws]:
-        size, (sites, usual_friction) = self.target.size, arrays
+        size = self.target.size
         inertia = max(200, 8 * size)
 
         def leap(state: NoisyState, key: jax.Array) -> tuple[NoisyState, jax.Array, jax.Array]:
@@ -170,11 +170,11 @@ class NoisyHamiltonian(Kernel):
             step_size = state.step_size
             kicked = state.momentum + step_size * gradient
             kept = jnp.exp(-state.friction * step_size)
-            refreshed = jnp.sqrt((1 - kept**2) * usual_friction / state.friction)
+            refreshed = jnp.sqrt((1 - kept**2) * self.friction / state.friction)
             momentum = kept * kicked + refreshed * jax.random.normal(noise_key, (size,), "float32")
             position = state.position + step_size / 2 * metric.push(kicked + momentum)
             heat = (kicked @ kicked + momentum @ momentum) / 2 - size
-            friction = (state.friction + step_size * heat / inertia).clip(usual_friction / 2, 4)
+            friction = (state.friction + step_size * heat / inertia).clip(self.friction / 2, 4)
             return NoisyState(position, momentum, friction, step_size, sources), gradient, worth
 
         def step(index: int, old: NoisyState) -> tuple[NoisyState, Draws]:

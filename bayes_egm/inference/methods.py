@@ -28,7 +28,6 @@ from bayes_egm.normalizers.population import Population
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
-FR, CH, HH = 1.0, 1, 0.2
 
 
 @dataclass(frozen=True)
@@ -224,11 +223,11 @@ class PersistentMethod(_NoPilot, Noisy):
     handles_gaps = True
 
     def num_chains(self, site: Site) -> int:
-        return int(np.clip(CH * site.data.num_rows, 256, 2048))
+        return int(np.clip(site.data.num_rows, 256, 2048))
 
     def step_size(self, chains_per_row: float) -> float:
         """The gradient's noise is about step size / (2 chains per row) of all the heat."""
-        return float(np.clip(0.3 * chains_per_row, 0.005, HH)) / self.effort
+        return float(np.clip(0.3 * chains_per_row, 0.005, 0.2)) / self.effort
 
     def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
         def make_sources(rng: np.random.Generator) -> dict:
@@ -240,14 +239,11 @@ class PersistentMethod(_NoPilot, Noisy):
             }
 
         ratio = min(self.num_chains(site) / site.data.num_rows for site in target.sites)
-        return NoisyHamiltonian(target, make_sources, self.step_size(ratio) / caution, FR)
+        return NoisyHamiltonian(target, make_sources, self.step_size(ratio) / caution)
 
 
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
-
-    def num_chains(self, site: Site) -> int:
-        return int(np.clip(site.data.num_rows, 256, 2048))
 
     def step_size(self, chains_per_row: float) -> float:
         return float(np.clip(0.4 * chains_per_row, 0.03, 0.2))

@@ -27,7 +27,7 @@ from bayes_egm.inference.target import Target
 
 logger = logging.getLogger("bayes_egm")
 
-_WARMUP, _WARMUP_AFTER_PILOT = 300, 150
+_WARMUP, _WARMUP_AFTER_PILOT = 250, 150
 _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000  # over all chains
 #: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7

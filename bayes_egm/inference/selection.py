@@ -25,7 +25,7 @@ from bayes_egm.inference.target import Target
 #: The sample statistic that holds each edge's conditional log odds of inclusion.
 LOG_ODDS = "inclusion_log_odds"
 _SWEEPS_PER_DRAW, _LEAPFROG_STEPS, _TARGET_ACCEPTANCE = 2, 3, 0.8
-_SCAN, _QUADRATIC_SCAN, _TANGENTS = 16, 512, 32
+_SCAN, _QUADRATIC_SCAN, _TANGENTS = 8, 512, 32
 
 
 class Surrogate(NamedTuple):

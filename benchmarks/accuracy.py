@@ -1,0 +1,85 @@
+"""How near each likelihood's posterior is to the true one."""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import bayes_egm as egm
+from benchmarks import measures
+
+_REAL = ("ability_complete", "ability_100", "housevotes84_complete", "spikes15")
+_FURTHER = {"housevotes84_complete": ("anchored",), "ability_complete": ("diagonal", "pseudo")}
+
+
+def real_data(arguments: argparse.Namespace) -> Iterator[dict]:
+    for name in _REAL:
+        data = arguments.data / f"{name}.csv"
+        if arguments.reference:
+            reference = pd.read_csv(arguments.reference / data.name)
+        else:
+            reference = egm.sample("ising", data, likelihood="exact", num_draws=5000, seed=1).edges
+        for likelihood in ("auto", "exact", "expansion", "persistent", *_FURTHER.get(name, ())):
+            draws = 250 if likelihood == "diagonal" else None
+            posterior = egm.sample("ising", data, likelihood=likelihood, num_draws=draws)
+            yield {"Data": name, "Likelihood": likelihood, **measures.against(posterior, reference)}
+
+
+def authors_settings(arguments: argparse.Namespace) -> Iterator[dict]:
+    """Node terms and edges of −0.8, n = 100, and at p = 10 an edge probability of 0.05."""
+    for model, family in (("ising", egm.families.ISING), ("poisson", _poisson())):
+        for num_nodes, density in ((3, 1.0), (10, 0.05)):
+            rng = np.random.default_rng(num_nodes)
+            pairs = -0.8 * (rng.random(num_nodes * (num_nodes - 1) // 2) < density)
+            rows = measures.draw_rows(family, egm.Theta(np.full(num_nodes, -0.8), pairs), 100, 0)
+            truth = "auto" if (model, num_nodes) == ("poisson", 10) else "exact"
+            reference = egm.sample(model, rows, likelihood=truth, seed=1).edges
+            for likelihood in ("diagonal", "auto")[: 1 + ((model, num_nodes) == ("poisson", 3))]:
+                posterior = egm.sample(model, rows, likelihood=likelihood)
+                case = {"Model": model, "p": num_nodes, "Likelihood": likelihood, "Against": truth}
+                yield case | measures.against(posterior, reference)
+
+
+def _poisson() -> egm.Family:
+    return egm.families.poisson(egm.Table(np.array([[0.0, 3], [3, 0]]), ("a", "b")))
+
+
+def gaps(arguments: argparse.Namespace) -> Iterator[dict]:
+    """Eight columns of ability_complete, with a fifth of the cells blanked at random."""
+    frame = pd.read_csv(arguments.data / "ability_complete.csv").iloc[:, ::2]
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+    reference = egm.sample("ising", frame, likelihood="exact", seed=1).edges
+    for likelihood, enumeration in (("auto", True), ("auto", False), ("persistent", False)):
+        posterior = egm.sample("ising", frame, likelihood=likelihood, enumeration=enumeration)
+        case = {"Likelihood": likelihood, "Enumeration": enumeration}
+        yield case | measures.against(posterior, reference)
+
+
+def other_families(arguments: argparse.Namespace) -> Iterator[dict]:
+    """Rows simulated from the posterior, against the data's means and correlations."""
+    for model, name in (
+        ("truncated_poisson", "brca10_log"),
+        ("poisson", "brca10_log"),
+        ("ordinal", "wenchuan"),
+    ):
+        data = pd.read_csv(arguments.data / f"{name}.csv")
+        posterior = egm.sample(model, data)
+        simulated = egm.simulate(posterior, 40_000).astype(float)
+        worst = ((simulated.mean() - data.mean()) / data.sem()).abs().max()
+        misses = (simulated.corr() - data.corr()).to_numpy()[np.triu_indices(data.shape[1], 1)]
+        yield {
+            "Model": model,
+            "Data": name,
+            "Used": posterior.diagnostics["likelihood"],
+            "Audit's error": posterior.diagnostics["audit"]["error"],
+            "ok": posterior.ok,
+            "Worst mean, in se": f"{worst:.2f}",
+            "Correlations, rms": f"{np.sqrt((misses**2).mean()):.3f}",
+        }
+
+
+if __name__ == "__main__":
+    measures.reuse_compilation()
+    parts = {"real": real_data, "authors": authors_settings, "gaps": gaps}
+    measures.main(__doc__, parts | {"families": other_families})

@@ -1,0 +1,98 @@
+"""What the benchmarks of the sampler share: measures, child processes and tables."""
+
+import argparse
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+import bayes_egm as egm
+
+
+def main(purpose: str | None, parts: dict[str, Callable[[argparse.Namespace], Iterable]]) -> None:
+    """Run the chosen parts. Each yields the rows of a table, which print as they come."""
+    parser = argparse.ArgumentParser(description=purpose)
+    parser.add_argument("--data", type=Path, help="the folder of data sets")
+    parser.add_argument("--reference", type=Path, help="a folder of reference posteriors")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", egm.UntrustedResultWarning)
+    logging.getLogger("bayes_egm").setLevel(logging.ERROR)
+    for name in arguments.only:
+        for index, row in enumerate(parts[name](arguments)):
+            if index == 0:
+                print(f"\n| {' | '.join(row)} |\n|{'---|' * len(row)}")
+            print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
+
+
+def reuse_compilation() -> None:
+    """Let runs on data of one shape share compiled code, where accuracy is measured, not time."""
+    folder = Path(tempfile.gettempdir()) / f"bayes-egm-benchmarks-{os.getuid()}"
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def error_and_width(edges: pd.DataFrame, reference: pd.DataFrame) -> tuple[float, float]:
+    """Root mean square shift of the means, and median ratio of the sds, in reference sds."""
+    shifts = (edges["mean"] - reference["mean"]) / reference["sd"]
+    return float(np.sqrt((shifts**2).mean())), float((edges["sd"] / reference["sd"]).median())
+
+
+def against(posterior: egm.Posterior, reference: pd.DataFrame) -> dict[str, Any]:
+    error, width = error_and_width(posterior.edges, reference)
+    audit = posterior.diagnostics["audit"]
+    return {
+        "Used": posterior.diagnostics["likelihood"],
+        "Error": f"{error:.3f}",
+        "Width": f"{width:.3f}",
+        "Audit's error": audit["error"] if audit else "",
+        "ok": posterior.ok,
+    }
+
+
+def draw_rows(family: egm.Family, theta: Any, num_rows: int, seed: int) -> np.ndarray:
+    return np.array(egm.MarkovField(family, theta).sample(jax.random.key(seed), (num_rows,)), float)
+
+
+def sparse_ising(num_nodes: int, num_edges: int, weight: float, rng: np.random.Generator) -> Any:
+    """Edges of either sign at random, with node terms that make every column's mean one half."""
+    pairs = np.zeros(num_nodes * (num_nodes - 1) // 2)
+    signs = rng.choice([-1, 1], num_edges)
+    pairs[rng.choice(len(pairs), num_edges, replace=False)] = weight * signs
+    return egm.Theta(-egm.Theta(np.zeros(num_nodes), pairs).edges.sum(axis=1), pairs)
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    gigabytes: float
+
+
+def run_python(*arguments: Any) -> Cost:
+    """The cost of a whole process, with no compilation cache."""
+    environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
+
+
+def run_command(data: Path, *flags: Any) -> tuple[Cost, pd.DataFrame, dict[str, Any]]:
+    """``bayes-egm sample ising DATA``: its cost, edges and diagnostics."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        cost = run_python("-m", "bayes_egm", "sample", "ising", data, "-o", folder, *flags)
+        diagnostics = json.loads((folder / "diagnostics.json").read_text(encoding="utf-8"))
+        return cost, pd.read_csv(folder / "edges.csv"), diagnostics
