@@ -1,11 +1,13 @@
 """The log-likelihood of a fitted θ, and the reasons to doubt it."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from bayes_egm.data.phrases import columns_named
+from bayes_egm.errors import UntrustedResultWarning
 from bayes_egm.families.observations import Observations
 from bayes_egm.families.space import GAP
 from bayes_egm.normalizers.evidence import (
@@ -51,6 +53,13 @@ def normalize(
             "--max-count."
         )
     return Normalized(log_z, draws, problems)
+
+
+def warn_of(problems: tuple[str, ...]) -> None:
+    """Warn the caller of the public function that calls this."""
+    if problems:
+        message = f"This fit cannot be trusted. {' '.join(problems)}"
+        warnings.warn(message, UntrustedResultWarning, stacklevel=3)
 
 
 def log_likelihoods(

@@ -33,8 +33,12 @@ class Curvature:
     ) -> "Curvature":
         size = data.space.size
         num_rows = min(data.num_rows, max(256, min(_MOST_CELLS // size, 50 * size + 2000)))
-        rows = coordinates.statistics(data.resample(num_rows, rng))
-        rows = ((rows - rows.mean(axis=0)) / num_rows**0.5).astype(np.float32)
+        codes, block = data.resample(num_rows, rng), max(1, 2**21 // size)
+        rows = np.empty((num_rows, size), np.float32)
+        for at in range(0, num_rows, block):
+            rows[at : at + block] = coordinates.statistics(codes[:, at : at + block])
+        rows -= rows.mean(axis=0, dtype=float)
+        rows /= num_rows**0.5
         rank = min(size, num_rows, max(16, _MOST_ENTRIES // size))
         basis = rng.standard_normal((size, rank), np.float32)
         for _ in range(3):  # subspace iteration
@@ -42,7 +46,9 @@ class Curvature:
         basis = np.linalg.qr(basis.astype(float))[0]
         projected = rows @ basis
         variances, rotation = np.linalg.eigh(projected.T @ projected)
-        rest = max((rows**2).sum(dtype=float) - variances.sum(), 0) / max(size - rank, 1)
+        rest = max(np.einsum("id,id->i", rows, rows).sum(dtype=float) - variances.sum(), 0) / max(
+            size - rank, 1
+        )
         # Few rows make some variances far too small, and the steps along them too long.
         floor = 0.005 + 0.5 * min(1, size / num_rows)
         rest = rest + floor if rank < size else 1.0

@@ -10,15 +10,21 @@ from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.families.observations import Observations
 from bayes_egm.families.suitability import family_warnings
-from bayes_egm.fitting.assessment import cut_tails, log_likelihoods, normalize
+from bayes_egm.fitting.assessment import cut_tails, log_likelihoods, normalize, warn_of
 from bayes_egm.fitting.exact import ExactSolver
-from bayes_egm.fitting.information import MOST_PARAMETERS, simulated_information, standard_errors
+from bayes_egm.fitting.family_source import FamilyLike
+from bayes_egm.fitting.information import (
+    MOST_PARAMETERS,
+    simulated_information,
+    standard_errors,
+    unbounded_nodes,
+)
 from bayes_egm.fitting.methods import Method
 from bayes_egm.fitting.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.fitting.result import Fit, pair_labels
 from bayes_egm.fitting.rows import matched
 from bayes_egm.fitting.selection import cross_validate
-from bayes_egm.fitting.study import FamilyLike, Study
+from bayes_egm.fitting.study import Study
 from bayes_egm.normalizers.evidence import Particles
 
 _REMEDY = "Use a penalty (--l1 cv) or a prior (bayes-egm sample)."
@@ -40,7 +46,8 @@ def fit(
     """Maximise the log-likelihood per row, less λ Σ_{j<k} |θ_jk|.
 
     Args:
-        family: a ``Family``, a function from the table to one, or the name of a shipped one.
+        family: a ``Family``, a function from the table to one, the name of a shipped one, or
+            the path of a model file, whose family is used and whose prior is not.
         data: a DataFrame, an array, a ``Table`` or the path of a file.
         l1: λ, or "cv" to choose it by cross-validation.
         test: held-out rows, whose log-likelihood is reported.
@@ -53,7 +60,7 @@ def fit(
 
     Raises:
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
-            ``problems``.
+            ``problems`` and an ``UntrustedResultWarning``.
     """
     if not (l1 == "cv" if isinstance(l1, str) else isinstance(l1, Real) and 0 <= l1 < np.inf):
         raise InputError(f"l1 is {l1!r}. Give a finite number that is not negative, or 'cv'.")
@@ -82,10 +89,12 @@ def fit(
     errors, unbounded = np.full(len(theta), np.nan), np.zeros(len(theta), bool)
     if l1:
         notices.append("A penalised estimate is shrunk towards zero, and has no standard errors.")
+        unbounded[: study.space.num_node_terms] = unbounded_nodes(study.data).ravel()
+        problems = _no_estimate(study, unbounded) + problems
     elif not solver.collapsed:
         errors, unbounded, doubts = _uncertainty(study, solver)
         problems = _no_estimate(study, unbounded) + problems + doubts
-    return Fit(
+    result = Fit(
         space=study.space,
         names=table.names,
         coding=table.coding,
@@ -101,6 +110,8 @@ def fit(
         _unbounded=unbounded,
         **log_likelihoods(study.data, test_rows, theta, log_z, enumeration, rng),
     )
+    warn_of(result.problems)
+    return result
 
 
 def _test_rows(study: Study, test: Any) -> Observations:
@@ -155,8 +166,9 @@ def _uncertainty(
             study.data, coordinates, free, solver.chains, solver.theta, study.rng
         )
         errors, unbounded = standard_errors(information, coordinates, free)
+    unbounded[:split] |= unbounded_nodes(study.data).ravel()
     if (space.possible.sum(axis=1) == 2).any():
-        binary = {name for name, row in zip(study.table.names, space.possible, strict=True) if row.sum() == 2}
+        binary = set(np.array(study.table.names, object)[space.possible.sum(axis=1) == 2])
         empty = {pair for pair in empty_cells(study.table) if binary.issuperset(pair)}
         pairs = pair_labels(study.table.names).itertuples(index=False, name=None)
         unbounded[split:] |= free[split:] & [pair in empty for pair in pairs]

@@ -56,6 +56,26 @@ def standard_errors(
     return errors, unbounded & estimated
 
 
+def unbounded_nodes(data: Observations) -> np.ndarray:
+    """(p, S) the node terms that are infinite whatever the edges are, so under a penalty too.
+
+    That is so when some direction keeps the odds among a node's observed values, and lowers those
+    of a value that was never observed.
+    """
+    space = data.space
+    unbounded = np.zeros(space.node_shape, bool)
+    for node, (codes, table) in enumerate(zip(data.codes, space.node_statistics, strict=True)):
+        seen = np.isin(np.arange(space.num_codes), codes)
+        offsets = table - table[seen.argmax()]
+        flat = scipy.linalg.null_space(offsets[seen])
+        unseen = offsets[space.possible[node] & ~seen] @ flat
+        if unseen.size:
+            found = linprog(unseen.sum(axis=0), unseen, np.zeros(len(unseen)), bounds=(-1, 1))
+            if found.fun < -1e-6:
+                unbounded[node] = np.abs(flat @ found.x) > 1e-9
+    return unbounded & space.free_nodes
+
+
 def simulated_information(
     data: Observations,
     coordinates: Coordinates,

@@ -1,13 +1,41 @@
 """Reopening a saved fit."""
 
+import json
 from dataclasses import fields
 from pathlib import Path
 
-from bayes_egm.fitting.result import MODEL_FILE, Fit, stored_fields
-from bayes_egm.results.storage import read_tree
+import numpy as np
+
+from bayes_egm.errors import InputError
+from bayes_egm.fitting.boltzmann_fit import BoltzmannFit
+from bayes_egm.fitting.result import MODEL_FILE, Fit
+from bayes_egm.normalizers.evidence import LogZ
+from bayes_egm.normalizers.layered import Machine
+from bayes_egm.results.storage import read_tree, space_from_dataset
 
 
 def load_fit(folder: str | Path) -> Fit:
-    """The fit that ``Fit.save`` or ``bayes-egm fit`` wrote. Nothing in it is run as code."""
-    stored = stored_fields(read_tree(Path(folder) / MODEL_FILE))
-    return Fit(**{field.name: stored[field.name] for field in fields(Fit)})
+    """Reopen a fit from its folder or its ``fit.nc``. Nothing in it is run as code."""
+    path = Path(folder)
+    tree = read_tree(path if path.is_file() else path / MODEL_FILE)
+    if "summary" not in tree.attrs:
+        raise InputError(f"{path} holds no fit. Name a folder that `fit` wrote.")
+    summary = json.loads(tree.attrs["summary"])
+    stored = {key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()}
+    tables = tree["tables"].children if "tables" in tree.children else {}
+    stored |= {
+        "space": space_from_dataset(tree["family"].to_dataset()),
+        "log_z": LogZ(**summary["log_z"]),
+        "tables": {
+            name: table.to_dataset().to_dataframe().reset_index(drop=True)
+            for name, table in tables.items()
+        },
+        "_flat": np.array(tree["theta"]),
+        "_errors": np.array(tree["standard_error"]),
+        "_unbounded": np.array(tree["unbounded"], bool),
+    }
+    result = BoltzmannFit if "kind" in stored else Fit
+    if result is BoltzmannFit:
+        stored["space"] = Machine.build(stored["kind"], (len(stored["names"]), *stored["hidden"]))
+        stored["_examples"] = np.array(tree["examples"])
+    return result(**{field.name: stored[field.name] for field in fields(result)})

@@ -1,7 +1,7 @@
 """A fitted model: what it holds, and how it is written to a folder."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,8 @@ from bayes_egm.fitting.rows import Coding, matched
 from bayes_egm.normalizers.evidence import LogZ, clamped_log_z
 from bayes_egm.results.storage import (
     FORMAT_VERSION,
+    clear_results,
     prepare_folder,
-    space_from_dataset,
     space_to_dataset,
     write_tree,
 )
@@ -31,8 +31,6 @@ _OPTIONAL_FILES = (
     "history.csv",
     "path.csv",
     "stability.csv",
-    "features.csv",
-    "pictures.png",
 )
 
 
@@ -57,7 +55,7 @@ class Fit:
             (root mean square); None for a Boltzmann machine.
         problems: reasons not to trust the fit.
         notices: what else the user should know.
-        tables: ``cross_validation`` or ``history``, where the fit made one.
+        tables: ``cross_validation``, ``path``, ``stability`` or ``history``, if any was made.
     """
 
     space: StateSpace
@@ -114,14 +112,26 @@ class Fit:
             }
         )
 
-    def log_prob(self, data: Any, seed: int = 0) -> np.ndarray:
+    def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability of the observed cells in each of some new rows."""
         rng = np.random.default_rng(seed)
         return clamped_log_z(self.space, self._flat, self._encode(data), rng)[0] - self.log_z.value
 
-    def save(self, folder: str | Path, force: bool = False) -> None:
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
-        self._write(prepare_folder(folder, force), {})
+        folder = prepare_folder(folder, force)
+        clear_results(folder)
+        for name in _OPTIONAL_FILES:
+            (folder / name).unlink(missing_ok=True)
+        for name, table in ({"edges": self.edges, "nodes": self.nodes} | self.tables).items():
+            write_atomically(folder / f"{name}.csv", partial(write_csv, table))
+        summary = self._summary()
+        attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
+        groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
+        groups["/"] = xr.Dataset(self._arrays(), attrs=attrs)
+        groups["family"] = space_to_dataset(self.space)
+        write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
+        write_json(folder / "fit.json", summary)
 
     def __repr__(self) -> str:
         edges = self.edges
@@ -156,50 +166,25 @@ class Fit:
 
     def _summary(self) -> dict[str, Any]:
         """fit.json: every field that is not an array or a table, and a few derived ones."""
-        skipped = ("space", "tables", *_ARRAYS)
-        summary = {name: value for name, value in vars(self).items() if name not in skipped}
+        listed = (item.name for item in fields(self) if item.name not in ("space", "tables"))
+        summary = {name: getattr(self, name) for name in listed if not name.startswith("_")}
         summary["log_z"] = self.log_z._asdict()
         for direction in ("forward", "reverse"):
-            shift, test = self.log_z.value - getattr(self.log_z, direction), self.test_log_likelihood
+            shift = self.log_z.value - getattr(self.log_z, direction)
+            test = self.test_log_likelihood
             summary[f"test_log_likelihood_{direction}"] = None if test is None else test + shift
         return {"ok": self.ok, "family": self.space.name} | summary
 
-    def _write(self, folder: Path, extra_tables: dict[str, pd.DataFrame]) -> None:
-        for name in ("fit.json", *_OPTIONAL_FILES):
-            (folder / name).unlink(missing_ok=True)
-        tables = {"edges": self.edges, "nodes": self.nodes} | self.tables | extra_tables
-        for name, table in tables.items():
-            write_atomically(folder / f"{name}.csv", partial(write_csv, table))
-        summary = self._summary()
-        arrays = {name[1:]: ("parameter", getattr(self, name).astype(float)) for name in _ARRAYS}
-        attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
-        groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
-        groups |= {"/": xr.Dataset(arrays, attrs=attrs), "family": space_to_dataset(self.space)}
-        write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
-        write_json(folder / "fit.json", summary)
-
-
-_ARRAYS = ("_flat", "_errors", "_unbounded")
+    def _arrays(self) -> dict[str, Any]:
+        """The variables at the root of fit.nc."""
+        return {
+            "theta": ("parameter", self._flat),
+            "standard_error": ("parameter", self._errors),
+            "unbounded": ("parameter", self._unbounded.astype(np.int8)),
+        }
 
 
 def encode(space: StateSpace, values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     """(nodes, n) codes, with a gap for each node that the columns do not reach."""
     hidden = np.full((len(values), space.num_nodes - len(names)), np.nan)
     return space.encode(np.hstack([values, hidden]), names)
-
-
-def stored_fields(tree: xr.DataTree) -> dict[str, Any]:
-    """The fields of a fit, and the derived entries of fit.json, from what ``save`` wrote."""
-    summary = json.loads(tree.attrs["summary"])
-    fields = {key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()}
-    fields |= {name: np.array(tree[name[1:]]) for name in _ARRAYS}
-    tables = tree["tables"].children if "tables" in tree.children else {}
-    return fields | {
-        "space": space_from_dataset(tree["family"].to_dataset()),
-        "log_z": LogZ(**summary["log_z"]),
-        "_unbounded": fields["_unbounded"] > 0,
-        "tables": {
-            name: table.to_dataset().to_dataframe().reset_index(drop=True)
-            for name, table in tables.items()
-        },
-    }

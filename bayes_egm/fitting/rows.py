@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from bayes_egm.data import Table, check_network, read_table
+from bayes_egm.data.cells import parse_number
 from bayes_egm.data.coding import label_key
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.table import name_row, with_notices
@@ -50,7 +52,7 @@ def matched(data: Any, names: tuple[str, ...], coding: Coding) -> Table:
     Coding them afresh would shift an ordinal item whose lowest category they happen to lack.
     A frame's columns are matched by name, and those of an array by position.
     """
-    if isinstance(data, np.ndarray | list):
+    if isinstance(data, np.ndarray | jax.Array | list):
         values = np.atleast_2d(data)
         if values.ndim != 2 or values.shape[1] != len(names):
             raise InputError(
@@ -71,6 +73,34 @@ def matched(data: Any, names: tuple[str, ...], coding: Coding) -> Table:
     return replace(table, values=np.column_stack(columns), names=names, coding=coding)
 
 
+def as_written(values: np.ndarray, names: tuple[str, ...], coding: Coding) -> pd.DataFrame:
+    """Coded rows in the user's own numbers: an item from 1 to 5 gets those back.
+
+    A column that was written in words keeps its codes.
+    """
+    columns = {}
+    for name, coded in zip(names, values.T, strict=True):
+        column = coded.astype(float)
+        for code, number in _numerals(coding.get(name, {})).items():
+            column[coded == code] = number
+        columns[name] = column.astype(np.int64) if (column % 1 == 0).all() else column
+    return pd.DataFrame(columns)
+
+
+def known_labels(labels: dict[str, float]) -> dict[str, float]:
+    """A column's codes by ``label_key``. Words may be given as codes too, as simulated rows are."""
+    known = {label_key(label): code for label, code in labels.items()}
+    if _numerals(labels):
+        return known
+    return {number_text(code): code for code in labels.values()} | known
+
+
+def _numerals(labels: dict[str, float]) -> dict[float, float]:
+    """The number that each code was written as; empty unless every label is a number."""
+    numbers = {code: parse_number(label) for label, code in labels.items()}
+    return numbers if all(np.isfinite(parse_number(label)) for label in labels) else {}
+
+
 def _read(data: Any, names: tuple[str, ...]) -> Table:
     """A column of nothing but gaps is kept: in new rows it is one to be predicted."""
     if not isinstance(data, pd.DataFrame):
@@ -87,7 +117,7 @@ def _recoded(table: Table, name: str, wanted: dict[str, float] | None) -> np.nda
     column = table.values[:, table.names.index(name)]
     if wanted is None:
         return column
-    known = {label_key(label): code for label, code in wanted.items()}
+    known = known_labels(wanted)
     own, result = table.coding.get(name, {}), column.copy()
     for value in np.unique(column[~np.isnan(column)]):
         labels = [label for label, code in own.items() if code == value] or [number_text(value)]

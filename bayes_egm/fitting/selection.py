@@ -9,9 +9,10 @@ from tqdm.auto import tqdm
 
 from bayes_egm.errors import InputError
 from bayes_egm.families.space import GAP
+from bayes_egm.fitting.family_source import FamilyLike
 from bayes_egm.fitting.methods import Method, check_count, check_positive
 from bayes_egm.fitting.result import pair_labels
-from bayes_egm.fitting.study import FamilyLike, Study
+from bayes_egm.fitting.study import Study
 from bayes_egm.normalizers.evidence import clamped_log_z
 
 _RATIO = 0.6  # between neighbouring penalties in cross-validation

@@ -1,45 +1,22 @@
 """A family and a data set, made ready for any number of fits to all or some of the rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayes_egm import families
-from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.families.family import Family
 from bayes_egm.families.observations import Observations
 from bayes_egm.families.space import GAP
 from bayes_egm.fitting.coordinates import Coordinates
 from bayes_egm.fitting.curvature import Curvature
 from bayes_egm.fitting.exact import ExactSolver, can_enumerate
+from bayes_egm.fitting.family_source import FamilyLike, family_for
+from bayes_egm.fitting.limits import check_size
 from bayes_egm.fitting.methods import Diagonal, Method, Persistent, check_count
 from bayes_egm.fitting.monte_carlo import MonteCarloSolver
 from bayes_egm.fitting.rows import prepared, training_rows
-
-#: A family, a function that builds one from the data, or the name of a shipped one.
-FamilyLike = Family | Callable[[Table], Family] | str
-
-SHIPPED: dict[str, Callable[[Table], Family]] = {
-    "ising": lambda table: families.ISING,
-    "poisson": families.poisson,
-    "truncated_poisson": families.truncated_poisson,
-    "ordinal": families.ordinal,
-}
-
-
-def family_for(family: FamilyLike, table: Table) -> Family:
-    build = SHIPPED.get(family) if isinstance(family, str) else family
-    built = build(table) if callable(build) else build
-    if not isinstance(built, Family):
-        raise InputError(
-            f"The family is {family!r}. Give a Family, or one of {', '.join(SHIPPED)}. For a "
-            "Boltzmann machine, call fit_boltzmann."
-        )
-    return built
 
 
 def generator(seed: int) -> np.random.Generator:
@@ -74,6 +51,7 @@ class Study:
         self.family = family_for(family, self.raw)
         self.table = prepared(self.family, self.raw)
         self.space = self.family.space(self.table.num_nodes)
+        check_size(self.space, self.table)
         self.data = Observations.from_values(self.space, self.table.values, self.table.names)
         if isinstance(method, Diagonal) and self.data.has_gaps:
             raise InputError(

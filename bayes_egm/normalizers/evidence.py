@@ -6,6 +6,7 @@ overshoot it, so together they bracket it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,12 +18,14 @@ from bayes_egm.families.observations import Observations, draw_codes
 from bayes_egm.families.space import GAP, StateSpace
 from bayes_egm.normalizers.annealing import anneal
 from bayes_egm.normalizers.clamped import Clamped, completions, condition
-from bayes_egm.normalizers.exact import MOST_STATES, Exact
+from bayes_egm.normalizers.exact import MOST_STATES, QUICK_STATES, Exact
+from bayes_egm.normalizers.layered import anneal_blocks, bipartite, summed_sides
 
 NUM_PARTICLES = 1024
 _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000
 _ROW_PARTICLES, _ROW_STEPS, _MOST_COMPLETIONS = 16, 100, 2**17
+_MOST_ROW_TERMS = 2**19  # in a sum over one side of a bipartite machine
 
 _anneal = jax.jit(anneal, static_argnums=0)
 
@@ -54,11 +57,15 @@ class Particles(NamedTuple):
 
     @classmethod
     def independent(
-        cls, space: StateSpace, theta: np.ndarray, rng: np.random.Generator
+        cls,
+        space: StateSpace,
+        theta: np.ndarray,
+        rng: np.random.Generator,
+        count: int = NUM_PARTICLES,
     ) -> "Particles":
         """Exact draws at a θ without edges."""
         logits = space.node_logits(theta)
-        codes = draw_codes(softmax(logits, axis=1), NUM_PARTICLES, rng)
+        codes = draw_codes(softmax(logits, axis=1), count, rng)
         return cls(space, theta, codes, logsumexp(logits, axis=1).sum(), 0.0)
 
     def moved(self, theta: np.ndarray, num_steps: int, rng: np.random.Generator) -> "Particles":
@@ -85,8 +92,11 @@ def run_annealing(
 ) -> tuple[np.ndarray, np.ndarray]:
     """``anneal``, compiled, from NumPy to NumPy."""
     start, end, codes = start.astype(np.float32), end.astype(np.float32), codes.astype(np.int32)
+    compiled: Callable = _anneal
+    if machine := bipartite(space):
+        compiled, start, end = anneal_blocks, machine.to_packed(start), machine.to_packed(end)
     with jax.enable_x64(False):
-        moved, log_weights = _anneal(space, start, end, codes, random_key(rng), num_steps, free)
+        moved, log_weights = compiled(space, start, end, codes, random_key(rng), num_steps, free)
     return np.asarray(moved), np.asarray(log_weights, float)
 
 
@@ -98,12 +108,16 @@ def log_mean_weight(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return logsumexp(log_weights, axis=-1) - np.log(count), error
 
 
-def exact_log_z(space: StateSpace, theta: np.ndarray) -> LogZ | None:
-    """None if there are too many states, or if the sum underflows."""
-    if space.num_states > MOST_STATES:
+def exact_log_z(space: StateSpace, theta: np.ndarray, quick: bool = False) -> LogZ | None:
+    """None if there are too many states, or if the sum underflows. ``quick`` allows fewer."""
+    most = 2 * QUICK_STATES if quick else MOST_STATES
+    if machine := bipartite(space):
+        value = summed_sides(machine, theta, np.full((space.num_nodes, 1), GAP), most)[0]
+    elif space.num_states > most:
         return None
-    with jax.enable_x64():
-        value = float(_log_z(Exact(space), theta))
+    else:
+        with jax.enable_x64():
+            value = float(_log_z(Exact(space), theta))
     return LogZ.exact(value) if np.isfinite(value) else None
 
 
@@ -160,8 +174,14 @@ def clamped_log_z(
     errors = np.zeros(len(values))
     among = (space.edges(theta) != 0).astype(np.float32) @ gaps.astype(np.float32)
     joined = ((among > 0) & gaps).any(axis=0)
-    summed = joined & enumeration & (completions(space, codes) <= _MOST_COMPLETIONS)
-    if summed.any():
+    machine = bipartite(space)
+    summed = joined & enumeration
+    if not machine:
+        summed &= completions(space, codes) <= _MOST_COMPLETIONS
+    if machine and summed.any():
+        sum_part = partial(summed_sides, machine, theta, most_terms=_MOST_ROW_TERMS)
+        values[summed] = in_chunks(sum_part, codes[:, summed])
+    elif summed.any():
         with jax.enable_x64():
             values[summed] = _log_z(Clamped.from_codes(space, codes[:, summed]), theta)
     rest = (joined & ~summed) | np.isnan(values)

@@ -1,0 +1,71 @@
+"""``bayes-egm simulate``."""
+
+import argparse
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+from bayes_egm.data import write_csv
+from bayes_egm.data.phrases import counted
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.files import write_atomically
+from bayes_egm.fitting import simulate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="the folder of a finished run or fit")
+    add("-n", "--rows", type=int, required=True, metavar="N", help="how many rows to draw")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the CSV file to write")
+    add(
+        "--given",
+        "--clamp",
+        type=_cell,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="hold a column fixed; repeat for each",
+    )
+    add("--graph", metavar="SITE", help="which graph, if the run has several")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--force", action="store_true", help="replace FILE if it exists")
+
+
+def _cell(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE, as in --given V4=y")
+    return name, value
+
+
+def run(arguments: argparse.Namespace) -> None:
+    path: Path = arguments.output
+    _check_output(path, arguments.force)
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", UntrustedResultWarning)
+        rows = simulate(
+            arguments.folder,
+            arguments.rows,
+            given=dict(arguments.given),
+            graph=arguments.graph,
+            seed=arguments.seed,
+        )
+    write_atomically(path, partial(write_csv, rows))
+    for doubt in doubts:
+        print(doubt.message)
+    print(f"Wrote {counted(len(rows), 'row')} to {path}.")
+
+
+def _check_output(path: Path, force: bool) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file. Give -o a name such as rows.csv.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {path}: {error.strerror}. Choose another place with -o."
+        ) from error

@@ -1,0 +1,190 @@
+"""``fit_boltzmann``: maximum likelihood for a restricted, full or deep Boltzmann machine."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_egm.data import Table, as_binary
+from bayes_egm.data.phrases import columns_named, counted
+from bayes_egm.data.table import with_notices
+from bayes_egm.errors import InputError
+from bayes_egm.families.layers import layer_sizes
+from bayes_egm.families.observations import Observations
+from bayes_egm.fitting.assessment import log_likelihoods, normalize, warn_of
+from bayes_egm.fitting.boltzmann_fit import BoltzmannFit
+from bayes_egm.fitting.limits import check_machine_size
+from bayes_egm.fitting.methods import (
+    ContrastiveDivergence,
+    Diagonal,
+    Method,
+    Persistent,
+    check_count,
+    check_positive,
+)
+from bayes_egm.fitting.monte_carlo import COLLAPSE
+from bayes_egm.fitting.result import encode
+from bayes_egm.fitting.rows import matched, training_rows
+from bayes_egm.fitting.study import generator
+from bayes_egm.fitting.training import Schedule, Trained, train
+from bayes_egm.normalizers.layered import Machine
+
+_FEWEST_ROWS, _HELD_OUT_SHARE, _MOST_HELD_OUT, _NUM_EXAMPLES = 10, 0.1, 2000, 12
+
+
+def fit_boltzmann(
+    kind: str,
+    data: Any,
+    *,
+    hidden: int | Sequence[int],
+    test: Any = None,
+    validation: Any = None,
+    method: Method | None = None,
+    batch_size: int = 128,
+    step_size: float | None = None,
+    max_steps: int = 50_000,
+    image_shape: tuple[int, int] | None = None,
+    enumeration: bool = True,
+    missing: str = "keep",
+    seed: int = 0,
+    progress: bool = False,
+) -> BoltzmannFit:
+    """Maximise the likelihood of binary rows, with the hidden units summed over.
+
+    Args:
+        kind: "rbm", "bm" or "dbm".
+        data: a DataFrame, an array, a ``Table`` or the path of a file.
+        hidden: the number of hidden units; for a dbm, one number for each layer.
+        test: held-out rows, whose log-likelihood is reported. They play no part in the fit.
+        validation: rows that decide when to stop. By default a tenth of the data does, and
+            joins the rest for the last steps.
+        method: ``Persistent()``, the default; ``Diagonal()``; or ``ContrastiveDivergence()``.
+        batch_size: rows at each step, and the number of persistent chains.
+        step_size: Adam's first step size. By default it shrinks with the size of the machine.
+        max_steps: the most steps before those last ones.
+        image_shape: (height, width), if each row is an image. The report then shows pictures.
+        enumeration: False anneals the reported log-likelihoods even where they could be exact.
+        missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
+        progress: whether to show a progress bar on a terminal.
+
+    Raises:
+        InputError: for bad data or a bad setting. A doubtful fit is returned, with its
+            ``problems`` and an ``UntrustedResultWarning``.
+    """
+    sizes, method, rng = layer_sizes(kind, hidden), method or Persistent(), generator(seed)
+    if not isinstance(method, Method):
+        raise InputError(
+            f"The method is {method!r}. Give Persistent(), Diagonal() or ContrastiveDivergence()."
+        )
+    if isinstance(method, Diagonal):
+        step_size = method.step_size if step_size is None else step_size
+    check_count("The batch size", batch_size)
+    check_count("The most steps", max_steps)
+    table = _prepared(training_rows(data, missing))
+    layers = (table.num_nodes, *sizes)
+    check_machine_size(layers, table.num_rows + batch_size)
+    step_size = min(0.03, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size
+    check_positive("The step size", step_size)
+    image_shape = _checked_shape(image_shape, table.num_nodes)
+    machine = Machine.build(kind, layers)
+
+    def observations(rows: Any) -> Observations:
+        values = matched(rows, table.names, table.coding).drop_empty_rows().values
+        return Observations.from_codes(machine, encode(machine, values, table.names))
+
+    test_rows = None if test is None else observations(test)
+    codes = encode(machine, table.values, table.names)[:, rng.permutation(table.num_rows)]
+    if validation is None:
+        num_training = table.num_rows - min(int(_HELD_OUT_SHARE * table.num_rows), _MOST_HELD_OUT)
+        held_out = Observations.from_codes(machine, codes[:, num_training:])
+    else:
+        num_training, held_out = table.num_rows, observations(validation)
+    schedule = Schedule(int(batch_size), step_size, int(max_steps))
+    with jax.enable_x64(False):
+        trained = train(machine, codes, num_training, held_out, method, schedule, rng, progress)
+
+    rows = Observations.from_codes(machine, codes)
+    log_z, _, problems = normalize(rows, trained.theta, enumeration, rng)
+    shown = (test_rows or held_out).codes
+    result = BoltzmannFit(
+        space=machine,
+        names=table.names,
+        coding=table.coding,
+        kind=kind,
+        hidden=sizes,
+        image_shape=image_shape,
+        method=_method_name(method),
+        num_rows=table.num_rows,
+        problems=(*_ending_problems(trained), *problems),
+        notices=table.notices,
+        tables={"history": trained.history},
+        _flat=trained.theta,
+        _errors=np.full(machine.size, np.nan),
+        _unbounded=np.zeros(machine.size, bool),
+        _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
+        **log_likelihoods(rows, test_rows, trained.theta, log_z, enumeration, rng),
+    )
+    warn_of(result.problems)
+    return result
+
+
+def _prepared(table: Table) -> Table:
+    """Unlike a network, a machine takes constant columns: the borders of images are blank."""
+    table = as_binary(table)
+    if table.num_rows < _FEWEST_ROWS or table.num_nodes < 2:
+        raise InputError(
+            f"The data have {counted(table.num_rows, 'row')} and "
+            f"{counted(table.num_nodes, 'column')}. A Boltzmann machine needs at least "
+            f"{_FEWEST_ROWS} rows, since it holds some out to know when to stop, and 2 columns."
+            + "".join(f" {notice}" for notice in table.notices)
+        )
+    varies = (table.values == 0).any(axis=0) & (table.values == 1).any(axis=0)
+    constant = [name for name, flag in zip(table.names, varies, strict=True) if not flag]
+    if len(constant) == table.num_nodes:
+        raise InputError(
+            "Every column is constant, so there is nothing to learn. Check --threshold."
+        )
+    notices = table.describe_coding()
+    if constant:
+        notices.append(
+            f"The value never changes in {columns_named(constant)}. The machine leaves the other "
+            "value about half a row's worth of probability."
+        )
+    return with_notices(table, notices)
+
+
+def _checked_shape(shape: Any, num_columns: int) -> tuple[int, int] | None:
+    if shape is None:
+        return None
+    whole = np.shape(shape) == (2,) and all(isinstance(x, Integral) and x > 0 for x in shape)
+    if not whole or math.prod(shape) != num_columns:
+        raise InputError(
+            f"The image shape is {shape!r}, but the data have {num_columns:,} columns. Give a "
+            "height and a width with that product, and leave out any label with --exclude."
+        )
+    return int(shape[0]), int(shape[1])
+
+
+def _method_name(method: Method) -> str:
+    if isinstance(method, ContrastiveDivergence):
+        return f"cd-{method.num_sweeps}"
+    return type(method).__name__.lower()
+
+
+def _ending_problems(trained: Trained) -> list[str]:
+    steps, scores = trained.history.step, trained.history.validation_log_likelihood
+    if trained.ending == "collapsed":
+        return [
+            f"The diagonal method's weights collapsed after {steps.iloc[-1]:,} steps: its draws "
+            f"were worth fewer than {COLLAPSE}, and going on would make the fit worse. It stopped "
+            "at its best point before that, short of the maximum. Use the default method."
+        ]
+    if trained.ending == "capped" and scores.argmax() == len(scores) - 1:
+        return [
+            f"The held-out log-likelihood was still rising after {steps.iloc[-1]:,} steps. Allow "
+            "more with --max-steps."
+        ]
+    return []

@@ -1,0 +1,174 @@
+"""Training a Boltzmann machine: Adam in centred coordinates, stopped on held-out rows.
+
+The step size is cut each time the held-out log-likelihood stalls, and training goes on from the
+best point so far. Each point that is scored is the average of the iterates since the last one.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import optax
+import pandas as pd
+from scipy.special import logit
+from tqdm.auto import tqdm
+
+from bayes_egm.errors import InputError
+from bayes_egm.families.gibbs import random_key
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import GAP
+from bayes_egm.fitting.ascent import ProximalGradient, ascend
+from bayes_egm.fitting.coordinates import Penalty
+from bayes_egm.fitting.methods import Diagonal, Method
+from bayes_egm.fitting.minibatch import Centring, Minibatches
+from bayes_egm.fitting.monte_carlo import COLLAPSE
+from bayes_egm.normalizers.evidence import Particles, clamped_log_z, exact_log_z
+from bayes_egm.normalizers.layered import Machine
+
+_ADAM = optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-4)
+_NO_PENALTY = Penalty(*np.float32([0, -np.inf, np.inf]))
+_FIRST_ROUND, _FULL_ROUND, _DIAGONAL_ROUND, _GROWTH = 50, 300, 5, 0.2
+_PATIENCE, _NUM_CUTS, _CUT = 3, 2, 0.3
+_LEAST_GAIN = 1e-4  # as a share of the log-likelihood
+_TRACKERS, _TRACKING_STEPS = 256, 100
+
+
+class Schedule(NamedTuple):
+    batch_size: int
+    step_size: float
+    max_steps: int
+
+
+class Trained(NamedTuple):
+    """A flat θ, the checks on the way to it, and why it ended: stalled, collapsed or capped."""
+
+    theta: np.ndarray
+    history: pd.DataFrame
+    ending: str
+
+
+class _Learner:
+    """The optimiser's state. ``packed`` is the average over the last round of steps."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        codes: np.ndarray,
+        num_active: int,
+        method: Method,
+        batch_size: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._machine, self._rng = machine, rng
+        gaps = codes == GAP
+        seen = ~gaps[:, :num_active]
+        means = ((codes[:, :num_active] == 1).sum(axis=1) + 0.5) / (seen.sum(axis=1) + 1)
+        self._centring = Centring(machine, means.astype(np.float32))
+        rows = codes.astype(np.int8)
+        for node in np.flatnonzero(gaps.any(axis=1)):
+            rows[node, gaps[node]] = rng.random(gaps[node].sum()) < means[node]
+        summed_out = machine.kind == "rbm" and not gaps[: machine.layers[0]].any()
+        chains = machine.split(rows[:, rng.integers(num_active, size=batch_size)].astype("f4"))
+        self.source = Minibatches(
+            machine, method, rows.T, None if summed_out else gaps.T, np.int32(num_active), chains
+        )
+        biases = machine.split(logit(means))
+        shapes = [(len(biases[a]), len(biases[b])) for a, b in machine.links]
+        weights = [rng.normal(0, 0.3 / max(shape) ** 0.5, shape) for shape in shapes]
+        self.restart(self._centring.to_theta(machine.pack_weights(biases, weights)).astype("f4"))
+
+    def restart(self, packed: np.ndarray) -> None:
+        self.packed = packed
+        self._rule = ProximalGradient.start(_ADAM, _NO_PENALTY, self._centring.from_theta(packed))
+
+    def advance(self, num_steps: int, step_size: float) -> float:
+        """Take a round of steps, and return the effective draws of the diagonal method."""
+        self._rule, self.source, point, worth, _ = ascend(
+            self._rule,
+            self.source,
+            self._centring,
+            np.float32(0),
+            np.float32(step_size),
+            num_steps,
+            random_key(self._rng),
+        )
+        self.packed = self._centring.to_theta(np.asarray(point))
+        if not np.isfinite(self.packed).all():
+            raise InputError("The optimiser diverged. Use a smaller --step-size.")
+        return float(worth)
+
+
+class _Judge:
+    """The held-out log-likelihood. Where log z is costly, it is annealed from θ to θ."""
+
+    def __init__(self, rows: Observations, rng: np.random.Generator) -> None:
+        self._rows, self._rng = rows, rng
+        start = np.zeros(rows.space.size)
+        self.particles = Particles.independent(rows.space, start, rng, _TRACKERS)
+
+    def score(self, theta: np.ndarray) -> float:
+        rows = self._rows
+        if exact := exact_log_z(rows.space, theta, quick=True):
+            log_z = exact.value
+        else:
+            self.particles = self.particles.moved(theta, _TRACKING_STEPS, self._rng)
+            log_z = self.particles.log_z
+        values = clamped_log_z(rows.space, theta, rows.codes, self._rng)[0]
+        return float(rows.counts @ values / rows.num_rows - log_z)
+
+
+def _round_length(method: Method, step: int, best_step: int) -> int:
+    """Short at first, since a few rows are soon overfitted, and diagonal weights soon collapse."""
+    if isinstance(method, Diagonal):
+        return max(_DIAGONAL_ROUND, step // 5)
+    return max(_FIRST_ROUND, min(step, _FULL_ROUND), int(_GROWTH * best_step))
+
+
+def train(
+    machine: Machine,
+    codes: np.ndarray,
+    num_training: int,
+    held_out: Observations,
+    method: Method,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    progress: bool,
+) -> Trained:
+    """Learn from the first ``num_training`` of the (nodes, n) codes, and finish on them all."""
+    learner = _Learner(machine, codes, num_training, method, schedule.batch_size, rng)
+    judge = _Judge(held_out, rng)
+    best_score, best_step = judge.score(machine.from_packed(learner.packed.astype(float))), 0
+    best = learner.packed, judge.particles
+    step, step_size, stalls, cuts, ending = 0, schedule.step_size, 0, 0, "capped"
+    history = [(step, step_size, best_score)]
+    with tqdm(
+        desc="Training", unit=" steps", leave=False, disable=None if progress else True
+    ) as bar:
+        while step < schedule.max_steps:
+            count = min(_round_length(method, step, best_step), schedule.max_steps - step)
+            worth = learner.advance(count, step_size)
+            step += count
+            bar.update(count)
+            score = judge.score(machine.from_packed(learner.packed.astype(float)))
+            history.append((step, step_size, score))
+            if worth < COLLAPSE:
+                ending = "collapsed"
+                break
+            stalls = 0 if score > best_score + _LEAST_GAIN * abs(score) else stalls + 1
+            if score > best_score:
+                best_score, best_step, best = score, step, (learner.packed, judge.particles)
+            if stalls == _PATIENCE:
+                if cuts == _NUM_CUTS:
+                    ending = "stalled"
+                    break
+                step_size, stalls, cuts = _CUT * step_size, 0, cuts + 1
+                learner.restart(best[0])
+                judge.particles = best[1]
+
+    learner.restart(best[0])
+    if num_training < codes.shape[1] and best_step and not isinstance(method, Diagonal):
+        learner.source = replace(learner.source, num_active=np.int32(codes.shape[1]))
+        for size in (_CUT * schedule.step_size, _CUT**2 * schedule.step_size):
+            learner.advance(max(1, int(_GROWTH * best_step)), size)
+    table = pd.DataFrame(history, columns=["step", "step_size", "validation_log_likelihood"])
+    return Trained(machine.from_packed(learner.packed.astype(float)), table, ending)

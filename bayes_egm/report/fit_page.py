@@ -1,0 +1,175 @@
+"""The report of a maximum-likelihood fit."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.fitting import BoltzmannFit, Fit
+from bayes_egm.fitting.simulation import draw_rows
+from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Dots, Mark, vertical
+from bayes_egm.plots.forests import interval_chart, pair_labels
+from bayes_egm.plots.graphs import heat_map_chart, network_chart
+from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
+
+_MOST_NODES_DRAWN, _MOST_INTERVALS, _MOST_PATHS, _MOST_FILTERS = 120, 25, 150, 64
+_PICTURES_ACROSS, _PICTURE_WIDTH = 12, 840
+
+
+def write_fit_report(fit: Fit, path: str | Path) -> None:
+    """Write one self-contained HTML page."""
+    if isinstance(fit, BoltzmannFit):
+        sections = [_weights(fit), _reconstructions(fit), _training(fit)]
+    else:
+        sections = [_network(fit), _edges(fit), _selection(fit)]
+    sections = [_likelihood(fit), *sections, Section("Node terms", [_folded(fit.nodes, "nodes")])]
+    summary = "Every check of this fit passed." if fit.ok else "Do not rely on this fit as it is."
+    write_page(
+        path,
+        f"Maximum likelihood: {fit._title}",
+        f"{fit.num_rows:,} rows and {len(fit.names):,} columns",
+        Verdict(fit.ok, summary, fit.problems, fit.notices),
+        sections,
+    )
+
+
+def _folded(table: pd.DataFrame, name: str) -> Table:
+    return Table(table.dropna(axis=1, how="all"), f"The table in {name}.csv", folded=True)
+
+
+def _likelihood(fit: Fit) -> Section:
+    def with_error(value: float | None, error: float | None) -> str | None:
+        if value is None:
+            return None
+        return f"{value:.4f}".replace("-", "−") + (f" ± {error:.4f}" if error else " (exact)")
+
+    annealed = f"{fit.log_z.forward:.4f} and {fit.log_z.reverse:.4f}" if fit.log_z.error else None
+    facts = {
+        "Log-likelihood per row": with_error(fit.log_likelihood, fit.log_likelihood_error),
+        "On the test rows": with_error(fit.test_log_likelihood, fit.test_log_likelihood_error),
+        "log z": with_error(fit.log_z.value, fit.log_z.error),
+        "log z, forward and in reverse": annealed,
+        "Method": fit.method,
+        "Penalty λ": fit.l1 or None,
+        "Distance from the maximum, in standard errors": (
+            None if fit.method == "exact" else fit.monte_carlo_error
+        ),
+    }
+    return Section("Likelihood", [Facts({k: v for k, v in facts.items() if v is not None})])
+
+
+def _network(fit: Fit) -> Section:
+    pairs = fit.theta.pairs
+    charts = [network_chart(fit.names, pairs)] if len(fit.names) <= _MOST_NODES_DRAWN else []
+    caption = "The estimate of each θ. A pair with no finite estimate has no line, and is grey."
+    return Section("Network", [Figure([*charts, heat_map_chart(fit.names, pairs)], caption)])
+
+
+def _edges(fit: Fit) -> Section:
+    edges = fit.edges
+    ranked = edges.loc[edges.estimate.abs().sort_values(ascending=False, na_position="first").index]
+    top, blocks = ranked.dropna().head(_MOST_INTERVALS), list[Block]()
+    if len(top):
+        labels, reach = pair_labels(top.source, top.target), 1.96 * top.se
+        chart = interval_chart(
+            labels, top.estimate, top.estimate - reach, top.estimate + reach, "θ"
+        )
+        blocks.append(Figure([chart], "The strongest edges, with 95% Wald intervals."))
+    return Section("Edges", [*blocks, _folded(ranked, "edges")])
+
+
+def _selection(fit: Fit) -> Section:
+    blocks: list[Block] = []
+    if (scores := fit.tables.get("cross_validation")) is not None:
+        chart = _over_penalties(fit, scores.l1, [scores.log_likelihood], "held-out log-likelihood")
+        blocks += [Figure([chart], "Cross-validation. The line marks the λ that was chosen.")]
+        blocks += [_folded(scores, "cross_validation")]
+    if (path := fit.tables.get("path")) is not None:
+        estimates = path.estimate.to_numpy().reshape(-1, len(fit.edges))
+        largest = np.argsort(-np.abs(estimates).sum(axis=0))[:_MOST_PATHS]
+        chart = _over_penalties(fit, path.l1[:: len(fit.edges)], list(estimates.T[largest]), "θ")
+        blocks.append(Figure([chart], f"The paths of the {len(largest)} strongest edges."))
+    if (stability := fit.tables.get("stability")) is not None:
+        stable = stability[stability.selected].sort_values("stability", ascending=False)
+        caption = "The edges that survive the penalty in at least 75% of random halves of the rows"
+        blocks.append(Table(stable.drop(columns="selected"), caption))
+    return Section("Choice of edges", blocks)
+
+
+def _over_penalties(fit: Fit, penalties: pd.Series, curves: list, title: str) -> Chart:
+    x = Axis.around(penalties, fit.l1, title="penalty λ", log=True)
+    y = Axis.around(*curves, title=title)
+    marks: list[Mark] = [vertical(fit.l1, y, dashed=True)] if fit.l1 else []
+    if len(curves) == 1:
+        marks += [Curve(penalties, curves[0]), Dots(penalties, curves[0])]
+    else:
+        marks += [Curve(penalties, c, BLUE if c.sum() > 0 else VERMILION, 1, 0.6) for c in curves]
+    return Chart(x, y, marks, f"The {title} against the penalty")
+
+
+def _weights(fit: BoltzmannFit) -> Section:
+    num_visible, count = len(fit.names), min(fit.hidden[0], _MOST_FILTERS)
+    weights = fit.theta.edges[num_visible : num_visible + count, :num_visible]
+    limit = float(np.quantile(np.abs(weights), 0.995)) or 1.0
+    if fit.image_shape:
+        chart = _pictures(weights, fit.image_shape, limit, "Each hidden unit's weights", "θ")
+    else:
+        units = fit._node_names[num_visible : num_visible + count]
+        axes = Axis.of_names(units), Axis.of_names(fit.names, downward=True)
+        size = {"width": max(200, 16 * count), "height": float(np.clip(16 * num_visible, 100, 900))}
+        chart = Chart(*axes, [Cells(weights.T, limit, "θ")], "The weights", **size)  # type: ignore[arg-type]
+    caption = (
+        f"The edges between the columns and the first {count} hidden units. The units can be "
+        "reordered or flipped with no change to the model."
+    )
+    return Section("Weights", [Figure([chart], caption)])
+
+
+def _reconstructions(fit: BoltzmannFit) -> Section:
+    if not fit.image_shape:
+        return Section("Reconstructions", [])
+    observed, rng = fit._examples[: len(fit.names)].T, np.random.default_rng(0)
+    rebuilt = fit._reconstructed(fit._examples, rng).T
+    generated = draw_rows(fit.space, fit._flat[None], _PICTURES_ACROSS, rng)[: len(fit.names)].T
+    rows = (
+        (np.where(observed < 0, np.nan, observed), "Observed rows."),
+        (rebuilt, "The same rows, rebuilt from their hidden units."),
+        (generated, "New rows, drawn from the model."),
+    )
+    figures = [Figure([_pictures(x, fit.image_shape, 1.0, text)], text) for x, text in rows]
+    return Section("Reconstructions", figures)
+
+
+def _pictures(
+    rows: np.ndarray, shape: tuple[int, int], limit: float, description: str, title: str = ""
+) -> Chart:
+    """Rows as images in a grid, with a line of NaN around each."""
+    across = min(len(rows), _PICTURES_ACROSS if len(rows) <= _PICTURES_ACROSS else 8)
+    down, (height, width) = -(-len(rows) // across), shape
+    tiles = np.full((down * across, height + 1, width + 1), np.nan)
+    tiles[: len(rows), 1:, 1:] = rows.reshape(-1, height, width)
+    grid = (
+        tiles.reshape(down, across, height + 1, -1).swapaxes(1, 2).reshape(down * (height + 1), -1)
+    )
+    grid = np.pad(grid, (0, 1), constant_values=np.nan)
+    scale = _PICTURE_WIDTH / _PICTURES_ACROSS / (max(shape) + 1)
+    return Chart(
+        Axis(0, 1),
+        Axis(0, 1),
+        [Cells(grid, limit, title)],
+        description,
+        width=scale * grid.shape[1],
+        height=scale * grid.shape[0],
+        bare=True,
+        rigid=True,
+    )
+
+
+def _training(fit: BoltzmannFit) -> Section:
+    history = fit.tables["history"]
+    later = history[history.step > 0]
+    steps, scores = later.step, later.validation_log_likelihood
+    axes = Axis.around(steps, title="step", log=True), Axis.around(scores, title="nats per row")
+    chart = Chart(*axes, [Curve(steps, scores), Dots(steps, scores)], "Progress in training")
+    caption = "The log-likelihood of the rows that were held out to decide when to stop."
+    return Section("Training", [Figure([chart], caption), _folded(history, "history")])
