@@ -129,7 +129,7 @@ class _Lettering:
 
 
 def _installed_families() -> list[str]:
-    """Sans-serif ones first. Matplotlib's Last Resort, which has a box for every character, last."""
+    """Sans-serif first. Matplotlib's Last Resort, with a box for every character, comes last."""
     fonts = font_manager.fontManager.ttflist
     names = {font.name for font in fonts if (font.weight, font.style) == (400, "normal")}
     return sorted(names, key=lambda name: ("Last" in name, "Sans" not in name, len(name), name))

@@ -101,18 +101,17 @@ def energy_fractions(energy: np.ndarray) -> np.ndarray:
 
 
 def energy_chart(energy: np.ndarray) -> Chart:
-    with np.errstate(invalid="ignore"):
-        spreads = {
-            "energy, about its mean": (energy - energy.mean(axis=1, keepdims=True), BLUE),
-            "change from draw to draw": (np.diff(energy, axis=1), ORANGE),
-        }
+    spreads = {
+        "energy, about its mean": (energy - energy.mean(axis=1, keepdims=True), BLUE),
+        "change from draw to draw": (np.diff(energy, axis=1), ORANGE),
+    }
     x = Axis.around(*(values for values, _ in spreads.values()), title="energy")
     edges = np.linspace(x.start, x.end, int(np.clip(np.sqrt(energy.size), 8, 40)))
     marks = [
-        Bars(edges, _density(values, edges), colour, opacity=0.55, label=label)
+        Bars(edges, np.histogram(values, edges, density=True)[0], colour, opacity=0.55, label=label)
         for label, (values, colour) in spreads.items()
     ]
-    y = Axis(0, 1.05 * max(np.max(mark.tops) for mark in marks) or 1, "density")
+    y = Axis(0, 1.05 * max(np.max(mark.tops) for mark in marks), "density")
     return Chart(x, y, marks, "The energy and its changes", width=500, height=170)
 
 
@@ -134,7 +133,3 @@ def audit_chart(errors: np.ndarray, noise: float) -> Chart:
     y = Axis(0, 1.05 * max(tallest, 3), "edges")
     marks.append(vertical(0, y, GREY))
     return Chart(x, y, marks, "The estimated error of each edge", width=500, height=170)
-
-
-def _density(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    return np.histogram(values[np.isfinite(values)], edges)[0] / (values.size * np.diff(edges))

@@ -99,9 +99,18 @@ class GraphView:
             raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
         if edges == "all":
             return self.free
-        if not self.selects:
-            return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
-        return self.edges.index.isin(self.posterior.selected_edges(fdr=fdr).index)
+        if self.selects:
+            return self.edges.index.isin(self.posterior.selected_edges(fdr=fdr).index)
+        if self.one_sided:
+            return np.asarray(self.edges["mean"].abs() > 2 * self.edges["sd"])
+        return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
+
+    @cached_property
+    def one_sided(self) -> bool:
+        """Whether the model seems to fix the edges' sign, so that no interval can hold zero."""
+        table = self.edges[self.free]
+        piled_at_zero = (table["mean"].abs() <= 2 * table["sd"]).any()
+        return bool(piled_at_zero and ((table["lower"] > 0).all() or (table["upper"] < 0).all()))
 
     def strongest(self) -> pd.DataFrame:
         """The free edges, in falling order of absolute mean."""

@@ -14,7 +14,7 @@ from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.plots.findings import node_intervals
 from bayes_egm.plots.replicates import TITLES, check_chart
 from bayes_egm.report.findings import MOST_NODES
-from bayes_egm.report.page import Block, Facts, Figure, Heading, Section, Table
+from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table
 from bayes_egm.results import Posterior
 
 logger = logging.getLogger("bayes_egm")
@@ -29,10 +29,10 @@ def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
         text = (
             "The verdict is about the computation. It does not say that the model fits the data. "
             "Predictive checks, predictability, leave-one-out cross-validation and prior "
-            "sensitivity take longer, and were not run. To add them to this page, run "
-            "`bayes-egm report DIR --checks`."
+            "sensitivity take longer, and were not run. This command adds them to the page:"
         )
-        return [Section("Model fit", [text] * has_graph)]
+        blocks: list[Block] = [text, Code("bayes-egm report DIR --checks")]
+        return [Section("Model fit", blocks)] if has_graph else []
     parts = {
         "Model fit": _predictive_checks,
         "Predictability": _predictability,
@@ -114,7 +114,7 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
     worst = result.pointwise.nsmallest(20, "elpd")
     return [
         "How well the model predicts each row from the other rows. The figure means something only "
-        "beside another model's on the same data: see `bayes-egm compare`.",
+        "beside another model's on the same data, and the compare command ranks them.",
         Facts(facts),
         Table(worst, "The rows that were predicted worst", folded=True),
     ]
@@ -129,7 +129,7 @@ def _missing_cells(posterior: Posterior) -> list[Block]:
     ranked = table.sort_values("probability", ascending=False, kind="stable")
     likeliest = ranked.drop_duplicates(cell).sort_index()
     return [
-        f"The data have {counted(gaps, 'gap')}, taken as missing at random. `bayes-egm analyze` "
+        f"The data have {counted(gaps, 'gap')}, taken as missing at random. The analyze command "
         "writes the probability of every value of each.",
         Table(likeliest, "The most probable value of each gap", folded=True),
     ]

@@ -129,9 +129,11 @@ def _element_label(name: str, variable: xr.DataArray, cell: tuple) -> str:
 
 
 def _energy(energy: np.ndarray) -> list[Block]:
-    fractions = sampling.energy_fractions(energy)
+    least = sampling.energy_fractions(energy).min()
+    if not np.isfinite(least):
+        return [Heading("Energy"), "A chain's energy never changed, or was not finite."]
     caption = (
         "When the changes are much narrower than the energy itself, the sampler is slow to reach "
-        f"the tails. The least E-BFMI of a chain is {fractions.min():.2f}; below 0.3 is poor."
+        f"the tails. The least E-BFMI of a chain is {least:.2f}; below 0.3 is poor."
     )
     return [Heading("Energy"), Figure([sampling.energy_chart(energy)], caption)]

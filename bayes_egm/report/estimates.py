@@ -38,16 +38,19 @@ def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list
     count, weights = int(shown.sum()), view.edges["mean"][shown]
     found = f"{count:,} of {counted(int(view.free.sum()), 'possible edge')}"
     if view.selects:
-        caption = f"The graph selected at a false discovery rate of {100 * fdr:g}%: {found}. "
-    else:
-        caption = (
-            f"The edges whose 95% interval excludes zero: {found}. A missing line is not evidence "
-            "that an edge is absent. "
+        rule = f"The graph selected at a false discovery rate of {100 * fdr:g}%"
+    elif view.one_sided:
+        rule = (
+            "Every interval lies on one side of zero, as it must where the model fixes the sign. "
+            "So these are the edges whose mean is over two standard deviations from zero"
         )
+    else:
+        rule = "The edges whose 95% interval excludes zero"
+    caption = f"{rule}: {found}. A missing line is not evidence that an edge is absent. "
     if count > MOST_EDGES:
         caption += f"Only the {MOST_EDGES} strongest are drawn. "
     if count:
-        caption += f"Width shows the size of the posterior mean, up to {weights.abs().max():.2g}. "
+        caption += f"Width shows the size of the posterior mean, up to {weights.abs().max():.3g}. "
     if len(views) > 1 and not view.hidden.any():
         caption += "The graphs share their scale of widths. "
     return caption + "Point at a line to see its weight."

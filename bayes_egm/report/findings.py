@@ -31,7 +31,7 @@ def evidence_section(views: list[GraphView]) -> Section:
             Figure([findings.evidence_chart(view, "scatter")], "Each dot is one pair."),
         ]
         if len(view.names) <= MOST_IN_COLUMN_ORDER:
-            kind, caption = "network", "Here a missing line does mean that the edge is absent."
+            kind, caption = "network", "Here a missing line is evidence that the edge is absent."
         else:
             kind, caption = "matrix", "Blue is evidence for an edge, and orange against it."
         blocks.append(Figure([findings.evidence_chart(view, kind)], caption))

@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.inference.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR
 from bayes_egm.plots.sampling import audit_chart
+from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table, Verdict
 from bayes_egm.results import Posterior
 
@@ -74,6 +75,10 @@ def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
         f"the run's draws, by {source}, and estimates how far the run is from the true "
         f"posterior. This run {'passed' if audit['passed'] else 'failed'} it."
     ]
+    if "inclusion" in posterior.tree.children:
+        blocks.append("It checks the weights, and does not vouch for the inclusion probabilities.")
+    if any(view.hidden.any() for view in GraphView.all_of(posterior)):
+        blocks.append("With hidden units the posterior has many modes, which it does not weigh.")
     error, noise, precision = (audit[key] for key in ("error", "noise", "precision_error"))
     if None in (error, noise, precision):
         return [*blocks, "Its figures could not be computed."]

@@ -37,6 +37,20 @@ def true_edges(size: int) -> np.ndarray:
     return (k == j + 1) * np.where(j % 3 == 1, -1, 1) * (1 - 0.5 * j / size)
 
 
+def with_evidence(run: Posterior, log10_factors) -> Posterior:
+    """The run as if its prior had selected edges, at even prior odds."""
+    factors = np.asarray(log10_factors, float)
+    columns = {
+        "inclusion": np.nan_to_num(1 / (1 + 10**-factors)),
+        "inclusion_mcse": 0 * factors,
+        "log10_bayes_factor": factors,
+        "log10_bayes_factor_mcse": 0 * factors,
+    }
+    tree = run.tree.copy()
+    tree["inclusion"] = xr.Dataset({f"theta_{name}": ("edge", v) for name, v in columns.items()})
+    return Posterior(tree)
+
+
 def made_up_run(
     names, *, chains=2, draws=60, prefixes=("theta",), hidden=0, fixed=(), seed=0, **diagnostics
 ) -> Posterior:
