@@ -212,15 +212,13 @@ def _derived(forward: Term) -> Term:
     def slope(t: Array, row: Array, neighbour: Array) -> Array:
         return jnp.exp(t) * jax.grad(forward)(-t, neighbour, row)
 
-    @jax.custom_jvp
     def integral(t: Array, row: Array, neighbour: Array) -> Array:
-        points = t * (nodes.astype(t.dtype) + 1) / 2
+        held = jax.lax.stop_gradient(t)
+        points = held * (nodes.astype(t.dtype) + 1) / 2
         slopes = jax.vmap(slope, in_axes=(0, None, None))(points, row, neighbour)
-        return t / 2 * (slopes @ weights.astype(t.dtype))
-
-    @integral.defjvp
-    def integral_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-        return integral(*primals), slope(*primals) * tangents[0]
+        # The second part is zero, and has the exact first and second derivatives in t.
+        value = held / 2 * (slopes @ weights.astype(t.dtype))
+        return value + (t - held) * slope((t + held) / 2, row, neighbour)
 
     return lambda t, x, y: _straightened(lambda s: integral(s, x, y), t, _USER_LIMIT)
 
