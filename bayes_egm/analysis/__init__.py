@@ -1,6 +1,30 @@
 """From a posterior to findings. Only the names in ``__all__`` are public."""
 
+from bayes_egm.analysis.checks import PredictiveChecks, predictive_checks
+from bayes_egm.analysis.comparison import compare
 from bayes_egm.analysis.differences import GroupDifferences, group_differences
+from bayes_egm.analysis.export import to_networkx, write_graphml
+from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.nodes import centrality, predictability
+from bayes_egm.analysis.prediction import complete, missing_cells, predict
+from bayes_egm.analysis.prior import prior_predictive, prior_sensitivity
 
-__all__ = ["GroupDifferences", "centrality", "group_differences", "predictability"]
+__all__ = [
+    "GroupDifferences",
+    "Loo",
+    "PredictiveChecks",
+    "centrality",
+    "compare",
+    "complete",
+    "group_differences",
+    "log_likelihood",
+    "loo",
+    "missing_cells",
+    "predict",
+    "predictability",
+    "predictive_checks",
+    "prior_predictive",
+    "prior_sensitivity",
+    "to_networkx",
+    "write_graphml",
+]

@@ -32,10 +32,10 @@ def centrality(posterior: Posterior) -> pd.DataFrame:
     probability that the node comes first on that measure. An edge to a hidden unit counts in
     strength only, since flipping the unit changes its sign.
     """
-    return each_graph(networks_of(posterior), _centrality)
+    return each_graph(networks_of(posterior), centrality_of)
 
 
-def _centrality(graph: Graph) -> pd.DataFrame:
+def centrality_of(graph: Graph) -> pd.DataFrame:
     space, shown = graph.space, visible(graph)
     pairs = pooled_draws(graph, _CENTRALITY_DRAWS)[:, space.num_node_terms :]
     j, k = np.triu_indices(space.num_nodes, 1)

@@ -1,0 +1,171 @@
+"""Posterior predictive checks: does the model reproduce the data that it was fitted to?"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from bayes_egm.analysis.graphs import (
+    describe,
+    generator,
+    graphs_of,
+    labels_of,
+    require_count,
+    spaced,
+    stacked,
+    visible,
+    visible_names,
+)
+from bayes_egm.data.phrases import number_text
+from bayes_egm.families.gibbs import random_key
+from bayes_egm.families.space import StateSpace
+from bayes_egm.normalizers.evidence import run_annealing
+from bayes_egm.normalizers.exact import QUICK_STATES
+from bayes_egm.normalizers.states import draw_states
+from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import Graph
+
+_MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101
+_FEWEST_SWEEPS = 30
+
+
+class PredictiveChecks(NamedTuple):
+    """The data beside replicates of them.
+
+    Attributes:
+        statistics: check, item, observed, then the replicates' mean, sd, lower and upper, p_value
+            (the share of replicates above the data, ties counting half) and outside (whether the
+            data fall outside the central 95% of the replicates).
+        summary: check, count, outside (a share) and p_value, the chance that a replicate lies as
+            far from the rest as the data do, over all of the check's items. Small means misfit.
+    """
+
+    statistics: pd.DataFrame
+    summary: pd.DataFrame
+
+
+def predictive_checks(
+    posterior: Posterior, *, num_draws: int = 200, seed: int = 0
+) -> PredictiveChecks:
+    """Simulate one data set from each of ``num_draws`` draws, and set the data among them.
+
+    The checks are "mean" (of each column), "correlation" (of each pair), "total" (the share of
+    rows with each sum) and "triple" (the mean product of three standardised columns). Replicates
+    get the data's gaps. At most 5,000 rows and 2,000 triples are used, chosen at random.
+    """
+    require_count("The number of draws", num_draws, 20)
+    graphs, rng = graphs_of(posterior), generator(seed)
+    sweeps = (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
+    results = [_check(graph, num_draws, max(_FEWEST_SWEEPS, sweeps), rng) for graph in graphs]
+    tables = (stacked(labels_of(graphs), list(part)) for part in zip(*results, strict=True))
+    return PredictiveChecks(*tables)
+
+
+def _check(
+    graph: Graph, num_draws: int, num_sweeps: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    shown, names = visible(graph), visible_names(graph)
+    data = graph.values[rng.permutation(len(graph.values))[:_MOST_ROWS]][:, shown].astype(float)
+    seen = ~np.isnan(data)
+    pairs, triples = np.transpose(np.triu_indices(len(names), 1)), _triples(len(names), rng)
+    replicates = (
+        graph.space.decode(codes)[:, shown]
+        for codes in _replicates(graph, len(data), num_draws, num_sweeps, rng)
+    )
+    # The data come first in each array, and the replicates after them.
+    measured = [_measure(rows, seen, triples) for rows in itertools.chain([data], replicates)]
+    means, correlations, totals, moments = (np.array(part) for part in zip(*measured, strict=True))
+    checks = {
+        "mean": (list(names), means),
+        "correlation": ([" -- ".join(pair) for pair in names[pairs]], correlations),
+        "total": _shares(totals),
+        "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
+    }
+    tables, summary = [], []
+    for check, (items, values) in checks.items():
+        if not items:
+            continue
+        values = values.round(9)  # so that ties are not broken by rounding
+        observed, simulated = values[0], values[1:]
+        table = pd.DataFrame({"check": check, "item": items, "observed": observed})
+        table = table.join(describe(simulated))
+        table["p_value"] = (1 + np.sign(simulated - observed).mean(axis=0)) / 2
+        table["outside"] = (observed < table["lower"]) | (observed > table["upper"])
+        tables.append(table)
+        summary.append((check, len(items), table["outside"].mean(), _omnibus(values)))
+    columns = ["check", "count", "outside", "p_value"]
+    return pd.concat(tables, ignore_index=True), pd.DataFrame(summary, columns=columns)
+
+
+def _replicates(
+    graph: Graph, num_rows: int, num_draws: int, num_sweeps: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """(p, num_rows) codes from each draw. A short run's draws are used more than once.
+
+    Where exact draws are dear, Gibbs chains pass from draw to draw. They start from annealing
+    and not from the data, or chains that mixed badly would flatter the model.
+    """
+    space, (num_chains, length) = graph.space, graph.draws.shape[:2]
+    for chain, slots in enumerate(np.array_split(np.arange(num_draws), num_chains)):
+        codes = None
+        for draw in np.resize(spaced(length, max(1, len(slots))), len(slots)):
+            theta = graph.draws[chain, draw].astype(float)
+            if codes is None or space.num_states <= QUICK_STATES:
+                codes = independent_rows(space, theta, num_rows, rng)
+            else:
+                codes = run_annealing(space, theta, theta, codes, num_sweeps, rng)[0]
+            yield codes
+
+
+def independent_rows(
+    space: StateSpace, theta: np.ndarray, num_rows: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(p, num_rows) codes from p_θ."""
+    with jax.enable_x64():
+        return np.asarray(draw_states(space, theta, random_key(rng), num_rows))
+
+
+def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:
+    if math.comb(num_nodes, 3) <= _MOST_TRIPLES:
+        return np.array(list(itertools.combinations(range(num_nodes), 3)), int).reshape(-1, 3)
+    picks = [rng.choice(num_nodes, 3, replace=False) for _ in range(_MOST_TRIPLES)]
+    return np.unique(np.sort(picks, axis=1), axis=0)
+
+
+def _measure(rows: np.ndarray, seen: np.ndarray, triples: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Column means, correlations, row totals and third moments, over the cells that were seen."""
+    rows, weights = np.where(seen, rows, 0).T, seen.T.astype(float)
+    counts = np.maximum(weights.sum(axis=1), 1)
+    means = rows.sum(axis=1) / counts
+    centred = (rows - means[:, None]) * weights
+    spread = np.sqrt((centred**2).sum(axis=1) / counts)
+    standard = centred / np.where(spread > 1e-12, spread, np.inf)[:, None]
+    pairs = standard @ standard.T / np.maximum(weights @ weights.T, 1)
+    moments = np.empty(len(triples))
+    for first in np.unique(triples[:, 0]):
+        own = triples[:, 0] == first
+        second, third = triples[own, 1:].T
+        total, count = ((x[second] * x[third]) @ x[first] for x in (standard, weights))
+        moments[own] = total / np.maximum(count, 1)
+    return means, pairs[np.triu_indices(len(pairs), 1)], rows.sum(axis=0), moments
+
+
+def _shares(totals: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The share of each data set's rows at each total. Many totals are binned, by the lowest."""
+    levels = np.unique(totals.round(9))
+    levels = levels[:: -(-len(levels) // _MOST_TOTALS)]
+    bins = np.searchsorted(levels, totals.round(9), side="right") - 1
+    counts = np.array([np.bincount(row, minlength=len(levels)) for row in bins])
+    return [number_text(level) for level in levels], counts / totals.shape[1]
+
+
+def _omnibus(values: np.ndarray) -> float:
+    """The rank of the data's Σ z². Standardising all together keeps them exchangeable."""
+    spread = values.std(axis=0)
+    scores = (values - values.mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
+    distances = (scores**2).sum(axis=1)
+    return float((distances >= distances[0]).mean())

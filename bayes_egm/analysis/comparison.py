@@ -1,0 +1,115 @@
+"""Ranking runs on the same data by how well they predict a row that they have not seen."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.analysis.graphs import graphs_of, row_labels, visible, visible_names
+from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
+from bayes_egm.data.phrases import columns_named, quoted
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.results import Posterior, load
+
+Run = Posterior | str | Path
+
+#: The standard error of a difference in elpd is too small when the difference is below this.
+_LEAST_DIFFERENCE = 4.0
+_REMEDY = "Run both on the same rows and columns, with the same options for reading them."
+
+
+def compare(
+    runs: Mapping[str, Run] | Sequence[Run],
+    *,
+    num_draws: int | None = None,
+    enumeration: bool = True,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Rank runs, best first, by leave-one-out cross-validation.
+
+    ``runs`` holds posteriors or their folders, by name or in a list. The options are those of
+    ``log_likelihood``. The columns are run, elpd, se, p_loo, log_z_error, difference (from the
+    best), difference_se, verdict, unreliable_rows and problems.
+
+    The verdict is "best", "tie" or "worse". A run is worse only if it trails by more than 4 nats
+    and by more than twice the combined error: difference_se and both runs' log_z_error.
+    """
+    named = _named(runs)
+    for name, posterior in named.items():
+        graphs_of(posterior)
+        require_likelihood(posterior, f"The run {quoted(name)}")
+    orders = _matching_orders(named)
+    results = {n: cross_validate(run, num_draws, enumeration, seed) for n, run in named.items()}
+    ranking = sorted(results, key=lambda name: -results[name].elpd)
+    rows = {name: results[name].pointwise["elpd"].to_numpy()[orders[name]] for name in ranking}
+    best, table = results[ranking[0]], []
+    for name in ranking:
+        result, gains = results[name], rows[name] - rows[ranking[0]]
+        se = np.sqrt(len(gains) * gains.var(ddof=1))
+        error = np.linalg.norm([se, result.log_z_error, best.log_z_error])
+        worse = -gains.sum() > max(_LEAST_DIFFERENCE, 2 * float(error))
+        table.append(
+            {
+                "run": name,
+                **{key: getattr(result, key) for key in ("elpd", "se", "p_loo", "log_z_error")},
+                "difference": gains.sum(),
+                "difference_se": se,
+                "verdict": "best" if result is best else "worse" if worse else "tie",
+                "unreliable_rows": result.unreliable_rows,
+                "problems": " ".join(result.problems),
+            }
+        )
+    if doubts := [f"{row['run']}: {row['problems']}" for row in table if row["problems"]]:
+        warnings.warn(" ".join(doubts), UntrustedResultWarning, stacklevel=2)
+    return pd.DataFrame(table)
+
+
+def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Posterior]:
+    if not isinstance(runs, Mapping | list | tuple) or len(runs) < 2:
+        raise InputError(
+            "A comparison needs two or more runs. Give each one's folder or posterior."
+        )
+    items = list(runs.values() if isinstance(runs, Mapping) else runs)
+    opened = [load(run) if isinstance(run, str | Path) else run for run in items]
+    if isinstance(runs, Mapping):
+        return dict(zip(map(str, runs), opened, strict=True))
+    names = [
+        run.tree.attrs["model_name"] if isinstance(run, Posterior) else str(run) for run in items
+    ]
+    names = [n if names.count(n) == 1 else f"{n} ({at + 1})" for at, n in enumerate(names)]
+    return dict(zip(names, opened, strict=True))
+
+
+def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
+    """For each run, an order of its rows that lines them up with the other runs' rows."""
+    tables = {name: _ranks(posterior) for name, posterior in runs.items()}
+    orders = {
+        # Equal rows go by their labels, which matters only between runs with different groups.
+        name: np.lexsort([pd.factorize(table.index, sort=True)[0], *table.to_numpy().T])
+        for name, table in tables.items()
+    }
+    (first, wanted), *others = tables.items()
+    for name, table in others:
+        start = f"The runs {quoted(first)} and {quoted(name)} are on different data"
+        if odd := sorted(set(wanted.columns) ^ set(table.columns)):
+            raise InputError(f"{start}: only one has {columns_named(odd)}. {_REMEDY}")
+        if len(table) != len(wanted):
+            raise InputError(f"{start}: {len(wanted):,} rows against {len(table):,}. {_REMEDY}")
+        if not np.array_equal(wanted.to_numpy()[orders[first]], table.to_numpy()[orders[name]]):
+            raise InputError(f"{start}: their rows hold different values. {_REMEDY}")
+    return orders
+
+
+def _ranks(posterior: Posterior) -> pd.DataFrame:
+    """Each cell's rank among its column's values, or 0 for a gap.
+
+    Ranks survive a family's recoding, which changes no row's probability.
+    """
+    blocks = []
+    for block in same_rows(posterior):
+        values = np.hstack([graph.values[:, visible(graph)] for graph in block])
+        names = np.concatenate([visible_names(graph) for graph in block])
+        blocks.append(pd.DataFrame(values, row_labels(posterior, block[0]).astype(str), names))
+    return pd.concat(blocks).sort_index(axis=1).rank(method="dense").fillna(0).astype(np.int16)

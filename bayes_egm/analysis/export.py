@@ -1,0 +1,70 @@
+"""A run's network for other tools: networkx, and GraphML for Gephi, Cytoscape and igraph."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayes_egm.analysis.graphs import chosen_graph, networks_of, visible
+from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.errors import InputError
+from bayes_egm.files import write_atomically
+from bayes_egm.results import Posterior
+
+if TYPE_CHECKING:
+    import networkx
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def to_networkx(
+    posterior: Posterior, *, graph: str | None = None, all_edges: bool = False
+) -> "networkx.Graph":
+    """The network, with each edge's posterior mean θ_jk as its ``weight``.
+
+    Edges carry their columns of ``posterior.edges``, and nodes their mean centralities. The
+    edges are ``selected_edges()`` under a selection prior, and otherwise those whose 95% interval
+    excludes zero.
+
+    Args:
+        posterior: a run.
+        graph: the group, if the run has several.
+        all_edges: keep every pair that the model does not fix at zero.
+    """
+    import networkx
+
+    chosen, edges = chosen_graph(posterior, graph), posterior.edges
+    if all_edges:
+        edges = edges[(edges["mean"] != 0) | (edges["sd"] != 0)]
+    elif "inclusion" in edges:
+        edges = posterior.selected_edges()
+    else:
+        edges = edges[(edges["lower"] > 0) | (edges["upper"] < 0)]
+    if len(networks_of(posterior)) > 1:
+        edges = edges[edges["graph"] == chosen.prefix].drop(columns="graph")
+    network = networkx.Graph(name=chosen.prefix, family=chosen.space.name)
+    for name, shown in zip(chosen.names, visible(chosen), strict=True):
+        network.add_node(name, hidden=not shown)
+    for node, measure, mean in centrality_of(chosen)[["node", "measure", "mean"]].to_numpy():
+        network.nodes[node][measure] = float(mean)
+    for edge in edges.rename(columns={"mean": "weight"}).to_dict("records"):
+        known = {k: v for k, v in edge.items() if not (isinstance(v, float) and np.isnan(v))}
+        network.add_edge(known.pop("source"), known.pop("target"), **known)
+    return network
+
+
+def write_graphml(
+    posterior: Posterior, path: str | Path, *, graph: str | None = None, all_edges: bool = False
+) -> None:
+    """Write ``to_networkx``'s network to a GraphML file."""
+    import networkx
+
+    network = to_networkx(posterior, graph=graph, all_edges=all_edges)
+    network = networkx.relabel_nodes(
+        network, lambda name: _NOT_XML.sub(lambda found: repr(found[0])[1:-1], name)
+    )
+    try:
+        write_atomically(Path(path), lambda partial: networkx.write_graphml(network, partial))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error

@@ -1,0 +1,266 @@
+"""The pointwise log-likelihood, log z included, and leave-one-out cross-validation from it."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_egm.analysis.graphs import (
+    generator,
+    graphs_of,
+    labels_of,
+    require_count,
+    row_labels,
+    spaced,
+    stacked,
+    visible_names,
+)
+from bayes_egm.analysis.sums import Sums, free_sums, row_sums, simulates
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families.observations import Observations
+from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import Graph
+
+#: How many draws are used by default, by whether any sum must be simulated.
+_DRAWS = {False: 4000, True: 1000}
+_FEWEST_DRAWS = 50
+_CELLS_PER_CHUNK, _MOST_CELLS = 2**22, 2**28
+_LARGEST_PARETO_K = 0.7
+#: Beyond this variance in a draw's log-likelihood, the correction for it is itself in doubt.
+_LARGEST_NOISE = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Loo:
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in nats.
+
+    Attributes:
+        elpd: the sum over rows of log p(row | the other rows).
+        se: its standard error over the choice of rows.
+        p_loo: the effective number of parameters.
+        log_z_error: the standard error that simulating log z leaves in ``elpd``: n times the
+            error of log z, with that of the sums over gaps. Zero when every sum was exact.
+        unreliable_rows: how many rows have too large a Pareto k.
+        pointwise: row, elpd and pareto_k.
+        problems: reasons not to trust the result.
+    """
+
+    elpd: float
+    se: float
+    p_loo: float
+    log_z_error: float
+    unreliable_rows: int
+    pointwise: pd.DataFrame
+    problems: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        head = (
+            f"elpd {self.elpd:.1f} (se {self.se:.1f}, error from log z {self.log_z_error:.1f}), "
+            f"p_loo {self.p_loo:.1f}, over {len(self.pointwise):,} rows."
+        )
+        return "\n".join([head, *(f"Problem: {problem}" for problem in self.problems)])
+
+
+def log_likelihood(
+    posterior: Posterior, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
+) -> xr.DataTree:
+    """A copy of the run's tree with a ``log_likelihood`` group, for ArviZ's own functions.
+
+    Each entry is the log probability of a row's observed cells. Each variable's attribute
+    ``log_z_error`` is the standard error of its sum over rows.
+
+    Args:
+        posterior: a run with a true likelihood.
+        num_draws: the tree is thinned to this many draws over all chains. By default 4,000, or
+            1,000 where log z must be simulated.
+        enumeration: False simulates log z even where the states can be summed.
+        seed: of those simulations.
+    """
+    graphs, rng = graphs_of(posterior), generator(seed)
+    require_likelihood(posterior)
+    kept = _kept_draws(graphs, num_draws, enumeration)
+    cells = len(graphs[0].draws) * len(kept) * sum(len(graph.values) for graph in graphs)
+    if cells > _MOST_CELLS:
+        raise InputError(
+            f"The log-likelihood of every row at every draw would fill {8 * cells / 1e9:.1f} GB. "
+            "Lower num_draws, or call `loo`, which never holds it all."
+        )
+    tree = posterior.tree.map_over_datasets(
+        lambda group: group.isel(draw=kept, missing_dims="ignore")
+    ).copy(deep=True)
+    variables = {}
+    for graph in graphs:
+        rows = _Rows([graph], kept, rng, enumeration)
+        parts = zip(*rows.chunks(), strict=True)
+        values, _, errors = (np.concatenate(part, axis=-1) for part in parts)
+        observed = tree["observed_data"][graph.site]
+        row = observed.dims[0]
+        variables[graph.site] = xr.DataArray(
+            values[..., rows.inverse],
+            dims=("chain", "draw", row),
+            coords={name: tree["posterior"][name] for name in ("chain", "draw")}
+            | {row: observed[row].values},
+            attrs={"log_z_error": rows.total_error(errors)},
+        )
+    tree["log_likelihood"] = xr.Dataset(variables)
+    return tree
+
+
+def loo(
+    posterior: Posterior, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
+) -> Loo:
+    """How well the model predicts each row from the rest. Options: see ``log_likelihood``."""
+    result = cross_validate(posterior, num_draws, enumeration, seed)
+    if result.problems:
+        warnings.warn(" ".join(result.problems), UntrustedResultWarning, stacklevel=2)
+    return result
+
+
+def has_likelihood(posterior: Posterior) -> bool:
+    found = posterior.diagnostics
+    return not (found["generalized"] or found["likelihood"] == "pseudo")
+
+
+def require_likelihood(posterior: Posterior, name: str = "This run") -> None:
+    if not has_likelihood(posterior):
+        raise InputError(
+            f"{name} used {posterior.diagnostics['likelihood']}, a loss in place of the "
+            "likelihood, so weighting its draws by the likelihood does not leave a row out. Run "
+            "it with --likelihood auto."
+        )
+
+
+def same_rows(posterior: Posterior) -> list[list[Graph]]:
+    """The graphs in blocks. Those of a block model different columns of the same rows."""
+    blocks: list[list[Graph]] = []
+    for graph in graphs_of(posterior):
+        for block in blocks:
+            taken = {name for other in block for name in visible_names(other)}
+            rows = row_labels(posterior, block[0]), row_labels(posterior, graph)
+            if taken.isdisjoint(visible_names(graph)) and np.array_equal(*rows):
+                block.append(graph)
+                break
+        else:
+            blocks.append([graph])
+    return blocks
+
+
+def cross_validate(
+    posterior: Posterior, num_draws: int | None, enumeration: bool, seed: int
+) -> Loo:
+    graphs, rng = graphs_of(posterior), generator(seed)
+    require_likelihood(posterior)
+    kept = _kept_draws(graphs, num_draws, enumeration)
+    count = len(graphs[0].draws) * len(kept)
+    if count < _FEWEST_DRAWS:
+        raise InputError(
+            f"Cross-validation needs at least {_FEWEST_DRAWS} draws, not {count}. Raise --draws."
+        )
+    ess = posterior.tree["ess_bulk"].data_vars
+    sizes = [np.ravel(ess[name]) for name in posterior.diagnostics.get("judged_on") or ess]
+    efficiency = np.clip(np.nanmean(np.concatenate(sizes)) / count, 0.05, 1.0)
+    blocks, tables, errors = same_rows(posterior), [], []
+    for block in blocks:
+        rows = _Rows(block, kept, rng, enumeration)
+        table = pd.concat([_leave_out(sums, efficiency) for sums in rows.chunks()])
+        errors.append(rows.total_error(table["error"].to_numpy()))
+        table = table.iloc[rows.inverse].reset_index(drop=True)
+        tables.append(pd.DataFrame({"row": row_labels(posterior, block[0])}).join(table))
+    table = stacked(labels_of([block[0] for block in blocks]), tables)
+    limit = min(_LARGEST_PARETO_K, 1 - 1 / np.log10(count))
+    unreliable = int((~(table["pareto_k"] <= limit)).sum())
+    problems = []
+    if not posterior.ok:
+        problems.append("The run failed its own checks: see its `problems`.")
+    if unreliable:
+        problems.append(
+            f"Pareto k is above {limit:.2f} for {unreliable:,} of {len(table):,} rows. The "
+            "posterior leans on each of those rows, and their elpd is likely too high. More draws, "
+            "fewer columns or a tighter prior would help."
+        )
+    if table["noise"].mean() > _LARGEST_NOISE:
+        problems.append(
+            "The draws lie too far apart for annealing to follow log z between them, so elpd may "
+            "be off by more than its stated error. Use fewer columns, or fewer hidden units."
+        )
+    return Loo(
+        elpd=float(table["elpd"].sum()),
+        se=float(np.sqrt(len(table) * table["elpd"].var())),
+        p_loo=float(table["p_loo"].sum()),
+        log_z_error=float(np.linalg.norm(errors)),
+        unreliable_rows=unreliable,
+        pointwise=table.drop(columns=["p_loo", "noise", "error"]),
+        problems=tuple(problems),
+    )
+
+
+def _leave_out(sums: Sums, efficiency: float) -> pd.DataFrame:
+    from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
+
+    values = np.ascontiguousarray(np.moveaxis(sums.values, -1, 0))
+    elpd, pareto_k, p_loo = array_stats.loo(values, r_eff=efficiency)
+    # Noise of variance v lowers the log of a harmonic mean by v/2, and raises that of a mean.
+    columns = {"elpd": elpd + sums.noise / 2, "pareto_k": pareto_k, "p_loo": p_loo - sums.noise}
+    return pd.DataFrame(columns | {"noise": sums.noise, "error": sums.error})
+
+
+def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -> np.ndarray:
+    """Which draws of each chain to use."""
+    if num_draws is None:
+        hard = any(simulates(_observations(graph), graph.draws, enumeration) for graph in graphs)
+        num_draws = _DRAWS[hard]
+    require_count("The number of draws", num_draws, 1)
+    num_chains, length = graphs[0].draws.shape[:2]
+    return spaced(length, -(-num_draws // num_chains))
+
+
+def _observations(graph: Graph) -> Observations:
+    return Observations.from_values(graph.space, graph.values)
+
+
+class _Part(NamedTuple):
+    graph: Graph
+    codes: np.ndarray
+    draws: np.ndarray
+    log_z: Sums
+
+
+class _Rows:
+    """The distinct rows of some graphs that lie side by side, and their log-likelihood."""
+
+    def __init__(
+        self, graphs: list[Graph], kept: np.ndarray, rng: np.random.Generator, enumeration: bool
+    ) -> None:
+        self.rng, self.enumeration = rng, enumeration
+        codes = [graph.space.encode(graph.values) for graph in graphs]
+        _, first, self.inverse, self.counts = np.unique(
+            np.vstack(codes).T, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.inverse = self.inverse.ravel()
+        self.parts = []
+        for graph, own in zip(graphs, codes, strict=True):
+            draws = graph.draws[:, kept].astype(float)
+            log_z = free_sums(_observations(graph), draws, rng, enumeration)
+            self.parts.append(_Part(graph, own[:, first].astype(np.int32), draws, log_z))
+
+    def chunks(self) -> Iterator[Sums]:
+        """The log-likelihood of some rows at a time. ``error`` leaves out that of log z."""
+        widest = max(max(p.draws[..., 0].size, p.graph.space.size) for p in self.parts)
+        size = max(1, _CELLS_PER_CHUNK // widest)
+        for start in range(0, len(self.counts), size):
+            terms = []
+            for graph, codes, draws, log_z in self.parts:
+                chunk = codes[:, start : start + size]
+                own = row_sums(graph.space, chunk, draws, self.rng, self.enumeration)
+                terms.append((own.values - log_z.values, own.noise + log_z.noise, own.error**2))
+            values, noise, variance = (sum(term) for term in zip(*terms, strict=True))
+            yield Sums(values, noise, np.sqrt(variance))
+
+    def total_error(self, errors: np.ndarray) -> float:
+        """The standard error of the sum over all rows, from the distinct rows' own errors."""
+        shared = [self.counts.sum() * part.log_z.error for part in self.parts]
+        return float(np.linalg.norm(np.concatenate([self.counts * errors, *shared])))

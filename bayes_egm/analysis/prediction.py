@@ -1,0 +1,214 @@
+"""Predicting some nodes from the others: in new rows, and in the gaps of a run's own data."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.analysis.answers import Coding, answers, read_answers
+from bayes_egm.analysis.conditionals import NUM_STAGES, conditionals, filled
+from bayes_egm.analysis.graphs import (
+    chosen_graph,
+    each_graph,
+    generator,
+    graphs_of,
+    labels_of,
+    pooled_draws,
+    require_count,
+    row_labels,
+    visible,
+    visible_names,
+)
+from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.data.reader import Items, split_list
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.families.space import GAP, StateSpace
+from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import Graph
+
+if TYPE_CHECKING:
+    from bayes_egm.fitting import Fit
+
+
+class _Problem(NamedTuple):
+    """Rows to complete under a model. ``names`` are those of the nodes that ``shown`` marks."""
+
+    space: StateSpace
+    thetas: np.ndarray
+    shown: np.ndarray
+    names: tuple[str, ...]
+    coding: Coding
+    values: np.ndarray
+    rows: np.ndarray
+
+    def codes(self) -> np.ndarray:
+        values = np.full((len(self.values), len(self.shown)), np.nan)
+        values[:, self.shown] = self.values
+        names = np.full(len(self.shown), "", object)
+        names[self.shown] = self.names
+        return self.space.encode(values, tuple(names)).astype(np.int32)
+
+
+def predict(
+    result: "Posterior | Fit",
+    rows: Any,
+    *,
+    nodes: Items | None = None,
+    graph: str | None = None,
+    missing_codes: Items | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The probability of each value of some nodes, given the rest of each new row.
+
+    The columns are row, node, value, probability (averaged over the posterior) and mcse.
+
+    Args:
+        result: a posterior or a fit.
+        rows: a DataFrame, an array or a file, written as the model's own data were.
+        nodes: the columns to predict, whose values in ``rows`` are ignored. By default, every gap
+            and every column that ``rows`` lacks.
+        graph: the group, if the run has several.
+        missing_codes: numbers or labels that mean a missing answer.
+        seed: of the Gibbs chains that serve rows with many gaps.
+    """
+    problem = _new_rows(result, rows, graph, missing_codes, NUM_STAGES)
+    wanted = np.isnan(problem.values)
+    if nodes is not None:
+        chosen = (str(nodes),) if isinstance(nodes, str) and nodes in problem.names else nodes
+        if strangers := [name for name in split_list(chosen) if name not in problem.names]:
+            raise InputError(
+                f"{quoted(strangers[0])} is not a node. Choose from "
+                f"{listed([quoted(name) for name in problem.names], most=12)}."
+            )
+        wanted = np.broadcast_to(np.isin(problem.names, split_list(chosen)), wanted.shape)
+    if not wanted.any():
+        raise InputError(
+            "The new rows have no gaps, so nothing is left to predict. Name the columns to "
+            "predict with `nodes=` or --nodes."
+        )
+    problem = problem._replace(values=np.where(wanted, np.nan, problem.values))
+    return _probabilities(problem, wanted, generator(seed))
+
+
+def missing_cells(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
+    """The posterior probability of each value of each gap in a run's data, as in ``predict``."""
+    rng = generator(seed)
+
+    def table_of(graph: Graph) -> pd.DataFrame:
+        problem = _own_rows(posterior, graph, NUM_STAGES)
+        return _probabilities(problem, np.isnan(problem.values), rng)
+
+    return each_graph(graphs_of(posterior), table_of)
+
+
+def complete(
+    result: "Posterior | Fit",
+    rows: Any = None,
+    *,
+    num_sets: int = 5,
+    graph: str | None = None,
+    missing_codes: Items | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Completed data sets for multiple imputation, indexed by (set, row), with sets from 1.
+
+    Each set takes its own draw of θ, and draws each row's gaps together. A fit has one θ, so its
+    sets vary too little for Rubin's rules. By default the rows are a run's own; with several
+    graphs their index is (set, graph, row). The other arguments are those of ``predict``.
+    """
+    require_count("The number of sets", num_sets, 1)
+    rng = generator(seed)
+    if rows is not None or not isinstance(result, Posterior):
+        return _completed(_new_rows(result, rows, graph, missing_codes, num_sets), num_sets, rng)
+    graphs = graphs_of(result) if graph is None else [chosen_graph(result, graph)]
+    sets = [_completed(_own_rows(result, own, num_sets), num_sets, rng) for own in graphs]
+    return by_graph(labels_of(graphs), sets)
+
+
+def by_graph(labels: list[str], frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Frames with a two-level index as one, with a middle level ``graph`` if there are several."""
+    if len(frames) == 1:
+        return frames[0]
+    joined = pd.concat(frames, keys=labels, names=["graph"]).swaplevel(0, 1)
+    return joined.iloc[np.argsort(joined.index.get_level_values(0), kind="stable")]
+
+
+def as_written(
+    values: np.ndarray, names: tuple[str, ...], coding: Coding, level: str, rows: np.ndarray
+) -> pd.DataFrame:
+    """(sets, rows, columns) values in the user's coding, indexed by (``level``, row)."""
+    index = pd.MultiIndex.from_product([range(1, len(values) + 1), rows], names=[level, "row"])
+    flat = values.reshape(-1, len(names)).T
+    columns = {n: answers(column, coding.get(n)) for n, column in zip(names, flat, strict=True)}
+    return pd.DataFrame(columns, index=index)
+
+
+def _own_rows(posterior: Posterior, graph: Graph, num_draws: int) -> _Problem:
+    return _Problem(
+        graph.space,
+        pooled_draws(graph, num_draws),
+        visible(graph),
+        tuple(visible_names(graph)),
+        posterior.record("coding"),
+        graph.values[:, visible(graph)],
+        row_labels(posterior, graph),
+    )
+
+
+def _new_rows(
+    result: Any, rows: Any, graph: str | None, missing_codes: Items | None, num_draws: int
+) -> _Problem:
+    if rows is None:
+        raise InputError("There are no rows to work on. Pass them as the second argument.")
+    if isinstance(result, Posterior):
+        model = _own_rows(result, chosen_graph(result, graph), num_draws)[:5]
+    else:
+        from bayes_egm.fitting import Fit  # loads the optimisers, which a posterior does not need
+
+        if not isinstance(result, Fit):
+            raise InputError(
+                f"This needs a posterior or a fit, and got a {type(result).__name__}. Pass what "
+                "`sample`, `fit`, `load` or `load_fit` returns."
+            )
+        shown = np.arange(result.space.num_nodes) < len(result.names)
+        model = (result.space, result._flat[None], shown, result.names, result.coding)
+    table = read_answers(rows, model[3], model[4], missing_codes)
+    return _Problem(*model, table.values, table.rows.to_numpy())
+
+
+def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    space, shown, asked = problem.space, np.flatnonzero(problem.shown), wanted.any(axis=1)
+    distinct, inverse = np.unique(problem.codes()[:, asked], axis=1, return_inverse=True)
+    found = conditionals(space, problem.thetas, distinct, rng)
+    if stuck := int(found.stuck[inverse].sum()):
+        message = (
+            f"For {counted(stuck, 'row')}, Gibbs chains from opposite starts did not meet, so "
+            "probabilities with a large mcse cannot be trusted. Give those rows more answers."
+        )
+        warnings.warn(message, UntrustedResultWarning, stacklevel=3)
+    row, column, code = np.nonzero(wanted[asked][..., None] & space.possible[shown])
+    labels = np.full((len(shown), space.num_codes), None)
+    for at, (node, name) in enumerate(zip(shown, problem.names, strict=True)):
+        possible = space.possible[node]
+        labels[at, possible] = answers(space.values[node, possible], problem.coding.get(name))
+    cells = (shown[column], code, inverse.ravel()[row])
+    return pd.DataFrame(
+        {
+            "row": problem.rows[asked][row],
+            "node": np.array(problem.names, object)[column],
+            "value": pd.Series(labels[column, code]).infer_objects(),
+            "probability": found.probabilities[cells],
+            "mcse": found.errors[cells],
+        }
+    )
+
+
+def _completed(problem: _Problem, num_sets: int, rng: np.random.Generator) -> pd.DataFrame:
+    space, codes = problem.space, problem.codes()
+    sets = np.repeat(codes[None], num_sets, axis=0)
+    open_rows = (codes[problem.shown] == GAP).any(axis=0)
+    thetas = np.resize(problem.thetas, (num_sets, space.size))
+    sets[..., open_rows] = filled(space, thetas, codes[:, open_rows], rng)
+    values = np.array([space.decode(own.clip(0))[:, problem.shown] for own in sets])
+    return as_written(values, problem.names, problem.coding, "set", problem.rows)

@@ -1,0 +1,150 @@
+"""``bayes-egm analyze``."""
+
+import argparse
+import re
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm import analysis
+from bayes_egm.analysis.differences import comparable_graphs
+from bayes_egm.analysis.graphs import graphs_of, networks_of, visible
+from bayes_egm.analysis.likelihood import has_likelihood
+from bayes_egm.data import write_csv
+from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.files import write_atomically
+from bayes_egm.results import Posterior, load
+from bayes_egm.results.storage import prepare_folder
+
+#: Each file's stem, its table, and what to print beside its path.
+Findings = Iterator[tuple[str, pd.DataFrame, str]]
+
+_EXTRAS = {
+    "checks": "posterior predictive checks",
+    "loo": "leave-one-out cross-validation",
+    "sensitivity": "how much each parameter owes to the prior",
+    "missing_cells": "the posterior probabilities of the data's gaps",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Centrality, predictability, group differences and GraphML are always written."
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="a folder that `sample` or `fit` wrote")
+    add("-o", "--output", metavar="FOLDER", help="default: DIR/findings")
+    for name, meaning in _EXTRAS.items():
+        add(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
+    add("--all", action="store_true", help="each of those four that applies to the run")
+    add("--predict", metavar="FILE", help="new rows, whose gaps or --nodes are predicted")
+    add("--nodes", metavar="A,B", help="the columns of FILE to predict from the others")
+    add("--graph", metavar="GROUP", help="the group that the rows of FILE belong to")
+    add("--missing-codes", metavar="A,B", help="values in FILE that mean a missing answer")
+    add("--complete", type=int, metavar="N", help="N completed copies of the data, or of FILE")
+    add("--prior-predictive", metavar="MODEL", help="data sets from the prior of this model file")
+    add("--level", type=float, default=0.95, metavar="P", help="of group differences' intervals")
+    add("--all-edges", action="store_true", help="put every pair in the GraphML file")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for flag in ("nodes", "graph", "missing_codes"):
+        if getattr(arguments, flag) is not None and arguments.predict is None:
+            raise InputError(f"--{flag.replace('_', '-')} is about new rows. Add --predict FILE.")
+    result = _open(arguments)
+    folder = prepare_folder(arguments.output or _home(arguments.folder) / "findings", force=True)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UntrustedResultWarning)
+        for name, table, note in _findings(result, arguments):
+            if table.index.nlevels > 1:
+                table = table.reset_index(allow_duplicates=True)
+            write_atomically(folder / f"{name}.csv", partial(write_csv, table))
+            print(f"Wrote {folder / name}.csv." + "".join(f"\n  {n}" for n in note.splitlines()))
+    if isinstance(result, Posterior):
+        for label, name in _graph_files(result).items():
+            analysis.write_graphml(
+                result, folder / name, graph=label, all_edges=arguments.all_edges
+            )
+            print(f"Wrote {folder / name}.")
+    for problem in (*result.problems, *(warning.message for warning in caught)):
+        print(f"Problem: {problem}")
+
+
+def _home(path: Path) -> Path:
+    return path.parent if path.is_file() else path
+
+
+def _open(arguments: argparse.Namespace) -> Any:
+    if not (arguments.folder / "fit.json").exists():
+        posterior = load(arguments.folder)
+        graphs_of(posterior)
+        return posterior
+    from bayes_egm.fitting import load_fit
+
+    extras = [getattr(arguments, name) for name in (*_EXTRAS, "all", "prior_predictive")]
+    if arguments.predict is None or any(extras):
+        raise InputError(
+            f"{arguments.folder} holds a fit, for which `analyze` has only --predict FILE, with "
+            "--complete N if you like. The other findings need a posterior from `sample`."
+        )
+    return load_fit(arguments.folder)
+
+
+def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
+    """Those that can fail on the user's input come first, and the slow ones last."""
+    rows, seed = arguments.predict, arguments.seed
+    options = {"graph": arguments.graph, "missing_codes": arguments.missing_codes, "seed": seed}
+    if rows is not None:
+        yield "predictions", analysis.predict(result, rows, nodes=arguments.nodes, **options), ""
+    if arguments.complete is not None:
+        sets = analysis.complete(result, rows, num_sets=arguments.complete, **options)
+        yield "completed", sets, ""
+    if not isinstance(result, Posterior):
+        return
+    if model := arguments.prior_predictive:
+        yield "prior_predictive", analysis.prior_predictive(model, result, seed=seed), ""
+    yield "centrality", analysis.centrality(result), ""
+    yield "predictability", analysis.predictability(result, seed=seed), ""
+    if comparable_graphs(result):
+        edges, strength = analysis.group_differences(result, level=arguments.level)
+        yield "edge_differences", edges, f"{edges['differs'].sum():,} of {len(edges):,} differ."
+        yield "strength_differences", strength, _text(strength)
+    yield from _extras(result, arguments)
+
+
+def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
+    everything, seed = arguments.all, arguments.seed
+    gaps = any(np.isnan(g.values[:, visible(g)]).any() for g in graphs_of(posterior))
+    if arguments.missing_cells or (everything and gaps):
+        table = analysis.missing_cells(posterior, seed=seed)
+        yield "missing_cells", table, "" if gaps else "The data have no gaps."
+    if arguments.sensitivity or everything:
+        table = analysis.prior_sensitivity(posterior)
+        counts = pd.crosstab(table["prior"], table["verdict"])
+        yield "prior_sensitivity", table, _text(counts.reset_index())
+    if arguments.checks or everything:
+        statistics, summary = analysis.predictive_checks(posterior, seed=seed)
+        yield "checks", statistics, ""
+        yield "checks_summary", summary, _text(summary)
+    if arguments.loo or (everything and has_likelihood(posterior)):
+        found = analysis.loo(posterior, seed=seed)
+        yield "loo", found.pointwise, repr(found).splitlines()[0]
+
+
+def _text(table: pd.DataFrame) -> str:
+    return table.to_string(index=False, float_format="{:.3f}".format)
+
+
+def _graph_files(posterior: Posterior) -> dict[str, str]:
+    """A file name for each graph, numbered where a file system might confuse two labels."""
+    labels = [graph.prefix for graph in networks_of(posterior)]
+    if len(labels) == 1:
+        return {labels[0]: "network.graphml"}
+    stems = [re.sub(r"\W", "_", label)[:50] for label in labels]
+    if len({stem.casefold() for stem in stems}) < len(stems):
+        stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
+    return {label: f"network_{stem}.graphml" for label, stem in zip(labels, stems, strict=True)}
