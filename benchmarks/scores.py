@@ -14,6 +14,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+from bayes_egm.models import quartic
 from numpyro.distributions import constraints
 from numpyro.infer.hmc import hmc
 from scipy.special import softmax
@@ -21,7 +22,6 @@ from scipy.special import softmax
 import bayes_egm as egm
 from bayes_egm.families import ISING
 from bayes_egm.families.observations import Observations
-from bayes_egm.models import quartic
 from bayes_egm.scores.calibration import calibrate
 from bayes_egm.scores.loss import density_loss, graph_loss
 from bayes_egm.scores.newton import optimise
@@ -29,7 +29,7 @@ from bayes_egm.scores.newton import optimise
 RULE = egm.scores.RULES["ratio-log"]
 METHODS = ("none", "scalar", "curvature")
 PRIOR_SCALE = 10.0
-NUM_WARMUP, NUM_DRAWS, BATCH = 20, 400, 25
+NUM_WARMUP, NUM_DRAWS, BATCH = 20, 300, 25
 
 
 def ising_case(rng):

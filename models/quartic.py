@@ -1,6 +1,7 @@
 """A network of real-valued columns, each with one mode or two. Its constant has no closed form.
 
-    log F(z) = Σ_j (linear_j z_j − quadratic_j z_j² / 2 − quartic_j z_j⁴ / 4) + Σ_{j≠k} θ_jk z_j z_k
+    log F(z) = Σ_j (linear_j z_j − quadratic_j z_j² / 2 − quartic_j z_j⁴ / 4)
+               + Σ_{j≠k} coupling_jk z_j z_k
 
 Here z is a row in standard units. With no quartic terms it would be a Gaussian graphical model.
 """
@@ -17,9 +18,10 @@ import bayes_egm as egm
 
 
 def log_density(parameters: dict[str, Array], z: Array) -> Array:
-    linear, quadratic, quartic = (parameters[name] for name in ("linear", "quadratic", "quartic"))
-    nodes = linear * z - quadratic * z**2 / 2 - quartic * z**4 / 4
-    return jnp.sum(nodes) + z @ egm.Theta(linear, parameters["coupling"]).edges @ z
+    j, k = np.triu_indices(len(z), 1)
+    statistics = jnp.concatenate([z, -(z**2) / 2, -(z**4) / 4, 2 * z[j] * z[k]])
+    names = ("linear", "quadratic", "quartic", "coupling")
+    return statistics @ jnp.concatenate([parameters[name] for name in names])
 
 
 def model(data: egm.Table, scale: float = 1.0) -> None:

@@ -14,8 +14,8 @@ from bayes_egm.errors import InputError
 from bayes_egm.families.theta import Array
 from bayes_egm.inference.chains import Chains, Pilot
 from bayes_egm.inference.context import Context
-from bayes_egm.inference.handler import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.inference.hamiltonian import Hamiltonian
+from bayes_egm.inference.handler import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.inference.methods import Deterministic, Prepared, gaps_message
 from bayes_egm.inference.metric import DenseMetric
 from bayes_egm.inference.target import Site, Target

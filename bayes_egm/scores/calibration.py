@@ -27,7 +27,7 @@ METHODS = ("curvature", "scalar", "none")
 _LEAST_DRAWS = 20
 _LEAST_ROWS_PER_PARAMETER = 5
 _LEAST_EFFECTIVE_ROWS = 10
-_NUM_PROBED_DRAWS = 100
+_NUM_PROBED_DRAWS = 40
 
 
 @jax.custom_jvp
@@ -180,7 +180,8 @@ def calibrate_at(
         "distance_from_optimum": float(np.sqrt((found.gradient**2 / variances).sum())),
     }
     problems = [*(problems or []), *_doubts(details)]
-    if method == "scalar" or size == 1:
+    # With few rows, cross-validation often finds no direction that differs from the rest.
+    if method == "scalar" or rates.max() < 1.01 * rates.min():
         calibrated = CalibratedLoss(loss, np.asarray(1 / variances.mean()))
         description = (
             f"The summed score was multiplied by a learning rate of {details['learning_rate']:.3g}"

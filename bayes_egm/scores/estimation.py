@@ -143,7 +143,7 @@ def conclude(problem: Problem, optimum: Optimum) -> Estimate:
 
 
 def _open_ended(found: Sandwich) -> np.ndarray:
-    """(d,) which parameters move along a direction that is flat, or whose optimum is at infinity."""
+    """(d,) which parameters move along a direction that is flat, or is best at infinity."""
     loose = np.column_stack([found.left_out, found.directions[:, found.drift > 0.5]])
     firm = found.directions[:, found.drift <= 0.5]
     return (loose**2).sum(axis=1) > 1e-4 * (firm**2).sum(axis=1)

@@ -10,12 +10,12 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from bayes_egm.models import gaussian_mixture, inverse_gaussian, quartic
 from numpyro.infer.util import log_density
 
 import bayes_egm as egm
 from bayes_egm.cli.main import main
 from bayes_egm.families.observations import Observations
-from bayes_egm.models import gaussian_mixture, inverse_gaussian, quartic
 from bayes_egm.scores import RULES, Shift, Unnormalized, estimate
 from bayes_egm.scores.calibration import calibrate
 from bayes_egm.scores.loss import density_loss, graph_loss
