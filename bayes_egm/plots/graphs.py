@@ -109,7 +109,10 @@ def network_chart(
         tips = [names[node] for node in np.flatnonzero(members)]
         label = label if hidden.any() else ""
         marks.append(Dots(x, y, INK, radius, hollow=hollow, label=label, tips=tips))
-    (left, bottom), (right, top) = corners
+    lines = (mark.columns[:6].reshape(3, 2, -1) for mark in marks if isinstance(mark, Segments))
+    middles = [(start + 2 * control + end).T / 4 for start, control, end in lines]
+    extent = np.vstack([corners, *(middle + margin for middle in middles for margin in (-8, 8))])
+    (left, bottom), (right, top) = extent.min(axis=0), extent.max(axis=0)
     return Chart(
         Axis(left, right),
         Axis(bottom, top),
@@ -157,7 +160,8 @@ def _place(
     frame = frame if room is None else room
     frame = frame * max(1, np.sqrt(2.6 * boxes.prod(axis=1).sum() / frame.prod()))
     if isinstance(layout, str):
-        centres = spring_positions(names, affinity, boxes, frame)
+        elbow_room = 0.5 * np.sqrt(frame.prod() / size)
+        centres = spring_positions(names, affinity, np.maximum(boxes, elbow_room), frame)
     else:
         centres = _given_positions(names, layout)
         centres *= 0.9 * frame.min() / (np.ptp(centres, axis=0).max() or 1)
