@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from bayes_egm.errors import InputError
+from bayes_egm.fitting import load_fit
 from bayes_egm.report import write_report
+from bayes_egm.report.fit_page import write_fit_report
 from bayes_egm.results import load
 
 
@@ -52,8 +54,4 @@ def _report_fit(folder: Path, path: Path, arguments: argparse.Namespace) -> None
             f"--checks and --fdr need a posterior, and {folder} holds a fit. Leave them out, or "
             "name a folder that `sample` wrote."
         )
-    # A run's report need not wait for these imports.
-    from bayes_egm.fitting.loading import load_fit
-    from bayes_egm.report.fit_page import write_fit_report
-
     write_fit_report(load_fit(folder), path)

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import BLUE, GREY, INK, VERMILION, Axis, Chart, Dots, Mark, horizontal
-from bayes_egm.plots.forests import interval_chart
+from bayes_egm.plots.forests import summary_chart
 from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
 from bayes_egm.plots.views import GraphView, pair_intervals
 
@@ -71,8 +72,7 @@ def node_intervals(table: pd.DataFrame, title: str, top: int, width: float = 400
     """The nodes whose means are furthest from zero, from the highest down."""
     table = table.loc[table["mean"].abs().nlargest(top).index]
     table = table.sort_values("mean", ascending=False, kind="stable")
-    estimates = (table[column] for column in ("mean", "lower", "upper"))
-    return interval_chart(list(table["node"]), *estimates, title, signed=False, width=width)
+    return summary_chart(table, "node", title, width)
 
 
 def centrality_chart(table: pd.DataFrame, measure: str, top: int, width: float = 400) -> Chart:
@@ -93,4 +93,5 @@ def clearest_differences(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def difference_chart(table: pd.DataFrame, group: str, reference: str, top: int) -> Chart:
-    return pair_intervals(clearest_differences(table).head(top), f"θ in {group} − θ in {reference}")
+    title = f"θ in {quoted(group)} − θ in {quoted(reference)}"
+    return pair_intervals(clearest_differences(table).head(top), title)

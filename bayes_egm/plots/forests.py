@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_egm.plots.chart import (
@@ -58,7 +59,7 @@ def interval_chart(
     marks: list[Mark] = [vertical(0, y)] if x.start < 0 < x.end else []
     groups = _by_sign(lower, upper) if signed else [(np.ones(len(centre), bool), BLUE, "")]
     for members, colour, label in groups:
-        rows = np.flatnonzero(members)
+        rows = np.flatnonzero(members).tolist()
         tips = [f"{labels[i]}: {centre[i]:.3g} ({lower[i]:.3g} to {upper[i]:.3g})" for i in rows]
         marks += [
             Segments(lower[rows], rows, upper[rows], rows, colour, 2.0),
@@ -66,6 +67,12 @@ def interval_chart(
         ]
     height = max(len(labels) * _ROW_HEIGHT, 60)
     return Chart(x, y, marks, f"Intervals of {title}", width=width, height=height, font_size=11)
+
+
+def summary_chart(table: pd.DataFrame, names: str, title: str, width: float = 400) -> Chart:
+    """The mean, lower and upper of each row of a table, in one colour, by its column ``names``."""
+    mean, lower, upper = table["mean"], table["lower"], table["upper"]
+    return interval_chart(list(table[names]), mean, lower, upper, title, signed=False, width=width)
 
 
 def ranked_chart(centre: ArrayLike, lower: ArrayLike, upper: ArrayLike, title: str) -> Chart:

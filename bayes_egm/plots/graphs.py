@@ -106,7 +106,7 @@ def network_chart(
     hidden = np.zeros(size, bool) if hidden is None else np.asarray(hidden)
     for members, hollow, label in ((~hidden, False, "observed"), (hidden, True, "hidden")):
         x, y = points[members].T
-        tips = [names[node] for node in np.flatnonzero(members)]
+        tips = [names[node] for node in np.flatnonzero(members).tolist()]
         label = label if hidden.any() else ""
         marks.append(Dots(x, y, INK, radius, hollow=hollow, label=label, tips=tips))
     lines = (mark.columns[:6].reshape(3, 2, -1) for mark in marks if isinstance(mark, Segments))
@@ -193,7 +193,7 @@ def heat_map_chart(
     largest = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
     limit = limit or largest
     marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), limit, title)]
-    if size <= _MOST_NUMBERED and largest < 10:
+    if size <= _MOST_NUMBERED and 0.01 <= largest < 10:
         dark = np.abs(matrix) > 0.62 * limit
         for cells, colour in ((finite & dark, "#ffffff"), (finite & ~dark, INK)):
             rows, columns = np.nonzero(cells)
@@ -205,7 +205,7 @@ def heat_map_chart(
             Segments(cuts, -0.5, cuts, end, GREY, 0.4),
             Segments(-0.5, cuts, end, cuts, GREY, 0.4),
         ]
-    labels = shortened(names[node] for node in order)
+    labels = shortened(names[node] for node in order.tolist())
     cell = np.clip(680 / size, 8.5, 56 if size < 8 else 35)
     return Chart(
         Axis.of_names(labels),

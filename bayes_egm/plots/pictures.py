@@ -13,7 +13,7 @@ from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.plots import findings
 from bayes_egm.plots.chart import Chart
-from bayes_egm.plots.forests import interval_chart
+from bayes_egm.plots.forests import summary_chart
 from bayes_egm.plots.graphs import Layout
 from bayes_egm.plots.views import GraphView
 from bayes_egm.results import Posterior
@@ -62,11 +62,7 @@ def intervals(
     """95% intervals of the ``top`` strongest edges; with no graph, of the first parameters."""
     require_count("top", top, 1)
     if graph is None and isinstance(posterior, Posterior) and not posterior.record("graphs"):
-        table = posterior.summary.head(top)
-        estimates = (table[column] for column in ("mean", "lower", "upper"))
-        return _draw(
-            interval_chart(list(table["parameter"]), *estimates, "value", signed=False), ax
-        )
+        return _draw(summary_chart(posterior.summary.head(top), "parameter", "value"), ax)
     return _draw(GraphView.of(posterior, graph).intervals(top), ax)
 
 

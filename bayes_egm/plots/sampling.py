@@ -34,7 +34,9 @@ def convergence_chart(groups: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Ch
         label: (np.maximum(ess, 1), np.minimum(r_hat, 3)) for label, (ess, r_hat) in groups.items()
     }
     all_ess, all_r_hat = zip(*clipped.values(), strict=True)
-    x = Axis.around(*all_ess, 0.8 * LEAST_ESS, title="bulk effective sample size", log=True)
+    x = Axis.around(
+        *all_ess, 0.8 * LEAST_ESS, 1.25 * LEAST_ESS, title="bulk effective sample size", log=True
+    )
     y = Axis.around(*all_r_hat, 1, USUAL_R_HAT + 0.002, title="R-hat")
     marks: list[Mark] = [
         Dots(ess, r_hat, colour, 3 if len(ess) < 500 else 2, 0.65, label=label)

@@ -6,17 +6,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import chosen_graph
+from bayes_egm.analysis.graphs import chosen_graph, describe, pooled_draws
 from bayes_egm.errors import InputError
+from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import interval_chart, pair_labels
 from bayes_egm.plots.graphs import Layout, as_matrix, heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import INTERVAL
 
 #: A heat map of up to this many nodes keeps the order of the columns.
 MOST_IN_COLUMN_ORDER = 20
+_ALIGNED_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,20 +43,20 @@ class GraphView:
 
     @cached_property
     def names(self) -> list[str]:
-        nodes = self.posterior.tree["posterior"][f"{self.prefix}_nodes"]
+        nodes = self.posterior.tree["posterior"].data_vars[f"{self.prefix}_nodes"]
         return [str(name) for name in nodes[nodes.dims[2]].values]
 
     @cached_property
     def hidden(self) -> np.ndarray:
         """(p,) which nodes were never observed."""
-        return np.isnan(self.posterior.tree["observed_data"][self.site].values).all(axis=0)
+        values = self.posterior.tree["observed_data"].data_vars[self.site].values
+        return np.asarray(np.isnan(values).all(axis=0))
 
     @cached_property
     def edges(self) -> pd.DataFrame:
         """This graph's rows of the edge table, under their labels in that table.
 
-        Chains may number hidden units differently, so a mean over chains would blur them. With
-        hidden units the estimates are those of the first chain.
+        With hidden units the estimates are those of the draws after aligning the units.
         """
         table = self.posterior.edges
         if "graph" in table:
@@ -64,11 +65,10 @@ class GraphView:
             table = table.loc[:, :"r_hat"]
         if not self.hidden.any():
             return table
-        draws = self.posterior.tree["posterior"][f"{self.prefix}_edges"].values[0]
-        lower, upper = np.quantile(draws, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
-        return table[["source", "target"]].assign(
-            mean=draws.mean(axis=0, dtype=float), sd=draws.std(axis=0), lower=lower, upper=upper
-        )
+        graph = self.posterior.graph(self.site)
+        draws = pooled_draws(graph, _ALIGNED_DRAWS)[:, graph.space.num_node_terms :]
+        draws = aligned(draws, self.hidden, flip=graph.space.num_codes == 2)
+        return table[["source", "target"]].join(describe(draws).set_axis(table.index))
 
     @property
     def selects(self) -> bool:
@@ -88,7 +88,7 @@ class GraphView:
         """What places the nodes. Graphs on the same columns get the same layout."""
         if self.hidden.any():
             return as_matrix(self.edges["mean"].abs().to_numpy(), len(self.names))
-        observed = self.posterior.tree["observed_data"]
+        observed = self.posterior.tree["observed_data"].data_vars
         sites = [observed[site] for site in self.posterior.record("graphs")]
         alike = [site.values for site in sites if site.dims[1] == observed[self.site].dims[1]]
         return np.mean([data_affinity(values) for values in alike], axis=0)
@@ -97,7 +97,7 @@ class GraphView:
         """Which pairs the network draws."""
         if edges not in ("supported", "all"):
             raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
-        if edges == "all":
+        if edges == "all" or self.hidden.any():  # aligning pushes intervals away from zero
             return self.free
         if self.selects:
             return self.edges.index.isin(self.posterior.selected_edges(fdr=fdr).index)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_egm import analysis
 from bayes_egm.analysis.graphs import graphs_of, visible
-from bayes_egm.data.phrases import counted, listed
+from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.plots.findings import node_intervals
 from bayes_egm.plots.replicates import TITLES, check_chart
@@ -66,7 +66,10 @@ def _by_graph(table: pd.DataFrame) -> list[tuple[list[Block], pd.DataFrame]]:
     """Each graph's heading, if there are several, and its rows."""
     if "graph" not in table:
         return [([], table)]
-    return [([Heading(name)], rows) for name, rows in table.groupby("graph", sort=False)]
+    return [
+        ([Heading(f"Graph {quoted(name)}")], rows)
+        for name, rows in table.groupby("graph", sort=False)
+    ]
 
 
 def _predictive_checks(posterior: Posterior) -> list[Block]:

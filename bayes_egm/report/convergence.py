@@ -21,7 +21,8 @@ def convergence_section(posterior: Posterior) -> Section:
     tree, found = posterior.tree, posterior.diagnostics
     names = [str(name) for name in tree["ess_bulk"].data_vars]
     checks = {
-        n: (tree["ess_bulk"][n].values.ravel(), tree["r_hat"][n].values.ravel()) for n in names
+        n: (tree["ess_bulk"].data_vars[n].values.ravel(), tree["r_hat"].data_vars[n].values.ravel())
+        for n in names
     }
     # A fixed element, such as a masked edge, has NaN for both.
     checks = {name: pair for name, pair in checks.items() if not np.isnan(pair[0]).all()}
@@ -51,7 +52,7 @@ def convergence_section(posterior: Posterior) -> Section:
         *_traces(posterior, judged),
     ]
     if "energy" in tree["sample_stats"]:
-        blocks += _energy(tree["sample_stats"]["energy"].values)
+        blocks += _energy(tree["sample_stats"].data_vars["energy"].values)
     return Section("Convergence", blocks)
 
 
@@ -96,7 +97,7 @@ def _worst(checks: Checks) -> list[tuple[str, int]]:
 
 
 def _traces(posterior: Posterior, checks: Checks) -> list[Block]:
-    diverging = posterior.tree["sample_stats"]["diverging"].values
+    diverging = posterior.tree["sample_stats"].data_vars["diverging"].values
     blocks: list[Block] = [Heading("Trace and rank plots")]
     text = (
         "These are the parameters that mixed worst. When the chains agree, their traces overlap "
@@ -110,9 +111,9 @@ def _traces(posterior: Posterior, checks: Checks) -> list[Block]:
         )
     blocks.append(text)
     for name, index in _worst(checks):
-        variable = posterior.tree["posterior"][name]
+        variable = posterior.tree["posterior"].data_vars[name]
         cell = np.unravel_index(index, variable.shape[2:])
-        draws = variable.values[(slice(None), slice(None), *cell)]
+        draws = variable.values.reshape(*variable.shape[:2], -1)[..., index]
         ess, r_hat = (values[index] for values in checks[name])
         label = _element_label(name, variable, cell)
         title = f"{label}: ESS {ess:.0f}, R-hat {r_hat:.3f}"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayes_egm.data.phrases import counted
-from bayes_egm.plots.forests import interval_chart, ranked_chart
+from bayes_egm.data.phrases import counted, quoted
+from bayes_egm.plots.forests import ranked_chart, summary_chart
 from bayes_egm.plots.graphs import MOST_EDGES
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Figure, Heading, Section, Table
@@ -15,7 +15,7 @@ _MOST_PARAMETER_CHARTS = 6
 
 def graph_heading(view: GraphView, views: list[GraphView]) -> list[Block]:
     """The graph's name, if there are others to tell it from."""
-    return [Heading(view.prefix)] if len(views) > 1 else []
+    return [Heading(f"Graph {quoted(view.prefix)}")] if len(views) > 1 else []
 
 
 def network_section(views: list[GraphView], fdr: float) -> Section:
@@ -27,8 +27,10 @@ def network_section(views: list[GraphView], fdr: float) -> Section:
             blocks.append(
                 f"The model has {counted(int(view.hidden.sum()), 'hidden unit')}. Their edges are "
                 "not identified: renumbering or flipping hidden units leaves the model the same, "
-                "and chains differ in that way. The network, the heat map and the intervals come "
-                "from the first chain, and show one of many equivalent solutions."
+                "and the draws differ in that way. For the network, the heat map and the "
+                "intervals, each draw's units were renumbered and flipped to match the others. "
+                "That makes weak edges look surer than they are, so read these as a description "
+                "and not as a test. edges.csv summarises the draws as they came."
             )
         blocks.append(Figure([view.network(shown)], _network_caption(view, shown, fdr, views)))
     return Section("Network", blocks)
@@ -37,7 +39,9 @@ def network_section(views: list[GraphView], fdr: float) -> Section:
 def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[GraphView]) -> str:
     count, weights = int(shown.sum()), view.edges["mean"][shown]
     found = f"{count:,} of {counted(int(view.free.sum()), 'possible edge')}"
-    if view.selects:
+    if view.hidden.any():
+        rule = "Every edge that the model allows"
+    elif view.selects:
         rule = f"The graph selected at a false discovery rate of {100 * fdr:g}%"
     elif view.one_sided:
         rule = (
@@ -46,14 +50,19 @@ def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list
         )
     else:
         rule = "The edges whose 95% interval excludes zero"
-    caption = f"{rule}: {found}. A missing line is not evidence that an edge is absent. "
+    caption = f"{rule}: {found}. "
+    if count < view.free.sum():
+        caption += "A missing line is not evidence that an edge is absent. "
     if count > MOST_EDGES:
         caption += f"Only the {MOST_EDGES} strongest are drawn. "
     if count:
         caption += f"Width shows the size of the posterior mean, up to {weights.abs().max():.3g}. "
     if len(views) > 1 and not view.hidden.any():
-        caption += "The graphs share their scale of widths. "
-    return caption + "Point at a line to see its weight."
+        caption += (
+            "The graphs share their scale of widths. A line in one and not in another is not "
+            "evidence that they differ. "
+        )
+    return caption + "Point at a line to see its weight." * bool(count)
 
 
 def edges_section(views: list[GraphView]) -> Section:
@@ -72,7 +81,7 @@ def edges_section(views: list[GraphView]) -> Section:
                     f"All {len(table):,} edges with their 95% intervals, in order of the mean."
                 )
                 blocks.append(Figure([chart], caption))
-            caption = "Table of edges, strongest first (edges.csv has every pair)"
+            caption = "Table of edges, strongest first"
             blocks.append(Table(table, caption, folded=len(table) > 10))
     return Section("Edges", blocks)
 
@@ -100,13 +109,11 @@ def parameters_section(posterior: Posterior, views: list[GraphView]) -> Section:
     if views:
         text = "Node terms and the prior's own parameters, with 95% intervals (parameters.csv)"
         return Section("Other parameters", [Table(table, text, folded=len(table) > 10)])
-    charts = []
     variables = table.groupby(table["parameter"].str.partition("[")[0], sort=False)
-    for name, rows in list(variables)[:_MOST_PARAMETER_CHARTS]:
-        rows = rows.head(_NAMED_INTERVALS)
-        estimates = (rows[column] for column in ("mean", "lower", "upper"))
-        labels = list(rows["parameter"])
-        charts.append(interval_chart(labels, *estimates, str(name), signed=False, width=340))
+    charts = [
+        summary_chart(rows.head(_NAMED_INTERVALS), "parameter", name, width=340)
+        for name, rows in list(variables)[:_MOST_PARAMETER_CHARTS]
+    ]
     drawn = sum(len(chart.y.names or ()) for chart in charts)
     caption = "Posterior means and 95% intervals."
     if drawn < len(table):

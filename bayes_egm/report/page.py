@@ -22,6 +22,7 @@ from bayes_egm.report.svg import to_svg
 #: A longer table would slow the browser. The CSV files hold every row.
 MOST_ROWS = 1500
 _FORMATS = {"ess_bulk": ",.0f", "r_hat": ".3f"}
+_ESTIMATES = ("mean", "sd", "lower", "upper")
 _MISSING = "–"
 
 
@@ -65,7 +66,11 @@ class Table:
     @property
     def body(self) -> str:
         """The rows as HTML. A template takes several times as long over them."""
-        columns = [_cells(column) for _, column in self.frame.head(MOST_ROWS).items()]
+        frame = self.frame.head(MOST_ROWS)
+        # Estimates are written finely enough to show nearly every standard deviation.
+        spreads = frame["sd"][frame["sd"] > 0] if "sd" in frame else ()
+        fine = np.quantile(spreads, 0.1, method="lower") if len(spreads) else None
+        columns = [_cells(c, fine if name in _ESTIMATES else None) for name, c in frame.items()]
         return "\n".join(f"<tr>{''.join(row)}" for row in zip(*columns, strict=True))
 
 
@@ -113,9 +118,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
-        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+        return f"{value:,}" if abs(int(value)) >= 10_000 else str(value)
     if isinstance(value, float | np.floating):
-        return _number(value, ",.1f" if abs(value) >= 1000 else ".4g")
+        return _number(float(value), ",.1f" if abs(float(value)) >= 1000 else ".4g")
     if isinstance(value, Mapping):
         return "; ".join(f"{key} = {as_text(item)}" for key, item in value.items()) or _MISSING
     if isinstance(value, list | tuple):
@@ -127,15 +132,18 @@ def _number(value: float, form: str) -> str:
     return _MISSING if value != value else format(value, f"z{form}").replace("-", "−")
 
 
-def _cells(column: pd.Series) -> list[str]:
+def _cells(column: pd.Series, scale: float | None) -> list[str]:
+    """A column's numbers get equally many places, enough to show ``scale`` or the largest."""
     if column.dtype.kind != "f":
         opening = "<td>" if column.dtype.kind in "iu" else "<td class=text>"
         return [opening + escape(as_text(value)) for value in column.tolist()]
     values = column.to_numpy(float, na_value=np.nan)
     largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
-    # One number of places for the column, so that its decimal points line up.
-    places = int(np.clip(2 - np.floor(np.log10(largest)), 1 if largest >= 1000 else 3, 8))
-    form = _FORMATS.get(str(column.name), f",.{places}f" if 1e-7 < largest < 1e9 else ".3g")
+    scale = scale or largest
+    places = int(np.clip(1 - np.floor(np.log10(scale)), 1 if scale >= 1000 else 3, 8))
+    form = _FORMATS.get(
+        str(column.name), f",.{places}f" if scale > 1e-7 and largest < 1e9 else ".3g"
+    )
     return ["<td>" + _number(value, form) for value in values.tolist()]
 
 

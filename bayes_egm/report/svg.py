@@ -71,8 +71,10 @@ def _ticks(axis: Axis, length: float) -> tuple[np.ndarray, list[str]]:
     else:
         least = (high - low) / most
         steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
-        step = steps[steps >= least][0]
-        ticks = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
+        for step in steps[: np.searchsorted(steps, least) + 1][::-1]:
+            ticks = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
+            if len(ticks) > 1:
+                break
     return ticks, [f"{tick:z,.8g}".replace("-", "−") for tick in ticks]
 
 
@@ -148,7 +150,7 @@ class _Canvas:
         pixels = [scale(values) for scale, values in zip(cycle([self.x, self.y]), points)]
         rows, curved = np.column_stack([*pixels, widths, opacities]), np.any(mark.bend)
         yield f'<g stroke="{mark.colour}" fill="none">'
-        for index in np.flatnonzero(np.isfinite(rows).all(axis=1)):
+        for index in np.flatnonzero(np.isfinite(rows).all(axis=1)).tolist():
             x0, y0, x, y, x1, y1, width, opacity = rows[index].tolist()
             course = f"Q{x:.1f} {y:.1f} " if curved else "L"
             attributes = (
@@ -183,7 +185,7 @@ class _Canvas:
             )
             return
         yield f"<g {_paint(mark)}>"
-        for index, (x, y) in zip(kept, points[kept].tolist(), strict=True):
+        for index, (x, y) in zip(kept.tolist(), points[kept].tolist(), strict=True):
             attributes = f'cx="{x:.1f}" cy="{y:.1f}" r="{mark.radius:.2g}"'
             yield _element("circle", attributes, mark.tips[index] if mark.tips else "")
         yield "</g>"

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 
 from bayes_egm.plots import layout
+from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Segments
 from bayes_egm.plots.forests import ranked_chart
 from bayes_egm.plots.lettering import shortened
@@ -56,6 +58,20 @@ def test_shortened_names_still_differ(middles, before, after):
     short = shortened(names)
     assert len(set(short)) == len({name.replace("\n", " ") for name in names})
     assert all(len(name) <= 30 and "\n" not in name for name in short)
+
+
+@pytest.mark.parametrize("kind", ["rbm", "bm", "dbm"])
+def test_alignment_undoes_renumbering_and_flipping(kind):
+    rng, layer = np.random.default_rng(0), np.repeat([0, 1, 2 if kind == "dbm" else 1], [5, 3, 2])
+    allowed = (np.abs(layer[:, None] - layer) == 1) | (kind == "bm")
+    truth = np.triu(rng.normal(size=(10, 10)) * allowed, 1)
+    draws = []
+    for _ in range(20):
+        order = np.argsort(layer + rng.random(10) * (layer > 0), kind="stable")
+        signs = np.where(layer > 0, rng.choice([-1, 1], 10), 1)
+        edges = (truth + truth.T)[np.ix_(order, order)] * np.outer(signs, signs)
+        draws.append(edges[np.triu_indices(10, 1)])
+    np.testing.assert_allclose(aligned(np.array(draws), layer > 0, flip=True), [draws[-1]] * 20)
 
 
 def test_rank_counts_match_a_histogram_of_ranks():

@@ -114,7 +114,7 @@ def test_group_differences_run_from_the_reference(ax, group, reference, truth):
     plots.group_differences(run, ax, group=group, reference=reference, top=1)
     lower, upper = drawn_intervals(ax)["a — b"]
     assert lower < truth < upper
-    assert ax.get_xlabel() == f"θ in {group} − θ in {reference}"
+    assert ax.get_xlabel() == f"θ in '{group}' − θ in '{reference}'"
 
 
 def test_each_kind_of_evidence():

@@ -61,6 +61,12 @@ def test_the_rate_reaches_the_page(tmp_path):
     assert len(Page(tmp_path / "report.html").drawn_edges()) == 2
 
 
+def test_a_fit_has_no_checks(tmp_path, capsys):
+    (tmp_path / "fit.nc").touch()
+    assert main(["report", str(tmp_path), "--checks"]) == 2
+    assert "holds a fit" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -64,6 +64,12 @@ def test_the_edge_table_holds_the_posterior_strongest_first(page_of):
     np.testing.assert_allclose(numbers, expected[["mean", "sd", "lower", "upper"]], atol=5.1e-4)
 
 
+def test_a_tiny_parameter_keeps_its_digits_beside_large_ones(page_of):
+    run = changed(made_up_run(3), "posterior", "scale", lambda x: 1e-5 * x)
+    name, mean, *_ = page_of(run).rows["other-parameters"][1]
+    assert (name, float(mean)) == ("scale", pytest.approx(run.summary["mean"][0], rel=0.01))
+
+
 def test_the_network_shows_the_supported_edges(page_of):
     page = page_of(made_up_run(4))
     assert page.drawn_edges() == {"item 1 — item 2", "item 2 — item 3", "item 3 — item 4"}
@@ -95,7 +101,7 @@ def test_names_stay_text(page_of):
         assert {name.replace("\n", " ") for name in AWKWARD_NAMES} <= set(
             page.within(section, "text")
         )
-    assert page.within("network", "h3") == ["<i>men", "$女$"]
+    assert page.within("network", "h3") == ["Graph '<i>men'", "Graph '$女$'"]
 
 
 def test_groups_are_compared(page_of):
@@ -120,13 +126,13 @@ def test_a_graph_with_no_free_edge(page_of):
     assert "0 of 0 possible edges" in page.text("network")
 
 
-def test_hidden_units_are_drawn_from_one_chain_and_not_judged(page_of):
-    run = made_up_run(5, hidden=2, judged_on=["scale"])
-    flipped = changed(
-        run, "posterior", "theta_edges", lambda x: x * np.array([1, -1])[:, None, None]
-    )
-    page = page_of(flipped)
-    assert len(page.drawn_edges()) == 4
+def test_hidden_units_are_aligned_and_not_judged(page_of):
+    run = made_up_run(3, hidden=1, fixed=[0], judged_on=["scale"])
+    signs = np.array([1, -1])[:, None, None]
+    page = page_of(changed(run, "posterior", "theta_edges", lambda x: x * signs))
+    source, target, mean, *_ = page.rows["edges"][1]
+    assert (source, target) == ("item 2", "item 3")
+    assert abs(float(mean.replace("−", "-"))) == pytest.approx(5 / 6, abs=0.02)
     assert "not identified" in page.text("network")
     assert [p for p in page.pictures if "trace" in p] == [
         next(f"The trace of {t}" for t in page.within("convergence", "text") if "scale:" in t)
