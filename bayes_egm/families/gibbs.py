@@ -105,4 +105,9 @@ def expected_statistics(
         means = jnp.where(free[:, None], means, space.look_up(table, codes))
     means, split = means * weights, space.node_shape[1]
     scores = space.look_up(table[..., split:], codes)
-    return space.pack(means[:, :split].sum(axis=-1), means[:, split:], scores)
+    # A control variate of mean zero. Without it, averaging one node of a pair and not the other
+    # adds noise in proportion to their mean scores, which piles up in sums over a node's pairs.
+    surprise = (scores * weights - means[:, split:]).sum(axis=-1, keepdims=True)
+    centre = (scores * abs(weights)).sum(axis=-1, keepdims=True) / abs(weights).sum()
+    nodes = means[:, :split].sum(axis=-1)
+    return space.pack(nodes, means[:, split:], scores) - space.pack(0 * nodes, surprise, centre)

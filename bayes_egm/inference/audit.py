@@ -22,6 +22,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
+from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array
 from bayes_egm.inference.chains import evenly_spaced
 from bayes_egm.inference.context import Context, in_parallel
@@ -145,17 +146,53 @@ def run_audit(
         draws = _centred(draws, num_groups)
         spread = np.where(judged, draws.std(axis=(0, 1)), np.nan)
         shifts = -(projections @ draws).reshape(num_batches, -1) / spread
+        broad = draws
         if site.name not in visible_moments:
+            broad = _node_summaries(site.data.space, draws)
             edges = np.arange(len(judged)) >= site.data.space.num_node_terms
             edge_errors[site.name] = shifts.mean(axis=0)[edges]
             judged = judged & edges if (judged & edges).any() else judged
         errors.append(shifts[:, judged])
+        if not followed:
+            excess = _excess_variance(broad, coordinates, residuals)
+            precision_error = max(precision_error, excess, key=abs)
     shifts = np.hstack(errors).astype(float)
     if not shifts.size:
         shifts = np.full((2, 1), np.nan)
     noise = shifts.var(axis=0, ddof=1).mean() / len(shifts)
     error = np.sqrt(np.maximum((shifts.mean(axis=0) ** 2).mean() - noise, 0))
     return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, mixing)
+
+
+def _node_summaries(space: StateSpace, thetas: np.ndarray) -> np.ndarray:
+    """The node terms, and the sum of each node's edges."""
+    nodes, pairs = np.split(thetas, [space.num_node_terms], axis=-1)
+    ends = np.array(np.triu_indices(space.num_nodes, 1))
+    sums = [pairs[..., (ends == node).any(axis=0)].sum(axis=-1) for node in range(space.num_nodes)]
+    return np.concatenate([nodes, np.stack(sums, axis=-1)], axis=-1)
+
+
+def _excess_variance(values: np.ndarray, coordinates: np.ndarray, residuals: np.ndarray) -> float:
+    """By what share centred (chain, draw, k) quantities f vary too much, beyond chance.
+
+    Lagging Gibbs chains heat these few directions, which the mean over all directions hides.
+    By Stein's identity −Cov(f, Cov(f, u) · r) is at most 1 under the true posterior. The inner
+    covariance comes from the other half of the chain, so that its noise is independent.
+    """
+    num_chains, num_draws = values.shape[:2]
+    spread = values.std(axis=(0, 1))
+    values = values[..., spread > 0] / spread[spread > 0]
+    picked = np.linspace(0, num_chains * num_draws - 1, len(residuals)).round().astype(int)
+    chains, draws = np.divmod(picked, num_draws)
+    late, terms = np.arange(num_draws) >= num_draws // 2, np.zeros(len(picked))
+    for chain in range(num_chains):
+        for half in (late, ~late):
+            covariance = values[chain, ~half].T @ coordinates[chain, ~half] / (~half).sum()
+            rows = (chains == chain) & half[draws]
+            terms[rows] = -(values[chain, draws[rows]] * (residuals[rows] @ covariance.T)).sum(1)
+    batches = [part.mean() for part in np.array_split(terms, min(20, len(terms)))]
+    at_least = np.mean(batches) - 1.5 * np.std(batches, ddof=1) / len(batches) ** 0.5
+    return max(0.0, at_least / max(1, values.shape[2]) - 1)
 
 
 def _centred(draws: np.ndarray, num_groups: int) -> np.ndarray:
@@ -180,11 +217,7 @@ def _residuals(
         held = jax.device_put(followed)
         used = {n: np.array([_score_of(held[n], theta) for theta in thetas[n]]) for n in scores}
         return np.hstack([scores[name] - used[name] for name in scores]), worst
-    pulled = [
-        target.pull_back(position, {name: rows[index, None] for name, rows in scores.items()})
-        for index, position in enumerate(positions)
-    ]
-    return target.prior_gradients(positions) + np.concatenate(pulled), worst
+    return target.gradients(positions, scores), worst
 
 
 def normalizer_gradients(

@@ -1,5 +1,6 @@
 """Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed blocks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,19 +18,19 @@ from bayes_egm.inference.target import Target
 #: Shares of the warm-up. The metric is estimated anew after each but the last.
 _WINDOWS_FROM_START = (0.12, 0.18, 0.4, 0.3)
 _WINDOWS_FROM_PILOT = (0.55, 0.45)
-_LEAST_FOR_METRIC = 20
+_LEAST_FOR_METRIC = 16
 _PILOT_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """Where a run starts from: (chains, draws, size) positions, and a metric that suits them.
+    """Where a run starts from: (chains, draws, size) positions, and each chain's metric.
 
     ``settled`` says whether the positions come from an earlier run, near the posterior.
     """
 
     positions: np.ndarray
-    metric: Any
+    metrics: list[Any]
     settled: bool = True
 
     @classmethod
@@ -38,7 +39,7 @@ class Pilot:
         centre = starting_position(target, context)
         metric = starting_metric(target, centre, context)
         spread = [metric.push(z) for z in context.rng.standard_normal((num_chains, target.size))]
-        return cls(centre + np.array(spread)[:, None], metric, settled=False)
+        return cls(centre + np.array(spread)[:, None], [metric] * num_chains, settled=False)
 
     def spread_draws(self, count: int) -> np.ndarray:
         """(count, size) positions, evenly spaced through all chains."""
@@ -58,18 +59,35 @@ class Chains:
         self.kernel, self.context, self.settled = kernel, context, pilot.settled
         self.states = [kernel.init(u.astype(float), context.rng) for u in pilot.positions[:, -1]]
         self.placement = Placement(len(self.states))
-        self._arrays = self.placement.put(kernel.arrays)
-        self._use(kernel.adopt(pilot.metric, pilot.spread_draws(8), context))
+        self._arrays = self.placement.put([kernel.arrays] * len(self.states))
+        # With hidden units each chain has its own mode, and a metric that suits no other.
+        everyone = list(range(len(self.states)))
+        self._teams = [[c] for c in everyone] if kernel.target.has_hidden_units else [everyone]
+        self._use(
+            kernel.adopt(pilot.metrics[team[0]], evenly_spaced(pilot.positions[team], 8), context)
+            for team in self._teams
+        )
         rest = (context.key(), BLOCK, True)
         self._blocks = {
-            device: context.compile(
-                kernel.name, kernel.block, self.states[0], arrays, self._metrics[device], *rest
-            )
-            for device, arrays in self._arrays.items()
+            chain: context.compile(kernel.name, kernel.block, *self._inputs(chain), *rest)
+            for chain in self._arrays
         }
 
-    def _use(self, metric: Any) -> None:
-        self.metric, self._metrics = metric, self.placement.put(metric)
+    def _use(self, metrics: Iterable) -> None:
+        """Take one metric for each team."""
+        self.metrics = [m for m, team in zip(metrics, self._teams, strict=True) for _ in team]
+        self._placed_metrics = self.placement.put(self.metrics)
+
+    def _inputs(self, chain: int) -> tuple:
+        return self.states[chain], self._arrays[chain], self._placed_metrics[chain]
+
+    def _retuned(self, team: list[int], draws: Draws) -> Any:
+        length = draws.positions.shape[1]
+        usable = ~draws.statistics["diverging"][team] & (np.arange(length) >= length // 3)
+        if usable.sum() < _LEAST_FOR_METRIC:
+            return self.metrics[team[0]]
+        seen = draws.positions[team][usable], draws.gradients[team][usable]
+        return self.kernel.retune(self.metrics[team[0]], *seen, self.context)
 
     def warm_up(self, num_draws: int, label: str = "warm-up") -> None:
         windows = _WINDOWS_FROM_PILOT if self.settled else _WINDOWS_FROM_START
@@ -79,10 +97,8 @@ class Chains:
                 if not length:
                     continue
                 draws = self._advance(int(length), True, bar)
-                usable = ~draws.statistics["diverging"] & (np.arange(length) >= length // 3)
-                if end < num_draws and usable.sum() >= _LEAST_FOR_METRIC:
-                    seen = draws.positions[usable], draws.gradients[usable]
-                    self._use(self.kernel.retune(self.metric, *seen, self.context))
+                if end < num_draws:
+                    self._use([self._retuned(team, draws) for team in self._teams])
                     self.states = [self.kernel.restart(state) for state in self.states]
 
     def sample(self, num_draws: int, label: str = "sampling") -> Draws:
@@ -94,7 +110,7 @@ class Chains:
         """A short run, to start and to tune a proper one."""
         self.warm_up(num_warmup, "pilot")
         draws = self.sample(-(-_PILOT_DRAWS // len(self.states)), "pilot")
-        return Pilot(draws.positions, self.metric)
+        return Pilot(draws.positions, self.metrics)
 
     def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
         blocks = []
@@ -107,9 +123,8 @@ class Chains:
     def _next_block(self, count: int, adapt: bool) -> Draws:
         keys = [self.context.key() for _ in self.states]
 
-        def advance(chain: int, device: Any) -> Any:
-            fixed = self._arrays[device], self._metrics[device]
-            return self._blocks[device](self.states[chain], *fixed, keys[chain], count, adapt)
+        def advance(chain: int) -> Any:
+            return self._blocks[chain](*self._inputs(chain), keys[chain], count, adapt)
 
         layout = next(iter(self._blocks.values())).out_info
         results = self.context.checkpoints.block(

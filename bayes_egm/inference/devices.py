@@ -29,13 +29,17 @@ class Placement:
         mine = range(jax.process_index(), num_chains, self.num_processes)
         self.devices = {chain: local[turn % len(local)] for turn, chain in enumerate(mine)}
 
-    def put(self, arrays: Any) -> dict[Any, Any]:
-        """A copy of a pytree on each device in use."""
-        return {d: jax.device_put(arrays, d) for d in dict.fromkeys(self.devices.values())}
+    def put(self, arrays: list) -> dict[int, Any]:
+        """Each of this process's chains' pytree on its device. Chains that share one still do."""
+        copies: dict[tuple, Any] = {}
+        for chain, device in self.devices.items():
+            if (key := (id(arrays[chain]), device)) not in copies:
+                copies[key] = jax.device_put(arrays[chain], device)
+        return {chain: copies[id(arrays[chain]), d] for chain, d in self.devices.items()}
 
-    def run(self, advance: Callable[[int, Any], Any], layout: Any) -> list:
-        """``advance(chain, device)`` for every chain. ``layout`` gives each result's shapes."""
-        results = list(in_parallel(advance, self.devices.items()))
+    def run(self, advance: Callable[[int], Any], layout: Any) -> list:
+        """``advance(chain)`` for every chain. ``layout`` gives each result's shapes."""
+        results = list(in_parallel(advance, zip(self.devices)))
         if self.num_processes == 1:
             return results
         blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), layout)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,10 @@ from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
 from bayes_egm.families.theta import Array
+from bayes_egm.inference.context import Context
 from bayes_egm.inference.kernel import Draws, Kernel, choose_state, repeat
-from bayes_egm.inference.metric import Metric
+from bayes_egm.inference.lag import slowed
+from bayes_egm.inference.metric import Metric, SlowedMetric, along_ridges
 from bayes_egm.inference.target import Target
 from bayes_egm.normalizers.noisy import GradientSource
 
@@ -119,12 +121,13 @@ class NoisyHamiltonian(Kernel):
 
     Each step is one leapfrog step and a partial refresh of the momentum (underdamped Langevin
     dynamics). The gradient's noise puts heat in, so a Nosé-Hoover thermostat raises the friction
-    until the momentum has unit variance.
+    until the momentum has unit variance. ``heat_per_sweep`` is for ``inference.lag``.
     """
 
     target: Target
     make_sources: Callable[[np.random.Generator], dict[str, GradientSource]]
     step_size: float
+    heat_per_sweep: float = 0.0
 
     name = "noisy HMC"
     time_per_draw = 1.6
@@ -145,11 +148,24 @@ class NoisyHamiltonian(Kernel):
         step_size = min(self.step_size, 4 * (state.step_size or self.step_size))
         return state._replace(step_size=np.float64(step_size), friction=np.float64(self.friction))
 
+    def adopt(self, metric: Any, positions: np.ndarray, context: Context) -> SlowedMetric:
+        return SlowedMetric.released(super().adopt(metric, positions, context), self.target.size)
+
+    def retune(
+        self, metric: Any, positions: np.ndarray, gradients: np.ndarray, context: Context
+    ) -> SlowedMetric:
+        base = super().retune(metric, positions, gradients, context)
+        if not self.heat_per_sweep:
+            return SlowedMetric.released(base, self.target.size)
+        if not self.target.has_hidden_units:
+            base = along_ridges(base, self.target, positions, context)
+        return slowed(base, self.target, positions, self.heat_per_sweep, context)
+
     def block(
         self,
         state: NoisyState,
         sites: dict[str, tuple],
-        metric: Metric,
+        metric: SlowedMetric,
         key: jax.Array,
         count: Array,
         adapt: Array,

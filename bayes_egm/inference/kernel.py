@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_egm.families.theta import Array
 from bayes_egm.inference.context import Context
-from bayes_egm.inference.metric import adapted_metric
+from bayes_egm.inference.metric import SlowedMetric, adapted_metric
 from bayes_egm.inference.target import Target
 
 BLOCK = 50
@@ -50,7 +50,7 @@ class Kernel(ABC):
 
     def adopt(self, metric: Any, positions: np.ndarray, context: Context) -> Any:
         """The first metric, from a pilot's metric and its (draws, size) positions."""
-        return metric
+        return metric.base if isinstance(metric, SlowedMetric) else metric
 
     def retune(
         self, metric: Any, positions: np.ndarray, gradients: np.ndarray, context: Context

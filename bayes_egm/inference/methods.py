@@ -221,32 +221,41 @@ class DiagonalMethod(Noisy):
 class PersistentMethod(_NoPilot, Noisy):
     name = "persistent"
     handles_gaps = True
+    slows = True
 
     def num_chains(self, site: Site) -> int:
         return int(np.clip(site.data.num_rows, 256, 2048))
 
     def step_size(self, chains_per_row: float) -> float:
         """The gradient's noise is about step size / (2 chains per row) of all the heat."""
-        return float(np.clip(0.3 * chains_per_row, 0.005, 0.2)) / self.effort
+        return float(np.clip(0.45 * chains_per_row, 0.005, 0.2)) / self.effort
 
     def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+        # Chains through hidden units mix slowly, and so lag further behind θ.
+        num_sweeps = np.int32(4 if target.has_hidden_units else 1)
+
         def make_sources(rng: np.random.Generator) -> dict:
             return {
                 site.name: PersistentChains(
-                    Population.from_data(site.data, self.num_chains(site), rng), np.int32(1)
+                    Population.from_data(site.data, self.num_chains(site), rng), num_sweeps
                 )
                 for site in target.sites
             }
 
         ratio = min(self.num_chains(site) / site.data.num_rows for site in target.sites)
-        return NoisyHamiltonian(target, make_sources, self.step_size(ratio) / caution)
+        caution *= 2 if target.has_hidden_units else 1
+        step_size = self.step_size(ratio) / caution
+        heat = step_size * (1 + 1 / ratio) / (2 * num_sweeps) if self.slows else 0.0
+        return NoisyHamiltonian(target, make_sources, step_size, heat)
 
 
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
+    slows = False
+
     def step_size(self, chains_per_row: float) -> float:
-        return float(np.clip(0.4 * chains_per_row, 0.03, 0.2))
+        return float(np.clip(0.6 * chains_per_row, 0.03, 0.2))
 
 
 class ExchangeMethod(Noisy):

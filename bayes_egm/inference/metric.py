@@ -19,7 +19,8 @@ from bayes_egm.inference.target import Target
 
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
-_RANK = 256
+_RANK, _MOST_RIDGES = 256, 4
+NUM_SLOWED = 6
 
 
 @jax.tree_util.register_dataclass
@@ -64,6 +65,29 @@ class LowRankMetric:
         return (rows + (rows @ directions.T * (1 / (1 + shrink) - 1)) @ directions) / scale
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class SlowedMetric:
+    """A metric that is shrunk along a few of its whitened directions: see ``inference.lag``."""
+
+    base: DenseMetric | LowRankMetric
+    brake: LowRankMetric
+
+    @classmethod
+    def released(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":
+        rank = min(size, NUM_SLOWED)
+        return cls(base, LowRankMetric(np.float64(1), np.zeros((rank, size)), np.zeros(rank)))
+
+    def push(self, whitened: Array) -> jax.Array:
+        return self.base.push(self.brake.push(whitened))
+
+    def pull(self, gradient: Array) -> jax.Array:
+        return self.brake.pull(self.base.pull(gradient))
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        return self.base.unpull(self.brake.unpull(rows))
+
+
 Metric = DenseMetric | LowRankMetric
 
 
@@ -88,6 +112,44 @@ def adapted_metric(
     curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
     blocks = _score_rows(target, context.rng.permutation(positions), (4,), context)
     return _assemble(target, blocks, curvature, observed, context)
+
+
+def along_ridges(metric: Metric, target: Target, positions: np.ndarray, context: Context) -> Metric:
+    """The metric with the ridge of each scalar site, such as λ, put right.
+
+    A scale and the edges under it move together, through curvature that neither part of the
+    metric holds. That row of the Hessian comes from differences of gradients, and the scalar's
+    own variance from the draws.
+    """
+    scalars = [target.indices(name)[0] for name, shape in target.shapes.items() if shape == ()]
+    if not scalars or len(scalars) > _MOST_RIDGES or not isinstance(metric, DenseMetric):
+        return metric
+    spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
+    picked = context.rng.permutation(positions)[:32].astype(float)
+    thetas, scores = target.thetas(picked), {}
+    for site in target.graphs:
+        runs = Simulator(site, context).runs(thetas[site.name], 4, 4, "tuning")
+        scores[site.name] = [site.statistics - site.data.num_rows * run.moments for run in runs]
+    steps = np.eye(target.size)[scalars] * spread[:, None] / 100
+    gradients = [target.gradients(picked + step, scores).mean(axis=0) for step in (0, *steps)]
+    cross = (gradients[0] - np.array(gradients[1:])) * 100 / spread[:, None]
+
+    rest = np.setdiff1d(np.arange(target.size), scalars)
+    root = scipy.linalg.lapack.dtrtri(np.asarray(metric.factor, float))[0]
+    precision = root.T @ root
+    cross = cross[:, rest]
+    explained = cross @ scipy.linalg.solve(precision[np.ix_(rest, rest)], cross.T, assume_a="pos")
+    precision[np.ix_(scalars, rest)], precision[np.ix_(rest, scalars)] = cross, cross.T
+    precision[np.ix_(scalars, scalars)] = explained + np.diag(spread**-2)
+    return _dense(precision)
+
+
+def _dense(precision: np.ndarray) -> DenseMetric:
+    scale = precision.diagonal() ** -0.5
+    precision = precision * scale * scale[:, None] + 1e-9 * np.eye(len(scale))
+    root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(precision))[0]
+    # Single precision halves the cost of a large product, and any L gives a valid sampler.
+    return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
 
 
 def _score_rows(
@@ -132,11 +194,7 @@ def _assemble(
         for block in blocks:
             precision += block.T @ block
         precision[np.diag_indices(target.size)] += diagonal_part(precision.diagonal())
-        scale = precision.diagonal() ** -0.5
-        precision = precision * scale * scale[:, None] + 1e-9 * np.eye(target.size)
-        root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(precision))[0]
-        # Single precision halves the cost of a large product, and any L gives a valid sampler.
-        return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
+        return _dense(precision)
 
     rows = np.concatenate(
         [np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)]

@@ -41,7 +41,7 @@ def visible_moments(target: Target, variables: dict[str, np.ndarray]) -> dict[st
 
 def identified(target: Target, variables: dict[str, np.ndarray]) -> list[str]:
     """The variables on which chains must agree. With hidden units: scalars and visible moments."""
-    if not visible_moments(target, variables):
+    if not target.has_hidden_units:
         return list(variables)
     return [n for n, draws in variables.items() if draws.ndim == 2 or n.endswith("_moments")]
 

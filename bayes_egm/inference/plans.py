@@ -94,7 +94,7 @@ def _automatic(target: Target, effort: float, context: Context) -> list[Method]:
         return [ExactMethod(effort)]
     methods: list[Method] = []
     # With hidden units the posterior has many modes, and with few rows it is far from normal.
-    if not any(site.hidden.any() for site in sites) and (
+    if not target.has_hidden_units and (
         size <= _CHEAP_EXPANSION or size <= min(_DEAREST_EXPANSION, num_rows)
     ):
         methods += [ExpansionMethod(effort), ExpansionMethod(3 * effort)]

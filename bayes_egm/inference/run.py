@@ -60,7 +60,7 @@ def run_plan(
         logger.info("Likelihood: %s%s.", method.name, _effort_note(method, settings))
         if not pilot.settled:
             pilot = _first_pilot(target, method, pilot, context)
-        attempt, metric = _attempt(target, method, pilot, settings, context)
+        attempt, metrics = _attempt(target, method, pilot, settings, context)
         attempts.append(attempt)
         if not attempt.faults:
             break
@@ -68,7 +68,7 @@ def run_plan(
             logger.info("%s", " ".join(attempt.faults))
         # A failed run may have strayed, and only a near miss is a better pilot than the last.
         if not pilot.settled or (attempt.audit and attempt.audit.error < 0.5):
-            pilot = Pilot(attempt.draws.positions, metric)
+            pilot = Pilot(attempt.draws.positions, metrics)
     return attempts
 
 
@@ -123,7 +123,7 @@ def _attempt(
         if faults or caution > 1 or draws.statistics["diverging"].mean() < MOST_DIVERGENT:
             break
         logger.info("Some transitions diverged. Sampling again with shorter steps.")
-        pilot = Pilot(draws.positions, chains.metric)
+        pilot = Pilot(draws.positions, chains.metrics)
     variables = posterior_variables(target, draws.positions, context)
     convergence = _judge(target, draws, variables)
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
@@ -143,7 +143,7 @@ def _attempt(
         attempt.audit = run_audit(target, attempt.draws.positions, followed, context, moments)
         faults += attempt.audit.problems
     attempt.faults = faults
-    return attempt, chains.metric
+    return attempt, chains.metrics
 
 
 def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Convergence:

@@ -54,6 +54,14 @@ class Simulator:
         chains = simulate(self._chains(), theta, self.context.key(), burn_in, 0).chains
         return jax.device_get(chains.codes)[:, :NUM_CHAINS]
 
+    def path(self, theta: np.ndarray, burn_in: int, num_sweeps: int) -> np.ndarray:
+        """(p, num_sweeps × chains) the codes after each sweep in turn."""
+        chains, path = self._chains(), []
+        for count in (burn_in, *[1] * (num_sweeps - 1)):
+            chains = jax.device_get(simulate(chains, theta, self.context.key(), count, 0).chains)
+            path.append(chains.codes.astype(np.int16))
+        return np.hstack(path)
+
     def runs(
         self, thetas: np.ndarray, burn_in: int, num_sweeps: int, label: str
     ) -> Iterator[Simulated]:

@@ -164,6 +164,10 @@ class Target:
     def graphs(self) -> list[Site]:
         return [site for site in self.sites if site.is_graph]
 
+    @property
+    def has_hidden_units(self) -> bool:
+        return any(site.hidden.any() for site in self.graphs)
+
     def _unflatten(self, position: Array) -> dict[str, Array]:
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
         parts = jnp.split(position, ends[:-1])
@@ -262,6 +266,14 @@ class Target:
             return jax.vmap(pull)(filled)[0]
 
         return jax.jit(pull_back)
+
+    def gradients(self, positions: np.ndarray, scores: dict[str, Any]) -> np.ndarray:
+        """∇ log π at (k, size) positions, given each site's k gradients of its likelihood in θ."""
+        pulled = [
+            self.pull_back(position, {name: rows[index][None] for name, rows in scores.items()})
+            for index, position in enumerate(positions)
+        ]
+        return self.prior_gradients(positions) + np.concatenate(pulled)
 
     def require_finite(self, position: np.ndarray) -> None:
         """Name the site whose density, θ or gradient is not a number at ``position``."""

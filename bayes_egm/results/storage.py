@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.families.space import StateSpace
-from bayes_egm.files import write_atomically, write_json, write_text  # noqa: F401
+from bayes_egm.files import write_atomically
 
 FORMAT_VERSION = 1
 
@@ -47,6 +47,8 @@ def clear_results(folder: Path) -> None:
     """Remove an earlier run's or fit's files, its marker first, so that no two get mixed."""
     for name in (*FINISHED_MARKERS, *_RESULT_FILES):
         (folder / name).unlink(missing_ok=True)
+    for path in (*folder.glob("findings/*.csv"), *folder.glob("findings/*.graphml")):
+        path.unlink()
 
 
 def write_tree(path: Path, tree: xr.DataTree) -> None:

@@ -1,0 +1,12 @@
+import jax
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Compilation is most of a small run's time, so the tests of one session share its results."""
+    folder = tmp_path_factory.getbasetemp() / "compiled"
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    return jax.config.jax_compilation_cache_dir

@@ -1,0 +1,68 @@
+"""Bound models under NumPyro's own MCMC, and a prior of the user's own."""
+
+import jax
+import naive
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+import truth
+from numpyro.infer import MCMC, NUTS
+
+import bayes_egm as egm
+
+CASE = naive.ising(3)
+ROWS = truth.rows(CASE, 200, seed=3)
+
+
+def horseshoe(data):
+    overall = numpyro.sample("overall", dist.HalfNormal(0.5))
+    with numpyro.plate("edge", 3):
+        local = numpyro.sample("local", dist.HalfCauchy(1.0))
+        standard = numpyro.sample("standard", dist.Normal())
+    theta = egm.priors.from_edges("theta", data, overall * local * standard)
+    numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+
+def stock_nuts(bound, target_accept_prob=0.8):
+    kernel = NUTS(bound, target_accept_prob=target_accept_prob)
+    mcmc = MCMC(kernel, num_warmup=400, num_samples=3000, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    return mcmc.get_samples(group_by_chain=True)["theta_edges"]
+
+
+@pytest.mark.parametrize("likelihood", ["diagonal", "anchored", "expansion"])
+def test_stock_nuts_on_a_bound_model_matches_enumeration(likelihood):
+    bound = egm.bind("ising", ROWS, likelihood)
+    assert bound.problems == []
+    truth.assert_matches(stock_nuts(bound), truth.edge_moments(CASE, ROWS), 0.05)
+
+
+@pytest.fixture(scope="module")
+def exact_horseshoe():
+    edges = egm.sample(horseshoe, ROWS, likelihood="exact", effort=8, num_draws=2000).edges
+    return edges["mean"].values, edges["sd"].values, edges["ess_bulk"].min()
+
+
+# The horseshoe's funnel can make a few transitions diverge, which a run rightly reports.
+@pytest.mark.filterwarnings("ignore:This posterior cannot be trusted. \\d+ of \\d+ transitions")
+class TestHorseshoe:
+    def test_expansion_under_stock_nuts(self, exact_horseshoe):
+        bound = egm.bind(horseshoe, ROWS, "expansion")
+        truth.assert_matches(stock_nuts(bound, 0.95), exact_horseshoe, 0.05)
+
+    def test_persistent(self, exact_horseshoe):
+        posterior = egm.sample(horseshoe, ROWS, likelihood="persistent")
+        assert list(posterior.tree["posterior"]["local"]["edge"]) == list(
+            posterior.tree["posterior"]["theta_edges"]["edge"]
+        )
+        truth.assert_matches(posterior.tree["posterior"]["theta_edges"], exact_horseshoe, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("model", "likelihood", "message"),
+    [("ising", "persistent", "cannot run with"), ("ising_selection", "auto", "jump to zero")],
+)
+def test_what_has_no_fixed_potential_cannot_be_bound(model, likelihood, message):
+    with pytest.raises(egm.InputError, match=message):
+        egm.bind(model, np.array(ROWS), likelihood)

@@ -1,0 +1,91 @@
+"""Spike-and-slab priors, against integrating every graph separately."""
+
+import jax
+import naive
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+import truth
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import integrate
+from scipy.special import betaln, logit
+
+import bayes_egm as egm
+from bayes_egm.inference.inclusion import posterior_log_odds
+from bayes_egm.inference.selection import draw_edge, log_masses
+
+THETA = egm.Theta(np.array([-1.2, -0.4, 0.1, -0.3]), np.array([0.9, 0.3, 0, -0.35, 0.15, 0]))
+ROWS = naive.ising(4).enumerate(THETA).draw(200, 1)
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    """By the path that a large graph takes."""
+    return egm.sample("ising_selection", ROWS, enumeration=False)
+
+
+def test_inclusion_matches_all_64_graphs(posterior):
+    expected = truth.inclusion_probabilities(ROWS, 0.5, lambda count: 0.0)
+    assert ((expected > 0.3) & (expected < 0.9)).any(), "the data must leave an edge in doubt"
+    assert posterior.diagnostics["likelihood"] == "expansion"
+    np.testing.assert_allclose(posterior.edges["inclusion"], expected, atol=0.03)
+
+
+def test_a_beta_rate_under_the_exact_likelihood():
+    expected = truth.inclusion_probabilities(ROWS, 0.5, lambda count: betaln(1 + count, 9 - count))
+    edges = egm.sample("ising_selection", ROWS, model_arguments={"inclusion": [1, 3]}).edges
+    np.testing.assert_allclose(edges["inclusion"], expected, atol=0.03)
+    odds = 10 ** edges["log10_bayes_factor"] / 3
+    np.testing.assert_allclose(odds / (1 + odds), edges["inclusion"], atol=1e-9)
+
+
+def test_the_selected_graph_keeps_to_its_false_discovery_rate(posterior):
+    edges = posterior.edges
+    assert np.isfinite(edges["log10_bayes_factor"]).all()
+    assert edges["verdict"][0] == "present"
+    sizes = []
+    for fdr in (0.001, 0.05, 0.4):
+        selected = posterior.selected_edges(fdr)
+        assert (1 - selected["inclusion"]).mean() <= fdr
+        assert selected["inclusion"].min() > edges["inclusion"].drop(selected.index).max()
+        sizes.append(len(selected))
+    assert 0 < sizes[0] < sizes[-1]
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.floats(-30, 30), st.floats(1, 200), st.floats(0.5, 10), st.booleans())
+def test_an_edges_conditional_matches_quadrature(slope, curvature, rate, one_sided):
+    prior = np.array([0.3, -np.inf if one_sided else 0.3, rate])
+    grid = np.linspace(0 if one_sided else -40, 40, 400_001)
+    density = np.exp(0.3 + slope * grid - curvature * grid**2 / 2 - rate * np.abs(grid))
+    odds = integrate.trapezoid(density, grid)
+    mean, square = (integrate.trapezoid(density * grid**k, grid) / (1 + odds) for k in (1, 2))
+    uniforms = np.random.default_rng(0).random((20_000, 2))
+    with jax.enable_x64():
+        masses = np.array(log_masses(slope, curvature, prior)[0])
+        draws = np.array(
+            jax.vmap(draw_edge, (None, None, None, 0))(slope, curvature, prior, uniforms)
+        )
+    assert np.logaddexp(*masses) == pytest.approx(np.log(odds), abs=1e-4)
+    assert draws.mean() == pytest.approx(mean, abs=4.5 * ((square - mean**2) / 20_000) ** 0.5)
+
+
+def test_counts_of_the_indicator_overrule_conditionals_that_contradict_them():
+    included = np.random.default_rng(0).random((4, 1000, 2)) < 0.3
+    conditional = np.broadcast_to(logit([0.3, 0.6]), included.shape)
+    log_odds, error = posterior_log_odds(conditional, included)
+    assert log_odds[0] == pytest.approx(logit(0.3))
+    assert error[1] == pytest.approx((4000 * 0.21) ** -0.5, rel=0.2)
+    assert log_odds[1] == pytest.approx(logit(0.3), abs=4.5 * error[1])
+
+
+def test_another_discrete_site_is_refused_by_name():
+    def model(data):
+        switch = numpyro.sample("switch", dist.Bernoulli(0.5))
+        theta = egm.priors.laplace("theta", data, scale=1 + switch)
+        numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+    with pytest.raises(egm.InputError, match="'switch' is discrete"):
+        egm.sample(model, ROWS)
