@@ -14,12 +14,15 @@ def aligned(draws: np.ndarray, hidden: np.ndarray, flip: bool) -> np.ndarray:
     """(draws, pairs) edges, each draw relabelled to be most like the others.
 
     The first pass matches the draws to the last one, and the second to the first pass's mean.
+    Each unit ends up the way round that makes its edges to the columns positive in sum.
     """
     size = len(hidden)
     layers = _layers(as_matrix((draws != 0).any(axis=0), size) > 0, hidden)
     pairs, result = np.triu_indices(size, 1), draws[-1:]
     for _ in range(2):
         pivot = as_matrix(result.mean(axis=0), size)
+        signs = np.where(flip & hidden & (pivot[:, ~hidden].sum(axis=1) < 0), -1, 1)
+        pivot *= np.outer(signs, signs)
         result = np.array([_matched(as_matrix(d, size), pivot, layers, flip)[pairs] for d in draws])
     return result
 

@@ -38,7 +38,8 @@ def network(
         edges: "supported" draws the graph selected at ``fdr`` if the prior selects edges, and
             else the edges whose 95% interval excludes zero. "all" draws every posterior mean.
             Where the model fixes the sign, a supported mean is over two standard deviations from
-            zero. At most the 400 strongest are drawn.
+            zero. With hidden units every edge is drawn, after aligning the units across draws.
+            At most the 400 strongest are drawn.
         layout: "spring", "circle", or a mapping from each node's name to its (x, y). "auto" is
             "spring" up to 60 nodes. The data place the nodes, so all runs on one table agree.
     """

@@ -71,7 +71,9 @@ def test_alignment_undoes_renumbering_and_flipping(kind):
         signs = np.where(layer > 0, rng.choice([-1, 1], 10), 1)
         edges = (truth + truth.T)[np.ix_(order, order)] * np.outer(signs, signs)
         draws.append(edges[np.triu_indices(10, 1)])
-    np.testing.assert_allclose(aligned(np.array(draws), layer > 0, flip=True), [draws[-1]] * 20)
+    result = aligned(np.array(draws), layer > 0, flip=True)
+    np.testing.assert_allclose(result, [result[0]] * 20)
+    np.testing.assert_allclose(np.abs(result[0]), np.abs(draws[-1]))
 
 
 def test_rank_counts_match_a_histogram_of_ranks():

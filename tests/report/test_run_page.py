@@ -132,7 +132,7 @@ def test_hidden_units_are_aligned_and_not_judged(page_of):
     page = page_of(changed(run, "posterior", "theta_edges", lambda x: x * signs))
     source, target, mean, *_ = page.rows["edges"][1]
     assert (source, target) == ("item 2", "item 3")
-    assert abs(float(mean.replace("−", "-"))) == pytest.approx(5 / 6, abs=0.02)
+    assert float(mean) == pytest.approx(5 / 6, abs=0.02)
     assert "not identified" in page.text("network")
     assert [p for p in page.pictures if "trace" in p] == [
         next(f"The trace of {t}" for t in page.within("convergence", "text") if "scale:" in t)
