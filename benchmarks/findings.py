@@ -15,6 +15,7 @@ import numpy as np
 
 import bayes_egm as egm
 from bayes_egm import analysis
+from benchmarks.measures import reuse_compilation
 
 Rows = Iterator[tuple[str, str]]
 NUM_NODES, NUM_ROWS, NUM_EDGES, NUM_CHANGES = 20, 500, 20, 6
@@ -80,14 +81,19 @@ def groups(arguments: argparse.Namespace) -> Rows:
             name = f"groups_{num_changes}_{sizes[1]}_{seed}"
             posterior = run(arguments, name, "ising_groups", data, seed=seed)
             edges, strength = analysis.group_differences(posterior)
-            declared.append(edges["differs"])
+            looser = analysis.group_differences(posterior, level=0.9).edges
+            declared.append(np.column_stack([edges["differs"], looser["differs"]]))
             truths.append(truth)
             strengths, passed = strengths + strength["differs"][0], passed + posterior.ok
         found, real = np.concatenate(declared), np.concatenate(truths)
-        power = f"{found[real].sum()} of {real.sum()} real differences found; " * bool(num_changes)
+        hits, alarms = (
+            "{} ({} at level 0.9) of {}".format(*found[pairs].sum(axis=0), pairs.sum())
+            for pairs in (real, ~real)
+        )
+        power = f"{hits} real differences found; " * bool(num_changes)
         yield (
             f"Groups of {sizes[0]} and {sizes[1]}, {title}",
-            f"{power}{found[~real].sum()} of {(~real).sum()} equal pairs declared; strength "
+            f"{power}{alarms} equal pairs declared; strength "
             f"differs in {strengths} of {count}; {passed} of {count} runs ok",
         )
 
@@ -125,6 +131,7 @@ def main() -> None:
     parser.add_argument("--replications", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the runs")
     arguments = parser.parse_args()
+    reuse_compilation()
     warnings.simplefilter("ignore", egm.UntrustedResultWarning)
     print("| Check | Result | CPU s |\n|---|---|---|")
     for name in arguments.only:

@@ -56,7 +56,18 @@ def read_answers(
             mapping = coding.get(title, {})
             column = without_missing(column, Rules(split_list(missing_codes), (tuple(mapping),)))
             values[:, names.index(title)] = _numbers(column, mapping, sheet.rows)
+    _note_coded_already(sheet.columns, titles, coding)
     return Table(values, names, coding, rows=sheet.rows)
+
+
+def _note_coded_already(columns: list[Column], titles: list[str], coding: Coding) -> None:
+    cuts = [_threshold(coding.get(title, {})) for title in titles]
+    cut = [c.numbers for c, at in zip(columns, cuts, strict=True) if at and not 0 < at <= 1]
+    if cut and set(np.unique(cut)[~np.isnan(np.unique(cut))]) == {0, 1}:
+        logger.warning(
+            "The new rows hold only 0 and 1, and were cut at the model's --threshold like its own "
+            "rows. If they are coded already, give the original answers in their place."
+        )
 
 
 def _numbers(column: Column, mapping: dict[str, float], rows: pd.Index) -> np.ndarray:
@@ -83,11 +94,18 @@ def _number(label: str, mapping: dict[str, float]) -> float:
     number = parse_number(label)
     if not mapping or math.isnan(number):
         return number
-    # A --threshold leaves its cut in the labels.
-    cut = parse_number(list(mapping)[-1].removesuffix(" or more"))
-    if list(mapping) == [f"below {number_text(cut)}", f"{number_text(cut)} or more"]:
+    if (cut := _threshold(mapping)) is not None:
         return float(number >= cut)
-    return math.nan
+    # Words may come as their codes, as they do from `simulate`.
+    words = all(math.isnan(parse_number(old)) for old in mapping)
+    return number if words and number in mapping.values() else math.nan
+
+
+def _threshold(mapping: dict[str, float]) -> float | None:
+    """The cut that --threshold made in a column of numbers, which it leaves in the labels."""
+    cut = parse_number("".join(list(mapping)[-1:]).removesuffix(" or more"))
+    labels = [f"below {number_text(cut)}", f"{number_text(cut)} or more"]
+    return cut if list(mapping) == labels else None
 
 
 def answers(values: np.ndarray, mapping: dict[str, float] | None) -> np.ndarray:

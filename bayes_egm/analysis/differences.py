@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import describe, networks_of, pooled_draws, visible
+from bayes_egm.analysis.graphs import describe, edge_blocks, networks_of, visible
+from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.errors import InputError
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import INTERVAL, Graph
@@ -57,22 +58,22 @@ def _compare(reference: Graph, group: Graph, level: float) -> tuple[pd.DataFrame
     j, k = np.triu_indices(len(group.names), 1)
     shown = visible(reference) & visible(group)
     kept, names = shown[j] & shown[k], np.array(group.names, object)
-    first, second = (
-        pooled_draws(graph, _MOST_DRAWS)[:, graph.space.num_node_terms :][:, kept]
-        for graph in (reference, group)
-    )
-    first_sums, second_sums = (
-        np.column_stack([np.abs(pairs).sum(axis=1), pairs.sum(axis=1)]) for pairs in (first, second)
-    )
+    tables, sums = [], []
+    blocks = zip(edge_blocks(reference, _MOST_DRAWS), edge_blocks(group, _MOST_DRAWS), strict=True)
+    for (pairs, first), (_, second) in blocks:
+        both = np.array([first, second])[..., kept[pairs]]
+        tables.append(_judge(both[1] - both[0], level))
+        sums.append(np.stack([np.abs(both).sum(axis=-1), both.sum(axis=-1)], axis=-1))
+    first_sums, second_sums = np.sum(sums, axis=0)
     labels = {"group": group.prefix, "reference": reference.prefix}
     edges = labels | {"source": names[j[kept]], "target": names[k[kept]]}
     strength = labels | {
-        "measure": ["strength", "expected_influence"],
+        "measure": MEASURES,
         "group_mean": second_sums.mean(axis=0),
         "reference_mean": first_sums.mean(axis=0),
     }
     return (
-        pd.DataFrame(edges).join(_judge(second - first, level)),
+        pd.DataFrame(edges).join(pd.concat(tables, ignore_index=True)),
         pd.DataFrame(strength).join(_judge(second_sums - first_sums, level)),
     )
 

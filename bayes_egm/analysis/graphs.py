@@ -1,6 +1,6 @@
 """A run's graphs and their draws, and the tables that summarise draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Integral
 
 import numpy as np
@@ -10,6 +10,8 @@ from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import INTERVAL, Graph
+
+_PAIRS_AT_ONCE = 500
 
 
 def graphs_of(posterior: Posterior) -> list[Graph]:
@@ -89,6 +91,15 @@ def pooled_draws(graph: Graph, most: int) -> np.ndarray:
     """(draws, d) at most ``most`` draws of θ, chain after chain, in double precision."""
     draws = graph.draws.reshape(-1, graph.space.size)
     return draws[spaced(len(draws), most)].astype(float)
+
+
+def edge_blocks(graph: Graph, most: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """The same draws of the edges, as (draws, some pairs) blocks of bounded size."""
+    draws = graph.draws.reshape(-1, graph.space.size)[:, graph.space.num_node_terms :]
+    kept = spaced(len(draws), most)
+    for start in range(0, draws.shape[1], _PAIRS_AT_ONCE):
+        pairs = slice(start, start + _PAIRS_AT_ONCE)
+        yield pairs, draws[kept, pairs].astype(float)
 
 
 def describe(draws: np.ndarray, level: float = INTERVAL) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from bayes_egm.analysis.graphs import (
     describe,
     each_graph,
+    edge_blocks,
     generator,
     graphs_of,
     networks_of,
@@ -19,6 +20,8 @@ from bayes_egm.families.observations import Observations
 from bayes_egm.families.space import GAP, StateSpace
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import Graph
+
+MEASURES = ("strength", "expected_influence")
 
 _CENTRALITY_DRAWS, _PREDICTABILITY_DRAWS = 4000, 200
 _MOST_CELLS, _FEWEST_ROWS = 100_000, 200
@@ -37,16 +40,16 @@ def centrality(posterior: Posterior) -> pd.DataFrame:
 
 def centrality_of(graph: Graph) -> pd.DataFrame:
     space, shown = graph.space, visible(graph)
-    pairs = pooled_draws(graph, _CENTRALITY_DRAWS)[:, space.num_node_terms :]
     j, k = np.triu_indices(space.num_nodes, 1)
     ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
     incidence = sparse.csr_array((np.ones(2 * len(j)), ends))
-    measures = {
-        "strength": np.abs(pairs) @ incidence,
-        "expected_influence": (pairs * (shown[j] & shown[k])) @ incidence,
-    }
+    signed = shown[j] & shown[k]
+    sums = sum(
+        np.array([np.abs(block) @ incidence[pairs], (block * signed[pairs]) @ incidence[pairs]])
+        for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
+    )
     tables = []
-    for measure, draws in measures.items():
+    for measure, draws in zip(MEASURES, np.asarray(sums), strict=True):
         draws = draws[:, shown]
         first = draws == draws.max(axis=1, keepdims=True)
         highest = (first / first.sum(axis=1, keepdims=True)).mean(axis=0)

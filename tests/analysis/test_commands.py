@@ -100,14 +100,15 @@ def test_the_group_model_has_the_prior_that_it_states(num_groups):
     rng = np.random.default_rng(1)
     latents = {
         "shared_scale": 0.2,
-        "spread": 0.1,
+        "spread_base": 0.1 / 0.03,
         "shared": np.full(780, 0.3),
         "deviations_base": rng.logistic(0, 0.5, (1 if num_groups == 2 else 3, 780)),
     } | {f"{group}_nodes_base": np.zeros(40) for group in range(num_groups)}
     trace = handlers.trace(handlers.substitute(model, latents)).get_trace(data)
     assert trace["deviations_base"]["fn"].variance.mean() == pytest.approx(np.pi**2 / 12)
     other = trace["0_edges"]["value"] if num_groups == 2 else 0.3
-    assert stats.kstest((trace["1_edges"]["value"] - other) / 0.1, stats.t(2).cdf).pvalue > 0.001
+    untamed = np.sinh(2 * (trace["1_edges"]["value"] - other)) / 2
+    assert stats.kstest(untamed / 0.1, stats.t(2).cdf).pvalue > 0.001
 
 
 def test_the_film_study_reads_movielens_files(tmp_path):

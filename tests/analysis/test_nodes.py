@@ -2,13 +2,14 @@ import jax
 import networkx
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from naive import CASES, ising
 
 from bayes_egm import InputError, analysis
 
 
+@example(35, 0)  # more pairs than one block holds
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(st.integers(2, 6), st.integers(0, 1000))
 def test_centrality_sums_each_nodes_edges(stated, num_nodes, seed):

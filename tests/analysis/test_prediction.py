@@ -89,6 +89,13 @@ def test_rows_are_read_and_written_in_the_users_coding(stated, tmp_path):
     assert sets.loc[(1, 2)].tolist()[:3] == ["y", 1, "4.5 or more"]
 
 
+def test_codes_stand_for_words_but_not_for_numbers_that_were_cut(stated, caplog):
+    posterior = stated.around(ising(4), coding=CODING).posterior
+    sets = analysis.complete(posterior, pd.DataFrame({"a": [0, 1], "c": [0, 1]}), num_sets=1)
+    assert sets[["a", "c"]].values.tolist() == [["n", "below 4.5"], ["y", "below 4.5"]]
+    assert "coded already" in caplog.text and "lack columns 'b' and 'd'" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
