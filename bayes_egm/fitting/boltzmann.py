@@ -86,7 +86,7 @@ def fit_boltzmann(
     table = _prepared(training_rows(data, missing))
     layers = (table.num_nodes, *sizes)
     check_machine_size(layers, table.num_rows + batch_size)
-    step_size = min(0.03, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size
+    step_size = min(0.01, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size
     check_positive("The step size", step_size)
     image_shape = _checked_shape(image_shape, table.num_nodes)
     machine = Machine.build(kind, layers)
@@ -182,7 +182,8 @@ def _ending_problems(trained: Trained) -> list[str]:
             f"were worth fewer than {COLLAPSE}, and going on would make the fit worse. It stopped "
             "at its best point before that, short of the maximum. Use the default method."
         ]
-    if trained.ending == "capped" and scores.argmax() == len(scores) - 1:
+    late_gain = scores.max() - scores[steps <= 0.6 * steps.iloc[-1]].max()
+    if trained.ending == "capped" and late_gain > 0.005 * abs(scores.max()):
         return [
             f"The held-out log-likelihood was still rising after {steps.iloc[-1]:,} steps. Allow "
             "more with --max-steps."

@@ -29,7 +29,7 @@ _ADAM = optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-4)
 _NO_PENALTY = Penalty(*np.float32([0, -np.inf, np.inf]))
 _FIRST_ROUND, _FULL_ROUND, _DIAGONAL_ROUND, _GROWTH = 50, 300, 5, 0.2
 _PATIENCE, _NUM_CUTS, _CUT = 3, 2, 0.3
-_LEAST_GAIN = 1e-4  # as a share of the log-likelihood
+_LEAST_GAIN = 5e-4  # as a share of the log-likelihood
 _TRACKERS, _TRACKING_STEPS = 256, 100
 
 
@@ -98,23 +98,31 @@ class _Learner:
         return float(worth)
 
 
+class _Check(NamedTuple):
+    step: int
+    score: float
+    packed: np.ndarray
+    particles: Particles
+
+
 class _Judge:
     """The held-out log-likelihood. Where log z is costly, it is annealed from θ to θ."""
 
-    def __init__(self, rows: Observations, rng: np.random.Generator) -> None:
-        self._rows, self._rng = rows, rng
+    def __init__(self, machine: Machine, rows: Observations, rng: np.random.Generator) -> None:
+        self._machine, self._rows, self._rng = machine, rows, rng
         start = np.zeros(rows.space.size)
         self.particles = Particles.independent(rows.space, start, rng, _TRACKERS)
 
-    def score(self, theta: np.ndarray) -> float:
-        rows = self._rows
+    def check(self, step: int, packed: np.ndarray) -> _Check:
+        rows, theta = self._rows, self._machine.from_packed(packed.astype(float))
         if exact := exact_log_z(rows.space, theta, quick=True):
             log_z = exact.value
         else:
             self.particles = self.particles.moved(theta, _TRACKING_STEPS, self._rng)
             log_z = self.particles.log_z
         values = clamped_log_z(rows.space, theta, rows.codes, self._rng)[0]
-        return float(rows.counts @ values / rows.num_rows - log_z)
+        score = float(rows.counts @ values / rows.num_rows - log_z)
+        return _Check(step, score, packed, self.particles)
 
 
 def _round_length(method: Method, step: int, best_step: int) -> int:
@@ -136,39 +144,40 @@ def train(
 ) -> Trained:
     """Learn from the first ``num_training`` of the (nodes, n) codes, and finish on them all."""
     learner = _Learner(machine, codes, num_training, method, schedule.batch_size, rng)
-    judge = _Judge(held_out, rng)
-    best_score, best_step = judge.score(machine.from_packed(learner.packed.astype(float))), 0
-    best = learner.packed, judge.particles
+    judge = _Judge(machine, held_out, rng)
+    best = judge.check(0, learner.packed)
     step, step_size, stalls, cuts, ending = 0, schedule.step_size, 0, 0, "capped"
-    history = [(step, step_size, best_score)]
-    with tqdm(
-        desc="Training", unit=" steps", leave=False, disable=None if progress else True
-    ) as bar:
-        while step < schedule.max_steps:
-            count = min(_round_length(method, step, best_step), schedule.max_steps - step)
-            worth = learner.advance(count, step_size)
-            step += count
-            bar.update(count)
-            score = judge.score(machine.from_packed(learner.packed.astype(float)))
-            history.append((step, step_size, score))
-            if worth < COLLAPSE:
-                ending = "collapsed"
+    history, to_beat = [(step, step_size, best.score)], best.score
+    bar = tqdm(desc="Training", unit=" steps", leave=False, disable=None if progress else True)
+    while step < schedule.max_steps:
+        count = min(_round_length(method, step, best.step), schedule.max_steps - step)
+        worth = learner.advance(count, step_size)
+        step += count
+        bar.update(count)
+        new = judge.check(step, learner.packed)
+        history.append((step, step_size, new.score))
+        if worth < COLLAPSE:
+            ending = "collapsed"
+            break
+        best, stalls = new if new.score > best.score else best, stalls + 1
+        if new.score > to_beat:
+            to_beat, stalls = new.score + _LEAST_GAIN * abs(new.score), 0
+        if stalls == _PATIENCE:
+            if cuts == _NUM_CUTS:
+                ending = "stalled"
                 break
-            stalls = 0 if score > best_score + _LEAST_GAIN * abs(score) else stalls + 1
-            if score > best_score:
-                best_score, best_step, best = score, step, (learner.packed, judge.particles)
-            if stalls == _PATIENCE:
-                if cuts == _NUM_CUTS:
-                    ending = "stalled"
-                    break
-                step_size, stalls, cuts = _CUT * step_size, 0, cuts + 1
-                learner.restart(best[0])
-                judge.particles = best[1]
+            step_size, stalls, cuts = _CUT * step_size, 0, cuts + 1
+            learner.restart(best.packed)
+            judge.particles = best.particles
 
-    learner.restart(best[0])
-    if num_training < codes.shape[1] and best_step and not isinstance(method, Diagonal):
+    if best.step and not isinstance(method, Diagonal):
+        learner.restart(best.packed)
+        judge.particles = best.particles
         learner.source = replace(learner.source, num_active=np.int32(codes.shape[1]))
-        for size in (_CUT * schedule.step_size, _CUT**2 * schedule.step_size):
-            learner.advance(max(1, int(_GROWTH * best_step)), size)
+        for share in (_CUT, _CUT**2):
+            learner.advance(max(1, int(_GROWTH * best.step)), share * schedule.step_size)
+        new = judge.check(step, learner.packed)
+        best = new if new.score > best.score else best
+    bar.close()
     table = pd.DataFrame(history, columns=["step", "step_size", "validation_log_likelihood"])
-    return Trained(machine.from_packed(learner.packed.astype(float)), table, ending)
+    return Trained(machine.from_packed(best.packed.astype(float)), table, ending)

@@ -1,0 +1,69 @@
+"""The path, cross-validation and stability selection, on a known sparse graph."""
+
+import numpy as np
+import pytest
+from naive import ising
+
+from bayes_egm import InputError, Theta
+from bayes_egm.fitting import fit, penalty_path, stability_selection
+
+REAL = np.isin(np.arange(28), [0, 13, 22])
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return ising(8).enumerate(Theta(np.full((8, 1), -0.6), 0.7 * REAL))
+
+
+@pytest.fixture(scope="module")
+def rows(truth):
+    return truth.draw(800, 0)
+
+
+def test_the_path_starts_empty_and_matches_separate_fits(rows):
+    path = [table for _, table in penalty_path("ising", rows).groupby("l1", sort=False)]
+    assert len(path) == 20
+    assert not path[0].estimate.any()
+    assert any(np.array_equal(table.estimate != 0, REAL) for table in path)
+    alone = fit("ising", rows, l1=path[10].l1.iloc[0])
+    np.testing.assert_allclose(path[10].estimate, alone.theta.pairs, atol=1e-5)
+
+
+def test_cross_validation_predicts_better_than_no_penalty_or_no_edges(truth, rows):
+    chosen, *others = (fit("ising", rows, l1=l1) for l1 in ("cv", 0, 10))
+    scores = chosen.tables["cross_validation"]
+    assert scores.l1.min() < chosen.l1 < scores.l1.max()
+    expected = [truth.mass @ result.log_prob(truth.states) for result in (chosen, *others)]
+    assert np.argmax(expected) == 0
+    # Held-out rows estimate the true expected log-likelihood, to within sampling error.
+    assert (
+        abs(scores.log_likelihood.max() - expected[0]) < 4 * chosen.log_prob(rows).std() / 800**0.5
+    )
+
+
+def test_simulated_cross_validation_gives_the_exact_scores(rows):
+    exact, found = (
+        fit("ising", rows, l1="cv", enumeration=flag).tables["cross_validation"].head(4)
+        for flag in (True, False)
+    )
+    np.testing.assert_allclose(found.log_likelihood, exact.log_likelihood, atol=0.015)
+
+
+def test_stability_selection_finds_the_graph(rows):
+    table = stability_selection("ising", rows, num_subsamples=20)
+    np.testing.assert_array_equal(table.selected, REAL)
+    assert table.attrs["expected_false_edges"] < 2
+
+
+def test_a_value_seen_once_does_not_break_the_folds(rows):
+    rare = rows.copy()
+    rare[:, 7] = np.arange(len(rows)) == 3
+    scores = fit("ising", rare, l1="cv").tables["cross_validation"]
+    assert (scores.log_likelihood > -8 * np.log(2)).all()
+
+
+def test_bad_settings_are_refused(rows):
+    with pytest.raises(InputError, match="too few for 500 folds"):
+        fit("ising", rows, l1="cv", num_folds=500)
+    with pytest.raises(InputError, match="A penalty is 0"):
+        penalty_path("ising", rows, [0.1, 0])
