@@ -72,13 +72,15 @@ class ScoreMethod(Deterministic):
                 start = _at_modes(target, losses, start, context)
         pilot = Chains(Hamiltonian(target, losses), start, context).as_pilot(150)
         for name, thetas in target.thetas(pilot.spread_draws(40)).items():
-            heights = [value_and_gradient(losses[name], theta)[0] for theta in thetas]
+            loss = losses[name]
+            heights = [value_and_gradient(loss, theta)[0] for theta in thetas]
             # Over a posterior in d unknowns, the loss varies by about √d.
-            if not np.ptp(heights) < 1e4 * (100 + target.size):
+            settled = np.ptp(heights) < 1e4 * (100 + target.size)
+            if not settled or any(loss.has_run_away(theta) for theta in thetas):
                 raise InputError(
-                    f"The pilot run under {self.name} did not settle at the site {name!r}: on "
-                    "these data the score falls without end, or the chains cannot find its "
-                    "minimum. Use ratio-log, which has a lower bound, or a tighter prior."
+                    f"The {self.name} score has no usable minimum at the site {name!r}: the pilot "
+                    "run did not settle, or went to where a few rows outweigh all the others. Use "
+                    "ratio-log, which has a lower bound; or fewer columns, or a tighter prior."
                 )
         return pilot
 

@@ -47,9 +47,21 @@ class Loss:
         theta = jnp.asarray(theta)
         return self.score(theta, jax.tree.map(lambda leaf: leaf.astype(theta.dtype), self.rows))
 
+    def has_run_away(self, theta: np.ndarray) -> bool:
+        """Whether a score with no lower bound gains from calling some row over n times as likely
+        as a neighbour. No n rows can show that, so such a minimum is an accident of the sample."""
+        if not getattr(getattr(self.score, "rule", None), "bottomless", False):
+            return False
+        with jax.enable_x64():
+            scores = np.asarray(_row_scores(self, theta))
+        return not scores.min() > -2 * np.sum(self.counts)
+
     def __call__(self, theta: Array) -> Array:
         scores = self.row_scores(theta)
         return -jnp.sum(scores * (self.scale * self.counts).astype(scores.dtype))
+
+
+_row_scores = jax.jit(Loss.row_scores)
 
 
 def _default_scale(slope: float, squared_moves: np.ndarray, num_columns: int) -> np.ndarray:

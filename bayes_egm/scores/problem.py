@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,8 @@ class Problem:
     upper: np.ndarray
 
     def solve(self) -> Optimum:
-        return optimise(self.loss, self.start, self.lower, self.upper)
+        found = optimise(self.loss, self.start, self.lower, self.upper)
+        return replace(found, converged=False) if self.loss.has_run_away(found.theta) else found
 
     def unflatten(self, theta: Array) -> Any:
         parameters = self.layout.unflatten(theta)

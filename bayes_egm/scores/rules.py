@@ -46,12 +46,15 @@ class RatioRule(Rule):
 
     Attributes:
         slope: Φ′(1), which sets the rule's scale; None if the terms depend on the rows.
+        weighted: whether a weight function multiplies the terms, which may then be zero.
+        bottomless: whether Φ falls like −1/α as the ratio goes to zero.
     """
 
     forward: Term = field(repr=False)
     backward: Term = field(repr=False)
     slope: float | None = field(default=None, repr=False)
     weighted: bool = field(default=False, repr=False)
+    bottomless: bool = field(default=False, repr=False)
 
     @property
     def uses_rows(self) -> bool:
@@ -124,7 +127,9 @@ RULES: dict[str, Rule] = {
         RatioRule("ratio-log", _log, _log, slope=0.5),
         RatioRule("ratio-brier", _brier, _brier, slope=0.25),
         RatioRule("ratio-flow", partial(_power, 1, 0.5), partial(_power, 1, 0.5), slope=0.5),
-        RatioRule("ratio-fisher", partial(_power, -2, -1), partial(_power, 1, 2), slope=2.0),
+        RatioRule(
+            "ratio-fisher", partial(_power, -2, -1), partial(_power, 1, 2), 2.0, bottomless=True
+        ),
         ScoreMatching("score-matching"),
     )
 }

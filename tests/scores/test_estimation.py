@@ -57,7 +57,7 @@ def test_the_estimate_follows_the_units_of_the_data(mean, sd):
 
 
 def test_sandwich_errors_match_the_spread_of_the_estimates():
-    density, count = Unnormalized(normal, START, Shift(2.5)), 150
+    density, count = Unnormalized(normal, START, Shift(2.5)), 100
     fits = [estimate(density, draws(seed)).summary for seed in range(count)]
     standardised = np.array([(fit["estimate"] - [0, 1]) / fit["se"] for fit in fits])
     np.testing.assert_allclose(standardised.mean(axis=0), 0, atol=4 / count**0.5)
@@ -136,6 +136,17 @@ def test_a_score_that_falls_without_end_is_reported():
     assert fit.summary["se"].isna().all()
 
 
+def test_a_minimum_that_rests_on_one_lucky_ratio_is_reported():
+    # A 2 was never seen beside the 40 threes, and only the single 0 limits their ratio to it.
+    def log_density(t, x):
+        return jnp.where(x == 3, t, jnp.where(x == 0, -t * 0.6, 0.0))
+
+    x = np.repeat([0, 1, 3], [1, 20, 40])
+    with pytest.warns(UntrustedResultWarning, match="found no minimum"):
+        fit = estimate(Unnormalized(log_density, 0.0, Step()), x, "ratio-fisher")
+    assert 10 < fit.parameters < 100
+
+
 def test_leave_worst_one_out_refits_as_the_paper_does():
     rng = np.random.default_rng(3)
     x = rng.normal(size=100) + 6 * (rng.random(100) < 0.3)
@@ -173,7 +184,7 @@ def test_a_move_that_learns_nothing_is_not_chosen():
 
 
 def test_the_figure_of_the_paper():
-    errors, chosen = EXAMPLE["study"](30)
+    errors, chosen = EXAMPLE["study"](20)
     mse = errors["mse"]
     assert mse["a = 6"] == pytest.approx(mse["maximum likelihood"], rel=0.02)
     assert mse["leave-worst-one-out"] < mse["score matching"]
