@@ -98,7 +98,6 @@ def test_expected_score_of_a_density_is_least_at_the_truth(name):
         ("ratio-log", transforms.PowerTransform(1.3)),
         ("score-matching", None),
     ],
-    ids=str,
 )
 def test_jacobians_keep_the_truth_for_positive_data(name, transformation):
     truth, logs = np.array([4.0, 2.0]), np.linspace(-5, 3.3, 3000)
