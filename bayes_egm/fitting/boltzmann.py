@@ -25,14 +25,15 @@ from bayes_egm.fitting.methods import (
     check_count,
     check_positive,
 )
-from bayes_egm.fitting.monte_carlo import COLLAPSE
 from bayes_egm.fitting.result import encode
 from bayes_egm.fitting.rows import matched, training_rows
 from bayes_egm.fitting.study import generator
 from bayes_egm.fitting.training import Schedule, Trained, train
+from bayes_egm.normalizers.evidence import clamped_log_z
 from bayes_egm.normalizers.layered import Machine
 
 _FEWEST_ROWS, _HELD_OUT_SHARE, _MOST_HELD_OUT, _NUM_EXAMPLES = 10, 0.1, 2000, 12
+_MOST_ANNEALED = 5000
 
 
 def fit_boltzmann(
@@ -108,6 +109,14 @@ def fit_boltzmann(
 
     rows = Observations.from_codes(machine, codes)
     log_z, _, problems = normalize(rows, trained.theta, enumeration, rng)
+    notices = table.notices
+    many = len(rows.counts) > _MOST_ANNEALED
+    if many and clamped_log_z(machine, trained.theta, codes[:, :16], rng, enumeration)[1].any():
+        rows = Observations.from_codes(machine, codes[:, :_MOST_ANNEALED])
+        notices += (
+            f"Each row's likelihood has to be annealed, so the figure for the training rows is "
+            f"that of {_MOST_ANNEALED:,} of them, drawn at random.",
+        )
     shown = (test_rows or held_out).codes
     result = BoltzmannFit(
         space=machine,
@@ -119,7 +128,7 @@ def fit_boltzmann(
         method=_method_name(method),
         num_rows=table.num_rows,
         problems=(*_ending_problems(trained), *problems),
-        notices=table.notices,
+        notices=notices,
         tables={"history": trained.history},
         _flat=trained.theta,
         _errors=np.full(machine.size, np.nan),
@@ -179,8 +188,9 @@ def _ending_problems(trained: Trained) -> list[str]:
     if trained.ending == "collapsed":
         return [
             f"The diagonal method's weights collapsed after {steps.iloc[-1]:,} steps: its draws "
-            f"were worth fewer than {COLLAPSE}, and going on would make the fit worse. It stopped "
-            "at its best point before that, short of the maximum. Use the default method."
+            f"were worth {trained.history.effective_draws.iloc[-1]:,.0f}, and going on would make "
+            "the fit worse. It stopped at its best point before that, short of the maximum. Use "
+            "the default method."
         ]
     late_gain = scores.max() - scores[steps <= 0.6 * steps.iloc[-1]].max()
     if trained.ending == "capped" and late_gain > 0.005 * abs(scores.max()):

@@ -171,13 +171,14 @@ class BoltzmannFit(Fit):
     def _reconstructed(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(p, rows) the mean of E[v′ | h] over draws of h given each row."""
         num_visible, theta = len(self.names), self._flat
+        weights = 2 * self.space.edges(theta)[:num_visible]
 
         def mean_image(part: np.ndarray) -> np.ndarray:
             states = self._settled(np.repeat(part, 4 * _CHAINS, axis=1), rng)
             if self.kind == "bm":  # its visible nodes are joined, and must forget the row
-                states[:num_visible] = GAP
-                states = self._settled(states, rng)
-            logits = theta[:num_visible, None] + 2 * self.space.edges(theta)[:num_visible] @ states
+                hidden = np.arange(len(states))[:, None] >= num_visible
+                states = self._settled(np.where(hidden, states, GAP), rng)
+            logits = theta[:num_visible, None] + weights @ states
             return expit(logits).reshape(num_visible, part.shape[1], -1).mean(axis=2)
 
         return in_chunks(mean_image, codes, 64)

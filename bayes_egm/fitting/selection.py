@@ -112,8 +112,11 @@ def cross_validate(study: Study, num_folds: int, progress: bool) -> pd.DataFrame
         totals, sizes, edges = np.zeros((3, num_folds))
         for index, (solver, counts) in enumerate(zip(solvers, training, strict=True)):
             edges[index] = np.count_nonzero(_edges(study, solver, l1))
-            theta, held_out = solver.theta, data.counts - counts
-            log_q = clamped_log_z(study.space, theta, data.codes, study.rng, study.enumeration)[0]
+            # Exact zeros would change which rows need a sum, and each new set compiles anew.
+            theta, held_out = np.where(solver.theta, solver.theta, 1e-30), data.counts - counts
+            log_q, _ = clamped_log_z(
+                study.space, theta, data.codes, study.rng, study.enumeration, not study.exact
+            )
             totals[index], sizes[index] = held_out @ (log_q - solver.log_z()), held_out.sum()
         error = np.std(totals[sizes > 0] / sizes[sizes > 0]) / (num_folds - 1) ** 0.5
         rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))

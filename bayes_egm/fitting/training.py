@@ -30,6 +30,7 @@ _NO_PENALTY = Penalty(*np.float32([0, -np.inf, np.inf]))
 _FIRST_ROUND, _FULL_ROUND, _DIAGONAL_ROUND, _GROWTH = 50, 300, 5, 0.2
 _PATIENCE, _NUM_CUTS, _CUT = 3, 2, 0.3
 _LEAST_GAIN = 5e-4  # as a share of the log-likelihood
+_UNEVEN = 0.25  # effective draws, as a share of all
 _TRACKERS, _TRACKING_STEPS = 256, 100
 
 
@@ -120,7 +121,7 @@ class _Judge:
         else:
             self.particles = self.particles.moved(theta, _TRACKING_STEPS, self._rng)
             log_z = self.particles.log_z
-        values = clamped_log_z(rows.space, theta, rows.codes, self._rng)[0]
+        values = clamped_log_z(rows.space, theta, rows.codes, self._rng, quick=True)[0]
         score = float(rows.counts @ values / rows.num_rows - log_z)
         return _Check(step, score, packed, self.particles)
 
@@ -147,7 +148,7 @@ def train(
     judge = _Judge(machine, held_out, rng)
     best = judge.check(0, learner.packed)
     step, step_size, stalls, cuts, ending = 0, schedule.step_size, 0, 0, "capped"
-    history, to_beat = [(step, step_size, best.score)], best.score
+    history, to_beat = [(step, step_size, best.score, np.nan)], best.score
     bar = tqdm(desc="Training", unit=" steps", leave=False, disable=None if progress else True)
     while step < schedule.max_steps:
         count = min(_round_length(method, step, best.step), schedule.max_steps - step)
@@ -155,14 +156,18 @@ def train(
         step += count
         bar.update(count)
         new = judge.check(step, learner.packed)
-        history.append((step, step_size, new.score))
+        history.append((step, step_size, new.score, worth))
         if worth < COLLAPSE:
             ending = "collapsed"
             break
         best, stalls = new if new.score > best.score else best, stalls + 1
         if new.score > to_beat:
             to_beat, stalls = new.score + _LEAST_GAIN * abs(new.score), 0
-        if stalls == _PATIENCE:
+        if stalls >= _PATIENCE and step >= _PATIENCE * _FIRST_ROUND:
+            # Uneven weights miss whole modes, well before their effective number shows it.
+            if isinstance(method, Diagonal) and worth < _UNEVEN * method.num_draws:
+                ending = "collapsed"
+                break
             if cuts == _NUM_CUTS:
                 ending = "stalled"
                 break
@@ -179,5 +184,8 @@ def train(
         new = judge.check(step, learner.packed)
         best = new if new.score > best.score else best
     bar.close()
-    table = pd.DataFrame(history, columns=["step", "step_size", "validation_log_likelihood"])
+    columns = ["step", "step_size", "validation_log_likelihood", "effective_draws"]
+    table = pd.DataFrame(history, columns=columns)
+    if not isinstance(method, Diagonal):
+        del table["effective_draws"]
     return Trained(machine.from_packed(best.packed.astype(float)), table, ending)

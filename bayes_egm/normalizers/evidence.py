@@ -167,8 +167,13 @@ def clamped_log_z(
     codes: np.ndarray,
     rng: np.random.Generator,
     enumeration: bool = True,
+    quick: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(rows,) log z(θ | each row's observed nodes), and (rows,) its standard error."""
+    """(rows,) log z(θ | each row's observed nodes), and (rows,) its standard error.
+
+    ``quick`` spends a sixteenth as much on a row, which is enough for a mean over many.
+    """
+    saving = 4 if quick else 1
     gaps = codes == GAP
     values = in_chunks(lambda part: _unjoined(space, theta, part), codes)
     errors = np.zeros(len(values))
@@ -177,16 +182,17 @@ def clamped_log_z(
     machine = bipartite(space)
     summed = joined & enumeration
     if not machine:
-        summed &= completions(space, codes) <= _MOST_COMPLETIONS
+        summed &= completions(space, codes) <= _MOST_COMPLETIONS / saving**2
     if machine and summed.any():
-        sum_part = partial(summed_sides, machine, theta, most_terms=_MOST_ROW_TERMS)
+        sum_part = partial(summed_sides, machine, theta, most_terms=_MOST_ROW_TERMS / saving**2)
         values[summed] = in_chunks(sum_part, codes[:, summed])
     elif summed.any():
         with jax.enable_x64():
             values[summed] = _log_z(Clamped.from_codes(space, codes[:, summed]), theta)
     rest = (joined & ~summed) | np.isnan(values)
     if rest.any():
-        values[rest], errors[rest] = annealed_rows(space, theta, codes[:, rest], rng)
+        effort = _ROW_STEPS // saving, _ROW_PARTICLES // saving
+        values[rest], errors[rest] = annealed_rows(space, theta, codes[:, rest], rng, *effort)
     return values, errors
 
 
@@ -195,16 +201,19 @@ def annealed_rows(
     theta: np.ndarray,
     codes: np.ndarray,
     rng: np.random.Generator,
-    num_steps: int = _ROW_STEPS,
-    num_particles: int = _ROW_PARTICLES,
+    num_steps: int,
+    num_particles: int,
 ) -> np.ndarray:
     """(2, rows) ``clamped_log_z`` by annealing. With one step it is Geyer's estimate."""
-    base = np.where(np.arange(space.size) < space.num_node_terms, theta, 0)
+    upper = np.triu_indices(space.num_nodes, 1)
 
     def estimate(part: np.ndarray) -> np.ndarray:
+        gaps = (part == GAP).astype(np.float32)
+        base = theta.copy()
+        base[space.num_node_terms :][(gaps @ gaps.T)[upper] > 0] = 0
         copies = np.repeat(part, num_particles, axis=1)
         free = copies == GAP
-        # Without edges, one sweep is an exact draw.
+        # Without an edge between two gaps, one sweep is an exact draw.
         starts = run_annealing(space, base, base, copies.clip(0), 1, rng, free)[0]
         log_weights = run_annealing(space, base, theta, starts, num_steps, rng, free)[1]
         log_mean, error = log_mean_weight(log_weights.reshape(-1, num_particles))

@@ -100,7 +100,8 @@ def test_a_machine_reports_pictures(data, tmp_path):
     flags = ["--hidden", 2, "--image-shape", "2x2", "--validation", data]
     assert run("fit", "rbm", data, "-o", tmp_path, *flags) == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 4
+    assert "rebuilt from their hidden units" in page
+    assert page.count("data:image/png") >= 4
     assert run("report", tmp_path) == 0
     assert (tmp_path / "report.html").read_text(encoding="utf-8") == page
 

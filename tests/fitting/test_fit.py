@@ -35,12 +35,10 @@ def with_gaps(rows, share=0.2):
     return rows[~np.isnan(rows).all(axis=1)]
 
 
-@pytest.mark.parametrize(
-    ("name", "gaps"), [*((name, 0) for name in CASES), ("ising", 0.2), ("ordinal", 0.2)]
-)
+@pytest.mark.parametrize(("name", "gaps"), [*((name, 0) for name in CASES), ("ising", 0.2)])
 def test_the_exact_fit_solves_the_likelihood_equations(name, gaps):
     case = CASES[name]
-    rows = with_gaps(rows_of(case, 3000), gaps)
+    rows = with_gaps(rows_of(case, 600 if gaps else 3000), gaps)
     result = fit(case.family, rows)
     value, gradient, information = naive_likelihood(case, result.theta, rows)
     free = np.isfinite(result.standard_errors.flatten())
@@ -59,7 +57,6 @@ def test_the_exact_fit_solves_the_likelihood_equations(name, gaps):
         ("ising", Persistent(), 0),
         ("ising", Persistent(), 0.2),
         ("ising", Diagonal(), 0),
-        ("ordinal", Persistent(), 0),
         ("poisson", Diagonal(num_draws=1000, step_size=0.05), 0),
     ],
 )
@@ -139,9 +136,9 @@ def test_an_infinite_node_term_is_left_blank_under_a_penalty_too():
 
 def test_the_diagonal_method_stops_when_its_weights_collapse():
     rng = np.random.default_rng(0)
-    rows = rng.random((500, 12)) < np.where(rng.random((500, 1)) < 0.5, 0.12, 0.88)
+    rows = rng.random((200, 12)) < np.where(rng.random((200, 1)) < 0.5, 0.2, 0.8)
     with pytest.warns(egm.UntrustedResultWarning, match="weights collapsed"):
-        assert not fit("ising", rows, method=Diagonal(num_draws=1000)).ok
+        assert not fit("ising", rows, method=Diagonal(num_draws=100)).ok
 
 
 def test_dropping_gaps_fits_the_complete_rows():

@@ -101,8 +101,11 @@ def test_a_sum_in_several_parts_matches_the_sum_over_the_other_side():
     assert np.isnan(summed_sides(machine, theta, nothing, 2**20))
 
 
-@pytest.mark.parametrize("method", [Persistent(), Diagonal(20_000)], ids=["persistent", "diagonal"])
-def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(tiny, method):
+@pytest.mark.parametrize(
+    ("kind", "method"), [*((kind, Persistent()) for kind in HIDDEN), ("rbm", Diagonal(20_000))]
+)
+def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(kind, method):
+    tiny = Tiny(kind)
     machine = tiny.machine
     rows = ROWS[:2] if machine.kind == "rbm" and method == Persistent() else ROWS
     codes = np.tile(tiny.fit._encode(rows), 2500).T
@@ -136,7 +139,7 @@ def test_centring_is_a_change_of_coordinates(tiny):
 
 
 def test_features_completions_and_reconstructions(tiny):
-    rows, states = np.repeat(ROWS, 64, axis=0), tiny.truth.states
+    rows, states = np.repeat(ROWS, 16, axis=0), tiny.truth.states
     same_hidden = (states[:, None, 4:] == states[None, :, 4:]).all(axis=2) * tiny.truth.mass
     rebuilt = same_hidden @ states[:, :4] / same_hidden.sum(axis=1, keepdims=True)
     for found, values in (
@@ -144,12 +147,13 @@ def test_features_completions_and_reconstructions(tiny):
         (tiny.fit.complete(rows), states[:, :4]),
         (tiny.fit.reconstruct(rows), rebuilt),
     ):
-        copies = found.to_numpy().reshape(4, 64, -1)
+        copies = found.to_numpy().reshape(4, 16, -1)
         miss = np.abs(copies.mean(axis=1) - tiny.given(ROWS) @ values)
-        assert (miss < 5 * copies.std(axis=1) / 8 + 1e-6).all()
+        assert (miss < 5 * copies.std(axis=1, ddof=1) / 4 + 1e-6).all()
 
 
-def test_generated_rows_with_a_pixel_held(tiny, monkeypatch):
+def test_generated_rows_with_a_pixel_held(monkeypatch):
+    tiny = Tiny("dbm")
     monkeypatch.setattr(simulation, "QUICK_STATES", 0)
     rows = simulate(tiny.fit, 2048, given={"b": 1})
     expected = tiny.given(np.array([[np.nan, 1, np.nan, np.nan]]))[0] @ tiny.truth.states[:, :4]

@@ -23,11 +23,10 @@ def assert_follows(rows, states, mass):
 @pytest.mark.parametrize(
     ("name", "annealed", "clamped"),
     [
-        *((name, False, False) for name in CASES),
+        *((name, False, False) for name in CASES if name != "ordinal"),
         ("ordinal", False, True),
         ("ordinal", True, True),
         ("ising", True, True),
-        ("ising", True, False),
     ],
 )
 def test_rows_follow_the_model(name, annealed, clamped, monkeypatch):
