@@ -112,7 +112,7 @@ def _at_modes(target: Target, losses: dict[str, Loss], start: Pilot, context: Co
     factor = scipy.linalg.rq(best.whitening)[0]
     noise = context.rng.standard_normal((len(kept), target.size)) @ factor.T / 2
     positions = np.array([mode.theta for mode in kept]) + noise
-    return Pilot(positions[:, None], DenseMetric(factor), settled=False)
+    return Pilot(positions[:, None], [DenseMetric(factor)] * len(kept), settled=False)
 
 
 def _reject_hidden_unknowns(target: Target) -> None:

@@ -53,7 +53,10 @@ def optimise(loss: Loss, start: np.ndarray, lower: np.ndarray, upper: np.ndarray
             if not (curvature < -_SADDLE).any():
                 return Optimum(theta, free, whitening, value, curves)
             step = whitening[:, 0]  # as where the components of a mixture start out equal
-        step /= max(1, (np.abs(step) / (10 + 10 * np.abs(theta))).max())
+        # Far from the data a loss is nearly straight, and Newton's step has no limit.
+        reach = 10 + 10 * np.abs(theta)
+        clipped = np.clip(step, -reach, reach)
+        step = clipped if gradient @ clipped > 0 else step / max(1, (np.abs(step) / reach).max())
         for halvings in range(_MOST_HALVINGS):
             trial = np.clip(theta + step / 2**halvings, lower, upper)
             new_value, new_gradient = value_and_gradient(loss, trial)

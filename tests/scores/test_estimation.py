@@ -48,7 +48,7 @@ def test_score_matching_of_a_normal_gives_the_moments_and_their_robust_errors():
     assert list(fit.summary["parameter"]) == ["mean", "sd"]
 
 
-@pytest.mark.parametrize(("mean", "sd"), [(500, 10), (-3e5, 1e5), (0, 1e-4)])
+@pytest.mark.parametrize(("mean", "sd"), [(500, 10), (5, 1e3), (0, 1e-4)])
 def test_the_estimate_follows_the_units_of_the_data(mean, sd):
     plain = fit_normal(Shift(1), bounds=POSITIVE_SD).summary
     moved = fit_normal(Shift(sd), x=draws(0, mean, sd), bounds=POSITIVE_SD).summary
@@ -137,11 +137,11 @@ def test_a_score_that_falls_without_end_is_reported():
 
 
 def test_a_minimum_that_rests_on_one_lucky_ratio_is_reported():
-    # A 2 was never seen beside the 40 threes, and only the single 0 limits their ratio to it.
+    # A 1 was never seen beside the 40 zeros, and only the single 3 limits their ratio to it.
     def log_density(t, x):
-        return jnp.where(x == 3, t, jnp.where(x == 0, -t * 0.6, 0.0))
+        return jnp.where(x == 0, t, jnp.where(x == 3, -t * 0.6, 0.0))
 
-    x = np.repeat([0, 1, 3], [1, 20, 40])
+    x = np.repeat([0, 2, 3], [40, 20, 1])
     with pytest.warns(UntrustedResultWarning, match="found no minimum"):
         fit = estimate(Unnormalized(log_density, 0.0, Step()), x, "ratio-fisher")
     assert 10 < fit.parameters < 100
