@@ -286,9 +286,7 @@ def _checked_values(values: ArrayLike) -> np.ndarray:
     return array
 
 
-def _allowed(
-    support: constraints.Constraint | None, rows: np.ndarray, points: np.ndarray
-) -> np.ndarray:
+def _allowed(support: constraints.Constraint | None, rows: np.ndarray, points: np.ndarray) -> Array:
     """(k,) whether (k, D) points meet the stated support, or else the one that ``rows`` suggest.
 
     Too small a support only leaves terms out. Too large a one biases the estimate.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -186,9 +186,9 @@ def _require(valid: np.ndarray, rows: np.ndarray, need: str, remedy: str) -> Non
         )
 
 
-def as_transformations(given: object) -> tuple[Transformation, ...]:
+def as_transformations(given: Any) -> tuple[Transformation, ...]:
     """Accept one transformation or a list of them, NumPyro's included."""
-    items = list(given) if isinstance(given, list | tuple) else [given]
+    items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     items = [Map(item) if isinstance(item, Transform) else item for item in items]
     if not items or not all(isinstance(item, Transformation) for item in items):
         raise InputError(
