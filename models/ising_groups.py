@@ -5,6 +5,7 @@ yes more often does not get different edges.
 """
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
@@ -38,6 +39,11 @@ def model(data: egm.Table, difference_scale: float = 0.03) -> None:
         deviations = jnp.concatenate([-deviations, deviations]) / 2
 
     for (label, rows), deviation in zip(groups.items(), deviations, strict=True):
+        if (empty := np.isnan(rows.values).all(axis=0)).any():
+            raise egm.InputError(
+                f"Nobody in group {label!r} answered {data.names[empty.argmax()]!r}. Leave that "
+                "column out with --exclude, or drop the group's rows."
+            )
         name = label.replace("/", "∕")  # a name in a netCDF file cannot hold a slash
         theta = egm.priors.from_edges(name, rows, shared + deviation)
         numpyro.sample(f"x_{name}", egm.Ising(theta), obs=rows.values)

@@ -145,12 +145,12 @@ def _measure(rows: np.ndarray, seen: np.ndarray, triples: np.ndarray) -> tuple[n
     spread = np.sqrt((centred**2).sum(axis=1) / counts)
     standard = centred / np.where(spread > 1e-12, spread, np.inf)[:, None]
     pairs = standard @ standard.T / np.maximum(weights @ weights.T, 1)
-    moments = np.empty(len(triples))
+    moments, whole = np.empty(len(triples)), seen.all()
     for first in np.unique(triples[:, 0]):
         own = triples[:, 0] == first
         second, third = triples[own, 1:].T
-        total, count = ((x[second] * x[third]) @ x[first] for x in (standard, weights))
-        moments[own] = total / np.maximum(count, 1)
+        count = len(seen) if whole else (weights[second] * weights[third]) @ weights[first]
+        moments[own] = (standard[second] * standard[third]) @ standard[first] / np.maximum(count, 1)
     return means, pairs[np.triu_indices(len(pairs), 1)], rows.sum(axis=0), moments
 
 

@@ -1,6 +1,7 @@
 """A run's graphs and their draws, and the tables that summarise draws."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 import numpy as np
@@ -112,6 +113,20 @@ def describe(draws: np.ndarray, level: float = INTERVAL) -> pd.DataFrame:
 def require_count(name: str, value: object, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+@contextmanager
+def pareto_smoothing() -> Iterator[None]:
+    """ArviZ cannot fit a tail to weights that are all equal, as a stuck chain's are."""
+    try:
+        yield
+    except ValueError as error:
+        if "tail values" not in str(error):
+            raise
+        raise InputError(
+            "Too many of this run's draws are the same to be reweighted, so a chain was stuck. "
+            "Sample again with a longer --warmup."
+        ) from error
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -13,6 +13,7 @@ from bayes_egm.analysis.graphs import (
     generator,
     graphs_of,
     labels_of,
+    pareto_smoothing,
     require_count,
     row_labels,
     spaced,
@@ -202,7 +203,8 @@ def _leave_out(sums: Sums, efficiency: float) -> pd.DataFrame:
     from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
     values = np.ascontiguousarray(np.moveaxis(sums.values, -1, 0))
-    elpd, pareto_k, p_loo = array_stats.loo(values, r_eff=efficiency)
+    with pareto_smoothing():
+        elpd, pareto_k, p_loo = array_stats.loo(values, r_eff=efficiency)
     # Noise of variance v lowers the log of a harmonic mean by v/2, and raises that of a mean.
     columns = {"elpd": elpd + sums.noise / 2, "pareto_k": pareto_k, "p_loo": p_loo - sums.noise}
     return pd.DataFrame(columns | {"noise": sums.noise, "error": sums.error})

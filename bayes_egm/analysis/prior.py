@@ -14,6 +14,7 @@ from bayes_egm.analysis.checks import independent_rows
 from bayes_egm.analysis.graphs import (
     generator,
     graphs_of,
+    pareto_smoothing,
     require_count,
     row_labels,
     spaced,
@@ -242,5 +243,6 @@ def _power_scale(draws: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
         "posterior": xr.Dataset({"value": (("chain", "draw", "parameter"), draws)}),
         "log_prior": xr.Dataset({"site": (("chain", "draw"), log_prior)}),
     }
-    found = psense(xr.DataTree.from_dict(groups), group="prior", sample_dims=["chain", "draw"])
+    with pareto_smoothing():
+        found = psense(xr.DataTree.from_dict(groups), group="prior", sample_dims=["chain", "draw"])
     return found["value"].values

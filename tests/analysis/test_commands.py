@@ -83,11 +83,13 @@ def test_compare_ranks_a_grouped_run_against_a_pooled_one(folder, tmp_path, caps
         ("analyze independence --complete 0", "at least 1"),
         ("sample ising_groups data.csv -o new", "--group"),
         ("sample ising_groups one.csv -o new --group g", "2 to 20 groups"),
+        ("sample ising_groups gap.csv -o new --group g", "Nobody in group 'y' answered 'b'"),
     ],
 )
 def test_bad_input_gives_one_message(folder, command, message, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     Path("one.csv").write_text("a,b,g\n0,1,x\n1,0,x\n1,1,x\n")
+    Path("gap.csv").write_text("a,b,g\n0,1,x\n1,0,x\n1,,y\n")
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err
 

@@ -4,7 +4,7 @@ import pytest
 from naive import CASES, ising
 from scipy.special import betaln, logit, logsumexp
 
-from bayes_egm import InputError, UntrustedResultWarning, analysis
+from bayes_egm import InputError, Posterior, UntrustedResultWarning, analysis
 from bayes_egm.analysis import likelihood
 
 quiet = pytest.mark.filterwarnings("ignore::bayes_egm.UntrustedResultWarning")
@@ -75,7 +75,7 @@ def test_thinning_keeps_the_groups_in_step(stated):
     tree = analysis.log_likelihood(run.posterior, num_draws=20)
     nodes = tree["posterior"]["theta_nodes"].values[..., 0]
     expected = (nodes * ROWS[0] - np.logaddexp(0, nodes)).sum(axis=-1)
-    assert expected.shape == (2, 10)
+    assert expected.shape == (2, 10) and tree.attrs == run.posterior.tree.attrs
     np.testing.assert_allclose(tree["log_likelihood"]["x_theta"][..., 0], expected)
 
 
@@ -84,6 +84,11 @@ def test_loo_warns_of_failed_runs_and_of_heavy_tails(stated):
         analysis.loo(coins(stated, ROWS, ok=False)[0].posterior)
     with pytest.warns(UntrustedResultWarning, match="Pareto k"):
         assert analysis.loo(stated.around(ising(4), spread=2).posterior).unreliable_rows > 0
+
+
+def test_a_stuck_chain_is_named(stated):
+    with pytest.raises(InputError, match="stuck"):
+        analysis.loo(stated.around(ising(4), spread=0).posterior)
 
 
 def test_compare_lines_up_shuffled_and_grouped_rows(stated):
@@ -133,6 +138,17 @@ def test_compare_refuses(stated, rows, options, message):
     runs = [coins(stated, ROWS)[0].posterior, coins(stated, rows, **options)[0].posterior]
     with pytest.raises(InputError, match=message):
         analysis.compare(runs)
+
+
+@quiet
+def test_sites_on_different_columns_add_up_row_by_row(stated):
+    run = stated.around(ising(2), num_draws=200)
+    tree = stated(run.case, dict.fromkeys(["left", "right"], (run.draws, run.rows))).posterior.tree
+    nodes = tree["posterior"]["right_nodes"].rename(node="other").assign_coords(other=["c", "d"])
+    tree["posterior"] = tree["posterior"].to_dataset().assign(right_nodes=nodes)
+    found = analysis.loo(Posterior(tree))
+    both = 2 * run.log_likelihood()
+    np.testing.assert_allclose(found.pointwise.elpd, np.log(200) - logsumexp(-both, 0), atol=0.01)
 
 
 def test_compare_needs_two_runs_on_the_same_columns(stated):
