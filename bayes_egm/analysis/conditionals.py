@@ -98,7 +98,7 @@ def _enumerate(
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Each chosen row, its (p, M) completions, and their (M, len(thetas)) probabilities."""
     supports = [np.flatnonzero(possible) for possible in space.possible]
-    for row in np.flatnonzero(chosen):
+    for row in np.flatnonzero(chosen).tolist():
         gaps = np.flatnonzero(codes[:, row] == GAP)
         ways = np.array(list(itertools.product(*(supports[node] for node in gaps))))
         states = np.repeat(codes[:, row, None], len(ways), axis=1)

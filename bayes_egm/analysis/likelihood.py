@@ -259,7 +259,7 @@ class _Rows:
                 chunk = codes[:, start : start + size]
                 own = row_sums(graph.space, chunk, draws, self.rng, self.enumeration)
                 terms.append((own.values - log_z.values, own.noise + log_z.noise, own.error**2))
-            values, noise, variance = (sum(term) for term in zip(*terms, strict=True))
+            values, noise, variance = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
             yield Sums(values, noise, np.sqrt(variance))
 
     def total_error(self, errors: np.ndarray) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpyro import handlers
+from scipy.special import softmax
 
 from bayes_egm.analysis.checks import independent_rows
 from bayes_egm.analysis.graphs import (
@@ -45,6 +45,7 @@ _MOST_CELLS = 2**27
 
 #: Kallioinen, Paananen, Bürkner and Vehtari's threshold, which ArviZ uses too.
 _THRESHOLD = 0.05
+_POWERS = (0.99, 1.01)
 _MOST_DRAWS, _FEWEST_DRAWS, _NOISE_PARAMETERS, _NOISE_SHIFTS = 4000, 100, 40, 6
 
 _annealed_draws = jax.jit(annealed_draws, static_argnums=(0, 3))
@@ -237,12 +238,11 @@ def _parameters(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _power_scale(draws: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
-    from arviz_stats import psense  # slow to import, and it loads Matplotlib
+    """(parameters,) what ``arviz_stats.psense`` gives for one site's (chain, draw) log prior."""
+    from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
-    groups = {
-        "posterior": xr.Dataset({"value": (("chain", "draw", "parameter"), draws)}),
-        "log_prior": xr.Dataset({"site": (("chain", "draw"), log_prior)}),
-    }
     with pareto_smoothing():
-        found = psense(xr.DataTree.from_dict(groups), group="prior", sample_dims=["chain", "draw"])
-    return found["value"].values
+        logs = [array_stats.power_scale_lw(log_prior, alpha, axis=(0, 1)) for alpha in _POWERS]
+    by_parameter = np.moveaxis(draws, -1, 0)
+    weights = [np.broadcast_to(softmax(log), by_parameter.shape) for log in logs]
+    return array_stats.power_scale_sense(by_parameter, *weights, *_POWERS)

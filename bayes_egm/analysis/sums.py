@@ -146,7 +146,7 @@ def _annealed_rows(
     free, chains = copies == GAP, []
     for thetas in draws:
         anchor = thetas.mean(axis=0)
-        values, errors = annealed_rows(space, anchor, codes, rng, num_particles=32)
+        values, errors = annealed_rows(space, anchor, codes, rng, num_steps=100, num_particles=32)
         start = Observations.from_codes(space, codes).filled(copies, rng)
         start = run_annealing(space, anchor, anchor, start, _BURN_IN, rng, free)[0]
         ratios, variances = _log_ratios(space, anchor, thetas, start, free, effort, rng)

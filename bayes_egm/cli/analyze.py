@@ -70,8 +70,15 @@ def run(arguments: argparse.Namespace) -> None:
                 result, folder / name, graph=label, all_edges=arguments.all_edges
             )
             print(f"Wrote {folder / name}.")
-    for problem in (*result.problems, *(warning.message for warning in caught)):
+    for problem in result.problems:
         print(f"Problem: {problem}")
+    for warning in caught:
+        if warning.category is UntrustedResultWarning:
+            print(f"Problem: {warning.message}")
+        else:
+            warnings.showwarning(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
 
 
 def _home(path: Path) -> Path:

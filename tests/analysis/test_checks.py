@@ -1,5 +1,6 @@
 import itertools
 
+import arviz_stats
 import numpy as np
 import numpyro
 import pytest
@@ -47,6 +48,7 @@ def test_a_three_way_interaction_is_caught_where_pairs_fit(stated):
     assert list(statistics.query("outside and check == 'triple'").item) == ["a -- b -- c"]
 
 
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # inside arviz_stats.psense
 def test_power_scaling_matches_the_normal_closed_form(stated):
     # Under a N(0, 1) prior to the power α, a posterior N(m, s²) moves by −m s² per unit of α.
     means, sds = np.array([0, 0, 2.0]), np.array([0.01, 0.01, 0.7])
@@ -57,6 +59,8 @@ def test_power_scaling_matches_the_normal_closed_form(stated):
     assert list(found.verdict) == ["robust", "robust", "sensitive"]
     np.testing.assert_allclose(found["shift"], -means * sds, atol=4 * 2.1 / np.sqrt(2000))
     assert found.noise[0] < 0.05
+    theirs = arviz_stats.psense(run.posterior.tree, var_names=["theta_edges"])["theta_edges"]
+    assert found.sensitivity[2] == pytest.approx(theirs.item())
 
 
 DATA = table([[1, 2], [2, 1], [1, 1], [2, 2]])
