@@ -168,8 +168,8 @@ def _prepared(table: Table) -> Table:
 def _checked_shape(shape: Any, num_columns: int) -> tuple[int, int] | None:
     if shape is None:
         return None
-    whole = np.shape(shape) == (2,) and all(isinstance(x, Integral) and x > 0 for x in shape)
-    if not whole or math.prod(shape) != num_columns:
+    whole = np.shape(shape) == (2,) and all(isinstance(x, Integral) for x in shape)
+    if not whole or min(shape) < 1 or math.prod(shape) != num_columns:
         raise InputError(
             f"The image shape is {shape!r}, but the data have {num_columns:,} columns. Give a "
             "height and a width with that product, and leave out any label with --exclude."

@@ -3,6 +3,7 @@
 import json
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,9 @@ def load_fit(folder: str | Path) -> Fit:
     if "summary" not in tree.attrs:
         raise InputError(f"{path} holds no fit. Name a folder that `fit` wrote.")
     summary = json.loads(tree.attrs["summary"])
-    stored = {key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()}
+    stored: dict[str, Any] = {
+        key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()
+    }
     tables = tree["tables"].children if "tables" in tree.children else {}
     stored |= {
         "space": space_from_dataset(tree["family"].to_dataset()),

@@ -140,11 +140,19 @@ def _half(study: Study) -> np.ndarray:
 
 
 def _penalty_for(study: Study, num_edges: float) -> float:
-    """The λ at which half of the rows first give about ``num_edges`` edges."""
-    solver, l1 = study.solver(_half(study)), _largest_penalty(study)
-    least = _noise(study).min() / 10
-    while l1 > least and np.count_nonzero(_edges(study, solver, 0.9 * l1)) <= num_edges:
-        l1 *= 0.9
+    """The least λ at which halves of the rows give no more than ``num_edges`` edges on average."""
+    solvers, least = [study.solver(_half(study)) for _ in range(6)], _noise(study).min() / 10
+
+    def allowed(l1: float) -> bool:
+        counts = [np.count_nonzero(_edges(study, solver, l1)) for solver in solvers]
+        return l1 > least and sum(counts) <= num_edges * len(counts)
+
+    l1, ratio = 1.5 * _largest_penalty(study), _RATIO
+    while allowed(ratio * l1):
+        l1 *= ratio
+    for _ in range(4):  # bisection
+        ratio **= 0.5
+        l1 *= ratio if allowed(ratio * l1) else 1
     return l1
 
 

@@ -26,7 +26,7 @@ from bayes_egm.normalizers.evidence import Particles, clamped_log_z, exact_log_z
 from bayes_egm.normalizers.layered import Machine
 
 _ADAM = optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-4)
-_NO_PENALTY = Penalty(*np.float32([0, -np.inf, np.inf]))
+_NO_PENALTY = Penalty(*np.array([0, -np.inf, np.inf], np.float32))
 _FIRST_ROUND, _FULL_ROUND, _DIAGONAL_ROUND, _GROWTH = 50, 300, 5, 0.2
 _PATIENCE, _NUM_CUTS, _CUT = 3, 2, 0.3
 _LEAST_GAIN = 5e-4  # as a share of the log-likelihood

@@ -201,8 +201,8 @@ def annealed_rows(
     theta: np.ndarray,
     codes: np.ndarray,
     rng: np.random.Generator,
-    num_steps: int,
-    num_particles: int,
+    num_steps: int = _ROW_STEPS,
+    num_particles: int = _ROW_PARTICLES,
 ) -> np.ndarray:
     """(2, rows) ``clamped_log_z`` by annealing. With one step it is Geyer's estimate."""
     upper = np.triu_indices(space.num_nodes, 1)
