@@ -1,5 +1,6 @@
 """The pointwise log-likelihood, log z included, and leave-one-out cross-validation from it."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families.observations import Observations
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import Graph
+
+logger = logging.getLogger("bayes_egm")
 
 #: How many draws are used by default, by whether any sum must be simulated.
 _DRAWS = {False: 4000, True: 1000}
@@ -97,7 +100,7 @@ def log_likelihood(
     for graph in graphs:
         rows = _Rows([graph], kept, rng, enumeration)
         parts = zip(*rows.chunks(), strict=True)
-        values, _, errors = (np.concatenate(part, axis=-1) for part in parts)
+        values, noise, errors = (np.concatenate(part, axis=-1) for part in parts)
         observed = tree["observed_data"][graph.site]
         row = observed.dims[0]
         variables[graph.site] = xr.DataArray(
@@ -105,7 +108,7 @@ def log_likelihood(
             dims=("chain", "draw", row),
             coords={name: tree["posterior"][name] for name in ("chain", "draw")}
             | {row: observed[row].values},
-            attrs={"log_z_error": rows.total_error(errors)},
+            attrs={"log_z_error": rows.total_error(errors, noise)},
         )
     tree["log_likelihood"] = xr.Dataset(variables)
     return tree
@@ -168,7 +171,7 @@ def cross_validate(
     for block in blocks:
         rows = _Rows(block, kept, rng, enumeration)
         table = pd.concat([_leave_out(sums, efficiency) for sums in rows.chunks()])
-        errors.append(rows.total_error(table["error"].to_numpy()))
+        errors.append(rows.total_error(table["error"].to_numpy(), table["noise"].to_numpy()))
         table = table.iloc[rows.inverse].reset_index(drop=True)
         tables.append(pd.DataFrame({"row": row_labels(posterior, block[0])}).join(table))
     table = stacked(labels_of([block[0] for block in blocks]), tables)
@@ -215,6 +218,8 @@ def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -
     if num_draws is None:
         hard = any(simulates(_observations(graph), graph.draws, enumeration) for graph in graphs)
         num_draws = _DRAWS[hard]
+        if hard:
+            logger.info("Simulating log z at each draw. With many gaps this takes minutes.")
     require_count("The number of draws", num_draws, 1)
     num_chains, length = graphs[0].draws.shape[:2]
     return spaced(length, -(-num_draws // num_chains))
@@ -262,7 +267,10 @@ class _Rows:
             values, noise, variance = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
             yield Sums(values, noise, np.sqrt(variance))
 
-    def total_error(self, errors: np.ndarray) -> float:
+    def total_error(self, errors: np.ndarray, noise: np.ndarray) -> float:
         """The standard error of the sum over all rows, from the distinct rows' own errors."""
         shared = [self.counts.sum() * part.log_z.error for part in self.parts]
+        # The corrections for noise are of first order. With a row's few particles they leave a
+        # bias of up to four times the squared variance, and of one sign in every row.
+        shared.append(np.array([4 * self.counts @ noise**2]))
         return float(np.linalg.norm(np.concatenate([self.counts * errors, *shared])))

@@ -141,7 +141,7 @@ def _each_log_z(normalizer: Exact | Clamped, thetas: np.ndarray) -> jax.Array:
 def _annealed_rows(
     space: StateSpace, codes: np.ndarray, draws: np.ndarray, rng: np.random.Generator
 ) -> Sums:
-    effort = _Effort(8, 0.02, 64)
+    effort = _Effort(8, 0.045, 64)
     copies = np.repeat(codes, effort.particles, axis=1)
     free, chains = copies == GAP, []
     for thetas in draws:
