@@ -17,7 +17,7 @@ from bayes_egm.fitting import fit, simulate
 from benchmarks.measures import main, sparse_ising
 
 NUM_ROWS, WEIGHT = 500, 0.5
-NUM_GRAPHS = {10: 10, 50: 3, 100: 3}
+NUM_GRAPHS = {10: 10, 50: 3, 100: 2}
 INVERSE_PENALTIES = np.geomspace(0.01, 1, 10)
 
 

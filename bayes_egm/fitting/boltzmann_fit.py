@@ -112,7 +112,7 @@ class BoltzmannFit(Fit):
         """(2, rows) the rows' constants and errors, and (2,) log z and its error."""
         geyer = constants == "geyer"
         plans = [(1, _GEYER_ROW_DRAWS * effort), (1, _GEYER_DRAWS * effort)]
-        plans = plans if geyer else [(100 * effort, 64), (2000 * effort, 1024)]
+        plans = plans if geyer else [(400 * effort, 64), (2000 * effort, 1024)]
         nothing = np.full((self.space.num_nodes, 1), GAP)
         rows, whole = (
             annealed_rows(self.space, self._flat, part, rng, *plan)

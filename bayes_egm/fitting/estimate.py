@@ -15,6 +15,7 @@ from bayes_egm.fitting.exact import ExactSolver
 from bayes_egm.fitting.family_source import FamilyLike
 from bayes_egm.fitting.information import (
     MOST_PARAMETERS,
+    empty_triangles,
     simulated_information,
     standard_errors,
     unbounded_nodes,
@@ -172,6 +173,8 @@ def _uncertainty(
         empty = {pair for pair in empty_cells(study.table) if binary.issuperset(pair)}
         pairs = pair_labels(study.table.names).itertuples(index=False, name=None)
         unbounded[split:] |= free[split:] & [pair in empty for pair in pairs]
+    if not space.negative_edges:
+        unbounded[split:] |= empty_triangles(study.data)
     doubt = (
         f"With {free.sum():,} parameters and {counted(study.data.num_rows, 'row')}, the fit "
         f"cannot confirm that the likelihood has a finite maximum. {_REMEDY}"

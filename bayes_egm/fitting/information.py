@@ -76,6 +76,25 @@ def unbounded_nodes(data: Observations) -> np.ndarray:
     return unbounded & space.free_nodes
 
 
+def empty_triangles(data: Observations) -> np.ndarray:
+    """(pairs,) the edges among three binary nodes in which a pattern and its opposite never occur.
+
+    After an empty 2 × 2 cell this is the commonest face, and it too shows in the counts of pairs.
+    """
+    space = data.space
+    found = np.zeros((space.num_nodes, space.num_nodes), bool)
+    if space.num_codes == 2 and not data.has_gaps:
+        one_way = (data.codes * data.counts) @ (1.0 - data.codes).T
+        differ, others = one_way + one_way.T, ~np.eye(space.num_nodes, dtype=bool)
+        for node, row in enumerate(differ):
+            two_sides = row[:, None] + row
+            empty = (two_sides == differ) | (two_sides + differ == 2 * data.num_rows)
+            empty &= others & np.outer(others[node], others[node])
+            found |= empty
+            found[node] |= empty.any(axis=1)
+    return (found | found.T)[np.triu_indices(space.num_nodes, 1)]
+
+
 def simulated_information(
     data: Observations,
     coordinates: Coordinates,

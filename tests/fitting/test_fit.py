@@ -9,7 +9,9 @@ from naive import CASES, ising
 from scipy.optimize import linprog
 
 import bayes_egm as egm
+from bayes_egm.families.observations import Observations
 from bayes_egm.fitting import ContrastiveDivergence, Diagonal, Persistent, fit, limits
+from bayes_egm.fitting.information import empty_triangles
 
 
 def rows_of(case, num_rows, seed=0, scale=0.4):
@@ -124,6 +126,16 @@ def test_a_fit_is_refused_exactly_when_no_finite_maximum_exists(seed, num_rows):
         np.zeros(16), A_eq=np.vstack([states.T, np.ones(16)]), b_eq=[*mean, 1], bounds=(1e-4, 1)
     )
     assert fit("ising", rows).ok == interior.success
+
+
+@pytest.mark.parametrize("pattern", [(0, 0, 0), (0, 1, 0)])
+def test_an_empty_triangle_is_found_from_the_counts_of_pairs(pattern):
+    rows = rows_of(ising(4), 600)
+    rows = rows[(rows[:, :3] != pattern).sum(axis=1) % 3 > 0]
+    with pytest.warns(egm.UntrustedResultWarning, match="3 edges"):
+        blank = fit("ising", rows).edges.estimate.isna()
+    found = empty_triangles(Observations.from_values(ising(4).space, rows))
+    assert found.tolist() == blank.tolist() == [True, True, False, True, False, False]
 
 
 def test_an_infinite_node_term_is_left_blank_under_a_penalty_too():
