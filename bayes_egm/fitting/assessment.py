@@ -77,8 +77,16 @@ def log_likelihoods(
             values, errors = clamped_log_z(rows.space, theta, rows.codes, rng, enumeration)
             shares = rows.counts / rows.num_rows
             fields[name] = float(shares @ values - log_z.value)
-            fields[f"{name}_error"] = float(np.hypot(log_z.error, np.linalg.norm(shares * errors)))
+            fields[f"{name}_error"] = mean_error(log_z.error, errors, shares)
     return fields
+
+
+def mean_error(common: float, errors: np.ndarray, shares: np.ndarray) -> float:
+    """The error of a weighted mean of rows' log-likelihoods that share one log z.
+
+    Each row's estimate falls short by about half its variance, and that does not average out.
+    """
+    return float(np.linalg.norm([common, *(shares * errors), shares @ errors**2 / 2]))
 
 
 def cut_tails(data: Observations, theta: np.ndarray, names: tuple[str, ...]) -> list[str]:

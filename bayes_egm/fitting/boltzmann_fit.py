@@ -12,6 +12,7 @@ from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families.layers import layer_mask
 from bayes_egm.families.space import GAP
+from bayes_egm.fitting.assessment import mean_error
 from bayes_egm.fitting.methods import check_count
 from bayes_egm.fitting.monte_carlo import COLLAPSE
 from bayes_egm.fitting.result import Fit, encode
@@ -102,8 +103,8 @@ class BoltzmannFit(Fit):
         table = pd.DataFrame(
             {"log_likelihood": values - log_z, "se": np.hypot(errors, error)}, index
         )
-        overall = np.hypot(error, np.linalg.norm(errors) / len(errors))
-        table.attrs = {"mean": float(values.mean() - log_z), "se": float(overall)}
+        overall = mean_error(error, errors, np.full(len(errors), 1 / len(errors)))
+        table.attrs = {"mean": float(values.mean() - log_z), "se": overall}
         return table
 
     def _simulated(

@@ -19,11 +19,12 @@ from bayes_egm.families.space import GAP, StateSpace
 from bayes_egm.normalizers.annealing import anneal
 from bayes_egm.normalizers.clamped import Clamped, completions, condition
 from bayes_egm.normalizers.exact import MOST_STATES, QUICK_STATES, Exact
-from bayes_egm.normalizers.layered import anneal_blocks, bipartite, summed_sides
+from bayes_egm.normalizers.layered import Machine, anneal_blocks, bipartite, summed_sides
 
 NUM_PARTICLES = 1024
 _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000
+_MOST_WORK = 400_000_000  # steps times the square of the nodes
 _ROW_PARTICLES, _ROW_STEPS, _MOST_COMPLETIONS = 16, 100, 2**17
 _MOST_ROW_TERMS = 2**19  # in a sum over one side of a bipartite machine
 
@@ -133,16 +134,18 @@ def annealed_log_z(
     settled = settled.moved(theta, _FEWEST_STEPS, rng)
     base = Observations.from_codes(space, settled.codes).independence_fit()
     num_steps = _FEWEST_STEPS
+    affordable = _MOST_STEPS if bipartite(space) else _MOST_WORK // space.num_nodes**2
+    most = int(np.clip(affordable, _FEWEST_STEPS, _MOST_STEPS))
     while True:
         start = Particles.independent(space, base, rng)
         forward, back = start.moved(theta, num_steps, rng), settled.moved(base, num_steps, rng)
         reverse = start.log_z - back.log_z
         error = max(np.hypot(forward.error, back.error), abs(forward.log_z - reverse)) / 2
-        if error <= _TARGET_ERROR or num_steps == _MOST_STEPS:
+        if error <= _TARGET_ERROR or num_steps == most:
             estimates = (forward.log_z + reverse) / 2, error, forward.log_z, reverse
             return LogZ(*map(float, estimates)), forward.codes
         # The variance of a log weight falls as 1 / steps.
-        num_steps = min(int(num_steps * max(2, 1.5 * (error / _TARGET_ERROR) ** 2)), _MOST_STEPS)
+        num_steps = min(int(num_steps * max(2, 1.5 * (error / _TARGET_ERROR) ** 2)), most)
 
 
 def corner_bound(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> float:
@@ -211,6 +214,9 @@ def annealed_rows(
         gaps = (part == GAP).astype(np.float32)
         base = theta.copy()
         base[space.num_node_terms :][(gaps @ gaps.T)[upper] > 0] = 0
+        if isinstance(space, Machine) and num_steps > 1:
+            # A machine's biases offset large weights. Keep each lost edge's pull at one half.
+            base[: space.num_nodes] += space.edges(theta - base).sum(axis=1)
         copies = np.repeat(part, num_particles, axis=1)
         free = copies == GAP
         # Without an edge between two gaps, one sweep is an exact draw.
