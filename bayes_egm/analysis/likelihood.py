@@ -179,7 +179,7 @@ def cross_validate(
     unreliable = int((~(table["pareto_k"] <= limit)).sum())
     problems = []
     if not posterior.ok:
-        problems.append("The run failed its own checks: see its `problems`.")
+        problems.append("The run failed its own checks: its report says which.")
     if unreliable:
         problems.append(
             f"Pareto k is above {limit:.2f} for {unreliable:,} of {len(table):,} rows. The "
