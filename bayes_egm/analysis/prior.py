@@ -244,5 +244,5 @@ def _power_scale(draws: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
     with pareto_smoothing():
         logs = [array_stats.power_scale_lw(log_prior, alpha, axis=(0, 1)) for alpha in _POWERS]
     by_parameter = np.moveaxis(draws, -1, 0)
-    weights = [np.broadcast_to(softmax(log), by_parameter.shape) for log in logs]
-    return array_stats.power_scale_sense(by_parameter, *weights, *_POWERS)
+    lower, upper = (np.broadcast_to(softmax(log), by_parameter.shape) for log in logs)
+    return array_stats.power_scale_sense(by_parameter, lower, upper, *_POWERS)
