@@ -8,7 +8,7 @@ from bayes_egm.data import Table, read_table
 from bayes_egm.distributions import Ising, MarkovField
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families import Family, Theta
-from bayes_egm.fitting import Fit, fit, load_fit, simulate
+from bayes_egm.fitting import Fit, fit, fit_boltzmann, load_fit, simulate
 from bayes_egm.inference.binding import bind
 from bayes_egm.results import Posterior, load
 from bayes_egm.workflow import sample, save
@@ -27,6 +27,7 @@ __all__ = [
     "bind",
     "families",
     "fit",
+    "fit_boltzmann",
     "fitting",
     "load",
     "load_fit",

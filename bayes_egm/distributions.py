@@ -68,6 +68,8 @@ class MarkovField(Distribution):
                 "Give one column for each node."
             )
         rows = value.reshape(-1, space.num_nodes) if hasattr(value, "reshape") else value
+        codes: Array
+        inside: Array
         if isinstance(rows, jax.core.Tracer):
             matches = rows.T[:, None] == space.values.astype(theta.dtype)[..., None]
             codes, inside = matches.argmax(axis=1), matches.any(axis=1).all(axis=0)

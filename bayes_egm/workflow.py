@@ -155,7 +155,7 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     """What must stay the same for a run to resume."""
     data = hashlib.sha256(repr(target.table.names).encode())
     for site in target.sites:
-        data.update(np.ascontiguousarray(site.values))
+        data.update(np.ascontiguousarray(site.values).data)
     # The prior's gradient at one point also catches a change in a file that the model reads.
     probe = target.prior_gradients(np.sin(np.arange(1.0, target.size + 1)))
     return {

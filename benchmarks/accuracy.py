@@ -68,6 +68,8 @@ def other_families(arguments: argparse.Namespace) -> Iterator[dict]:
         simulated = egm.simulate(posterior, 40_000).astype(float)
         worst = ((simulated.mean() - data.mean()) / data.sem()).abs().max()
         misses = (simulated.corr() - data.corr()).to_numpy()[np.triu_indices(data.shape[1], 1)]
+        scaled = (simulated.cov() - data.cov()) / np.outer(data.std(), data.std())
+        scaled = scaled.to_numpy()[np.triu_indices(data.shape[1], 1)]
         yield {
             "Model": model,
             "Data": name,
@@ -76,6 +78,7 @@ def other_families(arguments: argparse.Namespace) -> Iterator[dict]:
             "ok": posterior.ok,
             "Worst mean, in se": f"{worst:.2f}",
             "Correlations, rms": f"{np.sqrt((misses**2).mean()):.3f}",
+            "Covariances over the data's sds, rms": f"{np.sqrt((scaled**2).mean()):.3f}",
         }
 
 

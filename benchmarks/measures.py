@@ -56,7 +56,7 @@ def against(posterior: egm.Posterior, reference: pd.DataFrame) -> dict[str, Any]
         "Error": f"{error:.3f}",
         "Width": f"{width:.3f}",
         "Audit's error": audit["error"] if audit else "",
-        "ok": posterior.ok,
+        "ok": " ".join([str(posterior.ok), *(p[:60] + "…" for p in posterior.problems[:1])]),
     }
 
 

@@ -117,7 +117,9 @@ def _summary(posterior: Posterior) -> str:
         "",
         f"{title}, with 95% intervals:",
         table.to_string(
-            index=False, float_format="{:.2f}".format, formatters={"ess_bulk": "{:.0f}".format}
+            index=False,
+            float_format="{:.3g}".format,
+            formatters={"ess_bulk": "{:.0f}".format, "r_hat": "{:.2f}".format},
         ),
         "",
     ]

@@ -20,13 +20,13 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LABELLED = {".sav": pd.read_spss, ".zsav": pd.read_spss, ".dta": pd.read_stata}
 _UNREADABLE = (".rds", ".rda", ".rdata", ".mat", ".pkl", ".json", ".zip", ".npz", ".sas7bdat")
 _INSTALL = {
-    ".xlsx": "'bayes-egm[excel]'",
-    ".xlsm": "'bayes-egm[excel]'",
+    ".xlsx": "openpyxl",
+    ".xlsm": "openpyxl",
     ".xls": "xlrd",
     ".ods": "odfpy",
-    ".parquet": "'bayes-egm[parquet]'",
-    ".sav": "'bayes-egm[spss]'",
-    ".zsav": "'bayes-egm[spss]'",
+    ".parquet": "pyarrow",
+    ".sav": "pyreadstat",
+    ".zsav": "pyreadstat",
 }
 
 

@@ -14,7 +14,8 @@ from bayes_egm.families.theta import Array
 
 def random_key(rng: np.random.Generator) -> jax.Array:
     """A Philox key. On a CPU, Philox compiles and runs several times faster than Threefry."""
-    return jax.random.wrap_key_data(rng.integers(2**32, size=2, dtype=np.uint32), impl="philox4x32")
+    bits: Array = rng.integers(2**32, size=2, dtype=np.uint32)
+    return jax.random.wrap_key_data(bits, impl="philox4x32")
 
 
 def uniforms(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -64,7 +65,8 @@ def sweep(
         )
 
     scores = space.look_up(table, codes).reshape(space.num_nodes, -1)
-    return jax.lax.fori_loop(0, space.num_nodes, update, (codes, scores))[0]
+    first = 0 if free is None else jnp.argmax(jnp.asarray(free).any(axis=1))
+    return jax.lax.fori_loop(first, space.num_nodes, update, (codes, scores))[0]
 
 
 def sweeps(

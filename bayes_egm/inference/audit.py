@@ -21,8 +21,8 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+import scipy.linalg
 
-from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Array
 from bayes_egm.inference.chains import evenly_spaced
 from bayes_egm.inference.context import Context, in_parallel
@@ -146,14 +146,15 @@ def run_audit(
         draws = _centred(draws, num_groups)
         spread = np.where(judged, draws.std(axis=(0, 1)), np.nan)
         shifts = -(projections @ draws).reshape(num_batches, -1) / spread
-        broad = draws
         if site.name not in visible_moments:
-            broad = _node_summaries(site.data.space, draws)
             edges = np.arange(len(judged)) >= site.data.space.num_node_terms
             edge_errors[site.name] = shifts.mean(axis=0)[edges]
             judged = judged & edges if (judged & edges).any() else judged
         errors.append(shifts[:, judged])
         if not followed:
+            broad = draws
+            if site.name not in visible_moments:
+                broad = coordinates @ _node_directions(target, site, picked.mean(axis=0)).T
             excess = _excess_variance(broad, coordinates, residuals)
             precision_error = max(precision_error, excess, key=abs)
     shifts = np.hstack(errors).astype(float)
@@ -164,20 +165,22 @@ def run_audit(
     return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, mixing)
 
 
-def _node_summaries(space: StateSpace, thetas: np.ndarray) -> np.ndarray:
-    """The node terms, and the sum of each node's edges."""
-    nodes, pairs = np.split(thetas, [space.num_node_terms], axis=-1)
+def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
+    """(k, size) the gradients in u of the node terms, and of the sum of each node's edges."""
+    space = site.data.space
     ends = np.array(np.triu_indices(space.num_nodes, 1))
-    sums = [pairs[..., (ends == node).any(axis=0)].sum(axis=-1) for node in range(space.num_nodes)]
-    return np.concatenate([nodes, np.stack(sums, axis=-1)], axis=-1)
+    touches = (ends[None] == np.arange(space.num_nodes)[:, None, None]).any(axis=1)
+    rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
+    pulled = [target.pull_back(position, {site.name: row[None]}) for row in rows]
+    return np.concatenate(pulled, dtype=np.float32)
 
 
 def _excess_variance(values: np.ndarray, coordinates: np.ndarray, residuals: np.ndarray) -> float:
     """By what share centred (chain, draw, k) quantities f vary too much, beyond chance.
 
     Lagging Gibbs chains heat these few directions, which the mean over all directions hides.
-    By Stein's identity −Cov(f, Cov(f, u) · r) is at most 1 under the true posterior. The inner
-    covariance comes from the other half of the chain, so that its noise is independent.
+    By Stein's identity −Cov(f, Cov(f, u) · r) is 1 under the true posterior if f is linear in u.
+    The inner covariance comes from the other half of the chain, for independent noise.
     """
     num_chains, num_draws = values.shape[:2]
     spread = values.std(axis=(0, 1))

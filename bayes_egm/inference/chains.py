@@ -38,7 +38,7 @@ class Pilot:
         target.require_finite(np.zeros(target.size))
         centre = starting_position(target, context)
         metric = starting_metric(target, centre, context)
-        spread = [metric.push(z) for z in context.rng.standard_normal((num_chains, target.size))]
+        spread = [metric.push(z) for z in context.rng.uniform(-1, 1, (num_chains, target.size))]
         return cls(centre + np.array(spread)[:, None], [metric] * num_chains, settled=False)
 
     def spread_draws(self, count: int) -> np.ndarray:

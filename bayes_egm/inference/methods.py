@@ -13,9 +13,9 @@ from bayes_egm.inference.audit import gradient_of, normalizer_gradients
 from bayes_egm.inference.chains import Chains, Pilot
 from bayes_egm.inference.context import Context
 from bayes_egm.inference.exchange import Exchange
-from bayes_egm.inference.hamiltonian import NoisyHamiltonian
 from bayes_egm.inference.kernel import Kernel
 from bayes_egm.inference.likelihoods import FullLikelihood, Pseudolikelihood
+from bayes_egm.inference.noisy import NoisyHamiltonian
 from bayes_egm.inference.simulator import NUM_CHAINS, Simulator
 from bayes_egm.inference.target import Site, Target
 from bayes_egm.normalizers.exact import QUICK_STATES

@@ -19,7 +19,7 @@ from bayes_egm.inference.target import Target
 
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
-_RANK, _MOST_RIDGES = 256, 4
+_RANK, _MOST_RIDGES, _LEAST_FOR_RIDGES = 256, 4, 400
 NUM_SLOWED = 6
 
 
@@ -98,9 +98,17 @@ def starting_metric(target: Target, position: np.ndarray, context: Context) -> M
 
 
 def adapted_metric(
-    target: Target, positions: np.ndarray, gradients: np.ndarray, context: Context
+    target: Target,
+    positions: np.ndarray,
+    gradients: np.ndarray,
+    context: Context,
+    typical: bool = False,
 ) -> Metric:
-    """The metric for (draws, size) ``positions``, at which the log posterior had ``gradients``."""
+    """The metric for (draws, size) ``positions``, at which the log posterior had ``gradients``.
+
+    In a funnel, a few positions are far stiffer than the rest. ``typical`` leaves those to a
+    sampler that can shorten its steps there.
+    """
     observed = gradients.var(axis=0, dtype=float)
     if not target.graphs:  # nothing to simulate, so the gradients speak for the likelihood too
         rows = (gradients - gradients.mean(axis=0)) / len(gradients) ** 0.5
@@ -111,6 +119,15 @@ def adapted_metric(
     floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
     curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
     blocks = _score_rows(target, context.rng.permutation(positions), (4,), context)
+    if typical:
+        kept = list(blocks)
+        information = np.array([np.einsum("ij,ij->j", block, block) for block in kept])
+        cap = 1.5 * np.median(information, axis=0) + curvature / len(kept)
+        blocks = iter(kept)
+        if (information.mean(axis=0) > 2 * cap).any():
+            shares = np.minimum(1, cap / (information + 1e-12))
+            blocks = (block * share**0.5 for block, share in zip(kept, shares, strict=True))
+            return _assemble(target, blocks, curvature, None, context)
     return _assemble(target, blocks, curvature, observed, context)
 
 
@@ -122,7 +139,9 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, context:
     own variance from the draws.
     """
     scalars = [target.indices(name)[0] for name, shape in target.shapes.items() if shape == ()]
-    if not scalars or len(scalars) > _MOST_RIDGES or not isinstance(metric, DenseMetric):
+    if not 0 < len(scalars) <= _MOST_RIDGES or not isinstance(metric, DenseMetric):
+        return metric
+    if target.size < _LEAST_FOR_RIDGES:  # a ridge is only long under many edges
         return metric
     spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
     picked = context.rng.permutation(positions)[:32].astype(float)

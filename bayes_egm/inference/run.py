@@ -31,6 +31,8 @@ _WARMUP, _WARMUP_AFTER_PILOT = 250, 150
 _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000  # over all chains
 #: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
+#: With this share of divergent transitions, more draws cannot make a run ok.
+_HOPELESS = 0.05
 
 
 @dataclass(eq=False)
@@ -55,8 +57,8 @@ def run_plan(
     pilot = Pilot.at_start(target, settings.num_chains, context)
     attempts: list[Attempt] = []
     for method in methods:
-        if attempts and method.audited and not attempts[-1].audit.chains_agree:  # type: ignore[union-attr]
-            continue  # more simulation cannot help chains that do not mix
+        if attempts and _cannot_help(method, attempts[-1]):
+            continue
         logger.info("Likelihood: %s%s.", method.name, _effort_note(method, settings))
         if not pilot.settled:
             pilot = _first_pilot(target, method, pilot, context)
@@ -70,6 +72,14 @@ def run_plan(
         if not pilot.settled or (attempt.audit and attempt.audit.error < 0.5):
             pilot = Pilot(attempt.draws.positions, metrics)
     return attempts
+
+
+def _cannot_help(method: Method, failed: Attempt) -> bool:
+    """No simulation helps Gibbs chains that do not mix, and shorter steps do not raise the ESS."""
+    if method.audited and failed.audit and not failed.audit.chains_agree:
+        return True
+    repeats = isinstance(method, Noisy) and method.name == failed.method.name
+    return repeats and not failed.convergence.mixed
 
 
 def _effort_note(method: Method, settings: Settings) -> str:
@@ -155,6 +165,8 @@ def _extend(attempt: Attempt, chains: Chains, target: Target) -> None:
     num_chains = len(attempt.draws.positions)
     cap = int(min(MOST_DRAWS, _MOST_NUMBERS / (num_chains * target.size)))
     while not attempt.convergence.mixed and (done := attempt.draws.positions.shape[1]) < cap:
+        if attempt.draws.statistics["diverging"].mean() > _HOPELESS:
+            return
         growth = np.clip(1.3 * LEAST_ESS / max(attempt.convergence.least_ess, 1), 1.6, 3)
         more = chains.sample(min(cap, int(50 * np.ceil(done * growth / 50))) - done)
         variables = posterior_variables(target, more.positions, chains.context)

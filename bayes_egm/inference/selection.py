@@ -105,7 +105,7 @@ class Selection(Kernel):
         for slab in self.target.parts(position).slabs.values():
             ones = np.ones(slab.allowed.sum())
             height = jnp.log(slab.inclusion / (1 - slab.inclusion) / slab.scale) * ones
-            sides = [height, -np.inf * ones] if slab.one_sided else [height - np.log(2)] * 2
+            sides: list = [height, -np.inf * ones] if slab.one_sided else [height - np.log(2)] * 2
             columns.append(jnp.stack([*sides, ones / slab.scale]))
         return jnp.hstack(columns)
 
@@ -176,6 +176,7 @@ class Selection(Kernel):
         slopes = surrogate.intercept - surrogate.precision @ position
         start = (position[self._edges], slopes, self._densities(position, arrays)[0])
         inputs = (order, noise, jax.random.uniform(accept_key, shape[:1]))
+        chances: Array
         (values, _, _), chances = jax.lax.scan(scan, start, inputs)
         return position.at[self._edges].set(values), chances.mean()
 
@@ -196,6 +197,7 @@ class Selection(Kernel):
             return (moved, momentum), (position, value, gradient)
 
         kicks = np.array([0.5, *[1.0] * (_LEAPFROG_STEPS - 1), 0.5])
+        path: Any
         (_, final), path = jax.lax.scan(leap, (state.position, momentum), kicks)
         first, last = ([part[at] for part in path] for at in (0, -1))
         chance = acceptance(last[1] - first[1] + (momentum @ momentum - final @ final) / 2)

@@ -276,7 +276,7 @@ def test_value_labels_set_the_sign_and_codes_the_order(tmp_path, suffix):
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     (tmp_path / "data.sav").touch()
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"pip install 'bayes-egm\[spss\]'"):
+    with pytest.raises(InputError, match=r"pip install pyreadstat"):
         read_table(tmp_path / "data.sav")
 
 
