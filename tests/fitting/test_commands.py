@@ -97,7 +97,7 @@ def test_a_family_from_a_model_file_outlives_the_file(tmp_path):
 
 
 def test_a_machine_reports_pictures(data, tmp_path):
-    flags = ["--hidden", 2, "--image-shape", "2x2", "--validation", data]
+    flags = ["--hidden", 2, "--image-shape", "2x2", "--validation", data, "--max-steps", 100]
     assert run("fit", "rbm", data, "-o", tmp_path, *flags) == 0
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "rebuilt from their hidden units" in page

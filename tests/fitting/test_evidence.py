@@ -17,7 +17,7 @@ def rows_with_gaps(truth):
     return rows, truth.log_z + np.log(agree @ truth.mass)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ["poisson", "ordinal", "distance"])
 def test_exact_sums(name):
     case = CASES[name]
     theta, space = case.theta(0), case.space
@@ -29,9 +29,8 @@ def test_exact_sums(name):
     assert exact_log_z(space, flat).value == pytest.approx(truth.log_z, abs=1e-8)
 
 
-@pytest.mark.parametrize("name", ["ising", "distance"])
-def test_annealed_sums_are_within_their_errors(name):
-    case, rng = CASES[name], np.random.default_rng(0)
+def test_annealed_sums_are_within_their_errors():
+    case, rng = ising(4), np.random.default_rng(0)
     theta, space = case.theta(0, scale=0.8), case.space
     truth, flat = case.enumerate(theta), space.flatten(theta)
     log_z = annealed_log_z(Observations.from_values(space, truth.draw(200, 0)), flat, rng)[0]

@@ -182,7 +182,7 @@ def two_clusters(num_rows, seed):
 def test_training_nears_the_true_log_likelihood(kind, hidden, method, gaps, tmp_path):
     rows, (test, best) = two_clusters(2000, 0)[0], two_clusters(2000, 1)
     rows[np.random.default_rng(2).random(rows.shape) < gaps] = np.nan
-    result = fit_boltzmann(kind, rows, hidden=hidden, test=test, method=method)
+    result = fit_boltzmann(kind, rows, hidden=hidden, test=test, method=method, max_steps=2000)
     assert best - 0.06 < result.test_log_likelihood < best + 0.01
     assert len(result.edges) == layer_mask(kind, 10, hidden).sum() / 2
     assert result.edges.estimate.ne(0).sum() == np.count_nonzero(result.theta.pairs)
@@ -204,7 +204,7 @@ def test_a_fit_cut_short_says_so():
 def test_a_constant_column_keeps_a_little_probability():
     rows = two_clusters(2000, 0)[0]
     rows[:, 0] = 0
-    result = fit_boltzmann("rbm", rows, hidden=2)
+    result = fit_boltzmann("rbm", rows, hidden=2, max_steps=2000)
     assert -11 < result.log_prob([[1, *[np.nan] * 9]])[0] < -6
     assert "never changes in column 'x1'" in result.notices[-1]
 

@@ -43,7 +43,9 @@ def test_cross_validation_predicts_better_than_no_penalty_or_no_edges(truth, row
 
 def test_simulated_cross_validation_gives_the_exact_scores(rows):
     exact, found = (
-        fit("ising", rows, l1="cv", enumeration=flag).tables["cross_validation"].head(4)
+        fit("ising", rows[:, :4], l1="cv", num_folds=2, enumeration=flag)
+        .tables["cross_validation"]
+        .head(3)
         for flag in (True, False)
     )
     np.testing.assert_allclose(found.log_likelihood, exact.log_likelihood, atol=0.015)

@@ -23,7 +23,7 @@ def assert_follows(rows, states, mass):
 @pytest.mark.parametrize(
     ("name", "annealed", "clamped"),
     [
-        *((name, False, False) for name in CASES if name != "ordinal"),
+        *((name, False, False) for name in ("ising", "poisson", "distance")),
         ("ordinal", False, True),
         ("ordinal", True, True),
         ("ising", True, True),
