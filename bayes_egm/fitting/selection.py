@@ -145,7 +145,7 @@ def _penalty_for(study: Study, num_edges: float) -> float:
 
     def allowed(l1: float) -> bool:
         counts = [np.count_nonzero(_edges(study, solver, l1)) for solver in solvers]
-        return l1 > least and sum(counts) <= num_edges * len(counts)
+        return bool(l1 > least and np.mean(counts) <= num_edges)
 
     l1, ratio = 1.5 * _largest_penalty(study), _RATIO
     while allowed(ratio * l1):
