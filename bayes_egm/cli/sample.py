@@ -111,16 +111,14 @@ def _summary(posterior: Posterior) -> str:
     else:
         judged = posterior.summary["parameter"].str.split("[").str[0].isin(found["judged_on"])
         title, table = "Parameters", posterior.summary[judged].head(12)
+    digits = "{:.3g}" if title == "Parameters" else "{:.2f}"
+    checks = {"ess_bulk": "{:.0f}".format, "r_hat": "{:.2f}".format}
     lines = [
         f"{found['chains']} chains of {found['draws']} draws by {found['sampler']}, from "
         f"{found['rows']:,} rows and {found['columns']} columns.",
         "",
         f"{title}, with 95% intervals:",
-        table.to_string(
-            index=False,
-            float_format="{:.3g}".format,
-            formatters={"ess_bulk": "{:.0f}".format, "r_hat": "{:.2f}".format},
-        ),
+        table.to_string(index=False, float_format=digits.format, formatters=checks),
         "",
     ]
     if posterior.record("graphs") and "inclusion" in posterior.edges:
