@@ -22,7 +22,7 @@ def check_size(space: StateSpace, table: Table) -> None:
             "has far fewer parameters."
         )
     # Each row with gaps has a Gibbs chain of its own.
-    chains = np.isnan(table.values).any(axis=1).sum() * space.num_nodes * space.num_codes
+    chains = int(np.isnan(table.values).any(axis=1).sum()) * space.num_nodes * space.num_codes
     _check_memory(2000 * space.size + 4 * table.values.nbytes + 24 * chains)
 
 

@@ -31,7 +31,8 @@ class Checkpoints:
         """Continue in ``folder`` if ``identity`` is that of the run there, or else start anew."""
         manifest = folder / "run.json"
         if resume and manifest.exists():
-            saved, current = read_identity(folder), json.loads(json.dumps(identity))
+            saved = json.loads(manifest.read_text(encoding="utf-8"))
+            current = json.loads(json.dumps(identity))
             changed = [part for part in current if saved.get(part) != current[part]]
             if changed:
                 raise InputError(
@@ -61,9 +62,3 @@ class Checkpoints:
 
         write_atomically(path, write)
         return result
-
-
-def read_identity(folder: Path) -> dict[str, Any]:
-    """What the interrupted run in ``folder`` was asked to do; empty if there is none."""
-    manifest = folder / "run.json"
-    return json.loads(manifest.read_text(encoding="utf-8")) if manifest.exists() else {}

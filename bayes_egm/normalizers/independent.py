@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import logsumexp
 
 from bayes_egm.families.gibbs import choose, uniforms
 from bayes_egm.families.space import StateSpace
@@ -13,10 +12,6 @@ from bayes_egm.families.theta import Array
 def diagonal_part(space: StateSpace, theta: Array) -> Array:
     """φ: θ with its edges set to zero."""
     return theta * (np.arange(space.size) < space.num_node_terms)
-
-
-def diagonal_log_z(space: StateSpace, theta: Array) -> jax.Array:
-    return logsumexp(space.node_logits(theta), axis=1).sum()
 
 
 def diagonal_draws(space: StateSpace, theta: Array, key: jax.Array, num_draws: int) -> jax.Array:

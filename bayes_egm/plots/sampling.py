@@ -113,7 +113,7 @@ def energy_chart(energy: np.ndarray) -> Chart:
         Bars(edges, np.histogram(values, edges, density=True)[0], colour, opacity=0.55, label=label)
         for label, (values, colour) in spreads.items()
     ]
-    y = Axis(0, 1.05 * max(np.max(mark.tops) for mark in marks), "density")
+    y = Axis(0, 1.05 * max(float(np.max(mark.tops)) for mark in marks), "density")
     return Chart(x, y, marks, "The energy and its changes", width=500, height=170)
 
 
@@ -124,13 +124,13 @@ def audit_chart(errors: np.ndarray, noise: float) -> Chart:
     edges = np.linspace(-reach, reach, int(np.clip(3 * np.sqrt(errors.size), 16, 50)))
     counts = np.histogram(errors, edges)[0]
     marks: list[Mark] = [Bars(edges, counts, BLUE, opacity=0.7, label="edges")]
-    tallest = counts.max()
+    tallest = float(counts.max())
     if noise > (edges[1] - edges[0]) / 3:  # a narrower curve would be a spike
         grid = np.linspace(-reach, reach, 120)
         expected = np.exp(-((grid / noise) ** 2) / 2) / (noise * np.sqrt(2 * np.pi))
         expected *= errors.size * (edges[1] - edges[0])
         marks.append(Curve(grid, expected, INK, dashed=True, label="the audit's noise alone"))
-        tallest = max(tallest, expected.max())
+        tallest = max(tallest, float(expected.max()))
     x = Axis(-reach, reach, "error of the posterior mean, in posterior standard deviations")
     y = Axis(0, 1.05 * max(tallest, 3), "edges")
     marks.append(vertical(0, y, GREY))
