@@ -17,6 +17,7 @@ from bayes_egm.normalizers.evidence import (
     corner_bound,
     exact_log_z,
 )
+from bayes_egm.normalizers.layered import Machine
 
 _LOOSE = 0.1  # an error in log z, in nats, that spoils a comparison of models
 
@@ -37,20 +38,24 @@ def normalize(
         return Normalized(log_z, None, [])
     log_z, draws = annealed_log_z(data, theta, rng)
     problems = []
+    remedy = (
+        "Use fewer hidden units, or more --sweeps."
+        if isinstance(data.space, Machine)
+        else "Add a penalty with --l1 or, for counts, lower --max-count."
+    )
     if log_z.error > _LOOSE:
         problems.append(
             f"log z is uncertain: annealing gives {log_z.forward:.2f} forward and "
             f"{log_z.reverse:.2f} in reverse, with an error of {log_z.error:.2f}. The model has "
             "modes that Gibbs sampling rarely moves between, so its log-likelihood is no more "
-            "certain. A penalty (--l1) or a smaller model mixes better."
+            f"certain. {remedy}"
         )
     bound = corner_bound(data.space, theta, rng)
     if bound > max(log_z.forward, log_z.reverse) + 4 * log_z.error + _LOOSE:
         problems.append(
             "The fitted model puts much of its probability on rows whose values are nearly all "
             f"extreme, which the simulation missed: log z is at least {bound:.2f}, not "
-            f"{log_z.value:.2f}. Do not use this fit. Add a penalty with --l1, or lower "
-            "--max-count."
+            f"{log_z.value:.2f}. Do not use this fit. {remedy}"
         )
     return Normalized(log_z, draws, problems)
 
