@@ -107,13 +107,12 @@ def normal(
 class Slab(NamedTuple):
     """What ``spike_and_slab`` tells a run about itself, in the ``infer`` of its slab site.
 
-    ``inclusion`` and ``scale`` may be latent; ``prior_inclusion`` is the mean of the first.
+    ``inclusion`` and ``scale`` may be latent. If the first is, it is ``{name}_inclusion_rate``.
     """
 
     name: str
     inclusion: Array
     scale: Array
-    prior_inclusion: float
     allowed: np.ndarray
     one_sided: bool
 
@@ -124,21 +123,21 @@ def spike_and_slab(
     family: Family = ISING,
     *,
     mask: ArrayLike | None = None,
-    inclusion: float | Sequence[float] = 0.5,
+    inclusion: float | Sequence[float] = (1, 1),
     scale: ArrayLike = 0.5,
     node_scale: float = 10.0,
 ) -> Theta:
     """Each edge is Laplace(0, scale) with probability ``inclusion``, and otherwise exactly zero.
 
-    A pair (a, b) gives the inclusion rate a Beta(a, b) prior. The scale may be a latent variable
-    of your own, but must not depend on the edges.
+    A pair (a, b) gives the inclusion rate a Beta(a, b) prior. A false discovery rate holds only if
+    the rate suits the graph, so by default it is learnt. The scale may be a latent variable of
+    your own, but must not depend on the edges.
     """
     rate: Array
     if isinstance(inclusion, Real) and 0 < float(inclusion) < 1:
-        rate = mean = float(inclusion)
+        rate = float(inclusion)
     elif isinstance(inclusion, Sequence) and np.shape(inclusion) == (2,) and min(inclusion) > 0:
         rate = numpyro.sample(f"{name}_inclusion_rate", dist.Beta(*map(float, inclusion)))
-        mean = inclusion[0] / sum(inclusion)
     else:
         raise InputError(
             f"inclusion is {inclusion!r}. Give a probability between 0 and 1, or the two positive "
@@ -154,7 +153,7 @@ def spike_and_slab(
     slab = numpyro.sample(
         f"{name}_edges_base",
         dist.Laplace(0.0, scale).expand((count,)).to_event(1),
-        infer={"slab": Slab(name, rate, scale, mean, allowed, family.negative_edges)},
+        infer={"slab": Slab(name, rate, scale, allowed, family.negative_edges)},
     )
     if family.negative_edges:
         slab = jnp.where(slab < 0, slab, -slab)

@@ -21,8 +21,7 @@ def real_data(arguments: argparse.Namespace) -> Iterator[dict]:
         else:
             reference = egm.sample("ising", data, likelihood="exact", num_draws=5000, seed=1).edges
         for likelihood in ("auto", "exact", "expansion", "persistent", *_FURTHER.get(name, ())):
-            draws = 250 if likelihood == "diagonal" else None
-            posterior = egm.sample("ising", data, likelihood=likelihood, num_draws=draws)
+            posterior = egm.sample("ising", data, likelihood=likelihood)
             yield {"Data": name, "Likelihood": likelihood, **measures.against(posterior, reference)}
 
 

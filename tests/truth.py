@@ -96,7 +96,7 @@ def inclusion_probabilities(values, scale, log_graph_prior):
             return likelihood(free @ layout) - (nodes**2).sum(axis=1) / 200 + slab.sum(axis=1)
 
         sample = importance_sample(log_density, len(layout), 12_000)
-        evidence.append(sample.log_evidence + log_graph_prior(graph.sum()))
+        evidence.append(sample.log_evidence + log_graph_prior(graph))
     return np.exp(evidence - logsumexp(evidence)) @ graphs
 
 

@@ -90,7 +90,7 @@ def as_ordinal(table: Table) -> Table:
         return table
     notice = (
         f"Nobody chose {listed(unchosen)}. An unchosen category keeps its place on the scale, "
-        "and the data give only an upper bound on its threshold."
+        "and gets probability zero."
     )
     return with_notices(table, [notice])
 

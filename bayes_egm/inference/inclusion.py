@@ -11,23 +11,41 @@ from bayes_egm.inference.target import Target
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
 
 
-def edge_evidence(target: Target, draws: Draws) -> dict[str, np.ndarray]:
+def edge_evidence(
+    target: Target, draws: Draws, variables: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """(4, pairs) the ``COLUMNS`` of each prior by its name. A masked pair has no Bayes factor."""
     evidence, start = {}, 0
     for site, slab in target.slabs.items():
         included = draws.positions[..., target.indices(site)] != 0
         end = start + included.shape[-1]
-        log_odds, error = posterior_log_odds(draws.statistics[LOG_ODDS][..., start:end], included)
+        conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
+        log_odds, error = posterior_log_odds(conditional, included)
+        rate = np.asarray(variables.get(f"{slab.name}_inclusion_rate", slab.inclusion), float)
         start, probability = end, expit(log_odds)
         table = np.repeat([[0.0], [0.0], [np.nan], [np.nan]], len(slab.allowed), axis=1)
         table[:, slab.allowed] = (
             probability,
             error * probability * expit(-log_odds),
-            (log_odds - logit(slab.prior_inclusion)) / np.log(10),
+            (log_odds - _prior_log_odds(conditional, rate[..., None])) / np.log(10),
             error / np.log(10),
         )
         evidence[slab.name] = table
     return evidence
+
+
+def _prior_log_odds(conditional: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """The part of each edge's posterior log odds that comes from the inclusion rate.
+
+    Reweighting the draws frees this one edge from the rate, while the others still inform it.
+    A dense graph then lends no evidence to a doubtful edge. For a fixed rate this is its logit.
+    """
+    rate = rate.clip(1e-7, 1 - 1e-7)
+    present, absent = (
+        logsumexp(side, axis=(0, 1)) - logsumexp(side - np.log(share), axis=(0, 1))
+        for side, share in ((log_expit(conditional), rate), (log_expit(-conditional), 1 - rate))
+    )
+    return present - absent
 
 
 def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndarray:
@@ -37,7 +55,7 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
     never entered. Those probabilities treat the likelihood as quadratic in one edge, so where
     the indicators' own frequency contradicts them, the frequency stands.
     """
-    conditional, count = conditional.astype(float), included[..., 0].size
+    count = included[..., 0].size
     sides = log_expit(conditional), log_expit(-conditional)
     present, absent = (logsumexp(side, axis=(0, 1)) - np.log(count) for side in sides)
     # The delta method, for the difference of the logs of two means.

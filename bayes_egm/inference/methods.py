@@ -213,9 +213,9 @@ class DiagonalMethod(Noisy):
     def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
         sources = {s.name: FreshDiagonal(s.data.space, self.num_draws(s)) for s in target.sites}
         ratio = min(self.num_draws(site) / site.data.num_rows for site in target.sites)
-        return NoisyHamiltonian(
-            target, lambda rng: dict(sources), float(np.clip(0.05 * ratio, 0.02, 0.2)) / caution
-        )
+        step_size = float(np.clip(0.05 * ratio, 0.02, 0.2)) / caution
+        # Once the weights collapse, the noise calls for short steps that cannot help.
+        return NoisyHamiltonian(target, lambda rng: dict(sources), step_size, patience=3.0)
 
 
 class PersistentMethod(_NoPilot, Noisy):

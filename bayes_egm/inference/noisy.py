@@ -29,8 +29,6 @@ _TIME_PER_DRAW = 1.6
 #: With no noise. At 1 the dynamics are stable however far persistent chains lag behind θ.
 _FRICTION = 1.0
 _STEEPEST = 20
-#: A draw that needs this many times the usual number of steps counts as divergent.
-_PATIENCE = 40
 
 
 class NoisyState(NamedTuple):
@@ -45,20 +43,25 @@ class NoisyState(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NoisyHamiltonian(Kernel):
-    """``step_size`` is the longest step, and ``heat_per_sweep`` is for ``inference.lag``."""
+    """``step_size`` is the longest step, and ``heat_per_sweep`` is for ``inference.lag``.
+
+    A draw that needs ``patience`` times the usual number of steps counts as divergent.
+    """
 
     target: Target
     make_sources: Callable[[np.random.Generator], dict[str, GradientSource]]
     step_size: float
     heat_per_sweep: float = 0.0
+    patience: float = 40.0
 
     name = "noisy HMC"
 
     @property
     def arrays(self) -> tuple:  # type: ignore[override]
-        """Each site's sufficient statistics and number of rows, and the longest step."""
+        """Each site's sufficient statistics and number of rows, the longest step, and patience."""
         sites = {s.name: (s.statistics, float(s.data.num_rows)) for s in self.target.sites}
-        return sites, float(_TIME_PER_DRAW / np.ceil(_TIME_PER_DRAW / self.step_size - 1e-9))
+        longest = _TIME_PER_DRAW / np.ceil(_TIME_PER_DRAW / self.step_size - 1e-9)
+        return sites, float(longest), self.patience
 
     def init(self, position: np.ndarray, rng: np.random.Generator) -> NoisyState:
         momentum = rng.standard_normal(len(position))
@@ -122,14 +125,14 @@ class NoisyHamiltonian(Kernel):
         count: Array,
         adapt: Array,
     ) -> tuple[NoisyState, Draws]:
-        sites, longest = arrays
+        sites, longest, patience = arrays
         # A start on a steep wall must not throw the chain out of reach.
         steepest = jnp.where(adapt, _STEEPEST, np.inf)
 
         def draw(index: int, old: NoisyState) -> tuple[NoisyState, Draws]:
             def unfinished(carry: tuple) -> jax.Array:
                 _, time_left, tries = carry
-                return (time_left > 1e-6) & (tries * longest < _PATIENCE * _TIME_PER_DRAW)
+                return (time_left > 1e-6) & (tries * longest < patience * _TIME_PER_DRAW)
 
             def attempt(carry: tuple) -> tuple:
                 before, time_left, tries = carry

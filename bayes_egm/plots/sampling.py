@@ -113,7 +113,7 @@ def energy_chart(energy: np.ndarray) -> Chart:
         Bars(edges, np.histogram(values, edges, density=True)[0], colour, opacity=0.55, label=label)
         for label, (values, colour) in spreads.items()
     ]
-    y = Axis(0, 1.05 * max(float(np.max(mark.tops)) for mark in marks), "density")
+    y = Axis(0, 1.05 * float(np.hstack([mark.tops for mark in marks]).max()), "density")
     return Chart(x, y, marks, "The energy and its changes", width=500, height=170)
 
 

@@ -88,7 +88,7 @@ def build_tree(
         groups["inclusion"] = dataset(
             {
                 f"{name}_{column}": (dims_of(f"{name}_edges"), values)
-                for name, table in edge_evidence(target, attempt.draws).items()
+                for name, table in edge_evidence(target, attempt.draws, attempt.variables).items()
                 for column, values in zip(COLUMNS, table, strict=True)
             }
         )
