@@ -19,7 +19,7 @@ from bayes_egm.inference.target import Target
 
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
-_RANK, _MOST_RIDGES, _LEAST_FOR_RIDGES = 256, 4, 400
+_RANK, _MOST_RIDGES, _LEAST_FOR_RIDGES, _LONGEST_RIDGE = 256, 4, 400, 5
 NUM_SLOWED = 6
 
 
@@ -94,7 +94,16 @@ Metric = DenseMetric | LowRankMetric
 def starting_metric(target: Target, position: np.ndarray, context: Context) -> Metric:
     """A cautious metric, which holds both at the start and near the data's own moments."""
     rows = _score_rows(target, np.stack([position] * 2), (0, 1), context)
-    return _assemble(target, (row * 2**0.5 for row in rows), np.ones(target.size), None, context)
+    prior = np.ones(target.size)
+    if target.graphs:
+        # A scalar such as λ may govern every edge. The edges start near zero, and a scale that
+        # moved faster than they spread would fall down their funnel.
+        prior[_scalars(target)] = target.size
+    return _assemble(target, (row * 2**0.5 for row in rows), prior, None, context)
+
+
+def _scalars(target: Target) -> list[int]:
+    return [target.indices(name)[0] for name, shape in target.shapes.items() if shape == ()]
 
 
 def adapted_metric(
@@ -138,7 +147,7 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, context:
     metric holds. That row of the Hessian comes from differences of gradients, and the scalar's
     own variance from the draws.
     """
-    scalars = [target.indices(name)[0] for name, shape in target.shapes.items() if shape == ()]
+    scalars = _scalars(target)
     if not 0 < len(scalars) <= _MOST_RIDGES or not isinstance(metric, DenseMetric):
         return metric
     if target.size < _LEAST_FOR_RIDGES:  # a ridge is only long under many edges
@@ -156,10 +165,13 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, context:
     rest = np.setdiff1d(np.arange(target.size), scalars)
     root = scipy.linalg.lapack.dtrtri(np.asarray(metric.factor, float))[0]
     precision = root.T @ root
-    cross = cross[:, rest]
+    # Chains that have yet to meet overstate the spread, so it is held near the conditional one.
+    own = np.maximum(spread**-2, cross[:, scalars].diagonal() / _LONGEST_RIDGE**2)
+    # The differences hold the scores fixed, so the Fisher information's part is added to them.
+    cross = (cross + precision[scalars])[:, rest]
     explained = cross @ scipy.linalg.solve(precision[np.ix_(rest, rest)], cross.T, assume_a="pos")
     precision[np.ix_(scalars, rest)], precision[np.ix_(rest, scalars)] = cross, cross.T
-    precision[np.ix_(scalars, scalars)] = explained + np.diag(spread**-2)
+    precision[np.ix_(scalars, scalars)] = explained + np.diag(own)
     return _dense(precision)
 
 
