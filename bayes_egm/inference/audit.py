@@ -151,6 +151,10 @@ def run_audit(
             edge_errors[site.name] = shifts.mean(axis=0)[edges]
             judged = judged & edges if (judged & edges).any() else judged
         errors.append(shifts[:, judged])
+        if followed and not target.slabs and site.name not in visible_moments:
+            standard = draws[0][:, judged] / spread[judged]
+            of_edges = _marginal_precision_error(standard, coordinates[0], residuals)
+            precision_error = max(precision_error, of_edges, key=abs)
         if not followed:
             broad = draws
             if site.name not in visible_moments:
@@ -163,6 +167,19 @@ def run_audit(
     noise = shifts.var(axis=0, ddof=1).mean() / len(shifts)
     error = np.sqrt(np.maximum((shifts.mean(axis=0) ** 2).mean() - noise, 0))
     return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, mixing)
+
+
+def _marginal_precision_error(
+    values: np.ndarray, coordinates: np.ndarray, residuals: np.ndarray
+) -> float:
+    """The mean relative error in the precision of standardised (draws, k) quantities f.
+
+    It is −Cov(f, Cov(f, u) · r). In a small graph, the node terms would dilute the edges' error.
+    """
+    centred = (residuals - residuals.mean(axis=0)).astype(coordinates.dtype)
+    shifts = centred @ coordinates.T @ values / len(values)
+    products = shifts * evenly_spaced(values[None], len(residuals))
+    return -products.sum() / (len(residuals) - 1) / max(1, values.shape[1])
 
 
 def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:

@@ -39,13 +39,12 @@ def test_the_audit_measures_how_wrong_the_pseudolikelihood_is(moments):
     with pytest.warns(egm.UntrustedResultWarning, match="too narrow.*--likelihood auto"):
         posterior = egm.sample("ising", ROWS, likelihood="pseudo")
     mean, sd, _ = moments
-    # Each edge enters two conditionals, so its precision is about twice what it should be, and
-    # a centred node term enters one. The audit averages over the 6 edges and the 4 nodes.
     actual = np.mean((posterior.edges["sd"] / sd) ** 2) - 1
     audit = posterior.diagnostics["audit"]
     assert not posterior.ok
     assert actual < -0.3
-    assert audit["precision_error"] == pytest.approx(0.6 * actual, abs=0.06)
+    # A mean over 200 draws of products that are near `actual` times a chi-square.
+    assert audit["precision_error"] == pytest.approx(actual, abs=0.1)
     estimated = posterior.tree["audit"]["theta_edges"].values
     assert np.corrcoef(estimated, (posterior.edges["mean"] - mean) / sd)[0, 1] > 0.7
 
