@@ -14,15 +14,22 @@ _FURTHER = {"housevotes84_complete": ("anchored",), "ability_complete": ("diagon
 
 
 def real_data(arguments: argparse.Namespace) -> Iterator[dict]:
-    for name in _REAL:
-        data = arguments.data / f"{name}.csv"
+    def reference(name: str) -> pd.DataFrame:
         if arguments.reference:
-            reference = pd.read_csv(arguments.reference / data.name)
-        else:
-            reference = egm.sample("ising", data, likelihood="exact", num_draws=5000, seed=1).edges
-        for likelihood in ("auto", "exact", "expansion", "persistent", *_FURTHER.get(name, ())):
-            posterior = egm.sample("ising", data, likelihood=likelihood)
-            yield {"Data": name, "Likelihood": likelihood, **measures.against(posterior, reference)}
+            return pd.read_csv(arguments.reference / f"{name}.csv")
+        data = arguments.data / f"{name}.csv"
+        return egm.sample("ising", data, likelihood="exact", num_draws=5000, seed=1).edges
+
+    def row(name: str, likelihood: str, truth: pd.DataFrame) -> dict:
+        posterior = egm.sample("ising", arguments.data / f"{name}.csv", likelihood=likelihood)
+        return {"Data": name, "Likelihood": likelihood, **measures.against(posterior, truth)}
+
+    cases = [
+        (name, likelihood, truth)
+        for name, truth in zip(_REAL, map(reference, _REAL), strict=True)
+        for likelihood in ("auto", "exact", "expansion", "persistent", *_FURTHER.get(name, ()))
+    ]
+    return measures.on_every_core(row, cases)
 
 
 def authors_settings(arguments: argparse.Namespace) -> Iterator[dict]:
@@ -49,10 +56,13 @@ def gaps(arguments: argparse.Namespace) -> Iterator[dict]:
     frame = pd.read_csv(arguments.data / "ability_complete.csv").iloc[:, ::2]
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
     reference = egm.sample("ising", frame, likelihood="exact", seed=1).edges
-    for likelihood, enumeration in (("auto", True), ("auto", False), ("persistent", False)):
+
+    def row(likelihood: str, enumeration: bool) -> dict:
         posterior = egm.sample("ising", frame, likelihood=likelihood, enumeration=enumeration)
         case = {"Likelihood": likelihood, "Enumeration": enumeration}
-        yield case | measures.against(posterior, reference)
+        return case | measures.against(posterior, reference)
+
+    return measures.on_every_core(row, [("persistent", False), ("auto", False), ("auto", True)])
 
 
 def other_families(arguments: argparse.Namespace) -> Iterator[dict]:

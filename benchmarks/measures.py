@@ -8,13 +8,14 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import bayes_egm as egm
 
@@ -26,13 +27,28 @@ def main(purpose: str | None, parts: dict[str, Callable[[argparse.Namespace], It
     parser.add_argument("--reference", type=Path, help="a folder of reference posteriors")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", egm.UntrustedResultWarning)
-    logging.getLogger("bayes_egm").setLevel(logging.ERROR)
+    _quieten()
     for name in arguments.only:
         for index, row in enumerate(parts[name](arguments)):
             if index == 0:
                 print(f"\n| {' | '.join(row)} |\n|{'---|' * len(row)}")
             print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
+
+
+def _quieten() -> None:
+    warnings.simplefilter("ignore", egm.UntrustedResultWarning)
+    logging.getLogger("bayes_egm").setLevel(logging.ERROR)
+
+
+def on_every_core(function: Callable[..., Any], cases: Iterable[tuple]) -> Iterator:
+    """``function(*case)`` for each case in order, from one process a core. Not for timed runs."""
+
+    def work(case: tuple) -> Any:
+        _quieten()
+        reuse_compilation()
+        return function(*case)
+
+    return Parallel(n_jobs=-1, batch_size=1, return_as="generator")(map(delayed(work), cases))
 
 
 def reuse_compilation() -> None:

@@ -9,6 +9,8 @@ import pandas as pd
 import bayes_egm as egm
 from benchmarks import measures
 
+_NUM_PAIRS = 190
+
 
 def _network(num_edges: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     theta = measures.sparse_ising(20, num_edges, 0.5, np.random.default_rng(seed))
@@ -16,23 +18,25 @@ def _network(num_edges: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     return pd.DataFrame(rows).add_prefix("x"), theta.pairs != 0
 
 
+def _replication(num_edges: int, seed: int) -> tuple:
+    rows, real = _network(num_edges, seed)
+    posterior = egm.sample("ising_selection", rows, seed=seed)
+    hits = real[posterior.selected_edges(0.05).index]
+    return hits.sum(), len(hits), (posterior.edges["verdict"] == "present").sum(), posterior.ok
+
+
 def recovery(arguments: argparse.Namespace) -> Iterator[dict]:
-    for num_edges, num_networks in ((20, 20), (0, 5)):
-        found = []
-        for seed in range(num_networks):
-            rows, real = _network(num_edges, seed)
-            posterior = egm.sample("ising_selection", rows, seed=seed)
-            hits = real[posterior.selected_edges(0.05).index]
-            present = (posterior.edges["verdict"] == "present").sum()
-            found.append((hits.sum(), len(hits), present, posterior.ok))
+    for num_edges, num_networks in ((20, 20), (0, 6)):
+        cases = [(num_edges, seed) for seed in range(num_networks)]
+        found = list(measures.on_every_core(_replication, cases))
         hits, selected, present, ok = np.array(found, float).T
         yield {
             "Edges": num_edges,
             "Networks": num_networks,
             "False discovery proportion": f"{((selected - hits) / selected.clip(1)).mean():.1%}",
             "Power": f"{hits.mean() / num_edges:.3f}" if num_edges else "",
-            "Pairs selected": f"{selected.mean() / len(real):.2%}",
-            "Pairs called present": f"{present.mean() / len(real):.2%}",
+            "Pairs selected": f"{selected.mean() / _NUM_PAIRS:.2%}",
+            "Pairs called present": f"{present.mean() / _NUM_PAIRS:.2%}",
             "ok": f"{ok.mean():.0%}",
         }
 
