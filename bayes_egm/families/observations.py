@@ -91,6 +91,8 @@ class Observations:
 
     def filled(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """``codes`` with each gap drawn from its node's marginal."""
+        if not (codes == GAP).any():
+            return codes
         return np.where(codes == GAP, draw_codes(self.marginals(), codes.shape[1], rng), codes)
 
     def resample(self, num_rows: int, rng: np.random.Generator) -> np.ndarray:
