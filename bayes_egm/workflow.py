@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayes_egm.data import read_table, write_csv
 from bayes_egm.errors import InputError, UntrustedResultWarning
@@ -20,6 +21,7 @@ from bayes_egm.inference.checkpoint import Checkpoints
 from bayes_egm.inference.context import Context
 from bayes_egm.inference.devices import require_same_everywhere
 from bayes_egm.inference.limits import check_memory
+from bayes_egm.inference.metric import MOST_DENSE
 from bayes_egm.inference.model_file import ModelSource, load_model
 from bayes_egm.inference.plans import plan
 from bayes_egm.inference.run import run_plan
@@ -111,7 +113,9 @@ def sample(
         notices = _notices(target)
         for notice in notices:
             logger.warning("%s", notice)
-        attempts = run_plan(target, methods, settings, context)
+        # Between small products, idle BLAS threads spin on the cores that the chains need.
+        with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
+            attempts = run_plan(target, methods, settings, context)
         diagnostics = diagnose(target, attempts, likelihood == "auto", notices)
         posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
     del attempts

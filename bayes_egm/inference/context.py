@@ -15,6 +15,9 @@ from bayes_egm.inference.checkpoint import Checkpoints
 
 Result = TypeVar("Result")
 
+#: Each chain has a thread already, and splitting its small products costs more than it saves.
+_ONE_THREAD: dict[str, Any] = {"xla_cpu_multi_thread_eigen": False}
+
 
 @dataclass
 class Context:
@@ -37,7 +40,7 @@ class Context:
         leaves, structure = jax.tree.flatten(example)
         key = (name, structure, *((jax.typeof(x), getattr(x, "sharding", None)) for x in leaves))
         if key not in self._compiled:
-            self._compiled[key] = jax.jit(function).lower(*example).compile()
+            self._compiled[key] = jax.jit(function).lower(*example).compile(_ONE_THREAD)
         return self._compiled[key]
 
     def bar(self, label: str, total: int) -> tqdm:

@@ -19,7 +19,7 @@ from bayes_egm.inference.target import Target
 
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
-_RANK, _MOST_RIDGES, _LEAST_FOR_RIDGES, _LONGEST_RIDGE = 256, 4, 400, 5
+_RANK, _MOST_RIDGES, LEAST_FOR_RIDGES, _LONGEST_RIDGE = 256, 4, 400, 5
 NUM_SLOWED = 6
 
 
@@ -150,7 +150,7 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, context:
     scalars = _scalars(target)
     if not 0 < len(scalars) <= _MOST_RIDGES or not isinstance(metric, DenseMetric):
         return metric
-    if target.size < _LEAST_FOR_RIDGES:  # a ridge is only long under many edges
+    if target.size < LEAST_FOR_RIDGES:  # a ridge is only long under many edges
         return metric
     spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
     picked = context.rng.permutation(positions)[:32].astype(float)

@@ -20,6 +20,7 @@ from bayes_egm.inference.methods import (
     Noisy,
     collapse_problems,
 )
+from bayes_egm.inference.metric import LEAST_FOR_RIDGES, MOST_DENSE
 from bayes_egm.inference.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.inference.selection import Selection
 from bayes_egm.inference.settings import Settings
@@ -124,7 +125,7 @@ def _attempt(
     num_warmup = settings.num_warmup
     if num_warmup is None:
         num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
-    first = _FIRST_DRAWS if followed and not target.slabs else _FIRST_COSTLY_DRAWS
+    first = _first_draws(target, method)
     for caution in (1, 2.5):
         kernel = _kernel(target, method, followed, settings.sampler, caution)
         chains = Chains(kernel, pilot, context)
@@ -154,6 +155,15 @@ def _attempt(
         faults += attempt.audit.problems
     attempt.faults = faults
     return attempt, chains.metrics
+
+
+def _first_draws(target: Target, method: Method) -> int:
+    """Fewer where the draws are most of a run's cost. A large dense metric costs more to tune."""
+    if isinstance(method, Deterministic):
+        cheap = not target.slabs
+    else:
+        cheap = LEAST_FOR_RIDGES <= target.size <= MOST_DENSE and not target.has_hidden_units
+    return _FIRST_DRAWS if cheap else _FIRST_COSTLY_DRAWS
 
 
 def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Convergence:
