@@ -1,5 +1,6 @@
 """The ways to name the family of a fit."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from bayes_egm.families.family import Family
 from bayes_egm.families.layers import KINDS
 from bayes_egm.inference.model_file import load_model
 from bayes_egm.inference.target import Target
+
+logger = logging.getLogger("bayes_egm")
 
 #: A family, a function that builds one from the data, a shipped one's name, or a model file.
 FamilyLike = Family | Callable[[Table], Family] | str | Path
@@ -53,4 +56,9 @@ def _from_model_file(path: str | Path, table: Table) -> Family:
             f"fit takes its family from a model that observes one graph on all the columns, and "
             f"{path} does not. Use `bayes-egm sample` for that model."
         )
+    logger.warning(
+        "Took only the family from %s. Its prior and any mask play no part in a maximum-likelihood "
+        "fit; `bayes-egm sample` uses them.",
+        path,
+    )
     return field.family

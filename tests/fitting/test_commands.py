@@ -79,11 +79,12 @@ def test_an_empty_cell_is_a_problem_and_not_an_error(data, tmp_path, capsys):
     assert "doubtful model" in capsys.readouterr().out
 
 
-def test_a_family_from_a_model_file_outlives_the_file(tmp_path):
+def test_a_family_from_a_model_file_outlives_the_file(tmp_path, capsys):
     case, model, new = CASES["blume_capel"], tmp_path / "model.py", tmp_path / "new.csv"
     data = write_rows(tmp_path / "data.csv", case)
     model.write_text(MODEL)
     assert run("fit", model, data, "-o", tmp_path) == 0
+    assert "any mask play no part" in "".join(capsys.readouterr())
     model.unlink()
     expected = fit(case.family, data)
     np.testing.assert_allclose(load_fit(tmp_path).theta.nodes, expected.theta.nodes)
