@@ -131,9 +131,10 @@ def _summary(posterior: Posterior) -> str:
         lines += ["This is a generalized posterior, from a scoring rule."]
         lines += [site["calibration"] for site in found["details"].values()]
     if (audit := found["audit"]) and audit["passed"]:
+        precision = max(abs(audit["precision_error"]), 0.01)
         lines += [
             f"Audit: the means are within about {max(audit['error'], audit['noise']):.2f} sd of "
-            f"the true posterior's, and the precision within {abs(audit['precision_error']):.0%}."
+            f"the true posterior's, and the precision within {precision:.0%}."
         ]
     if posterior.ok:
         return "\n".join([*lines, "Verdict: ok. Every check passed."])
