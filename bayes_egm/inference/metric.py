@@ -102,8 +102,9 @@ def starting_metric(target: Target, position: np.ndarray, context: Context) -> M
     return _assemble(target, (row * 2**0.5 for row in rows), prior, None, context)
 
 
-def _scalars(target: Target) -> list[int]:
-    return [target.indices(name)[0] for name, shape in target.shapes.items() if shape == ()]
+def _scalars(target: Target) -> np.ndarray:
+    names = [name for name, shape in target.shapes.items() if shape == ()]
+    return np.array([target.indices(name)[0] for name in names], int)
 
 
 def adapted_metric(

@@ -8,6 +8,8 @@ import numpyro.distributions as dist
 import pytest
 import truth
 from numpyro.infer import MCMC, NUTS
+from scipy import stats
+from scipy.special import logsumexp
 
 import bayes_egm as egm
 
@@ -40,8 +42,17 @@ def test_stock_nuts_on_a_bound_model_matches_enumeration(likelihood):
 
 @pytest.fixture(scope="module")
 def exact_horseshoe():
-    edges = egm.sample(horseshoe, ROWS, likelihood="exact", effort=8, num_draws=2000).edges
-    return edges["mean"].values, edges["sd"].values, edges["ess_bulk"].min()
+    """By enumeration, with the prior's local and overall scales integrated out."""
+    ratios, local = np.geomspace(1e-6, 1e6, 400), np.geomspace(1e-8, 1e8, 2000)[:, None]
+    mixed = (stats.norm.pdf(ratios, scale=local) * stats.halfcauchy.pdf(local) * local).sum(axis=0)
+    overall = np.geomspace(1e-3, 3, 40)[:, None, None]
+    weights = stats.halfnorm.pdf(overall, scale=0.5) * overall
+
+    def log_density(edges):
+        each = np.interp(np.log(np.abs(edges) / overall), np.log(ratios), np.log(mixed))
+        return logsumexp((each - np.log(overall)).sum(axis=2), axis=0, b=weights[:, 0])
+
+    return truth.edge_moments(CASE, ROWS, log_density)
 
 
 # The horseshoe's funnel can make a few transitions diverge, which a run rightly reports.
