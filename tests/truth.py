@@ -1,13 +1,14 @@
 """Posteriors by importance sampling over naive enumeration, to hold the samplers against."""
 
 import itertools
+from functools import cache
 from typing import NamedTuple
 
 import naive
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import integrate, optimize, stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 
 def rows(case, num_rows, seed=0, scale=0.5):
@@ -23,21 +24,24 @@ def log_likelihood(case, values):
 
     def function(thetas):
         log_q = thetas @ whole.statistics.T + base
-        mass = np.exp(log_q - logsumexp(log_q, axis=-1, keepdims=True))
+        mass = softmax(log_q, axis=-1)
         return np.log(mass @ fits.T + 1e-300) @ counts
 
     return function
 
 
-def lasso_density(edges):
-    """The default prior of the edges, with λ integrated out numerically."""
+@cache
+def _lasso_table(count):
     totals = np.geomspace(1e-3, 100, 300)
-    count = edges.shape[-1]
     penalty = np.geomspace(1e-3, 300, 3000)[:, None]
     density = stats.gamma.pdf(penalty**2, 0.01, scale=100) * 2 * penalty
     integrand = density * (penalty / 2) ** count * np.exp(-penalty * totals)
-    table = np.log(integrate.trapezoid(integrand, penalty, axis=0))
-    return np.interp(np.log(np.abs(edges).sum(axis=-1) + 1e-9), np.log(totals), table)
+    return np.log(totals), np.log(integrate.trapezoid(integrand, penalty, axis=0))
+
+
+def lasso_density(edges):
+    """The default prior of the edges, with λ integrated out numerically."""
+    return np.interp(np.log(np.abs(edges).sum(axis=-1) + 1e-9), *_lasso_table(edges.shape[-1]))
 
 
 class Weighted(NamedTuple):
@@ -79,8 +83,8 @@ def edge_moments(case, values, edge_density=lasso_density):
     return sample.moments(sample.draws[:, split:])
 
 
-def inclusion_probabilities(values, scale, log_graph_prior):
-    """Of an Ising model with a Laplace slab, from the evidence of every graph in turn."""
+def graph_evidence(values, scale):
+    """Every graph of an Ising model with a Laplace slab, and the log evidence of each."""
     num_nodes = values.shape[1]
     likelihood = log_likelihood(naive.ising(num_nodes), values)
     graphs = np.array(
@@ -96,8 +100,12 @@ def inclusion_probabilities(values, scale, log_graph_prior):
             return likelihood(free @ layout) - (nodes**2).sum(axis=1) / 200 + slab.sum(axis=1)
 
         sample = importance_sample(log_density, len(layout), 12_000)
-        evidence.append(sample.log_evidence + log_graph_prior(graph))
-    return np.exp(evidence - logsumexp(evidence)) @ graphs
+        evidence.append(sample.log_evidence)
+    return graphs, np.array(evidence)
+
+
+def inclusion_probabilities(graphs, evidence, log_graph_prior):
+    return softmax(evidence + [log_graph_prior(graph) for graph in graphs]) @ graphs
 
 
 def assert_matches(draws, truth, bias=0.0):

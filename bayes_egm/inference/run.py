@@ -126,12 +126,15 @@ def _attempt(
     if num_warmup is None:
         num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
     first = _first_draws(target, method)
-    for caution in (1, 2.5):
+    # Hidden units make ridges of varying width, on which NUTS diverges at its usual step.
+    cautions = (2.5, 5) if target.has_hidden_units and followed else (1, 2.5)
+    for caution in cautions:
         kernel = _kernel(target, method, followed, settings.sampler, caution)
         chains = Chains(kernel, pilot, context)
         chains.warm_up(num_warmup)
         draws = chains.sample(settings.num_draws or max(250, first // settings.num_chains))
-        if faults or caution > 1 or draws.statistics["diverging"].mean() < MOST_DIVERGENT:
+        smooth = draws.statistics["diverging"].mean() < MOST_DIVERGENT
+        if smooth or faults or caution == cautions[-1]:
             break
         logger.info("Some transitions diverged. Sampling again with shorter steps.")
         pilot = Pilot(draws.positions, chains.metrics)

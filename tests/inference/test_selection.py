@@ -26,14 +26,19 @@ def posterior():
     return egm.sample("ising_selection", ROWS, enumeration=False)
 
 
-def test_inclusion_matches_all_64_graphs(posterior):
-    expected = truth.inclusion_probabilities(ROWS, 0.5, lambda g: betaln(1 + g.sum(), 7 - g.sum()))
+@pytest.fixture(scope="module")
+def evidence():
+    return truth.graph_evidence(ROWS, 0.5)
+
+
+def test_inclusion_matches_all_64_graphs(posterior, evidence):
+    expected = truth.inclusion_probabilities(*evidence, lambda g: betaln(1 + g.sum(), 7 - g.sum()))
     assert ((expected > 0.3) & (expected < 0.9)).any(), "the data must leave an edge in doubt"
     assert posterior.diagnostics["likelihood"] == "expansion"
     np.testing.assert_allclose(posterior.edges["inclusion"], expected, atol=0.03)
 
 
-def test_a_bayes_factor_owes_nothing_to_the_learnt_rate(posterior):
+def test_a_bayes_factor_owes_nothing_to_the_learnt_rate(posterior, evidence):
     edge = int(np.abs(posterior.edges["log10_bayes_factor"]).argmin())
 
     def freed(graph):
@@ -41,12 +46,12 @@ def test_a_bayes_factor_owes_nothing_to_the_learnt_rate(posterior):
         return betaln(1 + others, 6 - others)
 
     odds = 10 ** posterior.edges["log10_bayes_factor"][edge]
-    expected = truth.inclusion_probabilities(ROWS, 0.5, freed)[edge]
+    expected = truth.inclusion_probabilities(*evidence, freed)[edge]
     assert odds / (1 + odds) == pytest.approx(expected, abs=0.03)
 
 
-def test_a_fixed_rate_under_the_exact_likelihood():
-    expected = truth.inclusion_probabilities(ROWS, 0.5, lambda graph: -np.log(3) * graph.sum())
+def test_a_fixed_rate_under_the_exact_likelihood(evidence):
+    expected = truth.inclusion_probabilities(*evidence, lambda graph: -np.log(3) * graph.sum())
     edges = egm.sample("ising_selection", ROWS, model_arguments={"inclusion": 0.25}).edges
     np.testing.assert_allclose(edges["inclusion"], expected, atol=0.03)
     odds = 10 ** edges["log10_bayes_factor"] / 3
