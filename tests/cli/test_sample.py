@@ -58,7 +58,8 @@ def finished(data, tmp_path_factory):
 @pytest.fixture
 def environment(compilation_cache):
     cache = {"JAX_COMPILATION_CACHE_DIR": compilation_cache, "JAX_PLATFORMS": "cpu"}
-    return os.environ | cache | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
+    cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    return os.environ | cache | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def draws(folder):
