@@ -131,7 +131,11 @@ def run_audit(
     num_groups = num_chains if visible_moments else 1
     coordinates = _centred(coordinates, num_groups)
     offsets = evenly_spaced(coordinates, len(picked))
-    slope = -((residuals - residuals.mean(axis=0)) * offsets).sum() / (len(picked) - 1)
+    products = np.einsum("ij,ij->i", residuals, offsets).sum()
+    slope = (residuals.mean(axis=0) @ offsets.sum(axis=0, dtype=float) - products) / (
+        len(picked) - 1
+    )
+    del offsets
     precision_error = slope / dimension - (0 if followed else 1)
 
     # Batches of neighbouring draws, so that their autocorrelation counts as noise too.
@@ -230,13 +234,15 @@ def _residuals(
         gradients, mixing = normalizer_gradients(
             site, thetas[site.name], _ROWS_PER_DATA_ROW, context
         )
-        scores[site.name] = site.statistics - site.data.num_rows * gradients
+        gradients *= -site.data.num_rows  # in place: a large graph's rows fill hundreds of MB
+        scores[site.name] = np.add(gradients, site.statistics, out=gradients)
         mixings += [mixing] if mixing else []
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
     if followed:
         held = jax.device_put(followed)
         used = {n: np.array([_score_of(held[n], theta) for theta in thetas[n]]) for n in scores}
         return np.hstack([scores[name] - used[name] for name in scores]), worst
+    del thetas
     return target.gradients(positions, scores), worst
 
 
@@ -252,7 +258,8 @@ def normalizer_gradients(
     num_sweeps = simulator.sweeps_for(rows_per_data_row, len(thetas), mixing)
     # Moments are averaged over further sweeps, so half the burn-in of a single state is enough.
     runs = simulator.runs(thetas, max(4, mixing.burn_in // 2), num_sweeps, "simulating")
-    return np.array([run.moments for run in runs]), mixing
+    row = np.dtype((float, thetas.shape[1]))
+    return np.fromiter((run.moments for run in runs), row), mixing
 
 
 @jax.jit

@@ -269,11 +269,11 @@ class Target:
 
     def gradients(self, positions: np.ndarray, scores: dict[str, Any]) -> np.ndarray:
         """∇ log π at (k, size) positions, given each site's k gradients of its likelihood in θ."""
-        pulled = [
-            self.pull_back(position, {name: rows[index][None] for name, rows in scores.items()})
-            for index, position in enumerate(positions)
-        ]
-        return self.prior_gradients(positions) + np.concatenate(pulled)
+        gradients = np.asarray(self.prior_gradients(positions), float)
+        for index, position in enumerate(positions):
+            rows = {name: score[index][None] for name, score in scores.items()}
+            gradients[index] += np.asarray(self.pull_back(position, rows))[0]
+        return gradients
 
     def require_finite(self, position: np.ndarray) -> None:
         """Name the site whose density, θ or gradient is not a number at ``position``."""
