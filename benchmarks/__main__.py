@@ -1,4 +1,4 @@
-"""Run every benchmark, each in a process of its own. It takes several hours on one core."""
+"""Run every benchmark, each in a process of its own. It takes several hours."""
 
 import argparse
 import subprocess
