@@ -131,10 +131,8 @@ def run_audit(
     num_groups = num_chains if visible_moments else 1
     coordinates = _centred(coordinates, num_groups)
     offsets = evenly_spaced(coordinates, len(picked))
-    products = np.einsum("ij,ij->i", residuals, offsets).sum()
-    slope = (residuals.mean(axis=0) @ offsets.sum(axis=0, dtype=float) - products) / (
-        len(picked) - 1
-    )
+    products = np.vdot(residuals, offsets) - residuals.mean(axis=0) @ offsets.sum(axis=0)
+    slope = -products / (len(picked) - 1)
     del offsets
     precision_error = slope / dimension - (0 if followed else 1)
 
