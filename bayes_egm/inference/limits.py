@@ -12,12 +12,15 @@ MOST_PARAMETERS = 130_000
 
 
 def estimated_memory(target: Target, settings: Settings) -> float:
-    """Bytes at the peak, when the draws are held as u, as θ and as the model's variables."""
+    """Bytes at the peak. The draws are held as u, as θ and as the model's variables.
+
+    Tuning and the audit each hold about five copies of 6,144 rows of gradients, in a large graph.
+    """
     num_draws = settings.num_chains * (settings.num_draws or 500)
     per_draw = 4 * 3 * (target.size + sum(site.data.space.size for site in target.graphs))
-    simulated_rows = 4 * 3 * 6144 * target.size
+    gradients = 4 * 5 * 6144 * target.size
     data = 4 * target.table.values.nbytes
-    return _LIBRARIES + max(num_draws * per_draw, simulated_rows) + data
+    return _LIBRARIES + num_draws * per_draw + gradients + data
 
 
 def available_memory() -> float:
