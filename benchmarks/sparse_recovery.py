@@ -7,6 +7,7 @@ edge needs both of its regressions. Figures are means over the graphs.
 
 import argparse
 import time
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -80,4 +81,6 @@ def recovery(arguments: argparse.Namespace) -> Iterator[dict]:
 
 
 if __name__ == "__main__":
+    # The successors of C and liblinear came in scikit-learn 1.10, which Python 3.11 cannot have.
+    warnings.filterwarnings("ignore", category=FutureWarning, module="sklearn")
     main(__doc__, {"recovery": recovery})
