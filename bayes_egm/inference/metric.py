@@ -129,7 +129,9 @@ def adapted_metric(
     floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
     curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
     blocks = _score_rows(target, context.rng.permutation(positions), (4,), context)
-    if typical:
+    # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
+    # curvature is that of the bound, though, which only the observed gradients show.
+    if typical and not any(site.data.space.negative_edges for site in target.graphs):
         kept = list(blocks)
         information = np.array([np.einsum("ij,ij->j", block, block) for block in kept])
         cap = 1.5 * np.median(information, axis=0) + curvature / len(kept)
