@@ -19,6 +19,17 @@ def test_poisson_edges_stay_negative_and_match_enumeration():
     truth.assert_matches(edges, truth.edge_moments(case, rows), 0.05)
 
 
+@pytest.mark.filterwarnings("ignore::bayes_egm.UntrustedResultWarning")  # too short to be ok
+def test_poisson_edges_that_press_on_zero_keep_long_steps():
+    rng = np.random.default_rng(0)
+    rows = rng.binomial(10, np.repeat(rng.choice([0.05, 0.9], (500, 1)), 7, axis=1))
+    rows[:, 0] = 10 - rows[:, 0]  # a few edges are truly negative, so the prior is not tight
+    posterior = egm.sample("poisson", rows, likelihood="persistent", num_chains=1, num_draws=20)
+    # A draw takes at least 8 steps, and more where the metric misses some curvature.
+    steps = float(posterior.tree["sample_stats"]["n_steps"].median())
+    assert steps < 40
+
+
 def test_a_users_family_with_a_mask_and_a_normal_prior():
     case = naive.CASES["blume_capel"]._replace(supports=[[-1, 0, 1]] * 3)
     rows = truth.rows(case, 200)
