@@ -4,8 +4,10 @@ import hashlib
 import logging
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from bayes_egm.data import read_table, write_csv
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families.suitability import family_warnings
 from bayes_egm.files import write_atomically, write_json
-from bayes_egm.inference.checkpoint import Checkpoints
+from bayes_egm.inference.checkpoint import Checkpoints, fingerprint
 from bayes_egm.inference.context import Context
 from bayes_egm.inference.devices import require_same_everywhere
 from bayes_egm.inference.limits import check_memory
@@ -28,7 +30,8 @@ from bayes_egm.inference.run import run_plan
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
 from bayes_egm.results import Posterior
-from bayes_egm.results.storage import clear_results, prepare_folder, write_tree
+from bayes_egm.results.folder import clear_results, held_folder
+from bayes_egm.results.storage import write_tree
 from bayes_egm.results.tree import build_tree, versions
 from bayes_egm.results.verdict import diagnose
 from bayes_egm.scores import Rule
@@ -97,19 +100,22 @@ def sample(
     if resume and jax.process_count() > 1:
         raise InputError("A run over several hosts keeps no checkpoints. Start it with --force.")
     context = Context(np.random.default_rng(seed), progress, enumeration)
-    with jax.enable_x64():
+    with jax.enable_x64(), ExitStack() as stack:
         target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
         methods = plan(target, settings, context)
         check_memory(target, settings)
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
         record["model_arguments"] = target.model.settings
-        identity = _identity(target, record)
-        require_same_everywhere(hashlib.sha256(repr(identity).encode()).digest())
-        writes = output is not None and jax.process_index() == 0
-        folder = _open_folder(Path(output or ""), force, resume) if writes else None
-        if folder and jax.process_count() == 1:
-            context.checkpoints = Checkpoints.open(folder / _CHECKPOINTS, identity, resume)
+        folder = None
+        if output is not None or jax.process_count() > 1:
+            identity = _identity(target, record)
+            require_same_everywhere(identity)
+        if output is not None and jax.process_index() == 0:
+            folder = stack.enter_context(_run_folder(Path(output), force, resume))
+            if jax.process_count() == 1:
+                context.checkpoints = Checkpoints.open(folder / _CHECKPOINTS, identity, resume)
+
         notices = _notices(target)
         for notice in notices:
             logger.warning("%s", notice)
@@ -118,10 +124,9 @@ def sample(
             attempts = run_plan(target, methods, settings, context)
         diagnostics = diagnose(target, attempts, likelihood == "auto", notices)
         posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
-    del attempts
-    if folder:
-        save(posterior, folder, force=True)
-        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+        del attempts
+        if folder:
+            save(posterior, folder, force=True)
     if not posterior.ok:
         message = f"This posterior cannot be trusted. {' '.join(posterior.problems)}"
         warnings.warn(message, UntrustedResultWarning, stacklevel=2)
@@ -132,40 +137,49 @@ def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> No
     """Write ``posterior.nc``, the tables, ``report.html`` and last ``diagnostics.json``."""
     from bayes_egm.report import write_report  # loads Matplotlib, which sampling does not need
 
-    folder = prepare_folder(output, force)
-    clear_results(folder)
-    write_tree(folder / "posterior.nc", posterior.tree)
     tables = {"parameters.csv": posterior.summary}
     if posterior.record("graphs"):
         tables["edges.csv"] = posterior.edges
-    for name, table in tables.items():
-        write_atomically(folder / name, lambda path, table=table: write_csv(table, path))  # type: ignore[misc]
-    write_report(posterior, folder / "report.html")
-    write_json(folder / "diagnostics.json", posterior.diagnostics)
+    with held_folder(output, force) as folder:
+        clear_results(folder)
+        write_tree(folder / "posterior.nc", posterior.tree)
+        for name, table in tables.items():
+            write_atomically(folder / name, partial(write_csv, table))
+        write_report(posterior, folder / "report.html")
+        write_json(folder / "diagnostics.json", posterior.diagnostics)
 
 
-def _open_folder(output: str | Path, force: bool, resume: bool) -> Path:
-    started = any((Path(output) / _CHECKPOINTS).glob("*.npz"))
-    folder = prepare_folder(output, force or (resume and started))
-    if started and not (force or resume):
-        raise InputError(
-            f"{folder} holds an interrupted run. Pass --resume to continue it, or --force to "
-            "start again."
-        )
-    return folder
+@contextmanager
+def _run_folder(output: Path, force: bool, resume: bool) -> Iterator[Path]:
+    """The locked folder. Checkpoints outlive an interruption, and neither success nor a refusal."""
+    started = any((output / _CHECKPOINTS).glob("*.npz"))
+    with held_folder(output, force or (resume and started)) as folder:
+        if started and not (force or resume):
+            raise InputError(
+                f"{folder} holds an interrupted run. Pass --resume to continue it, or --force to "
+                "start again."
+            )
+        try:
+            yield folder
+        except InputError:
+            if not (resume and started):
+                shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+            raise
+        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
 
 
 def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     """What must stay the same for a run to resume."""
     data = hashlib.sha256(repr(target.table.names).encode())
-    for site in target.sites:
-        data.update(np.ascontiguousarray(site.values).data)
+    data.update(np.nan_to_num(target.table.values, nan=np.pi).tobytes())
     # The prior's gradient at one point also catches a change in a file that the model reads.
     probe = target.prior_gradients(np.sin(np.arange(1.0, target.size + 1)))
     return {
         "data": data.hexdigest(),
         "model": target.model.source,
-        "prior": hashlib.sha256(probe.tobytes()).hexdigest(),
+        "observed rows": np.sum([fingerprint(site.values) for site in target.sites], 0).tolist(),
+        # Compressed, so that one steep coordinate hides no change in the others.
+        "prior": fingerprint(np.arcsinh(probe)),
         "settings": repr(settings),
         "software": versions(),
     }

@@ -42,7 +42,8 @@ def authors_settings(arguments: argparse.Namespace) -> Iterator[dict]:
             truth = "auto" if (model, num_nodes) == ("poisson", 10) else "exact"
             reference = egm.sample(model, rows, likelihood=truth, seed=1).edges
             for likelihood in ("diagonal", "auto")[: 1 + ((model, num_nodes) == ("poisson", 3))]:
-                posterior = egm.sample(model, rows, likelihood=likelihood)
+                sampler = "hmc" if likelihood == "diagonal" else "auto"  # the authors' own
+                posterior = egm.sample(model, rows, likelihood=likelihood, sampler=sampler)
                 case = {"Model": model, "p": num_nodes, "Likelihood": likelihood, "Against": truth}
                 yield case | measures.against(posterior, reference)
 

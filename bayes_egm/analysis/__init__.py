@@ -7,7 +7,8 @@ from bayes_egm.analysis.export import to_networkx, write_graphml
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.nodes import centrality, predictability
 from bayes_egm.analysis.prediction import complete, missing_cells, predict
-from bayes_egm.analysis.prior import prior_predictive, prior_sensitivity
+from bayes_egm.analysis.prior import prior_predictive
+from bayes_egm.analysis.sensitivity import prior_sensitivity
 
 __all__ = [
     "GroupDifferences",

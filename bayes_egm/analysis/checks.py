@@ -59,25 +59,24 @@ def predictive_checks(
     """
     require_count("The number of draws", num_draws, 20)
     graphs, rng = graphs_of(posterior), generator(seed)
-    sweeps = (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
-    results = [_check(graph, num_draws, max(_FEWEST_SWEEPS, sweeps), rng) for graph in graphs]
+    results = [_check(posterior, graph, num_draws, rng) for graph in graphs]
     tables = (stacked(labels_of(graphs), list(part)) for part in zip(*results, strict=True))
     return PredictiveChecks(*tables)
 
 
 def _check(
-    graph: Graph, num_draws: int, num_sweeps: int, rng: np.random.Generator
+    posterior: Posterior, graph: Graph, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     shown, names = visible(graph), visible_names(graph)
     data = graph.values[rng.permutation(len(graph.values))[:_MOST_ROWS]][:, shown].astype(float)
     seen = ~np.isnan(data)
     pairs, triples = np.transpose(np.triu_indices(len(names), 1)), _triples(len(names), rng)
-    replicates = (
+    simulated_sets = (
         graph.space.decode(codes)[:, shown]
-        for codes in _replicates(graph, len(data), num_draws, num_sweeps, rng)
+        for codes in replicates(posterior, graph, len(data), num_draws, rng)
     )
     # The data come first in each array, and the replicates after them.
-    measured = [_measure(rows, seen, triples) for rows in itertools.chain([data], replicates)]
+    measured = [_measure(rows, seen, triples) for rows in itertools.chain([data], simulated_sets)]
     means, correlations, totals, moments = (np.array(part) for part in zip(*measured, strict=True))
     checks = {
         "mean": (list(names), means),
@@ -101,14 +100,17 @@ def _check(
     return pd.concat(tables, ignore_index=True), pd.DataFrame(summary, columns=columns)
 
 
-def _replicates(
-    graph: Graph, num_rows: int, num_draws: int, num_sweeps: int, rng: np.random.Generator
+def replicates(
+    posterior: Posterior, graph: Graph, num_rows: int, num_draws: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """(p, num_rows) codes from each draw. A short run's draws are used more than once.
 
     Where exact draws are dear, Gibbs chains pass from draw to draw. They start from annealing
     and not from the data, or chains that mixed badly would flatter the model.
     """
+    num_sweeps = max(
+        _FEWEST_SWEEPS, (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
+    )
     space, (num_chains, length) = graph.space, graph.draws.shape[:2]
     for chain, slots in enumerate(np.array_split(np.arange(num_draws), num_chains)):
         codes = None

@@ -72,7 +72,7 @@ class Loo:
 def log_likelihood(
     posterior: Posterior, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
 ) -> xr.DataTree:
-    """A copy of the run's tree with a ``log_likelihood`` group, for ArviZ's own functions.
+    """A copy of the run's tree with a ``log_likelihood`` group. For ArviZ, see ``to_arviz``.
 
     Each entry is the log probability of a row's observed cells. Each variable's attribute
     ``log_z_error`` is the standard error of its sum over rows.

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.answers import Coding, answers, read_answers
 from bayes_egm.analysis.conditionals import NUM_STAGES, conditionals, filled
 from bayes_egm.analysis.graphs import (
     chosen_graph,
@@ -20,6 +19,7 @@ from bayes_egm.analysis.graphs import (
     visible,
     visible_names,
 )
+from bayes_egm.data.coding import Coding, Labels, answers
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.data.reader import Items, split_list
 from bayes_egm.errors import InputError, UntrustedResultWarning
@@ -38,7 +38,7 @@ class _Problem(NamedTuple):
     thetas: np.ndarray
     shown: np.ndarray
     names: tuple[str, ...]
-    coding: Coding
+    coding: dict[str, Labels]
     values: np.ndarray
     rows: np.ndarray
 
@@ -135,13 +135,15 @@ def by_graph(labels: list[str], frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def as_written(
-    values: np.ndarray, names: tuple[str, ...], coding: Coding, level: str, rows: np.ndarray
+    values: np.ndarray,
+    names: tuple[str, ...],
+    coding: dict[str, Labels],
+    level: str,
+    rows: np.ndarray,
 ) -> pd.DataFrame:
     """(sets, rows, columns) values in the user's coding, indexed by (``level``, row)."""
     index = pd.MultiIndex.from_product([range(1, len(values) + 1), rows], names=[level, "row"])
-    flat = values.reshape(-1, len(names)).T
-    columns = {n: answers(column, coding.get(n)) for n, column in zip(names, flat, strict=True)}
-    return pd.DataFrame(columns, index=index)
+    return Coding(names, coding).write(values.reshape(-1, len(names))).set_axis(index)
 
 
 def _own_rows(posterior: Posterior, graph: Graph, num_draws: int) -> _Problem:
@@ -173,7 +175,7 @@ def _new_rows(
             )
         shown = np.arange(result.space.num_nodes) < len(result.names)
         model = (result.space, result._flat[None], shown, result.names, result.coding)
-    table = read_answers(rows, model[3], model[4], missing_codes)
+    table = Coding(model[3], model[4]).read(rows, missing_codes, partial=True)
     return _Problem(*model, table.values, table.rows.to_numpy())
 
 
@@ -191,7 +193,7 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
     labels = np.full((len(shown), space.num_codes), None)
     for at, (node, name) in enumerate(zip(shown, problem.names, strict=True)):
         possible = space.possible[node]
-        labels[at, possible] = answers(space.values[node, possible], problem.coding.get(name))
+        labels[at, possible] = answers(space.values[node, possible], problem.coding.get(name, {}))
     cells = (shown[column], code, inverse.ravel()[row])
     return pd.DataFrame(
         {

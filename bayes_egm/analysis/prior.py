@@ -1,4 +1,4 @@
-"""What a prior implies before any data, and how much the posterior owes to it."""
+"""What a prior implies before any data."""
 
 import logging
 from collections.abc import Mapping
@@ -8,16 +8,13 @@ import jax
 import numpy as np
 import pandas as pd
 from numpyro import handlers
-from scipy.special import softmax
 
 from bayes_egm.analysis.checks import independent_rows
 from bayes_egm.analysis.graphs import (
     generator,
     graphs_of,
-    pareto_smoothing,
     require_count,
     row_labels,
-    spaced,
     visible,
     visible_names,
 )
@@ -28,7 +25,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.families.gibbs import random_key
 from bayes_egm.families.theta import Array
 from bayes_egm.inference.handler import Intractable, ReplaceLikelihood
-from bayes_egm.inference.model_file import ModelSource, load_model
+from bayes_egm.inference.model_file import ModelSource, load_model, shipped_models
 from bayes_egm.inference.outputs import prefix
 from bayes_egm.inference.target import Target
 from bayes_egm.normalizers.evidence import exact_log_z
@@ -43,10 +40,8 @@ _VAGUE_SHARE, _VAGUE_EDGE = 0.25, 10.0
 _LARGEST_THETA = 1e30  # beyond it, single precision overflows
 _MOST_CELLS = 2**27
 
-#: Kallioinen, Paananen, Bürkner and Vehtari's threshold, which ArviZ uses too.
-_THRESHOLD = 0.05
-_POWERS = (0.99, 1.01)
-_MOST_DRAWS, _FEWEST_DRAWS, _NOISE_PARAMETERS, _NOISE_SHIFTS = 4000, 100, 40, 6
+#: Draws of θ on which a prior is judged too vague or not.
+_FEWEST_DRAWS = 100
 
 _annealed_draws = jax.jit(annealed_draws, static_argnums=(0, 3))
 
@@ -76,16 +71,16 @@ def prior_predictive(
     """
     require_count("The number of draws", num_draws, 1)
     require_count("The number of rows", 1 if num_rows is None else num_rows, 1)
-    rng, loaded = generator(seed), load_model(model, model_arguments)
-    if isinstance(data, Posterior):
-        if model_arguments is None and loaded.source == data.tree.attrs["model_source"]:
-            loaded = load_model(model, data.record("settings")["model_arguments"])
-        data = _stored_table(data)
+    rng = generator(seed)
     with jax.enable_x64():
-        target = Target(loaded, read_table(data))
+        if isinstance(data, Posterior):
+            target = model_of_run(data, model, model_arguments)
+        else:
+            target = Target(load_model(model, model_arguments), read_table(data))
         if not target.graphs:
-            raise InputError(f"The model {loaded.name!r} has no graph to draw rows from.")
-        thetas = _prior_thetas(target, max(num_draws, _FEWEST_DRAWS), rng)
+            raise InputError(f"The model {target.model.name!r} has no graph to draw rows from.")
+        thetas = prior_draws(target, max(num_draws, _FEWEST_DRAWS), rng)[0]
+
     frames = []
     for site in target.graphs:
         space, count = site.data.space, num_rows or len(site.values)
@@ -116,6 +111,24 @@ def prior_predictive(
     return by_graph([prefix(site) for site in target.graphs], frames)
 
 
+def model_of_run(
+    posterior: Posterior, model: ModelSource | bool, arguments: Mapping[str, Any] | None = None
+) -> Target:
+    """``model`` on a run's data. True means the run's own, which must be a shipped one."""
+    name, source = (posterior.tree.attrs[key] for key in ("model_name", "model_source"))
+    if isinstance(model, bool):
+        if name not in shipped_models() or load_model(shipped_models()[name]).source != source:
+            raise InputError(
+                f"A run keeps no code, and {name!r} is not a shipped model as it now stands. Pass "
+                "its file or its function as `prior=`."
+            )
+        model = shipped_models()[name]
+    loaded = load_model(model, arguments)
+    if arguments is None and loaded.source == source:
+        loaded = load_model(model, posterior.record("settings")["model_arguments"])
+    return Target(loaded, _stored_table(posterior))
+
+
 def _stored_table(posterior: Posterior) -> Table:
     graphs = graphs_of(posterior)
     names = tuple(visible_names(graphs[0]))
@@ -134,10 +147,10 @@ def _stored_table(posterior: Posterior) -> Table:
     )
 
 
-def _prior_thetas(target: Target, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """(count, d) for each graph site."""
+def prior_draws(target: Target, count: int, rng: np.random.Generator) -> tuple[dict, dict]:
+    """``count`` draws of each graph site's flat θ, and of each of the model's variables."""
 
-    def draw(key: jax.Array) -> dict[str, Array]:
+    def draw(key: jax.Array) -> tuple[dict, dict]:
         thetas = {}
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
@@ -145,8 +158,10 @@ def _prior_thetas(target: Target, count: int, rng: np.random.Generator) -> dict[
                 thetas[name] = distribution.flat_theta
             return 0.0
 
-        handlers.seed(ReplaceLikelihood(target.model, note_theta), key)(target.table)
-        return thetas
+        seeded = handlers.seed(ReplaceLikelihood(target.model, note_theta), key)
+        sites = handlers.trace(seeded).get_trace(target.table).values()
+        kinds = ("sample", "deterministic")
+        return thetas, {site["name"]: site["value"] for site in sites if site["type"] in kinds}
 
     keys = jax.random.split(jax.random.key(rng.integers(2**31)), count)
     try:
@@ -172,77 +187,3 @@ def _refuse_vague(thetas: np.ndarray, num_node_terms: int) -> None:
             "prior is like that. Copy the model file and state a scale, as in "
             '`egm.priors.laplace("theta", data, scale=0.25, node_scale=2.0)`.'
         )
-
-
-def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
-    """How far each parameter moves when the prior of one latent site is raised to a power α.
-
-    There is one row for each prior and parameter, with the columns:
-
-    - sensitivity: ArviZ's power-scaling diagnostic.
-    - noise: what Monte Carlo error alone gives 1 time in 20, from pairing the log prior with
-      the wrong draws.
-    - shift: the change in the posterior mean per unit of α, in posterior standard deviations.
-    - verdict: "robust" up to 0.05, "sensitive" beyond 0.05 + noise, and "unclear" between.
-
-    With hidden units, only the parameters on which convergence was judged are listed.
-    """
-    if not isinstance(posterior, Posterior) or "log_prior" not in posterior.tree.children:
-        raise InputError("This needs a posterior that holds its log prior. Sample the model again.")
-    labels, draws = _parameters(posterior)
-    if draws[..., 0].size < _FEWEST_DRAWS:
-        raise InputError(f"Power scaling needs at least {_FEWEST_DRAWS} draws. Raise --draws.")
-    flat = draws.reshape(-1, len(labels))
-    standard = (flat - flat.mean(axis=0)) / flat.std(axis=0)
-    some = draws[..., spaced(len(labels), _NOISE_PARAMETERS)]
-    shifts = len(flat) * np.arange(1, _NOISE_SHIFTS + 1) // (_NOISE_SHIFTS + 1)
-    tables = []
-    for site, variable in posterior.tree["log_prior"].data_vars.items():
-        log_prior = _thinned(variable.values)
-        if not np.ptp(log_prior) > 0:
-            continue
-        found = _power_scale(draws, log_prior)
-        noise = np.quantile([_power_scale(some, np.roll(log_prior, by)) for by in shifts], 0.95)
-        verdicts = [found <= _THRESHOLD, found > _THRESHOLD + noise], ["robust", "sensitive"]
-        columns = {
-            "prior": site,
-            "parameter": labels,
-            "sensitivity": found,
-            "noise": noise,
-            "shift": (log_prior.ravel() - log_prior.mean()) @ standard / len(flat),
-            "verdict": np.select(*verdicts, "unclear"),
-        }
-        tables.append(pd.DataFrame(columns))
-    if not tables:
-        raise InputError("This run's prior is flat, so raising it to a power changes nothing.")
-    return pd.concat(tables, ignore_index=True)
-
-
-def _thinned(draws: np.ndarray) -> np.ndarray:
-    return draws[:, spaced(draws.shape[1], -(-_MOST_DRAWS // len(draws)))].astype(float)
-
-
-def _parameters(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    """The name and the (chain, draw, parameters) draws of everything that varies."""
-    labels, columns = [], []
-    variables = posterior.tree["posterior"].data_vars
-    for name in posterior.diagnostics.get("judged_on") or variables:
-        variable = variables[name]
-        axes = [variable[dim].values.astype(str) for dim in variable.dims[2:]]
-        cells = pd.MultiIndex.from_product(axes) if axes else [()]
-        labels += [f"{name}[{', '.join(cell)}]" if cell else str(name) for cell in cells]
-        columns.append(_thinned(variable.values.reshape(*variable.shape[:2], -1)))
-    draws = np.concatenate(columns, axis=-1)
-    varies = np.ptp(draws, axis=(0, 1)) > 0
-    return np.array(labels, object)[varies], draws[..., varies]
-
-
-def _power_scale(draws: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
-    """(parameters,) what ``arviz_stats.psense`` gives for one site's (chain, draw) log prior."""
-    from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
-
-    with pareto_smoothing():
-        logs = [array_stats.power_scale_lw(log_prior, alpha, axis=(0, 1)) for alpha in _POWERS]
-    by_parameter = np.moveaxis(draws, -1, 0)
-    lower, upper = (np.broadcast_to(softmax(log), by_parameter.shape) for log in logs)
-    return array_stats.power_scale_sense(by_parameter, lower, upper, *_POWERS)

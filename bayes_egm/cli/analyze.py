@@ -19,7 +19,7 @@ from bayes_egm.data import write_csv
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.files import write_atomically
 from bayes_egm.results import Posterior, load
-from bayes_egm.results.storage import prepare_folder
+from bayes_egm.results.folder import held_folder
 
 #: Each file's stem, its table, and what to print beside its path.
 Findings = Iterator[tuple[str, pd.DataFrame, str]]
@@ -56,7 +56,11 @@ def run(arguments: argparse.Namespace) -> None:
         if getattr(arguments, flag) is not None and arguments.predict is None:
             raise InputError(f"--{flag.replace('_', '-')} is about new rows. Add --predict FILE.")
     result = _open(arguments)
-    folder = prepare_folder(arguments.output or _home(arguments.folder) / "findings", force=True)
+    with held_folder(arguments.output or _home(arguments.folder) / "findings", True) as folder:
+        _write(result, folder, arguments)
+
+
+def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UntrustedResultWarning)
         for name, table, note in _findings(result, arguments):

@@ -23,7 +23,7 @@ from bayes_egm.fitting import (
 from bayes_egm.fitting.family_source import SHIPPED
 from bayes_egm.fitting.methods import Method
 from bayes_egm.report.fit_page import write_fit_report
-from bayes_egm.results.storage import prepare_folder
+from bayes_egm.results.folder import held_folder
 
 _DEFAULT_HIDDEN = {"rbm": (16,), "bm": (8,), "dbm": (16, 8)}
 _NETWORK_FLAGS = ("l1", "folds", "path", "stability", "max_count")
@@ -93,12 +93,12 @@ def run(arguments: argparse.Namespace) -> None:
         "progress": True,
     }
     table = table_from_arguments(arguments.data, arguments)
-    folder = prepare_folder(arguments.output, arguments.force)
-    result = (_fit_machine if is_machine else _fit_network)(arguments, table, options)
-    result.save(folder, force=True)
-    print(result)
-    print("Verdict: ok. Every check passed." if result.ok else "Verdict: NOT ok.")
-    write_fit_report(result, folder / "report.html")
+    with held_folder(arguments.output, arguments.force) as folder:
+        result = (_fit_machine if is_machine else _fit_network)(arguments, table, options)
+        result.save(folder, force=True)
+        print(result)
+        print("Verdict: ok. Every check passed." if result.ok else "Verdict: NOT ok.")
+        write_fit_report(result, folder / "report.html")
     print(f"Report: {folder / 'report.html'}")
 
 

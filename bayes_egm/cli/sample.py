@@ -9,6 +9,7 @@ import jax
 
 from bayes_egm.data import add_table_arguments, table_from_arguments
 from bayes_egm.errors import InputError
+from bayes_egm.inference.audit import describe_edge
 from bayes_egm.inference.inclusion import COLUMNS
 from bayes_egm.inference.model_file import shipped_models
 from bayes_egm.inference.plans import LIKELIHOODS
@@ -54,6 +55,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coordinator", metavar="HOST:PORT", help="an address of process 0, which listens there")
     add("--processes", type=int, metavar="N", help="how many processes there are")
     add("--process-id", type=int, metavar="I", help="this one's number, from 0")
+    add(
+        "--bind-address",
+        metavar="HOST:PORT",
+        help="where process 0 listens; default: --coordinator",
+    )
+    add("--local-devices", type=_numbers, metavar="I,J", help="this process's GPUs; default: all")
+
+
+def _numbers(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of device numbers, such as 0,1")
+    return [int(part) for part in text.split(",")]
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -66,19 +79,30 @@ def _setting(text: str) -> tuple[str, Any]:
         return name.replace("-", "_"), value
 
 
-def _join_hosts(address: str | None, count: int | None, index: int | None) -> None:
-    if address is None and count is None and index is None:
+def _join_hosts(arguments: argparse.Namespace) -> None:
+    address, count, index = arguments.coordinator, arguments.processes, arguments.process_id
+    if all(
+        x is None for x in (address, count, index, arguments.bind_address, arguments.local_devices)
+    ):
         return
     if not address or ":" not in address or count is None or index not in range(count):
         raise InputError(
             "A run over several hosts needs --coordinator HOST:PORT, --processes N, and a "
             "--process-id from 0 to N − 1."
         )
-    jax.distributed.initialize(address, count, index, coordinator_bind_address=address)
+    jax.distributed.initialize(
+        address,
+        count,
+        index,
+        arguments.local_devices,
+        # Having detected Slurm, JAX would give each process one GPU.
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=arguments.bind_address or address,
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    _join_hosts(arguments.coordinator, arguments.processes, arguments.process_id)
+    _join_hosts(arguments)
     posterior = sample(
         arguments.model,
         table_from_arguments(arguments.data, arguments),
@@ -130,12 +154,13 @@ def _summary(posterior: Posterior) -> str:
     if found["generalized"]:
         lines += ["This is a generalized posterior, from a scoring rule."]
         lines += [site["calibration"] for site in found["details"].values()]
-    if (audit := found["audit"]) and audit["passed"]:
-        precision = max(abs(audit["precision_error"]), 0.01)
+    if (audit := found["audit"]) and None not in (audit["error"], audit["precision_error"]):
         lines += [
-            f"Audit: the means are within about {max(audit['error'], audit['noise']):.2f} sd of "
-            f"the true posterior's, and the precision within {precision:.0%}."
+            f"Audit: on average, the means are off by {max(audit['error'], audit['noise']):.2f} sd "
+            f"and the precision by {max(abs(audit['precision_error']), 0.01):.0%}."
         ]
+        if audit["worst_edge"]:
+            lines += [f"The worst edge is {describe_edge(audit['worst_edge'])}."]
     if posterior.ok:
         return "\n".join([*lines, "Verdict: ok. Every check passed."])
     return "\n".join([*lines, "Verdict: NOT ok.", *(f"- {p}" for p in posterior.problems)])

@@ -11,6 +11,7 @@ from bayes_egm.data.phrases import counted
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.files import write_atomically
 from bayes_egm.fitting import simulate
+from bayes_egm.results.folder import new_folders
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="hold a column fixed; repeat for each",
     )
     add("--graph", metavar="SITE", help="which graph, if the run has several")
+    add("--labels", action="store_true", help="write words as words, and not as their codes")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--force", action="store_true", help="replace FILE if it exists")
 
@@ -41,17 +43,18 @@ def _cell(text: str) -> tuple[str, str]:
 
 def run(arguments: argparse.Namespace) -> None:
     path: Path = arguments.output
-    _check_output(path, arguments.force)
-    with warnings.catch_warnings(record=True) as doubts:
+    with new_folders(path.parent), warnings.catch_warnings(record=True) as doubts:
+        _check_output(path, arguments.force)
         warnings.simplefilter("always", UntrustedResultWarning)
         rows = simulate(
             arguments.folder,
             arguments.rows,
             given=dict(arguments.given),
             graph=arguments.graph,
+            labels=arguments.labels,
             seed=arguments.seed,
         )
-    write_atomically(path, partial(write_csv, rows))
+        write_atomically(path, partial(write_csv, rows))
     for doubt in doubts:
         print(doubt.message)
     print(f"Wrote {counted(len(rows), 'row')} to {path}.")
@@ -63,7 +66,6 @@ def _check_output(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise InputError(

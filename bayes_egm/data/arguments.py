@@ -15,6 +15,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         ("--columns", "A,B", "model only these columns, in this order"),
         ("--exclude", "A,B", "leave these columns out"),
         ("--missing-codes", "A,B", "values that mean a missing answer: --missing-codes=-9,99"),
+        ("--real-values", "A,B", "values that are answers, though they look like missing codes"),
     ):
         add(flag, metavar=metavar, type=split_list, action="extend", help=meaning)
     add(
@@ -25,6 +26,8 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         help="labels from lowest to highest: --order never,sometimes,often; repeat for each scale",
     )
     add("--threshold", type=float, metavar="T", help="make values of T or more 1, and the rest 0")
+    add("--tick-boxes", action="store_true", help="read a column of one mark and blanks as 1 and 0")
+    add("--skip-rows", type=int, default=0, metavar="N", help="more header rows under the names")
     add("--group", metavar="NAME", help="the column that gives each row's group")
     add("--encoding", default="utf-8-sig", metavar="NAME", help="of a text file that is not UTF-8")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
@@ -46,4 +49,7 @@ def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Names
         header=namespace.header,
         separator=namespace.separator,
         sheet=namespace.sheet,
+        real_values=getattr(namespace, "real_values", None),
+        tick_boxes=getattr(namespace, "tick_boxes", False),
+        skip_rows=getattr(namespace, "skip_rows", 0),
     )

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 NO_TEXT = -1
+#: The label of an empty cell, in the coding of a tick box.
+BLANK = "(blank)"
 YES_NO = {"no": 0.0, "n": 0.0, "false": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0}
 # "none" and "-" are left out on purpose: they often mean zero.
 GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "<na>", "#n/a", "#null!", ".", "?"})

@@ -1,220 +1,197 @@
-"""Turning one column of cells into numbers, or saying why it is not a variable."""
+"""Between the user's own answers and the numbers that a model sees, for rows that come later."""
 
+import logging
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import (
-    DECIMAL_COMMA,
-    GAP_WORDS,
-    NO_TEXT,
-    THOUSANDS,
-    YES_NO,
-    Column,
-    fold,
-    parse_number,
+from bayes_egm.data.cells import BLANK, YES_NO, parse_number
+from bayes_egm.data.columns import (
+    Rules,
+    at_least,
+    cell_labels,
+    label_key,
+    threshold_labels,
+    without_missing,
 )
-from bayes_egm.data.phrases import counted, listed, number_text, quoted
-from bayes_egm.data.table import name_row
+from bayes_egm.data.layout import Layout
+from bayes_egm.data.phrases import columns_named, listed, quoted
+from bayes_egm.data.reader import Items, split_list
+from bayes_egm.data.sources import load
+from bayes_egm.data.surveys import without_extra_headers
+from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
 
-_FEW_LABELS = 12
-_FEW_SLIPS = 3
+logger = logging.getLogger("bayes_egm")
+
+#: One column's labels, each with the number that it became. Empty if it was not recoded.
+Labels = dict[str, float]
+#: A column of new rows: each cell's position (−1 for a gap) among some labels.
+_Cells = tuple[np.ndarray, list[str]]
+#: So many cells of nothing but 0 and 1 were cut at the threshold already. Fewer may be low answers.
+_ENOUGH_TO_TELL = 30
 
 
-class NotAVariable(Exception):
-    """The column cannot be modelled. The message completes "it ..."."""
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The record that ``read_table`` and the family left of how they coded the columns ``names``.
+
+    Later rows are coded from this record, and never afresh: that would shift an ordinal item
+    whose lowest category they happen to lack.
+    """
+
+    names: tuple[str, ...]
+    labels: Mapping[str, Labels]
+
+    def read(self, rows: Any, missing_codes: Items | None = None, partial: bool = False) -> Table:
+        """New rows, whose columns are matched by name, or by position if they have no names.
+
+        With ``partial``, a column that they lack is all gaps.
+        """
+        cells, index = self._cells(rows, missing_codes)
+        absent = [name for name in self.names if name not in cells]
+        if absent and not (partial and cells):
+            raise InputError(
+                f"The new rows lack {columns_named(absent)}. They must have "
+                f"{'some' if partial else 'all'} of the model's columns by name, or all "
+                f"{len(self.names):,} in order with no names."
+            )
+        if not len(index):
+            raise InputError("The new data have no rows. Give at least one.")
+        if absent:
+            logger.warning("The new rows lack %s: taken as unanswered.", columns_named(absent))
+        cut = not self._coded_already(cells)
+        values = np.full((len(index), len(self.names)), np.nan)
+        for name, (positions, labels) in cells.items():
+            known = self.labels.get(name, {})
+            codes = [code_of(label, known, cut) for label in labels]
+            column = np.array([*codes, known.get(BLANK, np.nan)])[positions]
+            if (stray := np.isnan(column) & (positions >= 0)).any():
+                had = listed([quoted(label) for label in known]) if known else "numbers"
+                raise InputError(
+                    f"Column {quoted(name)} of the new rows has "
+                    f"{quoted(labels[positions[stray.argmax()]])} in "
+                    f"{name_row(index, int(stray.argmax()))}, but the model's rows had only {had}. "
+                    "Write both alike, or name a code for missing answers with --missing-codes."
+                )
+            values[:, self.names.index(name)] = column
+        return Table(values, self.names, dict(self.labels), rows=index)
+
+    def _cells(self, rows: Any, missing_codes: Items | None) -> tuple[dict[str, _Cells], pd.Index]:
+        index = None
+        if isinstance(rows, Table):
+            index, own = rows.rows, Coding(rows.names, rows.coding)
+            rows = own.write(rows.values, separator=None).set_axis(index)
+        elif isinstance(rows, list) or getattr(rows, "ndim", 0) == 1:
+            is_row = np.ndim(rows) == 1 and len(rows) == len(self.names) > 1
+            rows = np.asarray(rows)[None] if is_row and not isinstance(rows, pd.Series) else rows
+        answers = frozenset(label_key(label) for known in self.labels.values() for label in known)
+        layout = Layout(None, answers, keeps_empty=BLANK in answers)
+        sheet = load(rows, layout, lambda names: [*range(len(names))], "utf-8-sig", None, None)
+        sheet = without_extra_headers(sheet, 0, set())
+        titles = [column.name for column in sheet.columns]
+        if not any(titles):
+            if len(titles) != len(self.names):
+                raise InputError(
+                    f"The new rows have shape {(len(sheet.rows), len(titles))}, but the model has "
+                    f"{len(self.names)} columns. Name them, or give them all in the model's order."
+                )
+            titles = list(self.names)
+        cells = {}
+        for title, column in zip(titles, sheet.columns, strict=True):
+            if title in cells:
+                raise InputError(f"The new rows have {quoted(title)} twice. Give each column once.")
+            if title in self.names:
+                rules = Rules(split_list(missing_codes), (tuple(self.labels.get(title, ())),))
+                cells[title] = cell_labels(without_missing(column, rules))
+        return cells, sheet.rows if index is None else index
+
+    def _coded_already(self, cells: dict[str, _Cells]) -> bool:
+        """Whether the columns that --threshold cut come as its 0 and 1, as simulated rows do."""
+        cuts = {name: _threshold(self.labels.get(name, {})) for name in cells}
+        doubtful = [
+            cells[name] for name, cut in cuts.items() if cut is not None and not 0 < cut <= 1
+        ]
+        if {label for _, labels in doubtful for label in labels} != {"0", "1"}:
+            return False
+        coded = sum(int((positions >= 0).sum()) for positions, _ in doubtful) >= _ENOUGH_TO_TELL
+        logger.warning(
+            "The new rows hold only 0 and 1, and were taken to be cut at --threshold already."
+            if coded
+            else "The new rows hold only 0 and 1, and were cut at the model's --threshold like its "
+            "own rows. If they are coded already, give the original answers in their place."
+        )
+        return coded
+
+    def write(
+        self, values: np.ndarray, words: bool = True, separator: str | None = " / "
+    ) -> pd.DataFrame:
+        """(rows, columns) values as the user wrote them. Without ``words``, words keep their codes.
+
+        Labels that became one number are joined by ``separator``, or with None the first stands.
+        """
+        columns = {}
+        for name, column in zip(self.names, values.T, strict=True):
+            known = self.labels.get(name, {})
+            columns[name] = answers(
+                column, known if words or _are_numerals(known) else {}, separator
+            )
+        return pd.DataFrame(columns)
+
+    @property
+    def codes_differ(self) -> bool:
+        """Whether a word has different codes in different columns, as where one lacks "never"."""
+        worded = [known for known in self.labels.values() if not _are_numerals(known)]
+        pairs = {(label_key(label), code) for known in worded for label, code in known.items()}
+        return len(pairs) > len(dict(pairs))
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The user's codes for missing answers, scales of ordered labels, and threshold."""
-
-    missing: tuple[str, ...] = ()
-    orders: tuple[tuple[str, ...], ...] = ()
-    threshold: float | None = None
-
-
-def label_key(label: str) -> str:
-    """The form in which a label or a code is compared: '99.0' is 99 and 'YES' is yes."""
+def code_of(label: str, known: Labels, cut: bool = True) -> float:
+    """The number that a label stands for in a column with the labels ``known``, or NaN."""
+    key, codes = label_key(label), {label_key(old): code for old, code in known.items()}
+    if key in codes:
+        return codes[key]
+    if key in YES_NO and set(codes) <= set(YES_NO):
+        return YES_NO[key]
     number = parse_number(label)
-    return fold(label) if math.isnan(number) else number_text(number)
+    if not known or math.isnan(number):
+        return number
+    if cut and (threshold := _threshold(known)) is not None:
+        return float(at_least(np.array(number), threshold))
+    # Words may come as their codes, as they do from `simulate`.
+    return number if not _are_numerals(known) and number in known.values() else math.nan
 
 
-def without_missing(column: Column, rules: Rules) -> Column:
-    """The column with a gap for each word for a gap and each of the user's missing codes."""
-    answers = {label_key(label) for order in rules.orders for label in order}
-    missing = (GAP_WORDS - answers) | {label_key(code) for code in rules.missing}
-    numbers, texts = column.numbers, column.texts
-    codes = [parse_number(code) for code in rules.missing]
-    codes += [code for code, label in column.labels.items() if label_key(label) in missing]
-    if codes:
-        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
-    if gaps := [k for k, word in column.words().items() if label_key(word) in missing]:
-        texts = np.where(np.isin(texts, gaps), NO_TEXT, texts)
-    categories = tuple(label for label in column.categories if label_key(label) not in missing)
-    return replace(column, numbers=numbers, texts=texts, categories=categories)
+def answers(values: np.ndarray, known: Labels, separator: str | None = " / ") -> np.ndarray:
+    """A column of the model's numbers as the user wrote them, with NaN for a gap."""
+    levels, inverse = np.unique(values, return_inverse=True)
+    written = [_answer(float(level), known, separator) for level in levels]
+    text = any(isinstance(answer, str) for answer in written)
+    return np.array(written, object if text else None)[inverse.reshape(values.shape)]
 
 
-def cell_labels(column: Column) -> tuple[np.ndarray, list[str]]:
-    """Each cell as a position (−1 for a gap) in a list of labels that includes the numbers."""
-    positions, numbers = pd.factorize(column.numbers)
-    labels = [column.labels.get(number) or number_text(number) for number in numbers]
-    is_text = column.texts != NO_TEXT
-    among_texts, texts = pd.factorize(column.texts[is_text])
-    positions[is_text] = len(labels) + among_texts
-    return positions, labels + [column.vocabulary[k] for k in texts]
+def _answer(value: float, known: Labels, separator: str | None) -> str | float:
+    found = {label_key(label): label for label, code in known.items() if code == value}
+    if not found and known and value in (0, 1) and set(map(label_key, known)) <= set(YES_NO):
+        return "yes" if value else "no"
+    labels = list(found.values())[: 1 if separator is None or set(found) <= set(YES_NO) else None]
+    if labels and (len(labels) > 1 or math.isnan(parse_number(labels[0]))):
+        return (separator or "").join(labels)
+    number = parse_number(labels[0]) if labels else value
+    return int(number) if number.is_integer() else number
 
 
-def code_column(
-    column: Column, rules: Rules, rows: pd.Index
-) -> tuple[np.ndarray, dict[str, float]]:
-    """The column's numbers, and the number that each label became if it was recoded."""
-    column = _with_local_numbers(column, rows)
-    has_text = bool((column.texts != NO_TEXT).any())
-    if len(rows) and not has_text and np.isnan(column.numbers).all():
-        raise NotAVariable("is empty")
-    values, is_yes_no = column.numbers, False
-    coding: dict[str, float] = {}
-    orders = [order for order in rules.orders if has_text or column.labels or _numeric(order)]
-    if has_text or orders or column.labels or column.categories:
-        values, coding, is_yes_no = _code_labels(column, orders, rows)
-    if (infinite := np.isinf(values)).any():
-        i = int(infinite.argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {values[i]} in {name_row(rows, i)}. Correct it, "
-            f"or read it as a gap with --missing-codes={values[i]}."
-        )
-    if rules.threshold is None or is_yes_no:
-        return values, coding
-    cut = number_text(rules.threshold)
-    coding = {label: float(code >= rules.threshold) for label, code in coding.items()}
-    values = np.where(np.isnan(values), np.nan, _at_least(values, rules.threshold))
-    return values, coding or {f"below {cut}": 0.0, f"{cut} or more": 1.0}
+def _are_numerals(known: Labels) -> bool:
+    """Whether each code was written as one number."""
+    numbers = not any(math.isnan(parse_number(label)) for label in known)
+    return numbers and len(set(known.values())) == len(known)
 
 
-def _at_least(values: np.ndarray, threshold: float) -> np.ndarray:
-    """Also true of a 0.7 stored in single precision, as Stata and JAX do, which is below 0.7."""
-    with np.errstate(over="ignore"):
-        single = np.float32(threshold)
-    return (values >= threshold) | ((values == single) & (float(str(single)) == threshold))
-
-
-def _numeric(labels: Iterable[str]) -> bool:
-    return not any(math.isnan(parse_number(label)) for label in labels)
-
-
-def _with_local_numbers(column: Column, rows: pd.Index) -> Column:
-    """Read 1,5 as 1.5, and refuse 1,234 where the column does not show what the mark means."""
-    words = column.words()
-    commas = {k: word for k, word in words.items() if DECIMAL_COMMA.fullmatch(word)}
-    points = {k: word for k, word in words.items() if k not in commas and THOUSANDS.fullmatch(word)}
-    marked = commas | points
-    if not marked or len(words) - len(marked) > max(_FEW_SLIPS, len(marked)):
-        return column
-    has_fractions = bool((np.floor(column.numbers) < column.numbers).any())
-    if commas:
-        clear = not (points or has_fractions or all(map(THOUSANDS.fullmatch, commas.values())))
-    else:
-        clear = has_fractions
-    zero_one = {word[:1] + word[2:] for word in marked.values()} == {"1000"} and not (
-        column.numbers > 0
-    ).any()
-    is_marked = np.isin(column.texts, list(marked))
-    if not (clear or zero_one):
-        i = int(np.isin(column.texts, list(points or commas)).argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {quoted(words[column.texts[i]])} in "
-            f"{name_row(rows, i)}, where the mark could set off either decimals or thousands. "
-            "Save the file with commas between cells, decimal points and no mark for thousands, "
-            "or leave the column out with --exclude."
-        )
-    parsed = {k: float(word.replace(",", ".")) for k, word in marked.items()}
-    numbers = column.numbers.copy()
-    numbers[is_marked] = pd.Series(column.texts[is_marked]).map(parsed)
-    return replace(column, numbers=numbers, texts=np.where(is_marked, NO_TEXT, column.texts))
-
-
-def _code_labels(
-    column: Column, orders: list[tuple[str, ...]], rows: pd.Index
-) -> tuple[np.ndarray, dict[str, float], bool]:
-    """Apply the scale that fits every cell. Also says whether that scale is yes/no."""
-    positions, labels = cell_labels(column)
-    keys = [label_key(label) for label in labels]
-    counts = np.bincount(positions[positions >= 0], minlength=len(labels))
-    numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
-    is_number = np.arange(len(labels)) < len(numbers)
-
-    def on_scale(scale: Iterable[str]) -> np.ndarray:
-        known = {label_key(label) for label in scale}
-        return np.array([key in known for key in keys], dtype=bool)
-
-    def coded(scale: dict[str, float]) -> tuple[np.ndarray, dict[str, float]]:
-        codes = {label_key(label): code for label, code in scale.items()}
-        found = [codes[key] for key in keys]
-        return np.array([*found, np.nan])[positions], dict(zip(labels, found, strict=True))
-
-    def ranked(order: tuple[str, ...]) -> tuple[np.ndarray, dict[str, float], bool]:
-        scale = {label: float(rank) for rank, label in enumerate(order)}
-        values, coding = coded(scale)
-        unchosen = {label: rank for label, rank in scale.items() if label_key(label) not in keys}
-        return values, coding | unchosen, False
-
-    for order in orders:
-        if on_scale(order).all():
-            return ranked(order)
-    if on_scale(YES_NO).all():
-        return *coded(YES_NO), True
-    scale = column.categories
-    if scale and not (_numeric(scale) and list(scale) == sorted(scale, key=parse_number)):
-        return ranked(scale)
-
-    fits = {f"in --order ({', '.join(order)})": on_scale(order) for order in orders}
-    if not is_number.all():
-        fits |= {"a number": is_number, "yes or no": on_scale(YES_NO)}
-    elif not any(fit.any() for fit in fits.values()):
-        return column.numbers, _value_labels(labels, numbers) if column.labels else {}, False
-    expected = max(fits, key=lambda name: counts[fits[name]].sum())
-    fit = fits[expected]
-    # Cells without letters, such as <5 or (0.65), are numbers gone wrong and not free text.
-    wordy = ~fit & np.array([any(map(str.isalpha, label)) for label in labels], dtype=bool)
-    mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > _FEW_SLIPS
-    if not fit.any() or mostly_text:
-        raise NotAVariable(_describe_text(labels, int(counts.sum())))
-    stray = np.append(~fit, False)[positions]
-    i = int(stray.argmax())
-    raise _stray(column, labels[positions[i]], name_row(rows, i), expected, int(stray.sum()))
-
-
-def _value_labels(labels: list[str], numbers: np.ndarray) -> dict[str, float]:
-    """SPSS or Stata labels with their codes, kept apart if two codes share a label."""
-    if len(set(labels)) < len(labels):
-        labels = [f"{label} ({code:g})" for label, code in zip(labels, numbers, strict=True)]
-    return dict(zip(labels, map(float, numbers), strict=True))
-
-
-def _describe_text(labels: list[str], num_cells: int) -> str:
-    if len(labels) > _FEW_LABELS or len(labels) == num_cells or len(labels) == 1:
-        return f"holds text, such as {quoted(labels[0])}"
-    return (
-        f"holds labels with no stated order ({listed([quoted(label) for label in sorted(labels)])}"
-        "); to model them, list them from lowest to highest with --order"
-    )
-
-
-def _stray(column: Column, label: str, row: str, expected: str, count: int) -> InputError:
-    if label == column.name:
-        remedy = "If that row repeats the header, delete it."
-    else:
-        remedy = (
-            "Correct it; or, if it means a missing answer, name it with --missing-codes; or list "
-            "all the answers with --order; or leave the column out with --exclude."
-        )
-    also = f" (the first of {counted(count, 'such cell')})" if count > 1 else ""
-    return InputError(
-        f"Column {quoted(column.title)} has {quoted(label)} in {row}{also}, which is not "
-        f"{expected} as its other cells are. {remedy}"
-    )
+def _threshold(known: Labels) -> float | None:
+    """The cut that --threshold made in a column of numbers, which it leaves in the labels."""
+    cut = parse_number("".join(list(known)[-1:]).removesuffix(" or more"))
+    return cut if known == threshold_labels(cut) else None

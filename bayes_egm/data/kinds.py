@@ -192,7 +192,7 @@ def _categories_in_use(table: Table, levels: list[np.ndarray]) -> set[float]:
 def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: set[float]) -> None:
     """A long run of unchosen categories is plausible if labels or other items show they exist."""
     column = table.values[:, j]
-    if len(seen) <= _MOST_CATEGORIES:
+    if len(seen) <= _MOST_CATEGORIES and not np.isin(seen, table.real_values).any():
         known = np.array([*in_use, *table.coding.get(table.names[j], {}).values()])
         breaks = [
             k
@@ -208,7 +208,7 @@ def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: se
                 f"{_cell(table, j, far)}, far from its other categories "
                 f"({listed([_label(table, j, level) for level in main])}). If that marks a missing "
                 f"answer, pass --missing-codes={_label(table, j, column[far.argmax()])}. If it is "
-                "real, list the whole scale with --order, or number the categories one apart."
+                "real, name it with --real-values, or list the whole scale with --order."
             )
     if seen[-1] - seen[0] >= _MOST_CATEGORIES:
         raise InputError(

@@ -42,11 +42,13 @@ class Layout:
         header: whether the first row holds names, or None to work it out.
         answers: folded labels that the user has named, which are therefore data.
         unit: what messages call a row: "line" or "row".
+        keeps_empty: whether a row of empty cells is data, as it is among tick boxes.
     """
 
     header: bool | None
     answers: frozenset[str]
     unit: str = "line"
+    keeps_empty: bool = False
 
 
 def read_rows(
@@ -112,7 +114,7 @@ def _without_blanks(rows: Iterable[Row], layout: Layout, notices: list[str]) -> 
     pending: list[int] = []
     started = False
     for row in rows:
-        if any(map(str.strip, row[1])):
+        if any(map(str.strip, row[1])) or (layout.keeps_empty and started and len(row[1]) > 1):
             if pending:
                 among_data += pending
                 pending = []
@@ -143,7 +145,7 @@ def _without_footer(rows: Iterator[Row], layout: Layout, notices: list[str]) -> 
 
 def _is_footer(rows: list[Row], layout: Layout) -> bool:
     """Whether the last of the rows is a note or a row of totals."""
-    first, *others = _filled(rows[-1][1])
+    first, *others = _filled(rows[-1][1]) or [""]
     if any(cells[:1] == [first] for _, cells in rows[:-1]):
         return False
     if fold(first).rstrip(":") in _SUMMARY_WORDS:
@@ -213,7 +215,7 @@ def _count_titles(preview: list[Row], layout: Layout) -> int:
         )
         comment = cells[0].startswith("#") and len(cells) != length
         over_names = over_names and len(set(below)) == len(below) >= widest - 1
-        if not (narrow or over_names or comment) or not _is_prose(filled[0], layout):
+        if not (narrow or over_names or comment) or not _is_prose("".join(filled[:1]), layout):
             return count
     return 0
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_egm.data.assumptions import constant_in_groups, cut_off_totals, refuse_square_matrix
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
@@ -13,12 +14,21 @@ _MOST_NODES = 2_000
 _CELLS_PER_BLOCK = 2**21  # also keeps counts below 2²⁴, where float32 is exact
 
 
+def usable_rows(table: Table, missing: str) -> Table:
+    """The rows that a model gets: those with some value, or with ``missing="drop"`` the whole."""
+    if missing not in ("keep", "drop"):
+        raise InputError(f"missing is {missing!r}. Choose 'keep' or 'drop'.")
+    refuse_square_matrix(table)
+    refuse_unread_ticks(table)
+    return table.drop_incomplete() if missing == "drop" else table.drop_empty_rows()
+
+
 def check_network(table: Table) -> Table:
     """Refuse a table that no graph model can use, and add a notice for each weak spot."""
     _refuse_shape(table)
     low, high = _range(table)
     _refuse_constant(table, low, high)
-    notices = []
+    notices = cut_off_totals(table) + constant_in_groups(table)
     if table.num_nodes > table.num_rows:
         notices.append(
             f"The data have more columns ({table.num_nodes:,}) than rows ({table.num_rows:,}), so "
@@ -29,13 +39,47 @@ def check_network(table: Table) -> Table:
     notices += _rare_values(table, columns, cells, low, high)
     notices += _copies(table, columns, cells)
     notices += _empty_cell_notice(table, columns, cells)
+    if pairs := never_together(table):
+        notices.append(
+            f"No row answers both columns of {counted(len(pairs), 'pair')}: {_pair_list(pairs)}. "
+            "The data say next to nothing about such an edge, so its size rests on a prior or a "
+            "penalty. Leave one of each pair out with --exclude, or fix the edge with a mask."
+        )
     return with_notices(table, notices)
 
 
 def empty_cells(table: Table) -> list[tuple[str, str]]:
     """The pairs of two-valued columns in which one of the four combinations never occurs."""
     columns, cells = _two_by_two(table, *_range(table))
-    return _pairs(table, columns, (cells == 0).any(axis=0))
+    return _pairs(table, columns, _has_empty_cell(cells))
+
+
+def never_together(table: Table) -> list[tuple[str, str]]:
+    """The pairs of columns that no row answers both of."""
+    together = np.zeros((table.num_nodes, table.num_nodes), bool)
+    for block in _blocks(table):
+        seen = (~np.isnan(block)).astype(np.float32)
+        together |= seen.T @ seen > 0
+        if together.all():
+            break
+    return _pairs(table, np.arange(table.num_nodes), ~together)
+
+
+def _has_empty_cell(cells: np.ndarray) -> np.ndarray:
+    return (cells == 0).any(axis=0) & cells.any(axis=0)
+
+
+def refuse_unread_ticks(table: Table) -> None:
+    """Refuse a table of tick boxes whose blanks were taken for gaps, before those are dropped."""
+    low, high = _range(table)
+    boxes = (low == 1) & (high == 1) & np.isnan(table.values).any(axis=0)
+    if boxes.sum() > max(1, table.num_nodes / 2):
+        names = np.array(table.names)[boxes].tolist()
+        raise InputError(
+            f"Nothing but 1s and blanks stand in {columns_named(names)}. "
+            "If a blank means no, as in a tick box, pass --tick-boxes. If it is a missing answer, "
+            "leave those columns out with --exclude."
+        )
 
 
 def refuse_too_wide(num_columns: int) -> None:
@@ -81,6 +125,8 @@ def _refuse_constant(table: Table, low: np.ndarray, high: np.ndarray) -> None:
         found = "no values" if np.isnan(low[j]) else f"the same value ({number_text(low[j])})"
         others = [table.names[k] for k in constant[1:]]
         also = f" The same goes for {columns_named(others)}." if others else ""
+        if low[j] and np.isnan(table.values[:, j]).any() and not np.isnan(low[j]):
+            also += " If its blanks mean no, as in a tick box, pass --tick-boxes."
         raise InputError(
             f"Column {quoted(table.names[j])} has {found} in all {table.num_rows:,} rows used. "
             f"A constant column says nothing about its edges: leave it out with --exclude.{also}"
@@ -164,7 +210,7 @@ def _copies(table: Table, columns: np.ndarray, cells: np.ndarray) -> list[str]:
 
 
 def _empty_cell_notice(table: Table, columns: np.ndarray, cells: np.ndarray) -> list[str]:
-    pairs = _pairs(table, columns, (cells == 0).any(axis=0))
+    pairs = _pairs(table, columns, _has_empty_cell(cells))
     if not pairs:
         return []
     return [

@@ -3,16 +3,18 @@
 import csv
 import difflib
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from bayes_egm.data.cells import Column, Sheet, default_name, tidy
-from bayes_egm.data.coding import (
+from bayes_egm.data.apart import refuse_values_apart
+from bayes_egm.data.cells import Column, Sheet, default_name, parse_number, tidy
+from bayes_egm.data.columns import (
     NotAVariable,
     Rules,
     cell_labels,
@@ -23,8 +25,14 @@ from bayes_egm.data.coding import (
 from bayes_egm.data.layout import Layout
 from bayes_egm.data.network import refuse_too_wide
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
-from bayes_egm.data.screening import is_identifier, suspect_code
+from bayes_egm.data.screening import (
+    is_identifier,
+    may_name_people,
+    repeated_identifier,
+    suspect_code,
+)
 from bayes_egm.data.sources import load
+from bayes_egm.data.surveys import tick_marks, ticked, without_extra_headers
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
@@ -46,6 +54,9 @@ def read_table(
     header: bool | None = None,
     separator: str | None = None,
     sheet: str | int | None = None,
+    real_values: Items | None = None,
+    tick_boxes: bool = False,
+    skip_rows: int = 0,
 ) -> Table:
     """Read a file, a DataFrame or an array as a table of numbers. A `Table` is returned as it is.
 
@@ -65,6 +76,9 @@ def read_table(
         header: whether the first row of a file holds names. By default it is worked out.
         separator: between the cells of a text file. By default it is worked out.
         sheet: the name, or the position from 0, of a worksheet. By default, the first.
+        real_values: values that are answers, though they look like codes for missing ones.
+        tick_boxes: read a column that holds one mark and blanks as 1 and 0.
+        skip_rows: further header rows under the names. Qualtrics' are found without it.
 
     Raises:
         InputError: naming the column, the row and the remedy.
@@ -73,15 +87,25 @@ def read_table(
         return source
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
-    rules = Rules(split_list(missing_codes), _orders(order), threshold)
+    rules = Rules(
+        split_list(missing_codes), _orders(order), threshold, split_list(real_values), tick_boxes
+    )
     choice = _Choice(columns, exclude, None if group is None else tidy(str(group)))
     answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
-    loaded = load(source, Layout(header, answers), choice.positions, encoding, separator, sheet)
-    if choice.group is None:
-        return _code(loaded, rules, asked_for=columns is not None)
-    *modelled, grouping = loaded.columns
+    layout = Layout(header, answers, keeps_empty=tick_boxes)
+    loaded = load(source, layout, choice.positions, encoding, separator, sheet)
+    loaded = without_extra_headers(loaded, skip_rows, choice.named)
+    modelled = [column for column in loaded.columns if column.position in choice.modelled]
     table = _code(replace(loaded, columns=modelled), rules, asked_for=columns is not None)
-    return _with_groups(table, without_missing(grouping, rules))
+    others = [c for c in loaded.columns if c.position not in choice.grouping]
+    repeats = (
+        repeated_identifier(without_missing(c, rules)) for c in others if c.title not in table.names
+    )
+    table = with_notices(table, list(filter(None, repeats)))
+    for column in loaded.columns:
+        if column.position in choice.grouping:
+            table = _with_groups(table, column, rules)
+    return table
 
 
 def split_list(items: Items | None) -> tuple[str, ...]:
@@ -110,16 +134,22 @@ def _orders(order: Any) -> tuple[tuple[str, ...], ...]:
     return orders
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Choice:
-    """Which columns the user wants."""
+    """Which columns the user wants. ``positions`` fills in where they stand."""
 
     columns: Items | None
     exclude: Items | None
     group: str | None
+    modelled: set[int] = field(default_factory=set)
+    grouping: set[int] = field(default_factory=set)
+
+    @property
+    def named(self) -> set[int]:
+        return self.grouping if self.columns is None else self.grouping | self.modelled
 
     def positions(self, names: list[str]) -> list[int]:
-        """The columns to load, with the grouping column last."""
+        """The columns to load. IDs are among them even if unwanted, to see whether they repeat."""
         titles = [name or default_name(j) for j, name in enumerate(names)]
         where: dict[str, list[int]] = {}
         for j, title in enumerate(titles):
@@ -131,7 +161,9 @@ class _Choice:
         kept = [j for j in dict.fromkeys(chosen) if j not in unwanted]
         refuse_too_wide(len(kept))
         _refuse_duplicates([(names[j], j) for j in kept + grouping if names[j]])
-        return kept + grouping
+        self.modelled, self.grouping = set(kept), set(grouping)
+        ids = [j for j, name in enumerate(names) if may_name_people(name)]
+        return list(dict.fromkeys(kept + grouping + ids))
 
 
 def _find(wanted: Items | None, where: dict[str, list[int]], flag: str) -> list[int]:
@@ -165,32 +197,41 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
     has_header = any(column.name for column in sheet.columns)
     coding, suspects = {}, []
     skipped: dict[str, list[str]] = {}
-    for column in sheet.columns:
-        column = without_missing(column, rules)
+    for raw in sheet.columns:
+        column = without_missing(raw, rules)
+        if rules.tick_boxes and (marks := tick_marks(raw)):
+            values[len(kept)], coding[column.title] = ticked(raw, marks)
+            kept.append(column)
+            continue
         try:
             if len(sheet.columns) > 1 and is_identifier(column, has_header, asked_for):
                 raise NotAVariable("holds row numbers or IDs")
             values[len(kept)], mapping = code_column(column, rules, sheet.rows)
-        except NotAVariable as reason:
+        except NotAVariable as error:
+            reason = str(error)
+            if tick_marks(raw):
+                reason += "; if a blank means no, pass --tick-boxes"
             if asked_for:
                 raise InputError(
                     f"Column {quoted(column.title)} cannot be modelled, so take it out of "
                     f"--columns: it {reason}."
                 ) from None
             # Separators at the ends of rows make columns with neither a name nor a value.
-            if column.name or str(reason) != "is empty" or not has_header:
-                skipped.setdefault(str(reason), []).append(_describe(column))
+            if column.name or reason != "is empty" or not has_header:
+                skipped.setdefault(reason, []).append(_describe(column))
             continue
         kept.append(column)
         if mapping:
             coding[column.title] = mapping
-        if suspect := suspect_code(column, sheet.rows, rules.threshold is not None):
+        suspect = suspect_code(column, sheet.rows, rules.threshold is not None)
+        if suspect and suspect.split()[0] not in map(label_key, rules.real):
             suspects.append(suspect)
     notices = sheet.notices + _skip_notices(skipped)
     if not kept:
         remedy = notices or ["Check --columns and --exclude."]
         raise InputError(" ".join(["No column is left to model.", *remedy]))
     _refuse_duplicates([(column.title, column.position) for column in kept])
+    refuse_values_apart(kept, rules, sheet.rows)
     unnamed = [column.title for column in kept if not column.name]
     if unnamed and has_header:
         notices.append(f"The header gives no name to {columns_named(unnamed)}, named by position.")
@@ -201,7 +242,15 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
         )
     names = tuple(column.title for column in kept)
     rows_first = np.ascontiguousarray(values[: len(kept)].T)
-    return Table(rows_first, names, coding, tuple(notices), sheet.rows)
+    return Table(
+        rows_first,
+        names,
+        coding,
+        tuple(notices),
+        sheet.rows,
+        None,
+        tuple(map(parse_number, rules.real)),
+    )
 
 
 def _describe(column: Column) -> str:
@@ -221,7 +270,14 @@ def _skip_notices(skipped: dict[str, list[str]]) -> list[str]:
     ]
 
 
-def _with_groups(table: Table, column: Column) -> Table:
+def _with_groups(table: Table, column: Column, rules: Rules) -> Table:
+    words = set(column.words().values())
+    # Among other codes of two capitals, such as EU and AS, NA is a place.
+    places = (
+        ("NA",) if all(re.fullmatch("[A-Z]{2}", word) for word in words) and len(words) > 1 else ()
+    )
+    column = without_missing(column, replace(rules, orders=(*rules.orders, rules.real, places)))
+    lost = sorted(words - set(column.words().values()) - set(rules.missing))
     positions, labels = cell_labels(column)
     table = replace(table, groups=np.array([*labels, ""], dtype=object)[positions])
     ungrouped = positions < 0
@@ -233,4 +289,6 @@ def _with_groups(table: Table, column: Column) -> Table:
         f"Dropped {counted(int(ungrouped.sum()), 'row')} with no group in column "
         f"{quoted(column.title)} (the first is {name_row(table.rows, int(ungrouped.argmax()))})."
     )
+    if lost:
+        notice += f" If {quoted(lost[0])} is a group, pass --real-values {quoted(lost[0])}."
     return with_notices(table.select_rows(~ungrouped), [notice])

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.cells import Column
-from bayes_egm.data.phrases import number_text, quoted
+from bayes_egm.data.columns import cell_labels
+from bayes_egm.data.phrases import counted, number_text, quoted
 from bayes_egm.data.table import name_row
 
 # What pandas, R, readr and Stata call a column of row names.
@@ -17,6 +18,7 @@ _ID_NAME = re.compile(rf"id|seqn|({_UNITS})[\W_]?(id|no|nr|num|number)", re.IGNO
 _POSSIBLE_ID_NAME = re.compile(rf"(?i:{_UNITS}|pid|(.*[\W_])?id([\W_].*)?)|.*[a-z](ID|Id)")
 _LONG_RUN = 10  # rows; fewer distinct values than this in a row can be chance
 _MANY_LEVELS = 25
+_BALANCED_SHARE = 0.7
 _USUAL_MISSING_CODES = frozenset({-9999, -999, -99, -9, 88, 98, 99, 888, 998, 999, 9998, 9999})
 
 
@@ -29,6 +31,8 @@ def is_identifier(column: Column, has_header: bool, asked_for: bool) -> bool:
     distinct = levels == len(numbers)
     if _ID_NAME.fullmatch(column.name):
         return bool(numbers.max() > 1)
+    if not distinct and _is_balanced(np.unique(numbers, return_counts=True)[1], column.name):
+        return True
     if _POSSIBLE_ID_NAME.fullmatch(column.name):
         return levels > _MANY_LEVELS or (distinct and levels > 2)
     if not distinct:
@@ -40,6 +44,33 @@ def is_identifier(column: Column, has_header: bool, asked_for: bool) -> bool:
     if _ROW_NAMES.fullmatch(column.name) and (levels >= _LONG_RUN or (rising and levels > 3)):
         return True
     return levels >= _LONG_RUN and (consecutive or (rising and not asked_for))
+
+
+def may_name_people(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name) or _POSSIBLE_ID_NAME.fullmatch(name))
+
+
+def _is_balanced(counts: np.ndarray, name: str) -> bool:
+    """Whether many values occur equally often, as people do in waves, bar a few who drop out."""
+    least = _LONG_RUN if may_name_people(name) else _MANY_LEVELS + 1
+    most = counts.max(initial=0)
+    return bool(len(counts) >= least and most > 1 and (counts == most).mean() >= _BALANCED_SHARE)
+
+
+def repeated_identifier(column: Column) -> str | None:
+    """A notice if a column that is not modelled shows several rows to come from one person."""
+    positions = cell_labels(column)[0]
+    counts = np.bincount(positions[positions >= 0])
+    named = _ID_NAME.fullmatch(column.name) and len(counts) > 2
+    named = named or (may_name_people(column.name) and len(counts) > _MANY_LEVELS)
+    if not ((named and counts.max() > 1) or _is_balanced(counts, column.name)):
+        return None
+    return (
+        f"Column {quoted(column.title)} looks like IDs that repeat: {len(counts):,} values in "
+        f"{counted(int(counts.sum()), 'row')}. The model takes every row to be independent, so "
+        "with repeated measures its intervals are too narrow. Keep one row for each ID, such as "
+        "one wave at a time."
+    )
 
 
 def suspect_code(column: Column, rows: pd.Index, thresholded: bool) -> str | None:

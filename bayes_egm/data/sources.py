@@ -17,7 +17,7 @@ from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_LABELLED = {".sav": pd.read_spss, ".zsav": pd.read_spss, ".dta": pd.read_stata}
+_LABELLED = (".sav", ".zsav", ".dta")
 _UNREADABLE = (".rds", ".rda", ".rdata", ".mat", ".pkl", ".json", ".zip", ".npz", ".sas7bdat")
 _INSTALL = {
     ".xlsx": "openpyxl",
@@ -108,19 +108,22 @@ def _cell_text(cell: object) -> str:
 
 def _from_labelled(path: Path, choose: Chooser) -> Sheet:
     """An SPSS or Stata file: its codes, which carry the order, each with its label."""
-    read = _LABELLED[path.suffix.lower()]
     with _reading(path):
-        codes, shown = (read(path, convert_categoricals=labels) for labels in (False, True))
+        if path.suffix.lower() == ".dta":
+            # Asked to apply the labels, pandas refuses a file in which two codes share one.
+            with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
+                codes, sets = reader.read(), reader.value_labels()
+                labels = [sets.get(name, {}) for name in reader._lbllist]
+        else:
+            codes = pd.read_spss(path, convert_categoricals=False)
+            labels = [codes.attrs["variable_value_labels"].get(name, {}) for name in codes]
     codes.index = pd.RangeIndex(1, len(codes) + 1)
     sheet = _from_frame(codes, choose)
     columns = []
     for column in sheet.columns:
-        cells, labels = shown.iloc[:, column.position], {}
-        if isinstance(cells.dtype, pd.CategoricalDtype):
-            for code, i in zip(*np.unique(column.numbers, return_index=True), strict=True):
-                if isinstance(cells.iloc[i], str) and not np.isnan(code):
-                    labels[float(code)] = tidy(cells.iloc[i])
-        columns.append(replace(column, labels=labels))
+        used = set(pd.unique(column.numbers))
+        own = {float(x): tidy(text) for x, text in labels[column.position].items() if x in used}
+        columns.append(replace(column, labels=own))
     return replace(sheet, columns=columns)
 
 

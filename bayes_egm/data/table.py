@@ -34,6 +34,7 @@ class Table:
         notices: sentences for the user, such as which columns were skipped.
         rows: how a message names each row: its line in the file, or its DataFrame label.
         groups: the group of each row, if a grouping column was named.
+        real_values: numbers that the user vouched for, though they look like missing codes.
     """
 
     values: np.ndarray
@@ -42,6 +43,7 @@ class Table:
     notices: tuple[str, ...] = ()
     rows: pd.Index = None
     groups: np.ndarray | None = None
+    real_values: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from bayes_egm.data import Table, as_binary
+from bayes_egm.data.coding import Coding
 from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.data.table import with_notices
 from bayes_egm.errors import InputError
@@ -26,7 +27,7 @@ from bayes_egm.fitting.methods import (
     check_positive,
 )
 from bayes_egm.fitting.result import encode
-from bayes_egm.fitting.rows import matched, training_rows
+from bayes_egm.fitting.rows import training_rows
 from bayes_egm.fitting.study import generator
 from bayes_egm.fitting.training import Schedule, Trained, train
 from bayes_egm.normalizers.evidence import clamped_log_z
@@ -93,7 +94,7 @@ def fit_boltzmann(
     machine = Machine.build(kind, layers)
 
     def observations(rows: Any) -> Observations:
-        values = matched(rows, table.names, table.coding).drop_empty_rows().values
+        values = Coding(table.names, table.coding).read(rows).drop_empty_rows().values
         return Observations.from_codes(machine, encode(machine, values, table.names))
 
     test_rows = None if test is None else observations(test)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from bayes_egm.data.coding import Coding
 from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families.layers import layer_mask
@@ -16,7 +17,6 @@ from bayes_egm.fitting.assessment import mean_error
 from bayes_egm.fitting.methods import check_count
 from bayes_egm.fitting.monte_carlo import COLLAPSE
 from bayes_egm.fitting.result import Fit, encode
-from bayes_egm.fitting.rows import matched
 from bayes_egm.fitting.study import generator
 from bayes_egm.normalizers.evidence import (
     annealed_rows,
@@ -134,7 +134,7 @@ class BoltzmannFit(Fit):
         return rows, whole[:, 0]
 
     def _indexed(self, data: Any) -> tuple[np.ndarray, pd.Index | None]:
-        table = matched(data, self.names, self.coding)
+        table = Coding(self.names, self.coding).read(data)
         index = table.rows if isinstance(data, pd.DataFrame) else None
         return encode(self.space, table.values, self.names), index
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayes_egm.data import Table, empty_cells
+from bayes_egm.data.coding import Coding
+from bayes_egm.data.network import never_together
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.families.observations import Observations
@@ -23,7 +25,6 @@ from bayes_egm.fitting.information import (
 from bayes_egm.fitting.methods import Method
 from bayes_egm.fitting.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.fitting.result import Fit, pair_labels
-from bayes_egm.fitting.rows import matched
 from bayes_egm.fitting.selection import cross_validate
 from bayes_egm.fitting.study import Study
 from bayes_egm.normalizers.evidence import Particles
@@ -91,10 +92,15 @@ def fit(
     if l1:
         notices.append("A penalised estimate is shrunk towards zero, and has no standard errors.")
         unbounded[: study.space.num_node_terms] = unbounded_nodes(study.data).ravel()
-        problems = _no_estimate(study, unbounded) + problems
+        problems = _no_estimate(study, unbounded, []) + problems
     elif not solver.collapsed:
         errors, unbounded, doubts = _uncertainty(study, solver)
-        problems = _no_estimate(study, unbounded) + problems + doubts
+        if apart := never_together(table):
+            labels = pair_labels(table.names).itertuples(index=False, name=None)
+            unbounded[study.space.num_node_terms :] |= [pair in apart for pair in labels]
+            errors[unbounded] = np.nan
+        problems = _no_estimate(study, unbounded, apart) + problems + doubts
+
     result = Fit(
         space=study.space,
         names=table.names,
@@ -119,9 +125,9 @@ def _test_rows(study: Study, test: Any) -> Observations:
     table, raw = study.table, study.raw
     if table.coding == raw.coding and not _same_values(table, raw):
         # The family transforms values and keeps no record of how, so it must see these too.
-        rows = study.family.prepare(matched(test, raw.names, raw.coding))
+        rows = study.family.prepare(Coding(raw.names, raw.coding).read(test))
     else:
-        rows = matched(test, table.names, table.coding)
+        rows = Coding(table.names, table.coding).read(test)
     try:
         return Observations.from_values(study.space, rows.drop_empty_rows().values, table.names)
     except InputError as error:
@@ -182,7 +188,7 @@ def _uncertainty(
     return np.where(unbounded, np.nan, errors), unbounded, [] if checked else [doubt]
 
 
-def _no_estimate(study: Study, unbounded: np.ndarray) -> list[str]:
+def _no_estimate(study: Study, unbounded: np.ndarray, apart: list[tuple[str, str]]) -> list[str]:
     if not unbounded.any():
         return []
     names, split = study.table.names, study.space.num_node_terms
@@ -196,9 +202,22 @@ def _no_estimate(study: Study, unbounded: np.ndarray) -> list[str]:
         ]
     empty = set(empty_cells(study.table))
     pairs.sort(key=lambda pair: pair not in empty)
-    shown = listed([f"{quoted(source)}–{quoted(target)}" for source, target in pairs], most=12)
+    unseen = [
+        f"No row answers both columns of {_edge_list(apart)}. The data cannot settle such an edge, "
+        "or those that could stand in for it, and they are left blank. Leave one column of each "
+        "pair out with --exclude."
+    ] * bool(apart)
+    if apart and not empty:
+        return unseen
+    pairs = [pair for pair in pairs if pair not in apart]
     return [
-        f"No finite maximum-likelihood estimate exists for {counted(len(pairs), 'edge')}: {shown}. "
+        *unseen,
+        f"No finite maximum-likelihood estimate exists for {_edge_list(pairs)}. "
         "Some combination of these columns' values never occurs (an empty cell), so the "
-        f"likelihood keeps rising as they grow. Their estimates are left blank. {_REMEDY}"
+        f"likelihood keeps rising as they grow. Their estimates are left blank. {_REMEDY}",
     ]
+
+
+def _edge_list(pairs: list[tuple[str, str]]) -> str:
+    shown = listed([f"{quoted(source)}–{quoted(target)}" for source, target in pairs], most=12)
+    return f"{counted(len(pairs), 'edge')}: {shown}"

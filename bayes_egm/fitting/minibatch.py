@@ -14,7 +14,7 @@ from bayes_egm.families.gibbs import uniforms
 from bayes_egm.families.theta import Array, namespace
 from bayes_egm.fitting.methods import ContrastiveDivergence, Diagonal, Method
 from bayes_egm.normalizers.layered import Blocks, Machine
-from bayes_egm.normalizers.noisy import NoisyGradient
+from bayes_egm.normalizers.noisy import ROW_DRAWS, NoisyGradient
 
 _CLAMPED_SWEEPS = 2
 
@@ -44,12 +44,19 @@ class Minibatches:
         pick_key, clamped_key, model_key = (jax.random.fold_in(key, index) for index in range(3))
         picks = jax.random.randint(pick_key, (size,), 0, self.num_active)
         batch, rows, free = machine.split(self.rows[picks].T.astype(jnp.float32)), self.rows, None
-        if self.gaps is not None:
+        joined = isinstance(method, Diagonal) and machine.kind == "bm"
+        if self.gaps is not None and not joined:
             free = machine.split(self.gaps[picks].T)
             batch = self._sweeps(packed, batch, clamped_key, _CLAMPED_SWEEPS, free)
             rows = rows.at[picks].set(jnp.concatenate(batch).T.astype(rows.dtype))
-        means = self._means(packed, batch, free)
-        observed = self._moments(self._smoothed(batch), self._smoothed(means), 1 / size)
+        if joined and self.gaps is not None:
+            draws, shares = self._diagonal_given(packed, batch[0], self.gaps[picks].T, clamped_key)
+            observed = self._moments(
+                self._smoothed([draws]), self._smoothed([draws]), shares / size
+            )
+        else:
+            means = self._means(packed, batch, free)
+            observed = self._moments(self._smoothed(batch), self._smoothed(means), 1 / size)
 
         chains, worth = self.chains, jnp.float32(np.inf)
         if isinstance(method, Diagonal):
@@ -85,6 +92,18 @@ class Minibatches:
         means = [mean * shares for mean in means]
         products = [states[a] @ means[b].T for a, b in self.machine.links]
         return self.machine.pack_weights([mean.sum(axis=1) for mean in means], products)
+
+    def _diagonal_given(
+        self, packed: Array, rows: Array, gaps: Array, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        """Weighted draws of a full machine's p(h | v), from that conditional's diagonal model."""
+        machine, free = self.machine, jnp.repeat(gaps, ROW_DRAWS, axis=1)
+        seen = jnp.repeat(rows * ~gaps, ROW_DRAWS, axis=1)
+        drawn = free * (uniforms(key, free.shape) < machine.chances(packed, [seen], 0))
+        among = machine.dot_packed(
+            packed.at[: machine.num_nodes].set(0), [drawn.astype(rows.dtype)]
+        )
+        return seen + drawn, jax.nn.softmax(among.reshape(-1, ROW_DRAWS), axis=1).reshape(1, -1)
 
     def _diagonal(self, packed: Array, key: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
         """Geyer's estimate of the model's moments with φ = diag(θ), and its effective draws."""

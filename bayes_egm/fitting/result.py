@@ -11,15 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.data import write_csv
+from bayes_egm.data.coding import Coding, Labels
 from bayes_egm.families.space import StateSpace
 from bayes_egm.families.theta import Theta
 from bayes_egm.files import write_atomically, write_json
-from bayes_egm.fitting.rows import Coding, matched
 from bayes_egm.normalizers.evidence import LogZ, clamped_log_z
+from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
     FORMAT_VERSION,
-    clear_results,
-    prepare_folder,
     space_to_dataset,
     write_tree,
 )
@@ -60,7 +59,7 @@ class Fit:
 
     space: StateSpace
     names: tuple[str, ...]
-    coding: Coding
+    coding: dict[str, Labels]
     method: str
     num_rows: int
     log_z: LogZ
@@ -119,7 +118,10 @@ class Fit:
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
-        folder = prepare_folder(folder, force)
+        with held_folder(folder, force) as held:
+            self._write(held)
+
+    def _write(self, folder: Path) -> None:
         clear_results(folder)
         for name in _OPTIONAL_FILES:
             (folder / name).unlink(missing_ok=True)
@@ -162,7 +164,7 @@ class Fit:
         return Theta(theta.nodes[:, 0], theta.pairs) if theta.nodes.shape[1] == 1 else theta
 
     def _encode(self, data: Any) -> np.ndarray:
-        return encode(self.space, matched(data, self.names, self.coding).values, self.names)
+        return encode(self.space, Coding(self.names, self.coding).read(data).values, self.names)
 
     def _summary(self) -> dict[str, Any]:
         """fit.json: every field that is not an array or a table, and a few derived ones."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.cells import default_name
-from bayes_egm.data.coding import label_key
+from bayes_egm.data.coding import Coding, Labels, code_of
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.families import ISING, Family
@@ -22,7 +22,6 @@ from bayes_egm.fitting.limits import check_simulation_size
 from bayes_egm.fitting.loading import load_fit
 from bayes_egm.fitting.methods import check_count
 from bayes_egm.fitting.result import MODEL_FILE, Fit
-from bayes_egm.fitting.rows import Coding, as_written, known_labels
 from bayes_egm.fitting.study import generator
 from bayes_egm.normalizers.evidence import NUM_PARTICLES, Particles, run_annealing
 from bayes_egm.normalizers.exact import QUICK_STATES
@@ -40,7 +39,7 @@ class _Source(NamedTuple):
     space: StateSpace
     thetas: np.ndarray
     names: tuple[str, ...]
-    coding: Coding
+    coding: dict[str, Labels]
 
 
 def simulate(
@@ -50,6 +49,7 @@ def simulate(
     given: Mapping[str, Any] | None = None,
     family: Family | None = None,
     graph: str | None = None,
+    labels: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Draw new rows, in the numbers of the original data. A column of words gets their codes.
@@ -62,6 +62,8 @@ def simulate(
             conditional distribution.
         family: of a given θ; Ising by default.
         graph: the site to draw from, in a posterior with several graphs.
+        labels: write words as words. They are so in any case where a code would mean different
+            words in different columns.
     """
     check_count("The number of rows", num_rows)
     rng = generator(seed)
@@ -86,7 +88,8 @@ def simulate(
         warnings.warn(message, UntrustedResultWarning, stacklevel=2)
     codes = draw_rows(space, model.thetas, num_rows, rng)
     _check_tails(model, space, codes)
-    return as_written(space.decode(codes)[:, : len(model.names)], model.names, model.coding)
+    coding = Coding(model.names, model.coding)
+    return coding.write(space.decode(codes)[:, : len(model.names)], labels or coding.codes_differ)
 
 
 def _from_theta(theta: Any, family: Family) -> _Source:
@@ -141,8 +144,8 @@ def _held(model: _Source, given: Mapping[str, Any]) -> StateSpace:
         labels = model.coding.get(str(name)) or {number_text(x): x for x in support}
         labels = {label: code for label, code in labels.items() if code in support}
         text = str(int(value)) if isinstance(value, bool | np.bool_) else str(value)
-        code = known_labels(labels).get(label_key(text))
-        if code is None:
+        code = code_of(text, labels, cut=text not in ("0", "1"))
+        if code not in support:
             raise InputError(
                 f"Column {quoted(name)} cannot be held at {quoted(value)}. Choose among "
                 f"{listed(list(labels), most=12)}."

@@ -10,7 +10,8 @@ For a fixed likelihood the priors cancel in r, and θ itself serves as u. Noisy 
 function. There r_k is the whole true gradient, whose mean is zero and whose precision statistic is
 one under the true posterior (Stein's identity).
 
-With hidden units, each chain is held to its own mode, and the visible moments take θ's place.
+``edge_audit`` judges each edge on its own. With hidden units, each chain is held to its own mode,
+and the visible moments take θ's place.
 
 The true gradient comes from summing over states where that is quick, and from fresh Gibbs chains
 where it is not.
@@ -18,14 +19,26 @@ where it is not.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 import jax
 import numpy as np
 import scipy.linalg
 
+from bayes_egm.data.phrases import counted, listed
 from bayes_egm.families.theta import Array
-from bayes_egm.inference.chains import evenly_spaced
 from bayes_egm.inference.context import Context, in_parallel
+from bayes_egm.inference.edge_audit import (
+    LARGEST_SHIFT,
+    LARGEST_WIDTH_ERROR,
+    EdgeErrors,
+    error_of_mean,
+    stein_terms,
+    under_fixed_likelihood,
+    under_fresh_draws,
+)
 from bayes_egm.inference.simulator import Mixing, Simulator
 from bayes_egm.inference.target import Site, Target
 from bayes_egm.normalizers.base import Normalizer
@@ -36,6 +49,12 @@ LARGEST_ERROR = 0.15
 LARGEST_PRECISION_ERROR = 0.20
 _ROWS_PER_DATA_ROW = 300
 _QUICK_COMPLETIONS = 20_000
+#: Draws at which the true gradient is found. Without a fixed likelihood, r is far more variable.
+_DRAWS_IF_FIXED, _DRAWS_IF_NOISY, _DRAWS_IF_SUMMED = 200, 400, 2000
+#: An edge that noise leaves in doubt is audited again with this many times the simulated rows.
+_SECOND_LOOK = 8
+#: Standard errors taken off the excess variance of a few broad directions, which is noisy.
+_BENEFIT_OF_DOUBT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +66,35 @@ class Audit:
             standard deviations, with the audit's own noise taken out.
         noise: that noise, on the same scale.
         precision_error: true precision over the run's, less one. Negative: intervals too narrow.
-        edge_errors: for each site, each edge's estimated error (run minus truth), noise included.
+        edges: for each site without hidden units, the errors of each edge.
+        labels: for the same sites, the name of each edge.
         mixing: the worst check of the Gibbs chains; None if states were summed.
     """
 
     error: float
     noise: float
     precision_error: float
-    edge_errors: dict[str, np.ndarray]
+    edges: dict[str, EdgeErrors]
+    labels: dict[str, list[str]]
     mixing: Mixing | None
+
+    @cached_property
+    def ranking(self) -> list[tuple[float, dict[str, Any]]]:
+        """The severity and the record of each edge that moves, the worst first."""
+        ranked = []
+        for site, errors in self.edges.items():
+            noise = errors.excess_noise * errors.width**3 / 2
+            columns = errors.severity, errors.shift, errors.shift_noise, errors.width, noise
+            for label, severity, *row in zip(self.labels[site], *columns, strict=True):
+                if np.isfinite([severity, *row]).all():
+                    names = ("shift", "shift_noise", "width", "width_noise")
+                    record = {n: round(float(x), 4) for n, x in zip(names, row, strict=True)}
+                    ranked.append((float(severity), {"edge": label} | record))
+        return sorted(ranked, key=lambda entry: -entry[0])
+
+    @property
+    def untrusted_edges(self) -> list[dict[str, Any]]:
+        return [record for severity, record in self.ranking if severity > 1]
 
     @property
     def chains_agree(self) -> bool:
@@ -83,6 +122,13 @@ class Audit:
                 f"The intervals are too {width}: the true posterior's precision differs by "
                 f"{self.precision_error:+.0%} (the limit is {LARGEST_PRECISION_ERROR:.0%})."
             )
+        if untrusted := self.untrusted_edges:
+            problems.append(
+                f"Do not trust {counted(len(untrusted), 'edge')}: "
+                f"{listed([edge['edge'] for edge in untrusted])}. The worst is "
+                f"{describe_edge(untrusted[0])} (the limits are {LARGEST_SHIFT} sd and "
+                f"{LARGEST_WIDTH_ERROR:.0%})."
+            )
         if self.mixing and not self.mixing.agreed:
             problems.append(
                 "Gibbs chains started from the data and from extreme states still differ by "
@@ -90,6 +136,18 @@ class Audit:
                 "model has modes that they do not cross, so no simulation of it can be trusted."
             )
         return problems
+
+
+def describe_edge(record: dict[str, Any]) -> str:
+    """An edge of ``Audit.ranking`` in words."""
+    width, noisy = record["width"], record["width_noise"] >= 0.005
+    return (
+        f"{record['edge']}, whose mean is off by {abs(record['shift']):.2f}"
+        + f" ± {record['shift_noise']:.2f}" * noisy
+        + f" sd and whose interval is {abs(width - 1):.0%}"
+        + f" ± {record['width_noise']:.0%}" * noisy
+        + f" too {'narrow' if width < 1 else 'wide'}"
+    )
 
 
 def can_enumerate(site: Site, context: Context, most_states: int = QUICK_STATES) -> bool:
@@ -111,16 +169,31 @@ def run_audit(
 
     ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden units.
     """
-    visible_moments = visible_moments or {}
-    num_chains, num_draws = positions.shape[:2]
+    audit = _audit(target, positions, followed, context, visible_moments or {}, 1)
+    if followed and not audit.problems and any(e.in_doubt for e in audit.edges.values()):
+        return _audit(target, positions, followed, context, visible_moments or {}, _SECOND_LOOK)
+    return audit
+
+
+def _audit(
+    target: Target,
+    positions: np.ndarray,
+    followed: dict[str, Callable] | None,
+    context: Context,
+    visible_moments: dict[str, np.ndarray],
+    effort: float,
+) -> Audit:
+    total = positions[..., 0].size
+    summed = all(can_enumerate(site, context) for site in target.sites)
+    wanted: float
     if followed:
-        wanted = 200
-    elif all(can_enumerate(site, context) for site in target.sites):
-        wanted = 2000
+        wanted = _DRAWS_IF_FIXED * (2 if summed or effort > 1 else 1)
     else:  # the noise of Cov(θ, u) adds to that of mean(r) when unknowns outnumber draws
-        wanted = int(400 * (1 + 1.5 * target.size / (num_chains * num_draws)))
-    picked = evenly_spaced(positions, min(wanted, num_chains * num_draws))
-    residuals, mixing = _residuals(target, picked, followed, context)
+        wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * target.size / total)
+    picked = np.linspace(0, total - 1, min(int(wanted), total)).round().astype(int)
+    points = positions.reshape(total, -1)[picked].astype(float)
+    twins, mixing = _residuals(target, points, followed, context, effort)
+    residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
 
     thetas = target.thetas(positions)
     coordinates, dimension = positions, float(target.size)
@@ -128,60 +201,56 @@ def run_audit(
         coordinates = np.concatenate([thetas[site.name] for site in target.sites], axis=-1)
         moving = (coordinates != 0) & (np.ptp(coordinates, axis=(0, 1)) > 0)
         dimension = float(np.clip(moving.sum(axis=-1).mean(), 1, dimension))
-    num_groups = num_chains if visible_moments else 1
-    coordinates = _centred(coordinates, num_groups)
-    offsets = evenly_spaced(coordinates, len(picked))
-    products = np.vdot(residuals, offsets) - residuals.mean(axis=0) @ offsets.sum(axis=0)
-    slope = -products / (len(picked) - 1)
-    del offsets
-    precision_error = slope / dimension - (0 if followed else 1)
+    coordinates = _centred(coordinates, bool(visible_moments))
+    flat = coordinates.reshape(total, -1)
+    products = np.vdot(residuals, flat[picked]) - residuals.mean(axis=0) @ flat[picked].sum(axis=0)
+    precision_errors = [-products / (len(picked) - 1) / dimension - (0 if followed else 1)]
 
-    # Batches of neighbouring draws, so that their autocorrelation counts as noise too.
-    num_batches = num_groups * max(2, min(20, len(picked)) // num_groups)
-    batches = np.array([part.mean(axis=0) for part in np.array_split(residuals, num_batches)])
-    batches = batches.reshape(num_groups, -1, batches.shape[-1]).astype(coordinates.dtype)
-    projections = batches @ coordinates.transpose(0, 2, 1) / coordinates.shape[1]
-    errors, edge_errors = [], {}
+    projections = [twin @ flat.T / total for twin in twins]
+    if visible_moments:  # each chain is held to its own mode
+        chain = np.arange(total) // positions.shape[1]
+        projections = [p * (chain[picked, None] == chain) * len(positions) for p in projections]
+    shifts, edges = [], {}
     for site in target.sites:
         draws = visible_moments.get(site.name, thetas.pop(site.name))
-        judged = np.ptp(draws, axis=(0, 1)) > 0
-        draws = _centred(draws, num_groups)
-        spread = np.where(judged, draws.std(axis=(0, 1)), np.nan)
-        shifts = -(projections @ draws).reshape(num_batches, -1) / spread
         if site.name not in visible_moments:
-            edges = np.arange(len(judged)) >= site.data.space.num_node_terms
-            edge_errors[site.name] = shifts.mean(axis=0)[edges]
-            judged = judged & edges if (judged & edges).any() else judged
-        errors.append(shifts[:, judged])
-        if followed and not target.slabs and site.name not in visible_moments:
-            standard = draws[0][:, judged] / spread[judged]
-            of_edges = _marginal_precision_error(standard, coordinates[0], residuals)
-            precision_error = max(precision_error, of_edges, key=abs)
-        if not followed:
-            broad = draws
-            if site.name not in visible_moments:
-                broad = coordinates @ _node_directions(target, site, picked.mean(axis=0)).T
-            excess = _excess_variance(broad, coordinates, residuals)
-            precision_error = max(precision_error, excess, key=abs)
-    shifts = np.hstack(errors).astype(float)
-    if not shifts.size:
-        shifts = np.full((2, 1), np.nan)
-    noise = shifts.var(axis=0, ddof=1).mean() / len(shifts)
-    error = np.sqrt(np.maximum((shifts.mean(axis=0) ** 2).mean() - noise, 0))
-    return Audit(float(error), float(noise**0.5), float(precision_error), edge_errors, mixing)
+            split = site.data.space.num_node_terms
+            draws = draws[..., split:] if np.ptp(draws[..., split:], (0, 1)).any() else draws
+        values = _standardised(draws, bool(visible_moments))
+        moves = values.any(axis=(0, 1))
+        pulls = [projection @ values.reshape(total, -1) for projection in projections]
+        shifts.append(-np.mean(pulls, axis=0)[:, moves])
+        if followed:
+            found = under_fixed_likelihood(values.reshape(total, -1)[picked], pulls[0], pulls[-1])
+            if not target.slabs and site.name not in visible_moments and moves.any():
+                # In a small graph, the node terms would dilute the edges' error.
+                slopes = values.reshape(total, -1)[picked][:, moves] * (
+                    shifts[-1] - found.shift[moves]
+                )
+                precision_errors.append(slopes.mean())
+        elif site.name in visible_moments:
+            precision_errors.append(_excess_variance(values, coordinates, picked, residuals, True))
+        else:
+            centre = points.mean(axis=0)
+            broad = _standardised(coordinates @ _node_directions(target, site, centre).T)
+            precision_errors.append(_excess_variance(broad, coordinates, picked, residuals, False))
+            linear = target.push_forward(centre, coordinates)[site.name][..., -values.shape[2] :]
+            terms = stein_terms(_standardised(linear), coordinates, picked, residuals)
+            found = under_fresh_draws(values.reshape(total, -1), pulls[0], terms)
+        if site.name not in visible_moments and draws.shape[2] < site.data.space.size:
+            edges[site.name] = EdgeErrors(*np.where(moves, found, np.nan))
+
+    terms = np.hstack(shifts).astype(float)
+    terms = terms if terms.size else np.full((2, 1), np.nan)
+    noise = (error_of_mean(terms) ** 2).mean()
+    error = np.sqrt(np.maximum((terms.mean(axis=0) ** 2).mean() - noise, 0))
+    labels = {site.name: _edge_labels(site, len(target.sites) > 1) for site in target.sites}
+    precision_error = float(max(precision_errors, key=abs))
+    return Audit(float(error), float(noise**0.5), precision_error, edges, labels, mixing)
 
 
-def _marginal_precision_error(
-    values: np.ndarray, coordinates: np.ndarray, residuals: np.ndarray
-) -> float:
-    """The mean relative error in the precision of standardised (draws, k) quantities f.
-
-    It is −Cov(f, Cov(f, u) · r). In a small graph, the node terms would dilute the edges' error.
-    """
-    centred = (residuals - residuals.mean(axis=0)).astype(coordinates.dtype)
-    shifts = centred @ coordinates.T @ values / len(values)
-    products = shifts * evenly_spaced(values[None], len(residuals))
-    return -products.sum() / (len(residuals) - 1) / max(1, values.shape[1])
+def _edge_labels(site: Site, several: bool) -> list[str]:
+    return [f"{a} – {b}" + f" in {site.name}" * several for a, b in combinations(site.names, 2)]
 
 
 def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
@@ -194,54 +263,72 @@ def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.nda
     return np.concatenate(pulled, dtype=np.float32)
 
 
-def _excess_variance(values: np.ndarray, coordinates: np.ndarray, residuals: np.ndarray) -> float:
-    """By what share centred (chain, draw, k) quantities f vary too much, beyond chance.
+def _excess_variance(
+    values: np.ndarray,
+    coordinates: np.ndarray,
+    picked: np.ndarray,
+    gradients: np.ndarray,
+    apart: bool,
+) -> float:
+    """By what share standardised (chain, draw, k) quantities vary too much, beyond chance.
 
     Lagging Gibbs chains heat these few directions, which the mean over all directions hides.
-    By Stein's identity −Cov(f, Cov(f, u) · r) is 1 under the true posterior if f is linear in u.
-    The inner covariance comes from the other half of the chain, for independent noise.
+    With ``apart``, each chain has a mode and a covariance of its own.
     """
-    num_chains, num_draws = values.shape[:2]
-    spread = values.std(axis=(0, 1))
-    values = values[..., spread > 0] / spread[spread > 0]
-    picked = np.linspace(0, num_chains * num_draws - 1, len(residuals)).round().astype(int)
-    chains, draws = np.divmod(picked, num_draws)
-    late, terms = np.arange(num_draws) >= num_draws // 2, np.zeros(len(picked))
-    for chain in range(num_chains):
-        for half in (late, ~late):
-            covariance = values[chain, ~half].T @ coordinates[chain, ~half] / (~half).sum()
-            rows = (chains == chain) & half[draws]
-            terms[rows] = -(values[chain, draws[rows]] * (residuals[rows] @ covariance.T)).sum(1)
-    batches = [part.mean() for part in np.array_split(terms, min(20, len(terms)))]
-    at_least = np.mean(batches) - 1.5 * np.std(batches, ddof=1) / len(batches) ** 0.5
-    return max(0.0, at_least / max(1, values.shape[2]) - 1)
+    values, length = values[..., values.any(axis=(0, 1))], values.shape[1]
+    if not values.size:
+        return 0.0
+    parts = [(values, coordinates, picked, gradients)]
+    if apart:
+        own = [picked // length == chain for chain in range(len(values))]
+        parts = [
+            (values[[chain]], coordinates[[chain]], picked[rows] % length, gradients[rows])
+            for chain, rows in enumerate(own)
+        ]
+    terms = np.concatenate([stein_terms(*part) for part in parts]).mean(axis=1)
+    return max(0.0, terms.mean() - _BENEFIT_OF_DOUBT * float(error_of_mean(terms)))
 
 
-def _centred(draws: np.ndarray, num_groups: int) -> np.ndarray:
-    """(groups, draws, k): all chains as one group or each as its own, less the group's mean."""
-    groups = draws.reshape(num_groups, -1, draws.shape[-1])
-    return groups - groups.mean(axis=1, dtype=float, keepdims=True).astype(draws.dtype)
+def _centred(draws: np.ndarray, by_chain: bool = False) -> np.ndarray:
+    axes = 1 if by_chain else (0, 1)
+    return draws - draws.mean(axis=axes, dtype=float, keepdims=True).astype(draws.dtype)
+
+
+def _standardised(draws: np.ndarray, by_chain: bool = False) -> np.ndarray:
+    """(chain, draw, k) draws in their own standard deviations; zero for a fixed quantity."""
+    moves, draws = np.ptp(draws, axis=(0, 1)) > 0, _centred(draws, by_chain)
+    draws /= np.where(moves, np.maximum(draws.std(axis=(0, 1)), 1e-30), np.inf)
+    return draws
 
 
 def _residuals(
-    target: Target, positions: np.ndarray, followed: dict[str, Callable] | None, context: Context
-) -> tuple[np.ndarray, Mixing | None]:
-    """r at each position, and the worst check of the Gibbs chains behind it."""
+    target: Target,
+    positions: np.ndarray,
+    followed: dict[str, Callable] | None,
+    context: Context,
+    effort: float,
+) -> tuple[list[np.ndarray], Mixing | None]:
+    """One estimate of r at each position, or two independent ones, and the worst Gibbs check."""
     thetas, scores, mixings = target.thetas(positions), {}, []
+    copies = 2 if followed and not all(can_enumerate(s, context) for s in target.sites) else 1
     for site in target.sites:
         gradients, mixing = normalizer_gradients(
-            site, thetas[site.name], _ROWS_PER_DATA_ROW, context
+            site,
+            np.tile(thetas[site.name], (copies, 1)),
+            copies**2 * effort * _ROWS_PER_DATA_ROW,
+            context,
         )
         gradients *= -site.data.num_rows  # in place: a large graph's rows fill hundreds of MB
         scores[site.name] = np.add(gradients, site.statistics, out=gradients)
         mixings += [mixing] if mixing else []
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
-    if followed:
-        held = jax.device_put(followed)
-        used = {n: np.array([_score_of(held[n], theta) for theta in thetas[n]]) for n in scores}
-        return np.hstack([scores[name] - used[name] for name in scores]), worst
-    del thetas
-    return target.gradients(positions, scores), worst
+    if not followed:
+        del thetas
+        return [target.gradients(positions, scores).astype(np.float32)], worst
+    held = jax.device_put(followed)
+    used = np.hstack([[_score_of(held[name], theta) for theta in thetas[name]] for name in scores])
+    twins = np.split(np.hstack(list(scores.values())), copies)
+    return [(twin - used).astype(np.float32) for twin in twins], worst
 
 
 def normalizer_gradients(

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import scipy.optimize
 
 from bayes_egm.data import Table, read_table
 from bayes_egm.errors import InputError, UntrustedResultWarning
@@ -20,7 +22,11 @@ from bayes_egm.inference.model_file import Model, ModelSource, load_model
 from bayes_egm.inference.plans import plan
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
+from bayes_egm.normalizers.base import inject
 from bayes_egm.scores import Rule
+
+#: A log-likelihood has up to a nat for each cell, and single precision keeps seven digits of it.
+_SAFE_IN_SINGLE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,7 @@ class BoundModel:
     problems: list[str]
     _model: Model
     _log_likelihoods: dict[str, Callable]
+    _heights: dict[str, float]
 
     def __call__(self, *unwanted: Any) -> Any:
         if unwanted:
@@ -47,9 +54,36 @@ class BoundModel:
             # JAX caches a traced constant by identity, and not by precision, so each trace
             # gets arrays of its own.
             own = jax.tree.map(np.array, self._log_likelihoods[name])
-            return own(distribution.flat_theta)
+            theta = jnp.asarray(distribution.flat_theta)
+            if theta.dtype == np.float64 or not self._heights[name]:
+                return own(theta)
+            return _in_double_precision((own, self._heights[name]), theta)
 
         return ReplaceLikelihood(self._model, log_likelihood)(self.data)
+
+
+def _value_and_gradient(term: tuple[Callable, float], theta: Array) -> tuple[Array, Array]:
+    """The log-likelihood less its height, found in double precision and only then rounded."""
+    with jax.enable_x64():
+        value, gradient = jax.value_and_grad(term[0])(theta.astype(np.float64))
+        return (value - term[1]).astype(theta.dtype), gradient.astype(theta.dtype)
+
+
+def _in_double_precision(term: tuple[Callable, float], theta: Array) -> Array:
+    # Passed as an argument, the term's arrays would be rounded on the way in.
+    return inject(lambda _, point: _value_and_gradient(term, point))(None, theta)
+
+
+def _height(log_likelihood: Callable, theta: np.ndarray) -> float:
+    """About the greatest value of a log-likelihood, from a start at ``theta``."""
+    climb = jax.jit(jax.value_and_grad(lambda point, term: -term(point)))
+    found = scipy.optimize.minimize(
+        lambda point: jax.device_get(climb(point, log_likelihood)),
+        theta,
+        jac=True,
+        method="L-BFGS-B",
+    )
+    return -float(found.fun)
 
 
 def bind(
@@ -91,8 +125,15 @@ def bind(
                 problems += run_audit(target, pilot.positions, terms, context).problems
             if not problems:
                 break
+        starts = target.thetas(pilot.spread_draws(1))
+        heights = {
+            site.name: _height(terms[site.name], starts[site.name][0])
+            if site.is_graph and site.values.size > _SAFE_IN_SINGLE
+            else 0.0
+            for site in target.sites
+        }
     if problems:
         problems.append(method.remedy)
         message = f"The bound likelihood cannot be trusted. {' '.join(problems)}"
         warnings.warn(message, UntrustedResultWarning, stacklevel=2)
-    return BoundModel(target.table, method.name, problems, target.model, terms)
+    return BoundModel(target.table, method.name, problems, target.model, terms, heights)

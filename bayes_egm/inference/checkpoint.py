@@ -18,6 +18,23 @@ import numpy as np
 from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically, write_json
 
+#: Processors round differently in the last few bits, and any edit changes far more than this.
+_ROUNDING = 1e-6
+
+
+def fingerprint(array: np.ndarray) -> list[float]:
+    """A few numbers that change with any entry, yet survive rounding, as a hash would not."""
+    flat = np.nan_to_num(np.ravel(array).astype(float), nan=np.pi)
+    rng = np.random.default_rng(0)
+    return [float(flat @ rng.uniform(-1, 1, len(flat))) for _ in range(4)]
+
+
+def same_part(first: Any, second: Any) -> bool:
+    """Whether two parts of a run's identity agree. A list is a fingerprint."""
+    if not (isinstance(first, list) and isinstance(second, list)):
+        return bool(first == second)
+    return bool(np.linalg.norm(np.subtract(first, second)) <= _ROUNDING * np.linalg.norm(second))
+
 
 @dataclass
 class Checkpoints:
@@ -33,7 +50,7 @@ class Checkpoints:
         if resume and manifest.exists():
             saved = json.loads(manifest.read_text(encoding="utf-8"))
             current = json.loads(json.dumps(identity))
-            changed = [part for part in current if saved.get(part) != current[part]]
+            changed = [part for part in current if not same_part(saved.get(part), current[part])]
             if changed:
                 raise InputError(
                     f"Cannot resume: the {' and the '.join(changed)} changed since the run in "

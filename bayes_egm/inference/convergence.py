@@ -8,16 +8,19 @@ from arviz_stats.base import array_stats
 LEAST_ESS = 400
 USUAL_R_HAT, LARGEST_R_HAT = 1.01, 1.05
 MOST_DIVERGENT = 0.001
+#: Tail ESS is that of the quantiles at this share from either end (Vehtari et al., 2021).
+_TAIL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Convergence:
-    """Bulk ESS and rank-normalised split R-hat by variable; NaN for an element that is fixed.
+    """Bulk ESS, tail ESS and rank-normalised split R-hat by variable; NaN for a fixed element.
 
     Only the variables in ``judged`` are held to the limits.
     """
 
     ess: dict[str, np.ndarray]
+    ess_tail: dict[str, np.ndarray]
     r_hat: dict[str, np.ndarray]
     num_draws: int
     num_divergent: int
@@ -27,16 +30,16 @@ class Convergence:
     def of(
         cls, variables: dict[str, np.ndarray], diverging: np.ndarray, judged: list[str]
     ) -> "Convergence":
-        ess, r_hat = {}, {}
+        ess, ess_tail, r_hat = {}, {}, {}
         for name, draws in variables.items():
             flat = draws.reshape(*draws.shape[:2], -1)
-            results = np.full((2, flat.shape[2]), np.nan)
+            results = np.full((3, flat.shape[2]), np.nan)
             moving = np.flatnonzero(flat.min(axis=(0, 1)) < flat.max(axis=(0, 1)))
             for part in np.array_split(moving, 1 + len(moving) // 256):
                 if part.size:
                     results[:, part] = _diagnose(flat[:, :, part])
-            ess[name], r_hat[name] = results.reshape(2, *draws.shape[2:])
-        return cls(ess, r_hat, diverging.size, int(diverging.sum()), judged)
+            ess[name], ess_tail[name], r_hat[name] = results.reshape(3, *draws.shape[2:])
+        return cls(ess, ess_tail, r_hat, diverging.size, int(diverging.sum()), judged)
 
     def _pooled(self, values: dict[str, np.ndarray], if_empty: float) -> np.ndarray:
         pooled = np.concatenate([np.ravel(values[name]) for name in self.judged])
@@ -48,6 +51,15 @@ class Convergence:
         return float(self._pooled(self.ess, 0).min())
 
     @property
+    def least_ess_tail(self) -> float:
+        return float(self._pooled(self.ess_tail, 0).min())
+
+    @property
+    def shortfall(self) -> float:
+        """How many times as many effective draws the limit asks for."""
+        return LEAST_ESS / max(min(self.least_ess, self.least_ess_tail), 1)
+
+    @property
     def largest_r_hat(self) -> float:
         return float(self._pooled(self.r_hat, np.inf).max())
 
@@ -57,7 +69,7 @@ class Convergence:
 
     @property
     def mixed(self) -> bool:
-        return self.least_ess >= LEAST_ESS and self._agreed
+        return self.shortfall <= 1 and self._agreed
 
     @property
     def _agreed(self) -> bool:
@@ -70,14 +82,17 @@ class Convergence:
     @property
     def problems(self) -> list[str]:
         problems = []
-        if self.least_ess < LEAST_ESS:
-            slowest = min(
-                self.judged,
-                key=lambda name: np.nan_to_num(self.ess[name], nan=np.inf).min(initial=np.inf),
+        if self.shortfall > 1:
+            kind, sizes = (
+                ("bulk", self.ess) if self.least_ess < LEAST_ESS else ("tail", self.ess_tail)
             )
+            least = {
+                n: np.nan_to_num(sizes[n], nan=np.inf).min(initial=np.inf) for n in self.judged
+            }
             problems.append(
-                f"The least bulk effective sample size is {self.least_ess:.0f}, in {slowest}, and "
-                f"at least {LEAST_ESS} is needed. Ask for more draws with --draws."
+                f"The least {kind} effective sample size is {self._pooled(sizes, 0).min():.0f}, in "
+                f"{min(least, key=least.__getitem__)}, and at least {LEAST_ESS} is needed. Ask for "
+                "more draws with --draws."
             )
         if not self._agreed:
             problems.append(
@@ -95,7 +110,7 @@ class Convergence:
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:
-    """(2, k) ESS and R-hat of (chains, draws, k). Where ArviZ has no answer, the worst one."""
+    """(3, k) both ESS and R-hat of (chains, draws, k). Where ArviZ has no answer, the worst."""
     draws = np.ascontiguousarray(np.moveaxis(draws, 2, 0), float)
     # ArviZ wants two chains for R-hat. The halves of a single chain serve as well.
     halves = (
@@ -105,5 +120,6 @@ def _diagnose(draws: np.ndarray) -> np.ndarray:
     )
     with np.errstate(all="ignore"):
         ess = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="bulk")
+        tail = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="tail", prob=_TAIL)
         r_hat = array_stats.rhat(halves, chain_axis=1, draw_axis=2, method="rank")
-    return np.array([np.nan_to_num(ess), np.where(np.isnan(r_hat), np.inf, r_hat)])
+    return np.array([*np.nan_to_num([ess, tail]), np.where(np.isnan(r_hat), np.inf, r_hat)])

@@ -4,6 +4,7 @@ Every process runs the whole analysis from the same seed. Only the chains are di
 each block their results are gathered, so all processes take the same decisions.
 """
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
 from bayes_egm.errors import InputError
+from bayes_egm.inference.checkpoint import same_part
 from bayes_egm.inference.context import in_parallel
 
 
@@ -50,12 +52,17 @@ class Placement:
         return [jax.tree.map(lambda leaf, at=at: leaf[at], gathered) for at in places]
 
 
-def require_same_everywhere(digest: bytes) -> None:
+def require_same_everywhere(identity: dict[str, Any]) -> None:
     """Chains of different analyses must never be merged."""
     if jax.process_count() == 1:
         return
-    digests = process_allgather(np.frombuffer(digest, np.uint8))
-    if (digests != digests[0]).any():
+    exact = repr([part for part in identity.values() if not isinstance(part, list)])
+    digests = process_allgather(np.frombuffer(hashlib.sha256(exact.encode()).digest(), np.uint8))
+    prints = process_allgather(np.array([p for p in identity.values() if isinstance(p, list)]))
+    pairs = (
+        pair for other in prints.tolist() for pair in zip(other, prints[0].tolist(), strict=True)
+    )
+    if (digests != digests[0]).any() or not all(same_part(*pair) for pair in pairs):
         raise InputError(
             "The processes differ in their data, model, settings or software versions. Run the "
             "same command, on the same files, on every host."

@@ -1,7 +1,6 @@
 """The likelihoods that a run can use. Each turns a target, and a pilot run, into a kernel."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -12,6 +11,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.inference.audit import gradient_of, normalizer_gradients
 from bayes_egm.inference.chains import Chains, Pilot
 from bayes_egm.inference.context import Context
+from bayes_egm.inference.estimated import EstimatedHamiltonian
 from bayes_egm.inference.exchange import Exchange
 from bayes_egm.inference.kernel import Kernel
 from bayes_egm.inference.likelihoods import FullLikelihood, Pseudolikelihood
@@ -28,13 +28,17 @@ from bayes_egm.normalizers.population import Population
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
+#: Pilot draws at which importance weights are tried.
+_WORTH_DRAWS = 20
+#: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
+_TESTING_FACTOR = 32
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A site's log-likelihood, with what the report should say about it."""
+    """A site's log-likelihood (None under fresh draws), and what the report should say of it."""
 
-    log_likelihood: Callable
+    log_likelihood: Any
     details: dict[str, Any] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
 
@@ -64,6 +68,9 @@ class Method(ABC):
         """Draws near the posterior, if the method needs them; else ``start``."""
         return Chains(PilotMethod().kernel(target), start, context).as_pilot(120)
 
+    def prepare_all(self, target: Target, pilot: Pilot, context: Context) -> dict[str, Prepared]:
+        return {}
+
 
 class _NoPilot:
     def pilot(self, target: Target, start: Pilot, context: Context) -> Pilot:
@@ -73,8 +80,8 @@ class _NoPilot:
 def gaps_message(name: str, site: Site) -> str:
     what, drop = ("hidden units", "") if site.hidden.any() else ("gaps", ", or pass --missing drop")
     return (
-        f"The {name} likelihood cannot handle {what}. Use auto, exact, expansion or "
-        f"persistent{drop}."
+        f"The {name} likelihood cannot handle {what}. Use auto, exact, expansion, "
+        f"diagonal or persistent{drop}."
     )
 
 
@@ -202,20 +209,50 @@ def collapse_problems(worth: float, num_draws: int, site: Site) -> tuple[str, ..
 
 
 class DiagonalMethod(Noisy):
-    """The algorithm of Chen, Bhadra and Chakraborty."""
+    """The estimate of ∇ log z of Chen, Bhadra and Chakraborty, in steps with no acceptance test."""
 
     name = "diagonal"
     remedy = FrozenDiagonalMethod.remedy
+    handles_gaps = True
 
     def num_draws(self, site: Site) -> int:
         return int(self.effort * np.clip(10 * site.data.num_rows, 1000, 4000))
 
+    def sources(self, target: Target, factor: int = 1) -> dict[str, FreshDiagonal]:
+        return {
+            site.name: FreshDiagonal.from_data(site.data, factor * self.num_draws(site))
+            for site in target.sites
+        }
+
+    def prepare_all(self, target: Target, pilot: Pilot, context: Context) -> dict[str, Prepared]:
+        """What the draws are worth at the pilot, which shows a collapse before any sampling."""
+        thetas, prepared = target.thetas(pilot.spread_draws(_WORTH_DRAWS)), {}
+        for site in target.sites:
+            size = self.num_draws(site)
+            banks = [
+                (diagonal_bank(site.data.space, t, size, context.rng), t) for t in thetas[site.name]
+            ]
+            worth = float(np.median([bank.effective_draws(theta) for bank, theta in banks]))
+            details = {"fresh_draws": size, "effective_draws": round(worth)}
+            prepared[site.name] = Prepared(None, details, collapse_problems(worth, size, site))
+        return prepared
+
     def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        sources = {s.name: FreshDiagonal(s.data.space, self.num_draws(s)) for s in target.sites}
+        sources = self.sources(target)
         ratio = min(self.num_draws(site) / site.data.num_rows for site in target.sites)
         step_size = float(np.clip(0.05 * ratio, 0.02, 0.2)) / caution
         # Once the weights collapse, the noise calls for short steps that cannot help.
         return NoisyHamiltonian(target, lambda rng: dict(sources), step_size, patience=3.0)
+
+
+class PublishedDiagonalMethod(DiagonalMethod):
+    """Their own sampler: HMC, with the estimate of z in the acceptance test."""
+
+    sampler = "hmc"
+
+    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+        testers = self.sources(target, _TESTING_FACTOR)
+        return EstimatedHamiltonian(target, self.sources(target), testers)
 
 
 class PersistentMethod(_NoPilot, Noisy):

@@ -31,6 +31,23 @@ _FRICTION = 1.0
 _STEEPEST = 20
 
 
+def noisy_gradient(
+    target: Target,
+    position: Array,
+    sites: dict[str, tuple],
+    sources: dict[str, GradientSource],
+    key: jax.Array,
+) -> tuple[dict[str, GradientSource], jax.Array, jax.Array]:
+    """The sources after one step, ∇ log π(u) from their draws, and what those draws are worth."""
+    (_, thetas), pull = jax.vjp(target.prior, position)
+    stepped, scores, worth = {}, {}, jnp.float32(np.inf)
+    for index, (name, (statistics, num_rows)) in enumerate(sites.items()):
+        stepped[name], estimate = sources[name].step(thetas[name], jax.random.fold_in(key, index))
+        scores[name] = statistics - num_rows * estimate.gradient
+        worth = jnp.minimum(worth, estimate.effective_draws)
+    return stepped, pull((jnp.ones(()), scores))[0], worth
+
+
 class NoisyState(NamedTuple):
     position: Array
     momentum: Array
@@ -97,7 +114,7 @@ class NoisyHamiltonian(Kernel):
         steepest: Array,
     ) -> NoisyState:
         size = self.target.size
-        noise_key, *keys = jax.random.split(key, 1 + len(sites))
+        noise_key, key = jax.random.split(key)
         kicked = state.momentum + step / 2 * state.gradient
         kept = jnp.exp(-state.friction * step)
         refreshed = jnp.sqrt((1 - kept**2) * _FRICTION / state.friction)
@@ -106,13 +123,8 @@ class NoisyHamiltonian(Kernel):
         heat = (kicked @ kicked + momentum @ momentum) / 2 - size
         friction = (state.friction + step * heat / max(200, 8 * size)).clip(_FRICTION / 2, 4)
 
-        (_, thetas), pull = jax.vjp(self.target.prior, position)
-        sources, scores, worth = {}, {}, jnp.float32(np.inf)
-        for (name, (statistics, num_rows)), site_key in zip(sites.items(), keys, strict=True):
-            sources[name], estimate = state.sources[name].step(thetas[name], site_key)
-            scores[name] = statistics - num_rows * estimate.gradient
-            worth = jnp.minimum(worth, estimate.effective_draws)
-        gradient = metric.pull(pull((jnp.ones(()), scores))[0]).clip(-steepest, steepest)
+        sources, gradient, worth = noisy_gradient(self.target, position, sites, state.sources, key)
+        gradient = metric.pull(gradient).clip(-steepest, steepest)
         momentum += step / 2 * gradient
         return NoisyState(position, momentum, gradient, friction, state.step_size, worth, sources)
 

@@ -16,6 +16,7 @@ from bayes_egm.inference.methods import (
     Noisy,
     PersistentMethod,
     PseudoMethod,
+    PublishedDiagonalMethod,
 )
 from bayes_egm.inference.settings import Settings
 from bayes_egm.inference.target import Target
@@ -59,6 +60,8 @@ def plan(target: Target, settings: Settings, context: Context) -> list[Method]:
         methods = [ScoreMethod(settings.effort, rule=rule, calibration=settings.calibration)]
     elif name == "auto":
         methods = _automatic(target, settings.effort, context)
+    elif name == "diagonal" and settings.sampler == "hmc":
+        methods, deterministic = [PublishedDiagonalMethod(settings.effort)], False
     elif name == "diagonal" and deterministic:
         methods = [FrozenDiagonalMethod(settings.effort)]
     elif name in _METHODS:

@@ -9,18 +9,16 @@ import numpy as np
 from bayes_egm.inference.audit import Audit, run_audit
 from bayes_egm.inference.chains import Chains, Pilot, join
 from bayes_egm.inference.context import Context
-from bayes_egm.inference.convergence import LEAST_ESS, MOST_DIVERGENT, Convergence
+from bayes_egm.inference.convergence import MOST_DIVERGENT, Convergence
 from bayes_egm.inference.hamiltonian import Hamiltonian
 from bayes_egm.inference.kernel import Draws, Kernel
 from bayes_egm.inference.methods import (
     Deterministic,
-    DiagonalMethod,
     ExpansionMethod,
     Method,
     Noisy,
-    collapse_problems,
 )
-from bayes_egm.inference.metric import LEAST_FOR_RIDGES, MOST_DENSE
+from bayes_egm.inference.metric import MOST_DENSE
 from bayes_egm.inference.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.inference.selection import Selection
 from bayes_egm.inference.settings import Settings
@@ -34,6 +32,8 @@ _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000  # over all chains
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
 #: With this share of divergent transitions, more draws cannot make a run ok.
 _HOPELESS = 0.05
+#: For each chain, under a likelihood that has failed before sampling.
+_FUTILE_DRAWS = 10
 
 
 @dataclass(eq=False)
@@ -76,11 +76,15 @@ def run_plan(
 
 
 def _cannot_help(method: Method, failed: Attempt) -> bool:
-    """No simulation helps Gibbs chains that do not mix, and shorter steps do not raise the ESS."""
+    """No simulation helps Gibbs chains that do not mix, shorter steps do not raise the ESS, and
+    no effort makes a quadratic follow a skewed edge."""
     if method.audited and failed.audit and not failed.audit.chains_agree:
         return True
-    repeats = isinstance(method, Noisy) and method.name == failed.method.name
-    return repeats and not failed.convergence.mixed
+    if method.name != failed.method.name:
+        return False
+    if isinstance(method, Noisy):
+        return not failed.convergence.mixed
+    return bool(failed.audit and failed.audit.untrusted_edges and len(failed.faults) == 1)
 
 
 def _effort_note(method: Method, settings: Settings) -> str:
@@ -115,24 +119,25 @@ def _kernel(
 def _attempt(
     target: Target, method: Method, pilot: Pilot, settings: Settings, context: Context
 ) -> tuple[Attempt, Any]:
-    faults, details, followed = [], {}, None
+    prepared = method.prepare_all(target, pilot, context)
+    followed = None
     if isinstance(method, Deterministic):
-        prepared = method.prepare_all(target, pilot, context)
         followed = {name: site.log_likelihood for name, site in prepared.items()}
-        faults = [problem for site in prepared.values() for problem in site.problems]
-        details = {name: site.details for name, site in prepared.items() if site.details}
-
-    num_warmup = settings.num_warmup
-    if num_warmup is None:
-        num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
-    first = _first_draws(target, method)
+    faults = [problem for site in prepared.values() for problem in site.problems]
+    details = {name: site.details for name, site in prepared.items() if site.details}
+    num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
+    num_draws = max(250, _first_draws(target, method) // settings.num_chains)
+    if futile := bool(faults) and method.audited:
+        logger.info("%s Only a few draws will be made.", " ".join(faults))
+        num_warmup, num_draws = 0, _FUTILE_DRAWS
+    num_warmup = num_warmup if settings.num_warmup is None else settings.num_warmup
     # Hidden units make ridges of varying width, on which NUTS diverges at its usual step.
     cautions = (2.5, 5) if target.has_hidden_units and followed else (1, 2.5)
     for caution in cautions:
         kernel = _kernel(target, method, followed, settings.sampler, caution)
         chains = Chains(kernel, pilot, context)
         chains.warm_up(num_warmup)
-        draws = chains.sample(settings.num_draws or max(250, first // settings.num_chains))
+        draws = chains.sample(settings.num_draws or num_draws)
         smooth = draws.statistics["diverging"].mean() < MOST_DIVERGENT
         if smooth or faults or caution == cautions[-1]:
             break
@@ -143,16 +148,9 @@ def _attempt(
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
     attempt.details = details
 
-    if isinstance(method, DiagonalMethod):
-        worth = float(np.median(draws.statistics["effective_draws"]))
-        site = target.sites[0]
-        attempt.details = {
-            site.name: {"fresh_draws": method.num_draws(site), "effective_draws": round(worth)}
-        }
-        faults += collapse_problems(worth, method.num_draws(site), site)
-    if settings.num_draws is None and not (faults and method.audited):
+    if settings.num_draws is None and not futile:
         _extend(attempt, chains, target)
-    if method.audited:
+    if method.audited and not (futile and settings.num_draws is None):
         moments = visible_moments(target, attempt.variables)
         attempt.audit = run_audit(target, attempt.draws.positions, followed, context, moments)
         faults += attempt.audit.problems
@@ -161,11 +159,11 @@ def _attempt(
 
 
 def _first_draws(target: Target, method: Method) -> int:
-    """Fewer where the draws are most of a run's cost. A large dense metric costs more to tune."""
+    """Fewer where the draws are most of a run's cost."""
     if isinstance(method, Deterministic):
         cheap = not target.slabs
     else:
-        cheap = LEAST_FOR_RIDGES <= target.size <= MOST_DENSE and not target.has_hidden_units
+        cheap = target.size <= MOST_DENSE and not target.has_hidden_units
     return _FIRST_DRAWS if cheap else _FIRST_COSTLY_DRAWS
 
 
@@ -180,7 +178,7 @@ def _extend(attempt: Attempt, chains: Chains, target: Target) -> None:
     while not attempt.convergence.mixed and (done := attempt.draws.positions.shape[1]) < cap:
         if attempt.draws.statistics["diverging"].mean() > _HOPELESS:
             return
-        growth = np.clip(1.3 * LEAST_ESS / max(attempt.convergence.least_ess, 1), 1.6, 3)
+        growth = np.clip(1.3 * attempt.convergence.shortfall, 1.6, 3)
         more = chains.sample(min(cap, int(50 * np.ceil(done * growth / 50))) - done)
         variables = posterior_variables(target, more.positions, chains.context)
         attempt.draws = join(attempt.draws, more)

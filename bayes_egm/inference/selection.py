@@ -66,6 +66,18 @@ def draw_edge(slope: Array, curvature: Array, prior: Array, uniforms: Array) -> 
     return jnp.where(pick < positive, size, jnp.where(pick < positive + negative, -size, 0))
 
 
+def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
+    """(scans, length) the edges to visit. Each sweep has a permutation of its own.
+
+    A scan is reversible only if its order is as likely as the reverse, whatever the other scans
+    are. A sweep's last scan wraps round to edges of its first, so each gets its own coin too.
+    """
+    shuffle_key, coin_key = jax.random.split(key)
+    orders = jnp.argsort(jax.random.uniform(shuffle_key, (_SWEEPS_PER_DRAW, count)), axis=1)
+    scans = orders[:, np.arange(-(-count // length) * length) % count].reshape(-1, length)
+    return jnp.where(jax.random.bernoulli(coin_key, shape=(len(scans), 1)), scans, scans[:, ::-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Selection(Kernel):
     """``arrays`` holds each site's log-likelihood; ``quadratic`` says that all are quadratic."""
@@ -154,9 +166,9 @@ class Selection(Kernel):
         """Visit every edge in a random order, with a Metropolis test after each short scan."""
         count, prior = len(self._edges), self._slab_settings(position)
         length = min(count, _QUADRATIC_SCAN if self.quadratic else _SCAN)
-        shape = (_SWEEPS_PER_DRAW * -(-count // length), length)
         order_key, noise_key, accept_key = jax.random.split(key, 3)
-        order = jnp.resize(jnp.argsort(jax.random.uniform(order_key, (count,))), shape)
+        order = scan_orders(order_key, count, length)
+        shape = order.shape
         noise = jax.random.uniform(noise_key, (*shape, 2), minval=1e-300)
 
         def visit(carry: tuple, inputs: tuple) -> tuple:

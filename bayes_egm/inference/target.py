@@ -17,6 +17,7 @@ from numpyro.distributions import biject_to
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from bayes_egm.data import Table, check_network
+from bayes_egm.data.network import usable_rows
 from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
@@ -88,7 +89,7 @@ class Target:
 
     def __init__(self, model: Model, table: Table, keep_gaps: bool = True) -> None:
         self.model = model
-        self.table = table.drop_empty_rows() if keep_gaps else table.drop_incomplete()
+        self.table = usable_rows(table, "keep" if keep_gaps else "drop")
         self._inspect()
         fields = [site.distribution for site in self.sites]
         families = [field.family for field in fields if isinstance(field, MarkovField)]
@@ -266,6 +267,16 @@ class Target:
             return jax.vmap(pull)(filled)[0]
 
         return jax.jit(pull_back)
+
+    def push_forward(self, position: np.ndarray, changes: np.ndarray) -> BySite:
+        """The first-order change in each θ for (chain, draw, size) changes of u at ``position``."""
+
+        @jax.jit
+        def push(position: Array, rows: Array) -> BySite:
+            linear = jax.linearize(lambda u: self.prior(u)[1], position)[1]
+            return jax.tree.map(jnp.float32, jax.vmap(linear)(rows.astype(position.dtype)))
+
+        return jax.tree.map(lambda *x: np.stack(x), *(push(position, rows) for rows in changes))
 
     def gradients(self, positions: np.ndarray, scores: dict[str, Any]) -> np.ndarray:
         """∇ log π at (k, size) positions, given each site's k gradients of its likelihood in θ."""

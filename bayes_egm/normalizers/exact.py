@@ -64,6 +64,8 @@ def _blocks(space: StateSpace) -> _Blocks:
     )
 
 
+# By default a GPU keeps about three digits of a product in single precision.
+@jax.default_matmul_precision("highest")
 def _block_logits(space: StateSpace, theta: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """L_ab, L_bc and L_ac."""
     blocks = _blocks(space)

@@ -6,12 +6,17 @@ from typing import NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from bayes_egm.families.gibbs import sweeps
-from bayes_egm.families.space import StateSpace
+from bayes_egm.families.gibbs import choose, sweeps, uniforms
+from bayes_egm.families.observations import Observations
+from bayes_egm.families.space import GAP, StateSpace
 from bayes_egm.families.theta import Array
+from bayes_egm.normalizers.clamped import condition
 from bayes_egm.normalizers.geyer import importance_weights
 from bayes_egm.normalizers.independent import diagonal_draws, diagonal_part
 from bayes_egm.normalizers.population import Population
+
+#: Draws from the diagonal model of each row's gaps.
+ROW_DRAWS = 32
 
 
 class NoisyGradient(NamedTuple):
@@ -47,15 +52,74 @@ class PersistentChains:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class FreshDiagonal:
-    """Geyer's estimate with φ = diag(θ) and new draws each time (Chen, Bhadra and Chakraborty)."""
+    """Geyer's estimate with φ = diag(θ) and new draws each time (Chen, Bhadra and Chakraborty).
+
+    Given a row's observed nodes, its gaps follow a pairwise model too, and get an estimate of their
+    own. Where no edge joins two gaps, as among the hidden units of an RBM, that one is exact.
+
+    Attributes:
+        rows: (p, r) the codes of the distinct rows with gaps; None if there are none.
+        shares: (r,) each one's count over n.
+    """
 
     space: StateSpace = field(metadata={"static": True})
     num_draws: int = field(metadata={"static": True})
+    rows: Array | None = None
+    shares: Array | None = None
+
+    @classmethod
+    def from_data(cls, data: Observations, num_draws: int) -> "FreshDiagonal":
+        if not data.has_gaps:
+            return cls(data.space, num_draws)
+        rows = data.incomplete()
+        return cls(data.space, num_draws, rows.codes, rows.counts / data.num_rows)
+
+    def _estimate(self, theta: Array, key: jax.Array) -> tuple[jax.Array, NoisyGradient]:
+        space, theta = self.space, jnp.asarray(theta, jnp.float32)
+        free_key, clamped_key = jax.random.split(key)
+        codes = diagonal_draws(space, theta, free_key, self.num_draws)
+        ones = jnp.ones(self.num_draws, jnp.float32)
+        log_ratio, shares = importance_weights(
+            space, theta - diagonal_part(space, theta), codes, ones
+        )
+        value = jax.nn.logsumexp(space.node_logits(theta), axis=1).sum() + log_ratio
+        gradient = space.sum_statistics(codes, shares)
+        if self.rows is not None:
+            clamped, slope = self._clamped(theta, clamped_key)
+            value, gradient = value - clamped, gradient - slope
+        return value, NoisyGradient(gradient, 1 / (shares @ shares))
+
+    def _clamped(self, theta: Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Σ_rows share × log z(θ | the row), and its gradient."""
+        space, rows, shares = (
+            self.space,
+            jnp.asarray(self.rows),
+            jnp.asarray(self.shares, theta.dtype),
+        )
+        gaps = rows == GAP
+
+        def unjoined(theta: Array) -> tuple[jax.Array, jax.Array]:
+            observed, logits = condition(space, theta, rows)
+            closed = observed + jnp.where(gaps, jax.nn.logsumexp(logits, axis=1), 0).sum(axis=0)
+            return shares @ closed, logits
+
+        (value, logits), gradient = jax.value_and_grad(unjoined, has_aux=True)(theta)
+        free = jnp.repeat(gaps, ROW_DRAWS, axis=1)
+        drawn = choose(jnp.repeat(logits, ROW_DRAWS, axis=2), uniforms(key, free.shape))
+        codes = jnp.where(free, drawn, jnp.repeat(rows, ROW_DRAWS, axis=1))
+        scores = space.look_up(space.scores.astype(theta.dtype), codes) * free[:, None]
+        log_weights = (space.fields(theta, scores) * scores).sum(axis=(0, 1)).reshape(
+            -1, ROW_DRAWS
+        ) / 2
+        weights = jax.nn.softmax(log_weights, axis=1) * shares[:, None]
+        # The closed form stands for the unweighted draws, but for the pairs of two gaps.
+        evenly = jnp.repeat(shares / ROW_DRAWS, ROW_DRAWS)
+        gradient += space.sum_statistics(codes, weights.ravel() - evenly)
+        gradient += space.pack(jnp.zeros(space.node_shape, theta.dtype), scores * evenly, scores)
+        return value + shares @ jax.nn.logsumexp(log_weights, axis=1, b=1 / ROW_DRAWS), gradient
+
+    def log_z(self, theta: Array, key: jax.Array) -> jax.Array:
+        return self._estimate(theta, key)[0]
 
     def step(self, theta: Array, key: jax.Array) -> tuple["FreshDiagonal", NoisyGradient]:
-        theta = jnp.asarray(theta, jnp.float32)
-        codes = diagonal_draws(self.space, theta, key, self.num_draws)
-        change = theta - diagonal_part(self.space, theta)
-        ones = jnp.ones(self.num_draws, jnp.float32)
-        shares = importance_weights(self.space, change, codes, ones)[1]
-        return self, NoisyGradient(self.space.sum_statistics(codes, shares), 1 / (shares @ shares))
+        return self, self._estimate(theta, key)[1]

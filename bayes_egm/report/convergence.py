@@ -1,5 +1,7 @@
 """The section on the chains: R-hat, effective sample sizes, traces, ranks and energy."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -28,7 +30,8 @@ def convergence_section(posterior: Posterior) -> Section:
     checks = {name: pair for name, pair in checks.items() if not np.isnan(pair[0]).all()}
     judged = {name: checks[name] for name in found.get("judged_on") or checks if name in checks}
     blocks: list[Block] = [
-        f"The chains must give a bulk effective sample size (ESS) of at least {LEAST_ESS}, and an "
+        f"The chains must give an effective sample size (ESS) of at least {LEAST_ESS}, in the bulk "
+        "and in the tails, where intervals end. They must give an "
         f"R-hat of at most {USUAL_R_HAT} for 99% of the parameters and {LARGEST_R_HAT} for all. "
         f"Under {MOST_DIVERGENT:.1%} of the transitions may diverge, and "
         f"{found['divergences']:,} of {found['chains'] * found['draws']:,} did."
@@ -47,7 +50,7 @@ def convergence_section(posterior: Posterior) -> Section:
         )
     caption = "One dot for each parameter. The limits are the lines: good dots are low and right."
     blocks += [
-        Table(_by_variable(checks, judged)),
+        Table(_by_variable(checks, judged, tree.children.get("ess_tail", {}))),
         Figure([sampling.convergence_chart(_grouped(judged))], caption),
         *_traces(posterior, judged),
     ]
@@ -56,7 +59,7 @@ def convergence_section(posterior: Posterior) -> Section:
     return Section("Convergence", blocks)
 
 
-def _by_variable(checks: Checks, judged: Checks) -> pd.DataFrame:
+def _by_variable(checks: Checks, judged: Checks, tails: Any) -> pd.DataFrame:
     rows = [
         {
             "variable": name,
@@ -66,6 +69,7 @@ def _by_variable(checks: Checks, judged: Checks) -> pd.DataFrame:
             "largest R-hat": np.nanmax(r_hat),
             f"R-hat above {USUAL_R_HAT}": int((r_hat > USUAL_R_HAT).sum()),
         }
+        | ({"least tail ESS": round(np.nanmin(tails[name]))} if name in tails else {})
         | ({"judged": name in judged} if len(judged) < len(checks) else {})
         for name, (ess, r_hat) in checks.items()
     ]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
-from bayes_egm.inference.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR
+from bayes_egm.inference.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR, describe_edge
+from bayes_egm.inference.edge_audit import LARGEST_SHIFT, LARGEST_WIDTH_ERROR
 from bayes_egm.plots.sampling import audit_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table, Verdict
@@ -85,19 +86,26 @@ def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
     rows = [
         (name, f"{value:.2f} sd", f"{LARGEST_ERROR} sd", value <= LARGEST_ERROR)
         for name, value in (
-            ("error of the posterior means", error),
+            ("error of the posterior means, on average", error),
             ("the audit's own noise", noise),
         )
     ]
     limit = LARGEST_PRECISION_ERROR
-    name = "error of the precision (negative: intervals too narrow)"
+    name = "error of the precision, on average (negative: intervals too narrow)"
     rows.append(
         (name, f"{precision:+z.0%}".replace("-", "−"), f"±{limit:.0%}", abs(precision) <= limit)
     )
+    untrusted = audit.get("untrusted_edges", [])
+    if worst := audit.get("worst_edge"):  # runs of the first release have no such record
+        limits = f"{LARGEST_SHIFT} sd and {LARGEST_WIDTH_ERROR:.0%}, or the noise"
+        rows.append(("the worst edge", describe_edge(worst), limits, not untrusted))
     if (agree := audit["gibbs_chains_agree"]) is not None:
         outcome = f"{'agree' if agree else 'differ'} after {audit['gibbs_sweeps']:,} sweeps"
         rows.append(("Gibbs chains from the data and from extreme states", outcome, "agree", agree))
     blocks.append(Table(pd.DataFrame(rows, columns=["check", "found", "limit", "met"])))
+    if untrusted:
+        caption = "Edges not to trust: each mean's shift in sd, and its width over the true width"
+        blocks.append(Table(pd.DataFrame(untrusted), caption, folded=len(untrusted) > 10))
     if "audit" in posterior.tree.children:
         errors = np.concatenate(
             [v.values.ravel() for v in posterior.tree["audit"].data_vars.values()]

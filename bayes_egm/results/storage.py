@@ -1,6 +1,5 @@
 """What stored runs and fits share: a format version, safe writing and the family's tables."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,6 @@ from bayes_egm.files import write_atomically
 
 FORMAT_VERSION = 1
 
-#: Each is written last, so its presence marks a finished run or fit.
-FINISHED_MARKERS = ("diagnostics.json", "fit.json")
-_RESULT_FILES = ("posterior.nc", "fit.nc", "edges.csv", "parameters.csv", "report.html")
-
 _TABLE_DIMS = {
     "values": ("node", "code"),
     "node_statistics": ("node", "code", "statistic"),
@@ -23,32 +18,6 @@ _TABLE_DIMS = {
     "signs": ("factor",),
     "log_base": ("node", "code"),
 }
-
-
-def prepare_folder(folder: str | Path, force: bool = False) -> Path:
-    """Create an output folder and prove that it is writable and holds no finished work."""
-    folder = Path(folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the folder {folder}: {error.strerror}. Choose another with -o."
-        ) from error
-    if not force and any((folder / marker).exists() for marker in FINISHED_MARKERS):
-        raise InputError(
-            f"{folder} already holds finished results. Choose another folder, or pass --force "
-            "to replace them."
-        )
-    return folder
-
-
-def clear_results(folder: Path) -> None:
-    """Remove an earlier run's or fit's files, its marker first, so that no two get mixed."""
-    for name in (*FINISHED_MARKERS, *_RESULT_FILES):
-        (folder / name).unlink(missing_ok=True)
-    for path in (*folder.glob("findings/*.csv"), *folder.glob("findings/*.graphml")):
-        path.unlink()
 
 
 def write_tree(path: Path, tree: xr.DataTree) -> None:

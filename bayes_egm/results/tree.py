@@ -29,7 +29,7 @@ def build_tree(
 ) -> xr.DataTree:
     dims: dict[str, tuple[str, ...]] = {}
     coords: dict[str, Any] = {}
-    observed, groups, edge_errors = {}, {}, {}
+    observed, groups, edge_errors, edge_widths = {}, {}, {}, {}
     for site in target.sites:
         # Sites on the same columns share their dimensions.
         tag = "" if site.names == target.sites[0].names else f"{site.name}_"
@@ -46,11 +46,10 @@ def build_tree(
             dims[f"{prefix(site)}_edges"] = (edge,)
             dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
             groups[f"family_{site.name}"] = space_to_dataset(site.data.space)
-            if attempt.audit and site.name in attempt.audit.edge_errors:
-                edge_errors[f"{prefix(site)}_edges"] = (
-                    (edge,),
-                    attempt.audit.edge_errors[site.name],
-                )
+            if attempt.audit and site.name in attempt.audit.edges:
+                found = attempt.audit.edges[site.name]
+                edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift)
+                edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width)
 
     def dims_of(name: str) -> tuple[str, ...]:
         shape = attempt.variables[name].shape[2:]
@@ -80,10 +79,11 @@ def build_tree(
         ),
         "observed_data": dataset(observed),
         "ess_bulk": dataset({n: (dims_of(n), v) for n, v in convergence.ess.items()}),
+        "ess_tail": dataset({n: (dims_of(n), v) for n, v in convergence.ess_tail.items()}),
         "r_hat": dataset({n: (dims_of(n), v) for n, v in convergence.r_hat.items()}),
     }
     if edge_errors:
-        groups["audit"] = dataset(edge_errors)
+        groups |= {"audit": dataset(edge_errors), "audit_width": dataset(edge_widths)}
     if target.slabs:
         groups["inclusion"] = dataset(
             {

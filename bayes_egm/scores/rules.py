@@ -6,7 +6,9 @@ Everything here is a function of t = log ξ or log η. In those terms their cond
     forward′(t) = eᵗ backward′(−t).
 """
 
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -151,36 +153,49 @@ def pairwise_rule(
     loss_one: Callable[[Array], Array],
     loss_zero: Callable[[Array], Array] | None = None,
     *,
-    weight: Callable[[Array, Array], Array] | None = None,
+    weight: Callable[..., Array] | None = None,
+    omega: float | Sequence[float] = 1.0,
     name: str = "pairwise",
 ) -> Rule:
     """The rule that judges a guess at which of u and φ(u) was observed (equation 8).
 
+    The guess is Q = F(u) / (F(u) + ω |φ′(u)| F(φ(u))). The equation's integral over u′ is the sum
+    over a density's moves φ, and that over ω is the sum over ``omega``.
+
     Args:
         loss_one: q ↦ L₁(q), the loss when u was observed and had been given probability q.
         loss_zero: L₀, the same for φ(u); by default L₁. The pair must be strictly proper.
-        weight: (u, φ(u)) ↦ ρ ≥ 0, a JAX function of two rows, each a vector.
+        weight: ρ ≥ 0, a JAX function of the rows u and φ(u), each a vector, and optionally of ω.
+        omega: the ratio ω > 0 of the two intervals that are compared, or several.
     """
+    omegas = np.atleast_1d(np.asarray(omega, float)).tolist()
+    if not omegas or not all(np.ndim(x) == 0 and 0 < x < np.inf for x in omegas):
+        raise InputError(f"omega is {omega!r}. Give a positive number, or a list of them.")
+    parameters = inspect.signature(weight).parameters.values() if weight else ()
+    takes_omega = (
+        sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) > 2
+    )
 
-    def term(loss: Callable, t: Array, row: Array, neighbour: Array) -> Array:
-        return _straightened(lambda s: loss(jax.nn.sigmoid(-s)), t, _USER_LIMIT)
+    def term(side: int, weighted: bool, t: Array, row: Array, neighbour: Array) -> Array:
+        loss, total = loss_one if side > 0 else loss_zero or loss_one, 0.0
+        for ratio in omegas:
+            shifted = t + side * math.log(ratio)
+            value = _straightened(lambda s: loss(jax.nn.sigmoid(-s)), shifted, _USER_LIMIT)
+            if weighted and weight:
+                pair = (row, neighbour)[::side]
+                value *= jnp.reshape(weight(*pair, *[ratio] * takes_omega), ())
+            total += value if side > 0 else ratio * value
+        return total
 
-    forward, backward = partial(term, loss_one), partial(term, loss_zero or loss_one)
     try:
-        slope = _check(forward, backward)
+        slope = _check(partial(term, 1, False), partial(term, -1, False))
     except InputError as error:
         raise InputError(
             "The losses are not a strictly proper pair: p L₁(q) + (1 − p) L₀(1 − q) must be least "
             "at q = p, and only there. Try `-jnp.log(q)` or `(1 - q) ** 2` for both."
         ) from error
-    if weight is None:
-        return RatioRule(name, forward, backward, slope)
-    return RatioRule(
-        name,
-        lambda t, x, y: jnp.reshape(weight(x, y), ()) * forward(t, x, y),
-        lambda t, x, y: jnp.reshape(weight(y, x), ()) * backward(t, x, y),
-        weighted=True,
-    )
+    terms = partial(term, 1, True), partial(term, -1, True)
+    return RatioRule(name, *terms, None if weight else slope, weighted=weight is not None)
 
 
 def generic_rule(

@@ -41,6 +41,7 @@ def leave_worst_one_out(
     rule: Rule | str = "ratio-log",
     *,
     bounds: Bounds | None = None,
+    eligible_only: bool = True,
 ) -> Selection:
     """Fit with each candidate, refit without its most influential row, and keep the steadiest.
 
@@ -49,6 +50,7 @@ def leave_worst_one_out(
 
     Args:
         candidates: each is a transformation or a list of them, in place of the density's own.
+        eligible_only: False lets every candidate compete, as Hiraoka, Hamada and Hori do.
     """
     rule = as_rule(rule)
     candidates = list(candidates) if isinstance(candidates, Iterable) else []
@@ -76,7 +78,7 @@ def leave_worst_one_out(
     changes = _relative(np.abs(np.array([refit.theta for refit in refits]) - thetas))
     eligible = np.array([fit.converged and fit.free.all() for fit in fits])
     eligible &= [refit.converged for refit in refits]
-    best = int(np.lexsort([changes, ~eligible])[0])
+    best = int(np.lexsort([changes, ~eligible & eligible_only])[0])
     labels = pd.Index([repr(candidate) for candidate in candidates], name="transformation")
     return Selection(
         candidates[best],

@@ -176,7 +176,7 @@ def test_test_rows_are_matched_by_name_and_keep_the_training_coding():
     [
         ("poisson", -1, {}, "Column 'x2' has -1.*--missing-codes"),
         ("poisson", 0.5, {}, "Column 'x2' has 0.5.*whole number"),
-        ("truncated_poisson", 5000, {}, r"Column 'x2' has 5000.*floor\(log\(1 \+ x\)\)"),
+        ("truncated_poisson", 5000, {}, r"Column 'x2' has 5000.*--missing-codes"),
         ("ising", np.nan, {"method": Diagonal()}, "--missing drop"),
         ("ising", 0, {"method": ContrastiveDivergence()}, "Boltzmann machines only"),
         ("ising", 0, {"l1": -1}, "not negative"),

@@ -102,7 +102,12 @@ def test_a_sum_in_several_parts_matches_the_sum_over_the_other_side():
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [*((kind, Persistent()) for kind in HIDDEN), ("rbm", Diagonal(20_000))]
+    ("kind", "method"),
+    [
+        *((kind, Persistent()) for kind in HIDDEN),
+        ("rbm", Diagonal(20_000)),
+        ("bm", Diagonal(20_000)),
+    ],
 )
 def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(kind, method):
     tiny = Tiny(kind)
@@ -125,7 +130,8 @@ def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(kind, method)
     )
     errors = batches.std(axis=0, ddof=1) / 20**0.5
     assert errors.max() < 0.005
-    assert (np.abs(batches.mean(axis=0) - expected) <= 5 * errors + 2e-4).all()
+    bias = 0.1 / 32 * (kind == "bm" and isinstance(method, Diagonal))  # of a ratio over 32 draws
+    assert (np.abs(batches.mean(axis=0) - expected) <= 5 * errors + 2e-4 + bias).all()
 
 
 def test_centring_is_a_change_of_coordinates(tiny):

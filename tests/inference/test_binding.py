@@ -77,3 +77,27 @@ class TestHorseshoe:
 def test_what_has_no_fixed_potential_cannot_be_bound(model, likelihood, message):
     with pytest.raises(egm.InputError, match=message):
         egm.bind(model, np.array(ROWS), likelihood)
+
+
+def test_single_precision_keeps_the_likelihood_of_a_million_rows():
+    rows = truth.rows(CASE, 1_000_000, seed=3)
+
+    def model(data):
+        flat = numpyro.sample("flat", dist.Normal(0.0, 1000.0).expand([6]))
+        numpyro.sample("x", egm.Ising(egm.Theta(flat[:3], flat[3:])), obs=data.values)
+
+    bound, theta = egm.bind(model, rows, "exact"), CASE.theta(3, 0.5)
+    offsets = np.random.default_rng(0).normal(0, 0.003, (20, 6))
+    points = (np.append(theta.nodes, theta.pairs) + offsets).astype(np.float32)
+
+    def density(flat):
+        return numpyro.infer.util.log_density(bound, (), {}, {"flat": flat})[0]
+
+    found = np.array(jax.jit(jax.vmap(density))(points))
+    expected = truth.log_likelihood(CASE, rows)(points.astype(float))
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-3)
+    covariance = CASE.enumerate(egm.Theta(points[0, :3], points[0, 3:])).covariance
+    np.testing.assert_allclose(
+        jax.hessian(density)(points[0]), -1e6 * covariance, rtol=1e-3, atol=1
+    )

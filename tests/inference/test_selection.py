@@ -14,7 +14,7 @@ from scipy.special import betaln, logit
 
 import bayes_egm as egm
 from bayes_egm.inference.inclusion import posterior_log_odds
-from bayes_egm.inference.selection import draw_edge, log_masses
+from bayes_egm.inference.selection import draw_edge, log_masses, scan_orders
 
 THETA = egm.Theta(np.array([-1.2, -0.4, 0.1, -0.3]), np.array([0.9, 0.3, 0, -0.35, 0.15, 0]))
 ROWS = naive.ising(4).enumerate(THETA).draw(200, 1)
@@ -106,3 +106,28 @@ def test_another_discrete_site_is_refused_by_name():
 
     with pytest.raises(egm.InputError, match="'switch' is discrete"):
         egm.sample(model, ROWS)
+
+
+def test_each_scan_is_as_likely_as_its_reverse_whatever_the_others_are():
+    keys = jax.random.split(jax.random.key(0), 4000)
+    orders = np.array(jax.vmap(lambda key: scan_orders(key, 10, 8))(keys))
+    assert all(set(sweep) == set(range(10)) for sweep in orders.reshape(-1, 16))
+    rising = np.sign(orders[..., -1] - orders[..., 0])
+    together = rising.T @ rising / len(keys) - np.eye(4)
+    assert np.abs(together).max() < 4.5 / len(keys) ** 0.5
+
+
+def test_sensitivity_gives_the_effect_of_the_prior_odds_on_inclusion(posterior, evidence):
+    table = egm.analysis.prior_sensitivity(posterior)
+    assert "theta_inclusion_rate" in set(table["prior"])
+    rows = table[table["prior"] == "theta_inclusion_odds"].set_index("parameter")
+
+    def tilted(by):
+        return truth.inclusion_probabilities(
+            *evidence, lambda g: betaln(1 + g.sum(), 7 - g.sum()) + by * g.sum()
+        )
+
+    labels = [f"theta_inclusion[{edge}]" for edge in posterior.tree["posterior"]["edge"].values]
+    found = rows["change"].reindex(labels, fill_value=0)
+    # A covariance of an indicator with a count whose sd is about 1, over 1,000 effective draws.
+    np.testing.assert_allclose(found, (tilted(0.01) - tilted(-0.01)) / 0.02, atol=0.07)

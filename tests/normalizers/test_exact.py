@@ -46,3 +46,8 @@ def test_underflow_gives_nan_and_not_a_wrong_number():
 def test_too_many_states_are_refused_with_the_remedy():
     with pytest.raises(InputError, match=r"2\^40 states.*--likelihood auto"):
         Exact(ISING.space(40))
+
+
+def test_every_product_asks_for_full_precision():
+    program = str(jax.make_jaxpr(jax.grad(Exact(ising(6).space).log_z))(np.zeros(21)))
+    assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST") > 0

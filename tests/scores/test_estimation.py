@@ -181,6 +181,12 @@ def test_a_move_that_learns_nothing_is_not_chosen():
     found = leave_worst_one_out(density, draws(), [Shift(1e4), Shift(1.0)], bounds=POSITIVE_SD)
     assert found.transformation.by == 1.0
     assert list(found.table["eligible"]) == [False, True]
+    moves = [Shift(1e4), Shift(1.0)]
+    with pytest.warns(UntrustedResultWarning):
+        plain = leave_worst_one_out(
+            density, draws(), moves, bounds=POSITIVE_SD, eligible_only=False
+        )
+    assert plain.transformation.by == 1e4
 
 
 def test_the_figure_of_the_paper():

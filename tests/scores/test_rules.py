@@ -272,3 +272,26 @@ def test_a_rule_that_uses_rows_is_checked_on_the_data():
     rule = generic_rule(term, term, uses_rows=True)
     with pytest.raises(InputError, match=r"break the condition.*x = "):
         density_loss(rule, Unnormalized(quartic, np.ones(2), Shift(1)), np.linspace(-2, 2, 8))
+
+
+def test_the_pairwise_rule_is_equation_8_for_any_omega():
+    def density(x):
+        return np.exp(-(x**2) / 2)
+
+    def rho(u, v, omega):
+        return (1 + (u - 2 * v) ** 2) / omega**2
+
+    def guess(u, v, omega):
+        return density(u) / (density(u) + omega * density(v))
+
+    x, omegas = np.linspace(-2, 2, 9), (0.5, 3.0)
+    expected = sum(
+        rho(x, x + 1, w) * (1 - guess(x, x + 1, w)) ** 2
+        + w * rho(x - 1, x, w) * (1 - guess(x, x - 1, 1 / w)) ** 2
+        for w in omegas
+    )
+    rule = pairwise_rule(lambda q: (1 - q) ** 2, weight=rho, omega=omegas)
+    neighbours = np.array([x + 1, x - 1])[:, None, None]
+    log_ratios = np.log(density(neighbours[:, :, 0]) / density(x))
+    np.testing.assert_allclose(rule.terms(log_ratios, None, x[None], neighbours), expected)
+    assert rule.checked_slope(x[:, None], x[:, None] + 1) > 0

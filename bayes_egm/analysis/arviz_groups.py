@@ -1,0 +1,77 @@
+"""A run in the form that the installed ArviZ takes, with the groups that need computing."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from bayes_egm.analysis.checks import replicates
+from bayes_egm.analysis.graphs import generator, graphs_of, require_count
+from bayes_egm.analysis.likelihood import log_likelihood
+from bayes_egm.analysis.prior import model_of_run, prior_draws
+from bayes_egm.errors import InputError
+from bayes_egm.results import Posterior
+
+_SAMPLE_DIMS = ("chain", "draw")
+_ARVIZ_GROUPS = ("posterior", "sample_stats", "log_prior", "observed_data", "log_likelihood")
+_MOST_CELLS = 2**28
+
+
+def to_arviz(
+    posterior: Posterior, pointwise: bool, predictive: bool, prior: Any, num_draws: int, seed: int
+) -> Any:
+    """See ``Posterior.to_arviz``."""
+    import arviz  # slow to import
+
+    require_count("The number of draws", num_draws, 1)
+    rng = generator(seed)
+    simulated = (
+        {} if prior in (False, None) else {"prior": _prior(posterior, prior, num_draws, rng)}
+    )
+    tree = log_likelihood(posterior, seed=seed) if pointwise else posterior.tree
+    groups = {name: tree[name].to_dataset() for name in _ARVIZ_GROUPS if name in tree.children}
+    if predictive:
+        simulated["posterior_predictive"] = _with_totals(_predictive(posterior, num_draws, rng))
+        groups["observed_data"] = _with_totals(groups["observed_data"])
+    groups |= simulated
+    # Before 1.0 ArviZ had a container of its own.
+    old = arviz.__version__.startswith("0.")
+    return arviz.InferenceData(**groups) if old else xr.DataTree.from_dict(groups)
+
+
+def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) -> xr.Dataset:
+    variables = {}
+    for graph in graphs_of(posterior):
+        num_chains, observed = len(graph.draws), posterior.tree["observed_data"][graph.site]
+        count = num_chains * -(-num_draws // num_chains)
+        if count * observed.size > _MOST_CELLS:
+            raise InputError(
+                f"{count:,} replicates of the data would fill memory. Lower num_draws."
+            )
+        sets = replicates(posterior, graph, len(graph.values), count, rng)
+        values = np.array([graph.space.decode(codes) for codes in sets], np.float32)
+        values[:, np.isnan(graph.values)] = np.nan
+        variables[graph.site] = xr.DataArray(
+            values.reshape(num_chains, -1, *observed.shape),
+            {"chain": range(num_chains), "draw": range(count // num_chains), **observed.coords},
+            (*_SAMPLE_DIMS, *observed.dims),
+        )
+    return xr.Dataset(variables)
+
+
+def _with_totals(rows: xr.Dataset) -> xr.Dataset:
+    """Cells hold NaN for a gap, which ArviZ cannot plot. A row's total can be."""
+    totals = {f"{site}_total": x.sum(x.dims[-1]) for site, x in rows.data_vars.items()}
+    return rows.assign({name: x if (x % 1).any() else x.astype(int) for name, x in totals.items()})
+
+
+def _prior(
+    posterior: Posterior, model: Any, num_draws: int, rng: np.random.Generator
+) -> xr.Dataset:
+    with jax.enable_x64():
+        draws = prior_draws(model_of_run(posterior, model), num_draws, rng)[1]
+    template = posterior.tree["posterior"].to_dataset().isel(chain=[0], draw=[0] * num_draws)
+    template = template[[name for name in template.data_vars if name in draws]]
+    filled = template.copy(data={name: draws[str(name)][None] for name in template.data_vars})
+    return filled.assign_coords(draw=range(num_draws))

@@ -1,0 +1,240 @@
+"""Turning one column of cells into numbers, or saying why it is not a variable."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.cells import (
+    DECIMAL_COMMA,
+    GAP_WORDS,
+    NO_TEXT,
+    THOUSANDS,
+    YES_NO,
+    Column,
+    fold,
+    parse_number,
+)
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.data.table import name_row
+from bayes_egm.errors import InputError
+
+_FEW_LABELS = 12
+_FEW_SLIPS = 3
+
+
+class NotAVariable(Exception):
+    """The column cannot be modelled. The message completes "it ..."."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the user said about the cells. The fields are documented with ``read_table``."""
+
+    missing: tuple[str, ...] = ()
+    orders: tuple[tuple[str, ...], ...] = ()
+    threshold: float | None = None
+    real: tuple[str, ...] = ()
+    tick_boxes: bool = False
+
+
+def label_key(label: str) -> str:
+    """The form in which a label or a code is compared: '99.0' is 99 and 'YES' is yes."""
+    number = parse_number(label)
+    return fold(label) if math.isnan(number) else number_text(number)
+
+
+def without_missing(column: Column, rules: Rules) -> Column:
+    """The column with a gap for each word for a gap and each of the user's missing codes."""
+    answers = {label_key(label) for order in rules.orders for label in order}
+    missing = (GAP_WORDS - answers) | {label_key(code) for code in rules.missing}
+    numbers, texts = column.numbers, column.texts
+    codes = [parse_number(code) for code in rules.missing]
+    codes += [code for code, label in column.labels.items() if label_key(label) in missing]
+    if codes:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    if gaps := [k for k, word in column.words().items() if label_key(word) in missing]:
+        texts = np.where(np.isin(texts, gaps), NO_TEXT, texts)
+    categories = tuple(label for label in column.categories if label_key(label) not in missing)
+    return replace(column, numbers=numbers, texts=texts, categories=categories)
+
+
+def cell_labels(column: Column) -> tuple[np.ndarray, list[str]]:
+    """Each cell as a position (−1 for a gap) in a list of labels that includes the numbers."""
+    positions, numbers = pd.factorize(column.numbers)
+    labels = [column.labels.get(number) or number_text(number) for number in numbers]
+    is_text = column.texts != NO_TEXT
+    among_texts, texts = pd.factorize(column.texts[is_text])
+    positions[is_text] = len(labels) + among_texts
+    return positions, labels + [column.vocabulary[k] for k in texts]
+
+
+def code_column(
+    column: Column, rules: Rules, rows: pd.Index
+) -> tuple[np.ndarray, dict[str, float]]:
+    """The column's numbers, and the number that each label became if it was recoded."""
+    column = _with_local_numbers(column, rows)
+    has_text = bool((column.texts != NO_TEXT).any())
+    if len(rows) and not has_text and np.isnan(column.numbers).all():
+        raise NotAVariable("is empty")
+    values, is_yes_no = column.numbers, False
+    coding: dict[str, float] = {}
+    orders = [order for order in rules.orders if has_text or column.labels or _numeric(order)]
+    if has_text or orders or column.labels or column.categories:
+        values, coding, is_yes_no = _code_labels(column, orders, rows)
+    if (infinite := np.isinf(values)).any():
+        i = int(infinite.argmax())
+        raise InputError(
+            f"Column {quoted(column.title)} has {values[i]} in {name_row(rows, i)}. Correct it, "
+            f"or read it as a gap with --missing-codes={values[i]}."
+        )
+    if rules.threshold is None or is_yes_no:
+        return values, coding
+    coding = {label: float(code >= rules.threshold) for label, code in coding.items()}
+    values = np.where(np.isnan(values), np.nan, at_least(values, rules.threshold))
+    return values, coding or threshold_labels(rules.threshold)
+
+
+def threshold_labels(threshold: float) -> dict[str, float]:
+    return {f"below {number_text(threshold)}": 0.0, f"{number_text(threshold)} or more": 1.0}
+
+
+def at_least(values: np.ndarray, threshold: float) -> np.ndarray:
+    """Also true of a 0.7 stored in single precision, as Stata and JAX do, which is below 0.7."""
+    with np.errstate(over="ignore"):
+        single = np.float32(threshold)
+    return (values >= threshold) | ((values == single) & (float(str(single)) == threshold))
+
+
+def _numeric(labels: Iterable[str]) -> bool:
+    return not any(math.isnan(parse_number(label)) for label in labels)
+
+
+def _with_local_numbers(column: Column, rows: pd.Index) -> Column:
+    """Read 1,5 as 1.5, and refuse 1,234 where the column does not show what the mark means."""
+    words = column.words()
+    commas = {k: word for k, word in words.items() if DECIMAL_COMMA.fullmatch(word)}
+    points = {k: word for k, word in words.items() if k not in commas and THOUSANDS.fullmatch(word)}
+    marked = commas | points
+    if not marked or len(words) - len(marked) > max(_FEW_SLIPS, len(marked)):
+        return column
+    has_fractions = bool((np.floor(column.numbers) < column.numbers).any())
+    if commas:
+        clear = not (points or has_fractions or all(map(THOUSANDS.fullmatch, commas.values())))
+    else:
+        clear = has_fractions
+    zero_one = {word[:1] + word[2:] for word in marked.values()} == {"1000"} and not (
+        column.numbers > 0
+    ).any()
+    is_marked = np.isin(column.texts, list(marked))
+    if not (clear or zero_one):
+        i = int(np.isin(column.texts, list(points or commas)).argmax())
+        raise InputError(
+            f"Column {quoted(column.title)} has {quoted(words[column.texts[i]])} in "
+            f"{name_row(rows, i)}, where the mark could set off either decimals or thousands. "
+            "Save the file with commas between cells, decimal points and no mark for thousands, "
+            "or leave the column out with --exclude."
+        )
+    parsed = {k: float(word.replace(",", ".")) for k, word in marked.items()}
+    numbers = column.numbers.copy()
+    numbers[is_marked] = pd.Series(column.texts[is_marked]).map(parsed)
+    return replace(column, numbers=numbers, texts=np.where(is_marked, NO_TEXT, column.texts))
+
+
+def _code_labels(
+    column: Column, orders: list[tuple[str, ...]], rows: pd.Index
+) -> tuple[np.ndarray, dict[str, float], bool]:
+    """Apply the scale that fits every cell. Also says whether that scale is yes/no."""
+    positions, labels = cell_labels(column)
+    keys = [label_key(label) for label in labels]
+    counts = np.bincount(positions[positions >= 0], minlength=len(labels))
+    numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
+    is_number = np.arange(len(labels)) < len(numbers)
+
+    def on_scale(scale: Iterable[str]) -> np.ndarray:
+        known = {label_key(label) for label in scale}
+        return np.array([key in known for key in keys], dtype=bool)
+
+    def coded(scale: dict[str, float]) -> tuple[np.ndarray, dict[str, float]]:
+        codes = {label_key(label): code for label, code in scale.items()}
+        found = [codes[key] for key in keys]
+        return np.array([*found, np.nan])[positions], dict(zip(labels, found, strict=True))
+
+    def ranked(order: tuple[str, ...]) -> tuple[np.ndarray, dict[str, float], bool]:
+        scale = {label: float(rank) for rank, label in enumerate(order)}
+        values, coding = coded(scale)
+        unchosen = {label: rank for label, rank in scale.items() if label_key(label) not in keys}
+        return values, coding | unchosen, False
+
+    for order in orders:
+        if on_scale(order).all():
+            return ranked(order)
+    if on_scale(YES_NO).all():
+        return *coded(YES_NO), True
+    scale = column.categories
+    if scale and not (_numeric(scale) and list(scale) == sorted(scale, key=parse_number)):
+        return ranked(scale)
+
+    fits = {f"in --order ({', '.join(order)})": on_scale(order) for order in orders}
+    if not is_number.all():
+        fits |= {"a number": is_number, "yes or no": on_scale(YES_NO)}
+    elif all(_is_another_scale(numbers, fit) for fit in fits.values()):
+        return column.numbers, _value_labels(labels, numbers) if column.labels else {}, False
+    expected = max(fits, key=lambda name: counts[fits[name]].sum())
+    fit = fits[expected]
+    # Cells without letters, such as <5 or (0.65), are numbers gone wrong and not free text.
+    wordy = ~fit & np.array([any(map(str.isalpha, label)) for label in labels], dtype=bool)
+    mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > _FEW_SLIPS
+    if not fit.any() or mostly_text:
+        raise NotAVariable(_describe_text(labels, int(counts.sum())))
+    stray = np.append(~fit, False)[positions]
+    i = int(stray.argmax())
+    raise _stray(column, labels[positions[i]], rows, stray, expected)
+
+
+def _is_another_scale(numbers: np.ndarray, in_order: np.ndarray) -> bool:
+    """Whether an order leaves a column alone, as --order 2,1 does an item from 1 to 5."""
+    return not in_order.any() or ((~in_order).sum() > 1 and np.ptp(numbers) == len(numbers) - 1)
+
+
+def _value_labels(labels: list[str], numbers: np.ndarray) -> dict[str, float]:
+    """SPSS or Stata labels with their codes, kept apart if two codes share a label."""
+    if len(set(labels)) < len(labels):
+        labels = [f"{label} ({code:g})" for label, code in zip(labels, numbers, strict=True)]
+    return dict(zip(labels, map(float, numbers), strict=True))
+
+
+def _describe_text(labels: list[str], num_cells: int) -> str:
+    if len(labels) > _FEW_LABELS or len(labels) == num_cells or len(labels) == 1:
+        return f"holds text, such as {quoted(labels[0])}"
+    return (
+        f"holds labels with no stated order ({listed([quoted(label) for label in sorted(labels)])}"
+        "); to model them, list them from lowest to highest with --order"
+    )
+
+
+def _stray(
+    column: Column, label: str, rows: pd.Index, stray: np.ndarray, expected: str
+) -> InputError:
+    count, row = int(stray.sum()), name_row(rows, int(stray.argmax()))
+    if label == column.name:
+        remedy = "If that row repeats the header, delete it."
+    elif expected.startswith("in --order") and _numeric([label]):
+        remedy = (
+            "If it means a missing answer, name it with --missing-codes. If this column has "
+            "another scale, repeat --order with that scale, as in --order 2,1 --order 1,2,3."
+        )
+    else:
+        remedy = (
+            "Correct it; or, if it means a missing answer, name it with --missing-codes; or list "
+            "all the answers with --order; or leave the column out with --exclude."
+        )
+    if stray[:count].all() and count < _FEW_SLIPS and " " in label:
+        remedy += f" If the header goes on below the names, pass --skip-rows {count}."
+    also = f" (the first of {counted(count, 'such cell')})" if count > 1 else ""
+    return InputError(
+        f"Column {quoted(column.title)} has {quoted(label)} in {row}{also}, which is not "
+        f"{expected} as its other cells are. {remedy}"
+    )
