@@ -4,14 +4,19 @@ The names in ``__all__`` are the public API, with those in each listed module's 
 """
 
 from bayes_egm import analysis, families, fitting, normalizers, plots, priors, report, scores
+from bayes_egm.analysis.simulation import simulate
 from bayes_egm.data import Table, read_table
 from bayes_egm.distributions import Ising, MarkovField
 from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.families import Family, Theta
-from bayes_egm.fitting import Fit, fit, fit_boltzmann, load_fit, simulate
-from bayes_egm.inference.binding import bind
+from bayes_egm.model.family import Family
+from bayes_egm.model.theta import Theta
 from bayes_egm.results import Posterior, load
-from bayes_egm.workflow import sample, save
+from bayes_egm.results.fit import Fit
+from bayes_egm.results.loading import load_fit
+from bayes_egm.workflows.bind import bind
+from bayes_egm.workflows.boltzmann import fit_boltzmann
+from bayes_egm.workflows.fit import fit
+from bayes_egm.workflows.sample import sample, save
 
 __all__ = [
     "Family",

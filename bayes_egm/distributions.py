@@ -5,12 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
 
+from bayes_egm.engine.draws import annealed_draws, exact_draws
+from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.policy import OFTEN
 from bayes_egm.errors import InputError
-from bayes_egm.families import ISING, Family, Theta
-from bayes_egm.families.space import GAP, StateSpace
-from bayes_egm.families.theta import Array, as_theta
-from bayes_egm.normalizers.exact import Exact
-from bayes_egm.normalizers.states import draw_states
+from bayes_egm.model.builtin import ISING
+from bayes_egm.model.edges import Array
+from bayes_egm.model.family import Family
+from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model.theta import Theta, as_theta
 
 
 class MarkovField(Distribution):
@@ -49,15 +52,11 @@ class MarkovField(Distribution):
     def _valid_theta(self) -> jax.Array:
         """The flat θ; NaN if it is traced and invalid, and an error if it is known to be."""
         theta = self.flat_theta
-        if not self.space.negative_edges:
-            return jnp.asarray(theta)
-        invalid = (theta[self.space.num_node_terms :] > 0).any()
-        if not isinstance(invalid, jax.core.Tracer) and invalid:
-            raise InputError(
-                f"θ has a positive edge, for which the {self.family.name} family has no "
-                "distribution. Keep the edges at or below 0, or use the truncated Poisson family."
-            )
-        return jnp.where(invalid, jnp.nan, theta)
+        space = self.space
+        pairs = theta[space.num_node_terms :]
+        if not isinstance(pairs, jax.core.Tracer):
+            space.edge_set.require_valid(pairs, space.name)
+        return jnp.where((pairs > space.edge_set.upper_bound).any(), jnp.nan, theta)
 
     def log_prob(self, value: Array) -> jax.Array:
         """log p(x) of each row. A value outside the support is an error, or −inf if traced."""
@@ -85,7 +84,8 @@ class MarkovField(Distribution):
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         """Exact draws up to 2^24 states; beyond that, annealed Gibbs chains."""
-        codes = draw_states(self.space, self._valid_theta(), key, int(np.prod(sample_shape)))
+        draw = exact_draws if OFTEN.sums(self.space) else annealed_draws
+        codes = draw(self.space, self._valid_theta(), key, int(np.prod(sample_shape)))
         return self.space.decode(codes).reshape(*sample_shape, self.space.num_nodes)
 
 

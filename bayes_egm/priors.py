@@ -24,9 +24,11 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.families import ISING, Family, Theta
-from bayes_egm.families.space import StateSpace
-from bayes_egm.families.theta import Array, allowed_pairs
+from bayes_egm.model.builtin import ISING
+from bayes_egm.model.edges import Array, EdgeSet, allowed_pairs
+from bayes_egm.model.family import Family
+from bayes_egm.model.space import StateSpace
+from bayes_egm.model.theta import Theta
 
 __all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal", "spike_and_slab"]
 
@@ -222,7 +224,7 @@ def _laplace_edges(
     if data.num_rows > _MANY_ROWS:
         return _draw_edges(name, data, mask, dist.Laplace(0.0, scale))
     spread = _score_moments(family.space(data.num_nodes), data)[1].sum(axis=1)
-    information = 2.5 * data.num_rows * np.outer(spread, spread)[np.triu_indices(len(spread), 1)]
+    information = 2.5 * data.num_rows * EdgeSet(len(spread)).pairs(np.outer(spread, spread))
     power = 1 / (1 + information[allowed_pairs(mask, data.names)] * _USUAL_SCALE**2)
     latent_scale = scale * jnp.exp(-power * jnp.log(scale / _USUAL_SCALE))
     smooth = _draw_edges(name, data, mask, dist.Logistic(0.0, latent_scale))

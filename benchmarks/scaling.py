@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import bayes_egm as egm
-from bayes_egm.families.gibbs import random_key, sweeps
+from bayes_egm.engine.gibbs import sweeps
+from bayes_egm.engine.randomness import random_key
 from benchmarks import measures
 
 _SHORT = ("--likelihood", "persistent", "--chains", 2, "--warmup", 50, "--draws", 50)

@@ -21,7 +21,7 @@ from scipy.special import softmax
 
 import bayes_egm as egm
 from bayes_egm.families import ISING
-from bayes_egm.families.observations import Observations
+from bayes_egm.model.rows import Rows
 from bayes_egm.scores.calibration import calibrate
 from bayes_egm.scores.loss import density_loss, graph_loss
 from bayes_egm.scores.newton import optimise
@@ -45,7 +45,7 @@ def ising_case(rng):
     def draw_loss():
         # Every state keeps its place, if only with a count of 0, so that shapes never change.
         counts = rng.multinomial(1000, mass).astype(float)
-        return graph_loss(RULE, Observations(ISING.space(8), states.T, counts))
+        return graph_loss(RULE, Rows(ISING.space(8), states.T, counts))
 
     return "Ising, p = 8, n = 1,000", egm.Theta.from_matrix(matrix).flatten(), draw_loss
 

@@ -2,6 +2,8 @@ import jax
 import pytest
 from threadpoolctl import threadpool_limits
 
+from bayes_egm.engine.policy import Budget
+
 
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():
@@ -18,3 +20,14 @@ def compilation_cache(tmp_path_factory):
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     return jax.config.jax_compilation_cache_dir
+
+
+@pytest.fixture
+def sum_nothing(monkeypatch):
+    """A call makes the engine simulate from then on, as it would for a large graph."""
+
+    def switch():
+        monkeypatch.setattr(Budget, "sums", lambda self, space: False)
+        monkeypatch.setattr(Budget, "affords", lambda self, work: work == 0)
+
+    return switch

@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 
 from bayes_egm.analysis.checks import replicates
-from bayes_egm.analysis.graphs import generator, graphs_of, require_count
 from bayes_egm.analysis.likelihood import log_likelihood
 from bayes_egm.analysis.prior import model_of_run, prior_draws
-from bayes_egm.errors import InputError
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, require_count
+from bayes_egm.model.fitted import graphs_of
 from bayes_egm.results import Posterior
 
 _SAMPLE_DIMS = ("chain", "draw")
@@ -42,7 +43,7 @@ def to_arviz(
 
 def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) -> xr.Dataset:
     variables = {}
-    for graph in graphs_of(posterior):
+    for graph in graphs_of(posterior, Posterior):
         num_chains, observed = len(graph.draws), posterior.tree["observed_data"][graph.site]
         count = num_chains * -(-num_draws // num_chains)
         if count * observed.size > _MOST_CELLS:

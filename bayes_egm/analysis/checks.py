@@ -5,32 +5,19 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import (
-    describe,
-    generator,
-    graphs_of,
-    labels_of,
-    require_count,
-    spaced,
-    stacked,
-    visible,
-    visible_names,
-)
+from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
-from bayes_egm.families.gibbs import random_key
-from bayes_egm.families.space import StateSpace
-from bayes_egm.normalizers.evidence import run_annealing
-from bayes_egm.normalizers.exact import QUICK_STATES
-from bayes_egm.normalizers.states import draw_states
+from bayes_egm.engine.draws import draws_at
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import require_count
+from bayes_egm.model.edges import EdgeSet
+from bayes_egm.model.fitted import Graph, describe, graphs_of, spaced
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import Graph
 
 _MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101
-_FEWEST_SWEEPS = 30
 
 
 class PredictiveChecks(NamedTuple):
@@ -58,7 +45,7 @@ def predictive_checks(
     get the data's gaps. At most 5,000 rows and 2,000 triples are used, chosen at random.
     """
     require_count("The number of draws", num_draws, 20)
-    graphs, rng = graphs_of(posterior), generator(seed)
+    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     results = [_check(posterior, graph, num_draws, rng) for graph in graphs]
     tables = (stacked(labels_of(graphs), list(part)) for part in zip(*results, strict=True))
     return PredictiveChecks(*tables)
@@ -67,10 +54,10 @@ def predictive_checks(
 def _check(
     posterior: Posterior, graph: Graph, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    shown, names = visible(graph), visible_names(graph)
+    shown, names = graph.visible, np.array(graph.columns, object)
     data = graph.values[rng.permutation(len(graph.values))[:_MOST_ROWS]][:, shown].astype(float)
     seen = ~np.isnan(data)
-    pairs, triples = np.transpose(np.triu_indices(len(names), 1)), _triples(len(names), rng)
+    triples = _triples(len(names), rng)
     simulated_sets = (
         graph.space.decode(codes)[:, shown]
         for codes in replicates(posterior, graph, len(data), num_draws, rng)
@@ -80,7 +67,7 @@ def _check(
     means, correlations, totals, moments = (np.array(part) for part in zip(*measured, strict=True))
     checks = {
         "mean": (list(names), means),
-        "correlation": ([" -- ".join(pair) for pair in names[pairs]], correlations),
+        "correlation": (EdgeSet(len(names)).titles(graph.columns), correlations),
         "total": _shares(totals),
         "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
     }
@@ -108,27 +95,11 @@ def replicates(
     Where exact draws are dear, Gibbs chains pass from draw to draw. They start from annealing
     and not from the data, or chains that mixed badly would flatter the model.
     """
-    num_sweeps = max(
-        _FEWEST_SWEEPS, (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
-    )
-    space, (num_chains, length) = graph.space, graph.draws.shape[:2]
-    for chain, slots in enumerate(np.array_split(np.arange(num_draws), num_chains)):
-        codes = None
-        for draw in np.resize(spaced(length, max(1, len(slots))), len(slots)):
-            theta = graph.draws[chain, draw].astype(float)
-            if codes is None or space.num_states <= QUICK_STATES:
-                codes = independent_rows(space, theta, num_rows, rng)
-            else:
-                codes = run_annealing(space, theta, theta, codes, num_sweeps, rng)[0]
-            yield codes
-
-
-def independent_rows(
-    space: StateSpace, theta: np.ndarray, num_rows: int, rng: np.random.Generator
-) -> np.ndarray:
-    """(p, num_rows) codes from p_θ."""
-    with jax.enable_x64():
-        return np.asarray(draw_states(space, theta, random_key(rng), num_rows))
+    num_sweeps = (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
+    shares = np.array_split(np.arange(num_draws), len(graph.draws))
+    for draws, slots in zip(graph.draws, shares, strict=True):
+        picks = np.resize(spaced(len(draws), max(1, len(slots))), len(slots))
+        yield from draws_at(graph.space, draws[picks], num_rows, rng, num_sweeps)
 
 
 def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:
@@ -153,7 +124,7 @@ def _measure(rows: np.ndarray, seen: np.ndarray, triples: np.ndarray) -> tuple[n
         second, third = triples[own, 1:].T
         count = len(seen) if whole else (weights[second] * weights[third]) @ weights[first]
         moments[own] = (standard[second] * standard[third]) @ standard[first] / np.maximum(count, 1)
-    return means, pairs[np.triu_indices(len(pairs), 1)], rows.sum(axis=0), moments
+    return means, EdgeSet(len(pairs)).pairs(pairs), rows.sum(axis=0), moments
 
 
 def _shares(totals: np.ndarray) -> tuple[list[str], np.ndarray]:

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import graphs_of, row_labels, visible, visible_names
+from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.model.fitted import graphs_of
 from bayes_egm.results import Posterior, load
 
 Run = Posterior | str | Path
@@ -38,7 +39,7 @@ def compare(
     """
     named = _named(runs)
     for name, posterior in named.items():
-        graphs_of(posterior)
+        graphs_of(posterior, Posterior)
         require_likelihood(posterior, f"The run {quoted(name)}")
     orders = _matching_orders(named)
     results = {n: cross_validate(run, num_draws, enumeration, seed) for n, run in named.items()}
@@ -109,7 +110,7 @@ def _ranks(posterior: Posterior) -> pd.DataFrame:
     """
     blocks = []
     for block in same_rows(posterior):
-        values = np.hstack([graph.values[:, visible(graph)] for graph in block])
-        names = np.concatenate([visible_names(graph) for graph in block])
+        values = np.hstack([graph.values[:, graph.visible] for graph in block])
+        names = np.concatenate([graph.columns for graph in block])
         blocks.append(pd.DataFrame(values, row_labels(posterior, block[0]).astype(str), names))
     return pd.concat(blocks).sort_index(axis=1).rank(method="dense").fillna(0).astype(np.int16)

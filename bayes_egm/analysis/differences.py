@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import describe, edge_blocks, networks_of, visible
+from bayes_egm.analysis.graphs import edge_blocks
 from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.errors import InputError
+from bayes_egm.model.fitted import INTERVAL, Graph, describe, graphs_of
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import INTERVAL, Graph
 
 _MOST_DRAWS = 8000
 
@@ -39,6 +39,7 @@ def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> Group
     """
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"The level is {level!r}. Give a number between 0 and 1, such as 0.95.")
+    graphs_of(posterior, Posterior)
     pairs = comparable_graphs(posterior)
     if not pairs:
         raise InputError(
@@ -50,14 +51,12 @@ def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> Group
 
 
 def comparable_graphs(posterior: Posterior) -> list[tuple[Graph, Graph]]:
-    pairs = itertools.combinations(networks_of(posterior), 2)
-    return [(a, b) for a, b in pairs if a.names == b.names and (visible(a) & visible(b)).sum() > 1]
+    pairs = itertools.combinations(posterior.networks, 2)
+    return [(a, b) for a, b in pairs if a.names == b.names and (a.visible & b.visible).sum() > 1]
 
 
 def _compare(reference: Graph, group: Graph, level: float) -> tuple[pd.DataFrame, pd.DataFrame]:
-    j, k = np.triu_indices(len(group.names), 1)
-    shown = visible(reference) & visible(group)
-    kept, names = shown[j] & shown[k], np.array(group.names, object)
+    kept = group.space.edge_set.among(reference.visible & group.visible)
     tables, sums = [], []
     blocks = zip(edge_blocks(reference, _MOST_DRAWS), edge_blocks(group, _MOST_DRAWS), strict=True)
     for (pairs, first), (_, second) in blocks:
@@ -66,7 +65,7 @@ def _compare(reference: Graph, group: Graph, level: float) -> tuple[pd.DataFrame
         sums.append(np.stack([np.abs(both).sum(axis=-1), both.sum(axis=-1)], axis=-1))
     first_sums, second_sums = np.sum(sums, axis=0)
     labels = {"group": group.prefix, "reference": reference.prefix}
-    edges = labels | {"source": names[j[kept]], "target": names[k[kept]]}
+    edges = labels | group.space.edge_set.labels(group.names)[kept].to_dict("list")
     strength = labels | {
         "measure": MEASURES,
         "group_mean": second_sums.mean(axis=0),

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayes_egm.analysis.graphs import chosen_graph, networks_of, visible
 from bayes_egm.analysis.nodes import centrality_of
-from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
+from bayes_egm.model.fitted import Fitted, chosen_graph
 from bayes_egm.results import Posterior
 
 if TYPE_CHECKING:
@@ -19,7 +18,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def to_networkx(
-    posterior: Posterior, *, graph: str | None = None, all_edges: bool = False
+    posterior: Fitted, *, graph: str | None = None, all_edges: bool = False
 ) -> "networkx.Graph":
     """The network, with each edge's posterior mean θ_jk as its ``weight``.
 
@@ -28,23 +27,23 @@ def to_networkx(
     excludes zero.
 
     Args:
-        posterior: a run.
+        posterior: a run or a fit.
         graph: the group, if the run has several.
         all_edges: keep every pair that the model does not fix at zero.
     """
     import networkx
 
-    chosen, edges = chosen_graph(posterior, graph), posterior.edges
+    chosen, edges = chosen_graph(posterior, graph), posterior.intervals
     if all_edges:
-        edges = edges[(edges["mean"] != 0) | (edges["sd"] != 0)]
-    elif "inclusion" in edges:
+        edges = edges[(edges["mean"] != 0) | (edges["sd"] > 0)]
+    elif isinstance(posterior, Posterior) and "inclusion" in edges:
         edges = posterior.selected_edges()
     else:
         edges = edges[(edges["lower"] > 0) | (edges["upper"] < 0)]
-    if len(networks_of(posterior)) > 1:
+    if len(posterior.networks) > 1:
         edges = edges[edges["graph"] == chosen.prefix].drop(columns="graph")
     network = networkx.Graph(name=chosen.prefix, family=chosen.space.name)
-    for name, shown in zip(chosen.names, visible(chosen), strict=True):
+    for name, shown in zip(chosen.names, chosen.visible, strict=True):
         network.add_node(name, hidden=not shown)
     for node, measure, mean in centrality_of(chosen)[["node", "measure", "mean"]].to_numpy():
         network.nodes[node][measure] = float(mean)
@@ -55,7 +54,7 @@ def to_networkx(
 
 
 def write_graphml(
-    posterior: Posterior, path: str | Path, *, graph: str | None = None, all_edges: bool = False
+    posterior: Fitted, path: str | Path, *, graph: str | None = None, all_edges: bool = False
 ) -> None:
     """Write ``to_networkx``'s network to a GraphML file."""
     import networkx
@@ -64,7 +63,4 @@ def write_graphml(
     network = networkx.relabel_nodes(
         network, lambda name: _NOT_XML.sub(lambda found: repr(found[0])[1:-1], name)
     )
-    try:
-        write_atomically(Path(path), lambda partial: networkx.write_graphml(network, partial))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+    write_atomically(Path(path), lambda partial: networkx.write_graphml(network, partial))

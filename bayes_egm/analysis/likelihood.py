@@ -10,22 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_egm.analysis.graphs import (
-    generator,
-    graphs_of,
-    labels_of,
-    pareto_smoothing,
-    require_count,
-    row_labels,
-    spaced,
-    stacked,
-    visible_names,
-)
-from bayes_egm.analysis.sums import Sums, free_sums, row_sums, simulates
-from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.families.observations import Observations
+from bayes_egm.analysis.graphs import labels_of, pareto_smoothing, row_labels, stacked
+from bayes_egm.engine.over_draws import Sums, free_sums, row_sums, simulates
+from bayes_egm.engine.policy import OFTEN
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, UntrustedResultWarning, require_count
+from bayes_egm.model.fitted import Graph, graphs_of, spaced
+from bayes_egm.model.rows import Rows
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import Graph
 
 logger = logging.getLogger("bayes_egm")
 
@@ -84,7 +76,7 @@ def log_likelihood(
         enumeration: False simulates log z even where the states can be summed.
         seed: of those simulations.
     """
-    graphs, rng = graphs_of(posterior), generator(seed)
+    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     require_likelihood(posterior)
     kept = _kept_draws(graphs, num_draws, enumeration)
     cells = len(graphs[0].draws) * len(kept) * sum(len(graph.values) for graph in graphs)
@@ -141,11 +133,11 @@ def require_likelihood(posterior: Posterior, name: str = "This run") -> None:
 def same_rows(posterior: Posterior) -> list[list[Graph]]:
     """The graphs in blocks. Those of a block model different columns of the same rows."""
     blocks: list[list[Graph]] = []
-    for graph in graphs_of(posterior):
+    for graph in graphs_of(posterior, Posterior):
         for block in blocks:
-            taken = {name for other in block for name in visible_names(other)}
+            taken = {name for other in block for name in other.columns}
             rows = row_labels(posterior, block[0]), row_labels(posterior, graph)
-            if taken.isdisjoint(visible_names(graph)) and np.array_equal(*rows):
+            if taken.isdisjoint(graph.columns) and np.array_equal(*rows):
                 block.append(graph)
                 break
         else:
@@ -156,7 +148,7 @@ def same_rows(posterior: Posterior) -> list[list[Graph]]:
 def cross_validate(
     posterior: Posterior, num_draws: int | None, enumeration: bool, seed: int
 ) -> Loo:
-    graphs, rng = graphs_of(posterior), generator(seed)
+    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     require_likelihood(posterior)
     kept = _kept_draws(graphs, num_draws, enumeration)
     count = len(graphs[0].draws) * len(kept)
@@ -216,7 +208,8 @@ def _leave_out(sums: Sums, efficiency: float) -> pd.DataFrame:
 def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -> np.ndarray:
     """Which draws of each chain to use."""
     if num_draws is None:
-        hard = any(simulates(_observations(graph), graph.draws, enumeration) for graph in graphs)
+        budget = OFTEN.allowed(enumeration)
+        hard = any(simulates(_observations(graph), graph.draws, budget) for graph in graphs)
         num_draws = _DRAWS[hard]
         if hard:
             logger.info("Simulating log z at each draw. With many gaps this takes minutes.")
@@ -225,8 +218,8 @@ def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -
     return spaced(length, -(-num_draws // num_chains))
 
 
-def _observations(graph: Graph) -> Observations:
-    return Observations.from_values(graph.space, graph.values)
+def _observations(graph: Graph) -> Rows:
+    return Rows.from_values(graph.space, graph.values)
 
 
 class _Part(NamedTuple):
@@ -242,7 +235,7 @@ class _Rows:
     def __init__(
         self, graphs: list[Graph], kept: np.ndarray, rng: np.random.Generator, enumeration: bool
     ) -> None:
-        self.rng, self.enumeration = rng, enumeration
+        self.rng, self.budget = rng, OFTEN.allowed(enumeration)
         codes = [graph.space.encode(graph.values) for graph in graphs]
         _, first, self.inverse, self.counts = np.unique(
             np.vstack(codes).T, axis=0, return_index=True, return_inverse=True, return_counts=True
@@ -251,7 +244,7 @@ class _Rows:
         self.parts = []
         for graph, own in zip(graphs, codes, strict=True):
             draws = graph.draws[:, kept].astype(float)
-            log_z = free_sums(_observations(graph), draws, rng, enumeration)
+            log_z = free_sums(_observations(graph), draws, rng, self.budget)
             self.parts.append(_Part(graph, own[:, first].astype(np.int32), draws, log_z))
 
     def chunks(self) -> Iterator[Sums]:
@@ -262,7 +255,7 @@ class _Rows:
             terms = []
             for graph, codes, draws, log_z in self.parts:
                 chunk = codes[:, start : start + size]
-                own = row_sums(graph.space, chunk, draws, self.rng, self.enumeration)
+                own = row_sums(graph.space, chunk, draws, self.rng, self.budget)
                 terms.append((own.values - log_z.values, own.noise + log_z.noise, own.error**2))
             values, noise, variance = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
             yield Sums(values, noise, np.sqrt(variance))

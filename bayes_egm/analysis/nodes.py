@@ -1,25 +1,17 @@
-"""Which nodes matter: centrality and predictability. NumPy only, so nothing is compiled."""
+"""Which nodes matter: centrality and predictability."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from bayes_egm.analysis.graphs import (
-    describe,
-    each_graph,
-    edge_blocks,
-    generator,
-    graphs_of,
-    networks_of,
-    pooled_draws,
-    visible,
-    visible_names,
-)
-from bayes_egm.families.observations import Observations
-from bayes_egm.families.space import GAP, StateSpace
+from bayes_egm.analysis.graphs import each_graph, edge_blocks
+from bayes_egm.engine.annealing import run_sweeps
+from bayes_egm.engine.randomness import generator
+from bayes_egm.model.fitted import Fitted, Graph, describe, graphs_of
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import GAP, StateSpace
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import Graph
 
 MEASURES = ("strength", "expected_influence")
 
@@ -28,22 +20,23 @@ _MOST_CELLS, _FEWEST_ROWS = 100_000, 200
 _BURN_IN, _SWEEPS, _HIDDEN_SWEEPS = 20, 2, 10
 
 
-def centrality(posterior: Posterior) -> pd.DataFrame:
+def centrality(posterior: Fitted) -> pd.DataFrame:
     """Each node's strength, Σ_k |θ_jk|, and expected influence, Σ_k θ_jk, with 95% intervals.
 
     The columns are node, measure, mean, sd, lower, upper and probability_highest, the posterior
     probability that the node comes first on that measure. An edge to a hidden unit counts in
     strength only, since flipping the unit changes its sign.
     """
-    return each_graph(networks_of(posterior), centrality_of)
+    graphs_of(posterior)
+    return each_graph(posterior.networks, centrality_of)
 
 
 def centrality_of(graph: Graph) -> pd.DataFrame:
-    space, shown = graph.space, visible(graph)
-    j, k = np.triu_indices(space.num_nodes, 1)
+    space, shown = graph.space, graph.visible
+    j, k = space.edge_set.ends
     ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
     incidence = sparse.csr_array((np.ones(2 * len(j)), ends))
-    signed = shown[j] & shown[k]
+    signed = space.edge_set.among(shown)
     sums = sum(
         np.array([np.abs(block) @ incidence[pairs], (block * signed[pairs]) @ incidence[pairs]])
         for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
@@ -53,7 +46,7 @@ def centrality_of(graph: Graph) -> pd.DataFrame:
         draws = draws[:, shown]
         first = draws == draws.max(axis=1, keepdims=True)
         highest = (first / first.sum(axis=1, keepdims=True)).mean(axis=0)
-        labels = pd.DataFrame({"node": visible_names(graph), "measure": measure})
+        labels = pd.DataFrame({"node": graph.columns, "measure": measure})
         tables.append(labels.join(describe(draws)).assign(probability_highest=highest))
     return pd.concat(tables, ignore_index=True)
 
@@ -70,20 +63,20 @@ def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
     row, which they are in a restricted Boltzmann machine.
     """
     rng = generator(seed)
-    return each_graph(graphs_of(posterior), lambda graph: _predictability(graph, rng))
+    return each_graph(graphs_of(posterior, Posterior), lambda graph: _predictability(graph, rng))
 
 
 def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
-    space, shown = graph.space, visible(graph)
+    space, shown = graph.space, graph.visible
     most = max(_FEWEST_ROWS, _MOST_CELLS // space.values.size // max(1, (~shown).sum()))
     given = space.encode(graph.values[rng.permutation(len(graph.values))[:most]])
     gaps, values = given == GAP, np.nan_to_num(space.values)[shown, :, None]
-    codes = Observations.from_codes(space, given).filled(given, rng)
-    thetas = pooled_draws(graph, _PREDICTABILITY_DRAWS)
-    _redraw(space, thetas[0], codes, gaps, _BURN_IN, rng)
+    codes = Rows.from_codes(space, given).filled(given, rng)
+    thetas = graph.pooled(_PREDICTABILITY_DRAWS)
     explained, hits = [], np.zeros(len(values))
-    for theta in thetas:
-        _redraw(space, theta, codes, gaps, _SWEEPS, rng)
+    for index, theta in enumerate(thetas):
+        if gaps.any():
+            codes = run_sweeps(space, theta, codes, _SWEEPS if index else _BURN_IN, rng, gaps)
         mass = softmax(_logits_given_columns(space, theta, codes, shown, rng), axis=1)
         means = (mass * values).sum(axis=1)
         within = (mass * (values - means[:, None]) ** 2).sum(axis=1).mean(axis=1)
@@ -92,33 +85,8 @@ def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
         hits += (mass.argmax(axis=1) == given[shown]).sum(axis=1) / len(thetas)
     seen = np.maximum((~gaps[shown]).sum(axis=1), 1)
     commonest = np.array([np.bincount(node[node != GAP], minlength=1).max() for node in given])
-    table = pd.DataFrame({"node": visible_names(graph)}).join(describe(np.array(explained)))
+    table = pd.DataFrame({"node": graph.columns}).join(describe(np.array(explained)))
     return table.assign(accuracy=hits / seen, baseline_accuracy=commonest[shown] / seen)
-
-
-def _redraw(
-    space: StateSpace,
-    theta: np.ndarray,
-    codes: np.ndarray,
-    free: np.ndarray,
-    num_sweeps: int,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Gibbs sweeps of the ``free`` cells, in place; returns (p, K, rows) their mean conditionals.
-
-    ``families.gibbs.sweep`` would take longer to compile than these few sweeps take to run.
-    """
-    total = np.zeros((*space.values.shape, codes.shape[1]))
-    edges, own = 2 * space.edges(theta), space.node_logits(theta)
-    scores = space.look_up(space.scores, codes)
-    for node in np.tile(np.flatnonzero(free.any(axis=1)), num_sweeps):
-        pull = (edges[node] @ scores.reshape(len(edges), -1)).reshape(len(space.signs), -1)
-        mass = softmax(own[node, :, None] + (space.scores[node] * space.signs) @ pull, axis=0)
-        drawn = (mass.cumsum(axis=0)[:-1] < rng.random(codes.shape[1])).sum(axis=0)
-        codes[node] = np.where(free[node], drawn, codes[node])
-        scores[node] = space.scores[node, codes[node]].T
-        total[node] += mass
-    return total / num_sweeps
 
 
 def _logits_given_columns(
@@ -134,13 +102,15 @@ def _logits_given_columns(
     """
     if shown.all():
         return space.conditional_logits(theta, codes)
-    j, k = np.triu_indices(space.num_nodes, 1)
-    kept = np.concatenate([np.ones(space.num_node_terms, bool), shown[j] & shown[k]])
+    kept = np.append(np.ones(space.num_node_terms, bool), space.edge_set.among(shown))
     logits = space.conditional_logits(theta * kept, codes)[shown]
     edges = space.edges(theta)
     free = np.broadcast_to(~shown[:, None], codes.shape)
-    num_sweeps = _HIDDEN_SWEEPS if edges[~shown][:, ~shown].any() else 1
-    masses = _redraw(space, theta, codes, free, num_sweeps, rng)
+    masses = softmax(space.conditional_logits(theta, codes), axis=1)
+    if edges[~shown][:, ~shown].any():
+        for count in range(2, _HIDDEN_SWEEPS + 1):
+            codes = run_sweeps(space, theta, codes, 1, rng, free)
+            masses += (softmax(space.conditional_logits(theta, codes), axis=1) - masses) / count
     change = (space.scores[..., None] - space.look_up(space.scores, codes)[:, None])[shown]
     for unit in np.flatnonzero(~shown):
         pairs = np.einsum("jkrn,cr->cjkn", change, 2 * space.signs * space.scores[unit])

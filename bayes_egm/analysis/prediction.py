@@ -1,57 +1,39 @@
 """Predicting some nodes from the others: in new rows, and in the gaps of a run's own data."""
 
-import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.conditionals import NUM_STAGES, conditionals, filled
-from bayes_egm.analysis.graphs import (
-    chosen_graph,
-    each_graph,
-    generator,
-    graphs_of,
-    labels_of,
-    pooled_draws,
-    require_count,
-    row_labels,
-    visible,
-    visible_names,
-)
-from bayes_egm.data.coding import Coding, Labels, answers
+from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
+from bayes_egm.data.coding import Coding, answers
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.data.reader import Items, split_list
-from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.families.space import GAP, StateSpace
+from bayes_egm.engine.conditionals import NUM_STAGES, conditionals, filled
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, distrust, require_count
+from bayes_egm.model.fitted import Fitted, Graph, chosen_graph, graphs_of
+from bayes_egm.model.space import GAP
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import Graph
-
-if TYPE_CHECKING:
-    from bayes_egm.fitting import Fit
 
 
 class _Problem(NamedTuple):
-    """Rows to complete under a model. ``names`` are those of the nodes that ``shown`` marks."""
+    """Rows to complete under some draws of a graph. ``values`` has its visible columns."""
 
-    space: StateSpace
+    graph: Graph
     thetas: np.ndarray
-    shown: np.ndarray
-    names: tuple[str, ...]
-    coding: dict[str, Labels]
+    coding: Coding
     values: np.ndarray
     rows: np.ndarray
 
     def codes(self) -> np.ndarray:
-        values = np.full((len(self.values), len(self.shown)), np.nan)
-        values[:, self.shown] = self.values
-        names = np.full(len(self.shown), "", object)
-        names[self.shown] = self.names
-        return self.space.encode(values, tuple(names)).astype(np.int32)
+        values = np.full((len(self.values), len(self.graph.names)), np.nan)
+        values[:, self.graph.visible] = self.values
+        return self.graph.space.encode(values, self.graph.names).astype(np.int32)
 
 
 def predict(
-    result: "Posterior | Fit",
+    result: Fitted,
     rows: Any,
     *,
     nodes: Items | None = None,
@@ -75,13 +57,15 @@ def predict(
     problem = _new_rows(result, rows, graph, missing_codes, NUM_STAGES)
     wanted = np.isnan(problem.values)
     if nodes is not None:
-        chosen = (str(nodes),) if isinstance(nodes, str) and nodes in problem.names else nodes
-        if strangers := [name for name in split_list(chosen) if name not in problem.names]:
+        chosen = (
+            (str(nodes),) if isinstance(nodes, str) and nodes in problem.graph.columns else nodes
+        )
+        if strangers := [name for name in split_list(chosen) if name not in problem.graph.columns]:
             raise InputError(
                 f"{quoted(strangers[0])} is not a node. Choose from "
-                f"{listed([quoted(name) for name in problem.names], most=12)}."
+                f"{listed([quoted(name) for name in problem.graph.columns], most=12)}."
             )
-        wanted = np.broadcast_to(np.isin(problem.names, split_list(chosen)), wanted.shape)
+        wanted = np.broadcast_to(np.isin(problem.graph.columns, split_list(chosen)), wanted.shape)
     if not wanted.any():
         raise InputError(
             "The new rows have no gaps, so nothing is left to predict. Name the columns to "
@@ -99,11 +83,11 @@ def missing_cells(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
         problem = _own_rows(posterior, graph, NUM_STAGES)
         return _probabilities(problem, np.isnan(problem.values), rng)
 
-    return each_graph(graphs_of(posterior), table_of)
+    return each_graph(graphs_of(posterior, Posterior), table_of)
 
 
 def complete(
-    result: "Posterior | Fit",
+    result: Fitted,
     rows: Any = None,
     *,
     num_sets: int = 5,
@@ -121,7 +105,7 @@ def complete(
     rng = generator(seed)
     if rows is not None or not isinstance(result, Posterior):
         return _completed(_new_rows(result, rows, graph, missing_codes, num_sets), num_sets, rng)
-    graphs = graphs_of(result) if graph is None else [chosen_graph(result, graph)]
+    graphs = graphs_of(result) if graph is None else [result.graph(graph)]
     sets = [_completed(_own_rows(result, own, num_sets), num_sets, rng) for own in graphs]
     return by_graph(labels_of(graphs), sets)
 
@@ -134,71 +118,54 @@ def by_graph(labels: list[str], frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined.iloc[np.argsort(joined.index.get_level_values(0), kind="stable")]
 
 
-def as_written(
-    values: np.ndarray,
-    names: tuple[str, ...],
-    coding: dict[str, Labels],
-    level: str,
-    rows: np.ndarray,
-) -> pd.DataFrame:
+def as_written(values: np.ndarray, coding: Coding, level: str, rows: np.ndarray) -> pd.DataFrame:
     """(sets, rows, columns) values in the user's coding, indexed by (``level``, row)."""
     index = pd.MultiIndex.from_product([range(1, len(values) + 1), rows], names=[level, "row"])
-    return Coding(names, coding).write(values.reshape(-1, len(names))).set_axis(index)
+    return coding.write(values.reshape(-1, len(coding.names))).set_axis(index)
 
 
 def _own_rows(posterior: Posterior, graph: Graph, num_draws: int) -> _Problem:
-    return _Problem(
-        graph.space,
-        pooled_draws(graph, num_draws),
-        visible(graph),
-        tuple(visible_names(graph)),
-        posterior.record("coding"),
-        graph.values[:, visible(graph)],
-        row_labels(posterior, graph),
-    )
+    coding, values = Coding(graph.columns, posterior.coding), graph.values[:, graph.visible]
+    return _Problem(graph, graph.pooled(num_draws), coding, values, row_labels(posterior, graph))
 
 
 def _new_rows(
-    result: Any, rows: Any, graph: str | None, missing_codes: Items | None, num_draws: int
+    result: Fitted, rows: Any, name: str | None, missing_codes: Items | None, num_draws: int
 ) -> _Problem:
     if rows is None:
         raise InputError("There are no rows to work on. Pass them as the second argument.")
-    if isinstance(result, Posterior):
-        model = _own_rows(result, chosen_graph(result, graph), num_draws)[:5]
-    else:
-        from bayes_egm.fitting import Fit  # loads the optimisers, which a posterior does not need
-
-        if not isinstance(result, Fit):
-            raise InputError(
-                f"This needs a posterior or a fit, and got a {type(result).__name__}. Pass what "
-                "`sample`, `fit`, `load` or `load_fit` returns."
-            )
-        shown = np.arange(result.space.num_nodes) < len(result.names)
-        model = (result.space, result._flat[None], shown, result.names, result.coding)
-    table = Coding(model[3], model[4]).read(rows, missing_codes, partial=True)
-    return _Problem(*model, table.values, table.rows.to_numpy())
+    graph = chosen_graph(result, name)
+    coding = Coding(graph.columns, result.coding)
+    table = coding.read(rows, missing_codes, partial=True)
+    return _Problem(graph, graph.pooled(num_draws), coding, table.values, table.rows.to_numpy())
 
 
 def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    space, shown, asked = problem.space, np.flatnonzero(problem.shown), wanted.any(axis=1)
+    space, shown, asked = (
+        problem.graph.space,
+        np.flatnonzero(problem.graph.visible),
+        wanted.any(axis=1),
+    )
     distinct, inverse = np.unique(problem.codes()[:, asked], axis=1, return_inverse=True)
     found = conditionals(space, problem.thetas, distinct, rng)
     if stuck := int(found.stuck[inverse].sum()):
-        message = (
-            f"For {counted(stuck, 'row')}, Gibbs chains from opposite starts did not meet, so "
-            "probabilities with a large mcse cannot be trusted. Give those rows more answers."
+        doubt = (
+            f"For {counted(stuck, 'row')}, Gibbs chains from opposite starts did not meet. Give "
+            "those rows more answers."
         )
-        warnings.warn(message, UntrustedResultWarning, stacklevel=3)
+        distrust("Probabilities with a large mcse", [doubt], stacklevel=4)
     row, column, code = np.nonzero(wanted[asked][..., None] & space.possible[shown])
     labels = np.full((len(shown), space.num_codes), None)
-    for at, (node, name) in enumerate(zip(shown, problem.names, strict=True)):
+    for at, (node, name) in enumerate(zip(shown, problem.graph.columns, strict=True)):
         possible = space.possible[node]
-        labels[at, possible] = answers(space.values[node, possible], problem.coding.get(name, {}))
+        labels[at, possible] = answers(
+            space.values[node, possible], problem.coding.labels.get(name, {})
+        )
     cells = (shown[column], code, inverse.ravel()[row])
     return pd.DataFrame(
         {
             "row": problem.rows[asked][row],
-            "node": np.array(problem.names, object)[column],
+            "node": np.array(problem.graph.columns, object)[column],
             "value": pd.Series(labels[column, code]).infer_objects(),
             "probability": found.probabilities[cells],
             "mcse": found.errors[cells],
@@ -207,10 +174,10 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
 
 
 def _completed(problem: _Problem, num_sets: int, rng: np.random.Generator) -> pd.DataFrame:
-    space, codes = problem.space, problem.codes()
+    space, codes = problem.graph.space, problem.codes()
     sets = np.repeat(codes[None], num_sets, axis=0)
-    open_rows = (codes[problem.shown] == GAP).any(axis=0)
+    open_rows = (codes[problem.graph.visible] == GAP).any(axis=0)
     thetas = np.resize(problem.thetas, (num_sets, space.size))
     sets[..., open_rows] = filled(space, thetas, codes[:, open_rows], rng)
-    values = np.array([space.decode(own.clip(0))[:, problem.shown] for own in sets])
-    return as_written(values, problem.names, problem.coding, "set", problem.rows)
+    values = np.array([space.decode(own.clip(0))[:, problem.graph.visible] for own in sets])
+    return as_written(values, problem.coding, "set", problem.rows)

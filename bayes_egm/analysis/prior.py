@@ -9,29 +9,21 @@ import numpy as np
 import pandas as pd
 from numpyro import handlers
 
-from bayes_egm.analysis.checks import independent_rows
-from bayes_egm.analysis.graphs import (
-    generator,
-    graphs_of,
-    require_count,
-    row_labels,
-    visible,
-    visible_names,
-)
+from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.prediction import as_written, by_graph
+from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
+from bayes_egm.binding.model_file import ModelSource, load_model, shipped_models
+from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
+from bayes_egm.data.coding import Coding
 from bayes_egm.distributions import MarkovField
-from bayes_egm.errors import InputError
-from bayes_egm.families.gibbs import random_key
-from bayes_egm.families.theta import Array
-from bayes_egm.inference.handler import Intractable, ReplaceLikelihood
-from bayes_egm.inference.model_file import ModelSource, load_model, shipped_models
-from bayes_egm.inference.outputs import prefix
-from bayes_egm.inference.target import Target
-from bayes_egm.normalizers.evidence import exact_log_z
-from bayes_egm.normalizers.exact import QUICK_STATES
-from bayes_egm.normalizers.states import annealed_draws
+from bayes_egm.engine.draws import draws_at
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, require_count
+from bayes_egm.model.edges import Array
+from bayes_egm.model.fitted import graphs_of
 from bayes_egm.results import Posterior
+from bayes_egm.samplers.outputs import prefix
 
 logger = logging.getLogger("bayes_egm")
 
@@ -42,8 +34,6 @@ _MOST_CELLS = 2**27
 
 #: Draws of θ on which a prior is judged too vague or not.
 _FEWEST_DRAWS = 100
-
-_annealed_draws = jax.jit(annealed_draws, static_argnums=(0, 3))
 
 
 def prior_predictive(
@@ -83,21 +73,18 @@ def prior_predictive(
 
     frames = []
     for site in target.graphs:
-        space, count = site.data.space, num_rows or len(site.values)
+        space, count = site.rows.space, num_rows or len(site.values)
         _refuse_vague(thetas[site.name], space.num_node_terms)
         if num_draws * count * space.num_nodes > _MOST_CELLS:
             raise InputError(
                 f"{num_draws:,} data sets of {count:,} rows would not fit in memory. Ask for fewer "
                 "draws, or fewer rows with `num_rows=`."
             )
-        sets = []
-        for theta in thetas[site.name][:num_draws]:
-            if space.num_states > QUICK_STATES or exact_log_z(space, theta):
-                codes = independent_rows(space, theta, count, rng)
-            else:  # a heavy-tailed prior gave a θ at which the exact sum underflows
-                with jax.enable_x64():
-                    codes = np.asarray(_annealed_draws(space, theta, random_key(rng), count))
-            sets.append(space.decode(codes)[:, ~site.hidden])
+        # The draws lie far apart, so no particles pass from one to the next.
+        drawn = (
+            draws_at(space, theta[None], count, rng) for theta in thetas[site.name][:num_draws]
+        )
+        sets = [space.decode(next(codes))[:, ~site.hidden] for codes in drawn]
         if count > 1 and (constant := (np.ptp(sets, axis=1) == 0).mean()) >= _VAGUE_SHARE:
             logger.warning(
                 "%.0f%% of the simulated columns of %r are constant. A smaller `node_scale` in "
@@ -106,8 +93,9 @@ def prior_predictive(
                 prefix(site),
             )
         names = tuple(np.array(site.names, object)[~site.hidden])
-        rows = np.arange(count)
-        frames.append(as_written(np.array(sets), names, target.table.coding, "draw", rows))
+        frames.append(
+            as_written(np.array(sets), Coding(names, target.table.coding), "draw", np.arange(count))
+        )
     return by_graph([prefix(site) for site in target.graphs], frames)
 
 
@@ -130,18 +118,18 @@ def model_of_run(
 
 
 def _stored_table(posterior: Posterior) -> Table:
-    graphs = graphs_of(posterior)
-    names = tuple(visible_names(graphs[0]))
-    if any(tuple(visible_names(graph)) != names for graph in graphs):
+    graphs = graphs_of(posterior, Posterior)
+    names = graphs[0].columns
+    if any(graph.columns != names for graph in graphs):
         raise InputError(
             "This run's graphs are on different columns, so its table cannot be rebuilt. Call "
             "`prior_predictive` with the data themselves."
         )
     groups = np.repeat([g.prefix for g in graphs], [len(g.values) for g in graphs]).astype(object)
     return Table(
-        np.vstack([graph.values[:, visible(graph)] for graph in graphs]),
+        np.vstack([graph.values[:, graph.visible] for graph in graphs]),
         names,
-        posterior.record("coding"),
+        posterior.coding,
         rows=np.concatenate([row_labels(posterior, graph) for graph in graphs]),
         groups=groups if len(graphs) > 1 else None,
     )

@@ -5,9 +5,11 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from bayes_egm.analysis.graphs import pareto_smoothing, spaced
+from bayes_egm.analysis.graphs import pareto_smoothing
 from bayes_egm.errors import InputError
+from bayes_egm.model.fitted import spaced
 from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import element_labels
 
 #: Kallioinen, Paananen, Bürkner and Vehtari's threshold, which ArviZ uses too.
 _THRESHOLD = 0.05
@@ -99,9 +101,7 @@ def _parameters(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     variables = posterior.tree["posterior"].data_vars
     judged = {name: variables[name] for name in posterior.diagnostics.get("judged_on") or variables}
     for name, variable in (judged | _indicators(posterior)).items():
-        axes = [variable[dim].values.astype(str) for dim in variable.dims[2:]]
-        cells = pd.MultiIndex.from_product(axes) if axes else [()]
-        labels += [f"{name}[{', '.join(cell)}]" if cell else str(name) for cell in cells]
+        labels += element_labels(str(name), variable)
         columns.append(_thinned(variable.values.reshape(*variable.shape[:2], -1)))
     draws = np.concatenate(columns, axis=-1)
     varies = np.ptp(draws, axis=(0, 1)) > 0

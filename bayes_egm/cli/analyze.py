@@ -2,9 +2,7 @@
 
 import argparse
 import re
-import warnings
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +11,14 @@ import pandas as pd
 
 from bayes_egm import analysis
 from bayes_egm.analysis.differences import comparable_graphs
-from bayes_egm.analysis.graphs import graphs_of, networks_of, visible
 from bayes_egm.analysis.likelihood import has_likelihood
-from bayes_egm.data import write_csv
-from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.files import write_atomically
-from bayes_egm.results import Posterior, load
+from bayes_egm.errors import InputError, collected_doubts
+from bayes_egm.files import write_table
+from bayes_egm.model.fitted import graphs_of
+from bayes_egm.results import Posterior
+from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
+from bayes_egm.results.loading import load_any
 
 #: Each file's stem, its table, and what to print beside its path.
 Findings = Iterator[tuple[str, pd.DataFrame, str]]
@@ -61,12 +60,11 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UntrustedResultWarning)
+    with collected_doubts() as doubts:
         for name, table, note in _findings(result, arguments):
             if table.index.nlevels > 1:
                 table = table.reset_index(allow_duplicates=True)
-            write_atomically(folder / f"{name}.csv", partial(write_csv, table))
+            write_table(folder / f"{name}.csv", table)
             print(f"Wrote {folder / name}.csv." + "".join(f"\n  {n}" for n in note.splitlines()))
     if isinstance(result, Posterior):
         for label, name in _graph_files(result).items():
@@ -74,15 +72,8 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
                 result, folder / name, graph=label, all_edges=arguments.all_edges
             )
             print(f"Wrote {folder / name}.")
-    for problem in result.problems:
+    for problem in (*result.problems, *doubts):
         print(f"Problem: {problem}")
-    for warning in caught:
-        if warning.category is UntrustedResultWarning:
-            print(f"Problem: {warning.message}")
-        else:
-            warnings.showwarning(
-                warning.message, warning.category, warning.filename, warning.lineno
-            )
 
 
 def _home(path: Path) -> Path:
@@ -90,19 +81,15 @@ def _home(path: Path) -> Path:
 
 
 def _open(arguments: argparse.Namespace) -> Any:
-    if not (arguments.folder / "fit.json").exists():
-        posterior = load(arguments.folder)
-        graphs_of(posterior)
-        return posterior
-    from bayes_egm.fitting import load_fit
-
+    result = load_any(arguments.folder)
+    graphs_of(result)
     extras = [getattr(arguments, name) for name in (*_EXTRAS, "all", "prior_predictive")]
-    if arguments.predict is None or any(extras):
+    if isinstance(result, Fit) and (arguments.predict is None or any(extras)):
         raise InputError(
             f"{arguments.folder} holds a fit, for which `analyze` has only --predict FILE, with "
             "--complete N if you like. The other findings need a posterior from `sample`."
         )
-    return load_fit(arguments.folder)
+    return result
 
 
 def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
@@ -129,7 +116,7 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
 
 def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
     everything, seed = arguments.all, arguments.seed
-    gaps = any(np.isnan(g.values[:, visible(g)]).any() for g in graphs_of(posterior))
+    gaps = any(np.isnan(g.values[:, g.visible]).any() for g in graphs_of(posterior))
     if arguments.missing_cells or (everything and gaps):
         table = analysis.missing_cells(posterior, seed=seed)
         yield "missing_cells", table, "" if gaps else "The data have no gaps."
@@ -152,7 +139,7 @@ def _text(table: pd.DataFrame) -> str:
 
 def _graph_files(posterior: Posterior) -> dict[str, str]:
     """A file name for each graph, numbered where a file system might confuse two labels."""
-    labels = [graph.prefix for graph in networks_of(posterior)]
+    labels = [graph.prefix for graph in posterior.networks]
     if len(labels) == 1:
         return {labels[0]: "network.graphml"}
     stems = [re.sub(r"\W", "_", label)[:50] for label in labels]

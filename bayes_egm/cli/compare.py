@@ -1,13 +1,11 @@
 """``bayes-egm compare``."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from bayes_egm.analysis import compare
-from bayes_egm.data import write_csv
 from bayes_egm.errors import InputError
-from bayes_egm.files import write_atomically
+from bayes_egm.files import write_table
 
 _KEY = """\
 elpd: the log probability of each row given the others, summed, in nats. Higher is better.
@@ -41,7 +39,4 @@ def run(arguments: argparse.Namespace) -> None:
         if problems:
             print(f"Problem with {name}: {problems}")
     if output:
-        try:
-            write_atomically(output, partial(write_csv, table))
-        except OSError as error:
-            raise InputError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
+        write_table(output, table)

@@ -9,21 +9,15 @@ from typing import Any
 from bayes_egm import families
 from bayes_egm.data import Table, add_table_arguments, table_from_arguments
 from bayes_egm.errors import InputError
-from bayes_egm.families.layers import KINDS
-from bayes_egm.fitting import (
-    ContrastiveDivergence,
-    Diagonal,
-    Fit,
-    Persistent,
-    fit,
-    fit_boltzmann,
-    penalty_path,
-    stability_selection,
-)
-from bayes_egm.fitting.family_source import SHIPPED
-from bayes_egm.fitting.methods import Method
+from bayes_egm.model.layers import KINDS
+from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent
 from bayes_egm.report.fit_page import write_fit_report
+from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
+from bayes_egm.workflows.boltzmann import fit_boltzmann
+from bayes_egm.workflows.family_source import SHIPPED
+from bayes_egm.workflows.fit import fit
+from bayes_egm.workflows.penalties import penalty_path, stability_selection
 
 _DEFAULT_HIDDEN = {"rbm": (16,), "bm": (8,), "dbm": (16, 8)}
 _NETWORK_FLAGS = ("l1", "folds", "path", "stability", "max_count")

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from bayes_egm.errors import InputError
-from bayes_egm.fitting import load_fit
 from bayes_egm.report import write_report
 from bayes_egm.report.fit_page import write_fit_report
 from bayes_egm.results import load
+from bayes_egm.results.loading import load_fit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

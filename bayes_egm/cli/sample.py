@@ -7,15 +7,15 @@ from typing import Any
 
 import jax
 
+from bayes_egm.binding.model_file import shipped_models
 from bayes_egm.data import add_table_arguments, table_from_arguments
 from bayes_egm.errors import InputError
-from bayes_egm.inference.audit import describe_edge
-from bayes_egm.inference.inclusion import COLUMNS
-from bayes_egm.inference.model_file import shipped_models
-from bayes_egm.inference.plans import LIKELIHOODS
-from bayes_egm.inference.settings import CALIBRATIONS, MISSING, SAMPLERS
 from bayes_egm.results import Posterior
-from bayes_egm.workflow import sample
+from bayes_egm.results.posterior import COLUMNS
+from bayes_egm.samplers.audit import describe_edge
+from bayes_egm.samplers.plans import LIKELIHOODS
+from bayes_egm.samplers.settings import CALIBRATIONS, MISSING, SAMPLERS
+from bayes_egm.workflows.sample import sample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

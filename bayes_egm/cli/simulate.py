@@ -2,15 +2,12 @@
 
 import argparse
 import tempfile
-import warnings
-from functools import partial
 from pathlib import Path
 
-from bayes_egm.data import write_csv
+from bayes_egm.analysis.simulation import simulate
 from bayes_egm.data.phrases import counted
-from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.files import write_atomically
-from bayes_egm.fitting import simulate
+from bayes_egm.errors import InputError, collected_doubts
+from bayes_egm.files import write_table
 from bayes_egm.results.folder import new_folders
 
 
@@ -43,9 +40,8 @@ def _cell(text: str) -> tuple[str, str]:
 
 def run(arguments: argparse.Namespace) -> None:
     path: Path = arguments.output
-    with new_folders(path.parent), warnings.catch_warnings(record=True) as doubts:
+    with new_folders(path.parent), collected_doubts() as doubts:
         _check_output(path, arguments.force)
-        warnings.simplefilter("always", UntrustedResultWarning)
         rows = simulate(
             arguments.folder,
             arguments.rows,
@@ -54,9 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
             labels=arguments.labels,
             seed=arguments.seed,
         )
-        write_atomically(path, partial(write_csv, rows))
+        write_table(path, rows)
     for doubt in doubts:
-        print(doubt.message)
+        print(doubt)
     print(f"Wrote {counted(len(rows), 'row')} to {path}.")
 
 

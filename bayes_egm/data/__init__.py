@@ -1,6 +1,6 @@
 """The one way in for data, and the one way out for tables."""
 
-from bayes_egm.data.arguments import add_table_arguments, table_from_arguments
+from bayes_egm.cli.table_flags import add_table_arguments, table_from_arguments
 from bayes_egm.data.export import write_csv
 from bayes_egm.data.kinds import as_binary, as_counts, as_ordinal
 from bayes_egm.data.network import check_network, empty_cells

@@ -51,9 +51,8 @@ def cut_off_totals(table: Table) -> list[str]:
             notices.append(
                 f"The totals look cut off: as coded, {counted(int((totals == end).sum()), 'row')} "
                 f"sum to {number_text(end)} and none to {side}. If rows were admitted by their "
-                "total, unrelated columns get negative edges (Berkson's bias), and positive ones "
-                "shrink. Add the rows that were screened out, or model columns that played no "
-                "part in the choice."
+                "total, every edge is pulled negative (Berkson's bias). Add the rows that were "
+                "screened out, or model columns that played no part in the choice."
             )
     return notices[:1]
 

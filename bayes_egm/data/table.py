@@ -78,6 +78,16 @@ class Table:
             for text, names in users.items()
         ]
 
+    def describe(self) -> list[str]:
+        """All that the user should know of how the rows were read."""
+        notices = [*self.notices, *self.describe_coding()]
+        if incomplete := int(np.isnan(self.values).any(axis=1).sum()):
+            notices.append(
+                f"Kept {incomplete:,} of {self.num_rows:,} rows that have gaps, and treated the "
+                "gaps as missing at random. Pass --missing drop to leave those rows out."
+            )
+        return list(dict.fromkeys(notices))
+
     def select_rows(self, mask_or_indices: ArrayLike) -> Table:
         """The rows picked by a Boolean mask or by positions."""
         chosen = np.asarray(mask_or_indices)

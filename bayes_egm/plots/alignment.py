@@ -7,7 +7,7 @@ which changes the sign of its edges. Draws differ in both ways, even within one 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayes_egm.plots.graphs import as_matrix
+from bayes_egm.model.edges import EdgeSet
 
 
 def aligned(draws: np.ndarray, hidden: np.ndarray, flip: bool) -> np.ndarray:
@@ -16,14 +16,15 @@ def aligned(draws: np.ndarray, hidden: np.ndarray, flip: bool) -> np.ndarray:
     The first pass matches the draws to the last one, and the second to the first pass's mean.
     Each unit ends up the way round that makes its edges to the columns positive in sum.
     """
-    size = len(hidden)
-    layers = _layers(as_matrix((draws != 0).any(axis=0), size) > 0, hidden)
-    pairs, result = np.triu_indices(size, 1), draws[-1:]
+    edges, result = EdgeSet(len(hidden)), draws[-1:]
+    layers = _layers(edges.matrix((draws != 0).any(axis=0)), hidden)
     for _ in range(2):
-        pivot = as_matrix(result.mean(axis=0), size)
+        pivot = edges.matrix(result.mean(axis=0))
         signs = np.where(flip & hidden & (pivot[:, ~hidden].sum(axis=1) < 0), -1, 1)
         pivot *= np.outer(signs, signs)
-        result = np.array([_matched(as_matrix(d, size), pivot, layers, flip)[pairs] for d in draws])
+        result = np.array(
+            [edges.pairs(_matched(edges.matrix(d), pivot, layers, flip)) for d in draws]
+        )
     return result
 
 

@@ -83,7 +83,11 @@ def centrality_chart(table: pd.DataFrame, measure: str, top: int, width: float =
 
 def rows_of(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
     """One graph's part of a table from ``bayes_egm.analysis``."""
-    return table[table["graph"].isin([view.prefix, view.site])] if "graph" in table else table
+    return (
+        table[table["graph"].isin([view.graph.prefix, view.graph.site])]
+        if "graph" in table
+        else table
+    )
 
 
 def clearest_differences(table: pd.DataFrame) -> pd.DataFrame:

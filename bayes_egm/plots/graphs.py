@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_egm.errors import InputError
+from bayes_egm.model.edges import EdgeSet
 from bayes_egm.plots.chart import (
     BLUE,
     GREY,
@@ -43,13 +44,6 @@ class _Placement(NamedTuple):
     corners: np.ndarray  # (2, 2): lower left, upper right
 
 
-def as_matrix(pairs: np.ndarray, size: int, diagonal: float = 0.0) -> np.ndarray:
-    matrix = np.full((size, size), diagonal)
-    j, k = np.triu_indices(size, 1)
-    matrix[j, k] = matrix[k, j] = pairs
-    return matrix
-
-
 def network_chart(
     names: Sequence[str],
     pairs: np.ndarray,
@@ -76,12 +70,12 @@ def network_chart(
     size = len(names)
     pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
     font_size = 13 if size <= 20 else 11 if size <= 100 else 10
-    affinity = as_matrix(pairs, size) if affinity is None else affinity
+    affinity = EdgeSet(size).matrix(pairs) if affinity is None else affinity
     points, radius, words, corners = _place(names, affinity, layout, room, font_size)
 
     drawn = np.argsort(np.abs(pairs), kind="stable")[-MOST_EDGES:]
     largest = largest or np.abs(pairs).max()
-    sources, targets = np.triu_indices(size, 1)
+    sources, targets = EdgeSet(size).ends
     marks: list[Mark] = []
     if undecided is not None and undecided.any():
         (x0, y0), (x1, y1) = points[sources[undecided]].T, points[targets[undecided]].T
@@ -188,7 +182,7 @@ def heat_map_chart(
     """The symmetric matrix of the weights, coloured up to ±limit. NaN is grey."""
     size = len(names)
     order = np.arange(size) if order is None else order
-    matrix = as_matrix(pairs, size, np.nan)[np.ix_(order, order)]
+    matrix = EdgeSet(size).matrix(np.asarray(pairs, float), np.nan)[np.ix_(order, order)]
     finite = np.isfinite(matrix)
     largest = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
     limit = limit or largest

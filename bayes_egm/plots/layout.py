@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from bayes_egm.model.edges import EdgeSet
 
 _MOST_ROWS = 20_000
 
@@ -29,10 +32,7 @@ def _distances(affinity: np.ndarray) -> np.ndarray:
     strength = np.where(affinity > 0, affinity, -0.4 * affinity)
     typical = strength.max(axis=1).mean() or 1.0
     distances = 1 / (0.2 + np.minimum(strength / typical, 1.5) ** 1.5)
-    np.fill_diagonal(distances, 0)
-    for via in range(len(distances)):
-        np.minimum(distances, distances[:, via, None] + distances[via], out=distances)
-    return distances
+    return shortest_path(distances, directed=False)
 
 
 def _by_name(names: Sequence[str], affinity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +46,7 @@ def cluster_order(names: Sequence[str], affinity: np.ndarray) -> np.ndarray:
     from scipy.cluster import hierarchy
 
     order, distances = _by_name(names, affinity)
-    pairs = distances[np.triu_indices(len(names), 1)]
+    pairs = EdgeSet(len(names)).pairs(distances)
     return order[hierarchy.leaves_list(hierarchy.linkage(pairs, "average", optimal_ordering=True))]
 
 
@@ -60,29 +60,27 @@ def spring_positions(
     order, distances = _by_name(names, affinity)
     # Lengthening every distance alike keeps a small network from lying along a line.
     slack = distances.mean() * (0.1 + 6 / len(names))
-    points = _least_stress(distances + slack * (distances > 0))
+    points = _kamada_kawai(distances + slack * (distances > 0))
     spans = np.ptp(points, axis=0)
     room = np.maximum(frame - boxes.max(axis=0), frame / 3)
     points *= room / np.maximum(spans, 0.6 * spans.max())
     return _separated(points, boxes[order])[np.argsort(order)]
 
 
-def _least_stress(distances: np.ndarray) -> np.ndarray:
-    """Stress majorization (the Kamada-Kawai layout), started from classical scaling."""
+def _kamada_kawai(distances: np.ndarray) -> np.ndarray:
+    """Started from classical scaling, and so with the longest spread across the page."""
+    import networkx
+
     size = len(distances)
     centring = np.eye(size) - 1 / size
     values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
     points = vectors[:, :-3:-1] * np.sqrt(np.abs(values[:-3:-1]))
     points *= np.where(np.sqrt(np.arange(size)) @ points < 0, -1, 1)
     # A slight turn of each node frees a start that lies on a line or has equal points.
-    points += 0.01 * circle_positions(np.arange(size))
-    weights = (1 - np.eye(size)) / (distances + np.eye(size)) ** 2
-    solve = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / size)
-    for _ in range(100):
-        gaps = np.hypot(*(axis[:, None] - axis for axis in points.T))
-        pull = weights * distances / np.maximum(gaps, 1e-9)
-        points = solve @ (pull.sum(axis=1, keepdims=True) * points - pull @ points)
-    return points
+    start = dict(enumerate(points + 0.01 * circle_positions(np.arange(size))))
+    lengths = {node: dict(enumerate(row)) for node, row in enumerate(distances)}
+    placed = networkx.kamada_kawai_layout(networkx.empty_graph(size), lengths, start)
+    return np.array(list(placed.values()))
 
 
 def _separated(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""The public pictures. Each draws on a Matplotlib Axes, or a new figure, and returns the Axes."""
+"""The public pictures. Each draws on a Matplotlib Axes, or a new figure, and returns the Axes.
+
+``posterior`` may be a fit, whose intervals are Wald's, wherever a fit has what is drawn.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.analysis.graphs import require_count
 from bayes_egm.data.phrases import listed, quoted
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_count
+from bayes_egm.model.fitted import Fitted
 from bayes_egm.plots import findings
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import summary_chart
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def network(
-    posterior: Posterior,
+    posterior: Fitted,
     ax: Axes | None = None,
     *,
     graph: str | None = None,
@@ -48,7 +51,7 @@ def network(
 
 
 def heat_map(
-    posterior: Posterior, ax: Axes | None = None, *, graph: str | None = None, order: str = "auto"
+    posterior: Fitted, ax: Axes | None = None, *, graph: str | None = None, order: str = "auto"
 ) -> Axes:
     """The posterior mean of every edge. Pairs that the model fixes at zero are grey.
 
@@ -58,7 +61,7 @@ def heat_map(
 
 
 def intervals(
-    posterior: Posterior, ax: Axes | None = None, *, graph: str | None = None, top: int = 30
+    posterior: Fitted, ax: Axes | None = None, *, graph: str | None = None, top: int = 30
 ) -> Axes:
     """95% intervals of the ``top`` strongest edges; with no graph, of the first parameters."""
     require_count("top", top, 1)
@@ -89,7 +92,7 @@ def evidence(
 
 
 def centrality(
-    posterior: Posterior,
+    posterior: Fitted,
     ax: Axes | None = None,
     *,
     graph: str | None = None,
@@ -124,7 +127,7 @@ def group_differences(
         table = pd.concat([table, flipped])
     for column, name in (("group", group), ("reference", reference)):
         if name is not None:
-            table = table[table[column] == GraphView.of(posterior, name).prefix]
+            table = table[table[column] == posterior.graph(name).prefix]
     pairs = set(zip(table["group"], table["reference"], strict=True))
     if len(pairs) != 1:
         raise InputError(

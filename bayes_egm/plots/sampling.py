@@ -5,7 +5,6 @@ from itertools import cycle
 
 import numpy as np
 
-from bayes_egm.inference.convergence import LARGEST_R_HAT, LEAST_ESS, USUAL_R_HAT
 from bayes_egm.plots.chart import (
     BLUE,
     GREY,
@@ -22,6 +21,7 @@ from bayes_egm.plots.chart import (
     horizontal,
     vertical,
 )
+from bayes_egm.samplers.convergence import LARGEST_R_HAT, LEAST_ESS, USUAL_R_HAT
 
 #: Trace and rank plots draw no more chains than there are colours.
 MOST_CHAINS = len(SERIES)

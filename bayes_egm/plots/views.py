@@ -1,4 +1,4 @@
-"""One graph of a run, as its pictures need it."""
+"""One graph of a result, as its pictures need it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import chosen_graph, describe, pooled_draws
 from bayes_egm.errors import InputError
+from bayes_egm.model.fitted import Fitted, Graph, chosen_graph, describe
 from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import interval_chart, pair_labels
-from bayes_egm.plots.graphs import Layout, as_matrix, heat_map_chart, network_chart
+from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
 from bayes_egm.results import Posterior
 
@@ -22,35 +22,25 @@ _ALIGNED_DRAWS = 400
 
 @dataclass(frozen=True, eq=False)
 class GraphView:
-    posterior: Posterior
-    site: str
+    result: Fitted
+    graph: Graph
 
     @classmethod
-    def of(cls, posterior: Posterior, graph: object) -> "GraphView":
-        return cls(posterior, chosen_graph(posterior, graph).site)
+    def of(cls, result: Fitted, graph: object) -> "GraphView":
+        return cls(result, chosen_graph(result, graph))
 
     @classmethod
-    def all_of(cls, posterior: Posterior) -> list["GraphView"]:
+    def all_of(cls, result: Fitted) -> list["GraphView"]:
         """One view for each θ. Sites that share their θ are one graph."""
-        sites: dict[str, str] = {}
-        for site, prefix in posterior.record("graphs").items():
-            sites.setdefault(prefix, site)
-        return [cls(posterior, site) for site in sites.values()]
+        return [cls(result, graph) for graph in result.networks] if result.graphs else []
 
-    @cached_property
-    def prefix(self) -> str:
-        return self.posterior.record("graphs")[self.site]
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.graph.names
 
-    @cached_property
-    def names(self) -> list[str]:
-        nodes = self.posterior.tree["posterior"].data_vars[f"{self.prefix}_nodes"]
-        return [str(name) for name in nodes[nodes.dims[2]].values]
-
-    @cached_property
+    @property
     def hidden(self) -> np.ndarray:
-        """(p,) which nodes were never observed."""
-        values = self.posterior.tree["observed_data"].data_vars[self.site].values
-        return np.asarray(np.isnan(values).all(axis=0))
+        return ~self.graph.visible
 
     @cached_property
     def edges(self) -> pd.DataFrame:
@@ -58,15 +48,14 @@ class GraphView:
 
         With hidden units the estimates are those of the draws after aligning the units.
         """
-        table = self.posterior.edges
+        graph, table = self.graph, self.result.intervals
         if "graph" in table:
-            table = table[table["graph"] == self.prefix].drop(columns="graph")
+            table = table[table["graph"] == graph.prefix].drop(columns="graph")
         if "inclusion" in table and table["inclusion"].isna().all():  # only another graph selects
             table = table.loc[:, :"r_hat"]
         if not self.hidden.any():
             return table
-        graph = self.posterior.graph(self.site)
-        draws = pooled_draws(graph, _ALIGNED_DRAWS)[:, graph.space.num_node_terms :]
+        draws = graph.pooled(_ALIGNED_DRAWS)[:, graph.space.num_node_terms :]
         draws = aligned(draws, self.hidden, flip=graph.space.num_codes == 2)
         return table[["source", "target"]].join(describe(draws).set_axis(table.index))
 
@@ -78,7 +67,7 @@ class GraphView:
     @cached_property
     def free(self) -> np.ndarray:
         """Which pairs the model does not fix at zero."""
-        moved = (self.edges["sd"] > 0) | (self.edges["mean"] != 0)
+        moved = (self.edges["sd"] > 0) | (self.edges["mean"].fillna(0) != 0)
         return np.asarray(
             moved | self.edges["log10_bayes_factor"].notna() if self.selects else moved
         )
@@ -86,11 +75,9 @@ class GraphView:
     @cached_property
     def affinity(self) -> np.ndarray:
         """What places the nodes. Graphs on the same columns get the same layout."""
-        if self.hidden.any():
-            return as_matrix(self.edges["mean"].abs().to_numpy(), len(self.names))
-        observed = self.posterior.tree["observed_data"].data_vars
-        sites = [observed[site] for site in self.posterior.record("graphs")]
-        alike = [site.values for site in sites if site.dims[1] == observed[self.site].dims[1]]
+        if self.hidden.any() or not len(self.graph.values):
+            return self.graph.space.edge_set.matrix(self.edges["mean"].abs().to_numpy())
+        alike = [graph.values for graph in self.result.graphs if graph.names == self.names]
         return np.mean([data_affinity(values) for values in alike], axis=0)
 
     def shown(self, edges: str = "supported", fdr: float = 0.05) -> np.ndarray:
@@ -99,8 +86,8 @@ class GraphView:
             raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
         if edges == "all" or self.hidden.any():  # aligning pushes intervals away from zero
             return self.free
-        if self.selects:
-            return self.edges.index.isin(self.posterior.selected_edges(fdr=fdr).index)
+        if isinstance(self.result, Posterior) and self.selects:
+            return self.edges.index.isin(self.result.selected_edges(fdr=fdr).index)
         if self.one_sided:
             return np.asarray(self.edges["mean"].abs() > 2 * self.edges["sd"])
         return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
@@ -120,8 +107,8 @@ class GraphView:
     @cached_property
     def _largest(self) -> float | None:
         """Graphs of one run share their scales, so that they can be compared by eye."""
-        several = len(self.edges) < len(self.posterior.edges) and not self.hidden.any()
-        return self.posterior.edges["mean"].abs().max() if several else None
+        several = len(self.edges) < len(self.result.intervals) and not self.hidden.any()
+        return self.result.intervals["mean"].abs().max() if several else None
 
     def network(
         self, shown: np.ndarray, layout: Layout = "auto", room: np.ndarray | None = None

@@ -1,16 +1,15 @@
 """The sections that need simulation, which are drawn only on request."""
 
 import logging
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.analysis.graphs import graphs_of, visible
 from bayes_egm.data.phrases import counted, listed, quoted
-from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.errors import InputError, collected_doubts
+from bayes_egm.model.fitted import graphs_of
 from bayes_egm.plots.findings import node_intervals
 from bayes_egm.plots.replicates import TITLES, check_chart
 from bayes_egm.report.findings import MOST_NODES
@@ -48,18 +47,12 @@ def _section(
 ) -> Section:
     """A check that does not apply to this run says why. Its doubts go on the page."""
     logger.info("Checking: %s.", title.lower())
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UntrustedResultWarning)
+    with collected_doubts() as doubts:
         try:
             blocks = blocks_of(posterior)
         except InputError as error:
             blocks = [f"Not available. {error}"]
-    for warning in caught:
-        if issubclass(warning.category, UntrustedResultWarning):
-            blocks.append(f"Take care. {warning.message}")
-        else:
-            warnings.warn(warning.message, stacklevel=2)
-    return Section(title, blocks)
+    return Section(title, [*blocks, *(f"Take care. {doubt}" for doubt in doubts)])
 
 
 def _by_graph(table: pd.DataFrame) -> list[tuple[list[Block], pd.DataFrame]]:
@@ -124,7 +117,7 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
 
 
 def _missing_cells(posterior: Posterior) -> list[Block]:
-    gaps = sum(int(np.isnan(g.values[:, visible(g)]).sum()) for g in graphs_of(posterior))
+    gaps = sum(int(np.isnan(g.values[:, g.visible]).sum()) for g in graphs_of(posterior))
     if not gaps:
         return []
     table = analysis.missing_cells(posterior)

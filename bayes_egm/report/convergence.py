@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayes_egm.data.phrases import counted, listed
-from bayes_egm.inference.convergence import LARGEST_R_HAT, LEAST_ESS, MOST_DIVERGENT, USUAL_R_HAT
 from bayes_egm.plots import sampling
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.lettering import shortened
 from bayes_egm.report.page import Block, Figure, Heading, Section, Table
 from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import element_labels
+from bayes_egm.samplers.convergence import LARGEST_R_HAT, LEAST_ESS, MOST_DIVERGENT, USUAL_R_HAT
 
 _NUM_TRACES, _MOST_GROUPS = 4, 5
 
@@ -116,21 +116,15 @@ def _traces(posterior: Posterior, checks: Checks) -> list[Block]:
     blocks.append(text)
     for name, index in _worst(checks):
         variable = posterior.tree["posterior"].data_vars[name]
-        cell = np.unravel_index(index, variable.shape[2:])
         draws = variable.values.reshape(*variable.shape[:2], -1)[..., index]
         ess, r_hat = (values[index] for values in checks[name])
-        label = _element_label(name, variable, cell)
+        label = shortened([element_labels(name, variable)[index]], 52)[0]
         title = f"{label}: ESS {ess:.0f}, R-hat {r_hat:.3f}"
         charts: list[Chart] = [sampling.trace_chart(draws, diverging, title)]
         if len(draws) > 1:
             charts.append(sampling.rank_chart(draws, label))
         blocks.append(Figure(charts))
     return blocks
-
-
-def _element_label(name: str, variable: xr.DataArray, cell: tuple) -> str:
-    where = [str(variable[dim].values[i]) for dim, i in zip(variable.dims[2:], cell, strict=True)]
-    return shortened([f"{name}[{', '.join(where)}]" if where else name], 52)[0]
 
 
 def _energy(energy: np.ndarray) -> list[Block]:

@@ -15,7 +15,7 @@ _MOST_PARAMETER_CHARTS = 6
 
 def graph_heading(view: GraphView, views: list[GraphView]) -> list[Block]:
     """The graph's name, if there are others to tell it from."""
-    return [Heading(f"Graph {quoted(view.prefix)}")] if len(views) > 1 else []
+    return [Heading(f"Graph {quoted(view.graph.prefix)}")] if len(views) > 1 else []
 
 
 def network_section(views: list[GraphView], fdr: float) -> Section:
@@ -87,7 +87,7 @@ def edges_section(views: list[GraphView]) -> Section:
 
 
 def _scale_note(view: GraphView) -> str:
-    family = view.posterior.tree[f"family_{view.site}"].attrs["family"]
+    family = view.graph.space.name
     note = f"A weight θ is the link between two nodes of the {family} model, given all the rest. "
     if family == "Ising":
         return note + "Each pair counts twice, so its conditional log odds ratio is 2θ."

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_egm.fitting import BoltzmannFit, Fit
-from bayes_egm.fitting.simulation import draw_rows
+from bayes_egm.engine.draws import mixed_draws
 from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Dots, Mark, vertical
-from bayes_egm.plots.forests import interval_chart, pair_labels
-from bayes_egm.plots.graphs import heat_map_chart, network_chart
+from bayes_egm.plots.graphs import heat_map_chart
+from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
+from bayes_egm.results.boltzmann_fit import BoltzmannFit
+from bayes_egm.results.fit import Fit
 
 _MOST_NODES_DRAWN, _MOST_INTERVALS, _MOST_PATHS, _MOST_FILTERS = 120, 25, 150, 64
 _PICTURES_ACROSS, _PICTURE_WIDTH = 12, 840
@@ -59,21 +60,20 @@ def _likelihood(fit: Fit) -> Section:
 
 
 def _network(fit: Fit) -> Section:
-    pairs = fit.theta.pairs
-    charts = [network_chart(fit.names, pairs)] if len(fit.names) <= _MOST_NODES_DRAWN else []
+    view = GraphView.of(fit, None)
+    charts = [view.network(view.free)] if len(fit.names) <= _MOST_NODES_DRAWN else []
     caption = "The estimate of each θ. A pair with no finite estimate has no line, and is grey."
-    return Section("Network", [Figure([*charts, heat_map_chart(fit.names, pairs)], caption)])
+    return Section(
+        "Network", [Figure([*charts, heat_map_chart(fit.names, fit.theta.pairs)], caption)]
+    )
 
 
 def _edges(fit: Fit) -> Section:
     edges = fit.edges
     ranked = edges.loc[edges.estimate.abs().sort_values(ascending=False, na_position="first").index]
-    top, blocks = ranked.dropna().head(_MOST_INTERVALS), list[Block]()
-    if len(top):
-        labels, reach = pair_labels(top.source, top.target), 1.96 * top.se
-        chart = interval_chart(
-            labels, top.estimate, top.estimate - reach, top.estimate + reach, "θ"
-        )
+    blocks: list[Block] = []
+    if edges.se.notna().any():
+        chart = GraphView.of(fit, None).intervals(_MOST_INTERVALS)
         blocks.append(Figure([chart], "The strongest edges, with 95% Wald intervals."))
     return Section("Edges", [*blocks, _folded(ranked, "edges")])
 
@@ -114,7 +114,7 @@ def _weights(fit: BoltzmannFit) -> Section:
     if fit.image_shape:
         chart = _pictures(weights, fit.image_shape, limit, "Each hidden unit's weights", "θ")
     else:
-        units = fit._node_names[num_visible : num_visible + count]
+        units = fit.graph().names[num_visible : num_visible + count]
         axes = Axis.of_names(units), Axis.of_names(fit.names, downward=True)
         size = {"width": max(200, 16 * count), "height": float(np.clip(16 * num_visible, 100, 900))}
         chart = Chart(*axes, [Cells(weights.T, limit, "θ")], "The weights", **size)  # type: ignore[arg-type]
@@ -130,7 +130,7 @@ def _reconstructions(fit: BoltzmannFit) -> Section:
         return Section("Reconstructions", [])
     observed, rng = fit._examples[: len(fit.names)].T, np.random.default_rng(0)
     rebuilt = fit._reconstructed(fit._examples, rng).T
-    generated = draw_rows(fit.space, fit._flat[None], _PICTURES_ACROSS, rng)[: len(fit.names)].T
+    generated = mixed_draws(fit.space, fit._flat[None], _PICTURES_ACROSS, rng)[: len(fit.names)].T
     rows = (
         (np.where(observed < 0, np.nan, observed), "Observed rows."),
         (rebuilt, "The same rows, rebuilt from their hidden units."),

@@ -14,7 +14,6 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from bayes_egm.errors import InputError
 from bayes_egm.files import write_text
 from bayes_egm.plots.chart import Chart
 from bayes_egm.report.svg import to_svg
@@ -103,12 +102,7 @@ def write_page(
     """Write one self-contained HTML file, atomically."""
     sections = [section for section in sections if section.blocks]
     page = _template().render(title=title, subtitle=subtitle, verdict=verdict, sections=sections)
-    try:
-        write_text(Path(path), page)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the report to {path}: {error.strerror}. Choose another place."
-        ) from error
+    write_text(Path(path), page)
 
 
 def as_text(value: Any) -> str:

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
-from bayes_egm.inference.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR, describe_edge
-from bayes_egm.inference.edge_audit import LARGEST_SHIFT, LARGEST_WIDTH_ERROR
 from bayes_egm.plots.sampling import audit_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table, Verdict
 from bayes_egm.results import Posterior
+from bayes_egm.samplers.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR, describe_edge
+from bayes_egm.samplers.edge_audit import LARGEST_SHIFT, LARGEST_WIDTH_ERROR
 
 
 def subtitle(posterior: Posterior) -> str:

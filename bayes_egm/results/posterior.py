@@ -1,5 +1,6 @@
 """A finished run. Everything is read from its tree, so a reopened run is the same as a new one."""
 
+import itertools
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,37 +12,15 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.errors import InputError
-from bayes_egm.families.space import StateSpace
-from bayes_egm.inference.inclusion import COLUMNS
+from bayes_egm.model.fitted import Fitted, Graph, describe
 from bayes_egm.results.storage import read_tree, space_from_dataset
 
-#: Intervals are central, and hold this much of the posterior.
-INTERVAL = 0.95
+#: What the ``inclusion`` group holds for each prior that selects edges.
+COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
-    """One graph site of a run.
-
-    Attributes:
-        site: the name of the observed site.
-        prefix: its variables are ``{prefix}_edges`` and ``{prefix}_nodes``.
-        space: its family's tables.
-        names: its nodes.
-        draws: (chain, draw, d) flat θ.
-        values: (n, p) the observed data, with NaN for gaps and hidden units.
-    """
-
-    site: str
-    prefix: str
-    space: StateSpace
-    names: tuple[str, ...]
-    draws: np.ndarray
-    values: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
+class Posterior(Fitted):
     """The result of ``sample``. ``tree`` is the ArviZ DataTree that ``posterior.nc`` holds."""
 
     tree: xr.DataTree
@@ -63,55 +42,44 @@ class Posterior:
     def problems(self) -> list[str]:
         return self.diagnostics["problems"]
 
-    def graph(self, site: str | None = None) -> Graph:
-        """The graph observed at ``site``, which may be left out if there is only one."""
-        prefixes = self.record("graphs")
-        if site is None and len(prefixes) == 1:
-            (site,) = prefixes
-        if site is None or site not in prefixes:
-            raise InputError(
-                f"Name one of the run's graph sites: {', '.join(prefixes)}."
-                if prefixes
-                else "This run's model has no graph. Its results are in `summary`."
-            )
-        edges, nodes = (self.tree["posterior"][f"{prefixes[site]}_{x}"] for x in ("edges", "nodes"))
-        flat_nodes = nodes.values.reshape(*nodes.shape[:2], -1)
+    @property
+    def coding(self) -> dict[str, dict[str, float]]:
+        return self.record("coding")
+
+    @cached_property
+    def graphs(self) -> list[Graph]:
+        return [self._graph(*names) for names in self.record("graphs").items()]
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        return self.edges
+
+    def _graph(self, site: str, prefix: str) -> Graph:
+        edges, nodes = (self.tree["posterior"][f"{prefix}_{x}"] for x in ("edges", "nodes"))
         return Graph(
             site,
-            prefixes[site],
+            prefix,
             space_from_dataset(self.tree[f"family_{site}"].to_dataset()),
             tuple(str(name) for name in nodes[nodes.dims[2]].values),
-            np.concatenate([flat_nodes, edges.values], axis=-1),
+            np.concatenate([nodes.values.reshape(*nodes.shape[:2], -1), edges.values], axis=-1),
             self.tree["observed_data"][site].values,
         )
 
     def _describe(self, name: str) -> pd.DataFrame:
         draws = self.tree["posterior"][name].values
-        flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
-        lower, upper = np.quantile(flat, [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], axis=0)
-        columns = {
-            "mean": flat.mean(axis=0, dtype=float),
-            "sd": flat.std(axis=0, dtype=float, ddof=1),
-            "lower": lower.astype(float),
-            "upper": upper.astype(float),
-        }
         checks = {key: self.tree[key][name].values.ravel() for key in ("ess_bulk", "r_hat")}
-        return pd.DataFrame(columns | checks)
+        return describe(draws.reshape(draws.shape[0] * draws.shape[1], -1)).assign(**checks)
 
     @cached_property
     def edges(self) -> pd.DataFrame:
         """One row for each pair, on the θ scale. With several graphs, a ``graph`` column too."""
-        prefixes = list(dict.fromkeys(self.record("graphs").values()))
-        if not prefixes:
-            raise InputError("This run's model has no graph. Its results are in `summary`.")
         tables = []
-        for prefix in prefixes:
-            variable = self.tree["posterior"][f"{prefix}_edges"]
-            tag = str(variable.dims[2]).removesuffix("edge")
-            ends = {end: variable[tag + end].values.astype(str) for end in ("source", "target")}
-            table = pd.concat([pd.DataFrame(ends), self._describe(f"{prefix}_edges")], axis=1)
-            table = table.assign(**self._evidence(prefix))
-            tables.append(table.assign(graph=prefix) if len(prefixes) > 1 else table)
+        for graph in self.networks:
+            table = graph.space.edge_set.labels(graph.names).join(
+                self._describe(f"{graph.prefix}_edges")
+            )
+            table = table.assign(**self._evidence(graph.prefix))
+            tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
     def _evidence(self, prefix: str) -> dict[str, np.ndarray]:
@@ -148,11 +116,8 @@ class Posterior:
         for name, variable in self.tree["posterior"].data_vars.items():
             if name in edges:
                 continue
-            axes = [variable[dim].values for dim in variable.dims[2:]]
-            cells = pd.MultiIndex.from_product(axes) if axes else [()]
             table = self._describe(str(name))
-            labels = [f"{name}[{', '.join(map(str, cell))}]" if cell else name for cell in cells]
-            table.insert(0, "parameter", labels)
+            table.insert(0, "parameter", element_labels(str(name), variable))
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
 
@@ -186,6 +151,12 @@ class Posterior:
             f"<Posterior of {self.tree.attrs['model_name']}: {found['likelihood']} likelihood, "
             f"{found['chains']} × {found['draws']} draws, ok={found['ok']}>"
         )
+
+
+def element_labels(name: str, variable: xr.DataArray) -> list[str]:
+    """A label such as ``theta_nodes[age]`` for each element of a (chain, draw, ...) variable."""
+    cells = itertools.product(*(variable[dim].values.astype(str) for dim in variable.dims[2:]))
+    return [f"{name}[{', '.join(cell)}]" if cell else name for cell in cells]
 
 
 def load(folder: str | Path) -> Posterior:

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from bayes_egm.errors import InputError
-from bayes_egm.families.space import StateSpace
 from bayes_egm.files import write_atomically
+from bayes_egm.model.space import StateSpace
 
 FORMAT_VERSION = 1
 

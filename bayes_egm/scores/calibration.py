@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.errors import InputError
-from bayes_egm.families.theta import Array
+from bayes_egm.model.edges import Array
 from bayes_egm.scores.loss import Loss
 from bayes_egm.scores.sandwich import Sandwich, sandwich, value_and_gradient
 

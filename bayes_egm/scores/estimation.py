@@ -1,6 +1,5 @@
 """Point estimates with sandwich standard errors, and their use inside a NumPyro model."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +8,10 @@ import numpyro
 import pandas as pd
 
 from bayes_egm.data.phrases import listed
-from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.families import Family
+from bayes_egm.errors import InputError, distrust
+from bayes_egm.model.family import Family
+from bayes_egm.model.fitted import Fitted, Graph, wald_intervals
+from bayes_egm.model.space import StateSpace
 from bayes_egm.scores.calibration import Calibrated, calibrate_at, check_method, too_few_rows
 from bayes_egm.scores.newton import Optimum
 from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
@@ -20,7 +21,7 @@ from bayes_egm.scores.unnormalized import Unnormalized
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Fitted):
     """The parameters with the least score.
 
     Attributes:
@@ -40,8 +41,18 @@ class Estimate:
     _calibrated: dict[str, Calibrated] = field(default_factory=dict, repr=False)
 
     @property
-    def ok(self) -> bool:
-        return not self.problems
+    def coding(self) -> dict[str, dict[str, float]]:
+        return self._problem.table.coding if self._problem.table else {}
+
+    @property
+    def graphs(self) -> list[Graph]:
+        space, table = self._problem.layout, self._problem.table
+        is_graph = table and isinstance(space, StateSpace)
+        return [Graph.at_point(space, table.names, self._theta)] if is_graph else []  # type: ignore
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        return wald_intervals(self.graph(), self.parameters.pairs, self.standard_errors.pairs)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -62,8 +73,7 @@ class Estimate:
         check_method(calibration)
         if calibration not in self._calibrated:
             found = calibrate_at(self._problem.loss, self._sandwich, calibration)
-            if problems := list(dict.fromkeys(self.problems + found.problems)):
-                _warn("This generalized posterior", problems)
+            distrust("This generalized posterior", [*dict.fromkeys(self.problems + found.problems)])
             self._calibrated[calibration] = found
         theta = self._problem.layout.flatten(parameters)
         numpyro.factor(name, self._calibrated[calibration].loss(theta))
@@ -136,10 +146,11 @@ def conclude(problem: Problem, optimum: Optimum) -> Estimate:
     if found is not None:
         num_rows = int(np.sum(problem.loss.counts))
         problems += too_few_rows(num_rows, int(movable.sum()), found.effective_rows)
-    if problems:
-        _warn("This estimate", problems, stacklevel=4)
-    errors = problem.unflatten(np.sqrt(np.diag(covariance)))
-    return Estimate(problem.unflatten(theta), errors, covariance, problems, problem, theta, found)
+    distrust("This estimate", problems, stacklevel=4)
+    errors = problem.layout.unflatten(np.sqrt(np.diag(covariance)))
+    return Estimate(
+        problem.layout.unflatten(theta), errors, covariance, problems, problem, theta, found
+    )
 
 
 def _open_ended(found: Sandwich) -> np.ndarray:
@@ -147,8 +158,3 @@ def _open_ended(found: Sandwich) -> np.ndarray:
     loose = np.column_stack([found.left_out, found.directions[:, found.drift > 0.5]])
     firm = found.directions[:, found.drift <= 0.5]
     return (loose**2).sum(axis=1) > 1e-4 * (firm**2).sum(axis=1)
-
-
-def _warn(subject: str, problems: list[str], stacklevel: int = 3) -> None:
-    message = f"{subject} cannot be trusted. {' '.join(problems)}"
-    warnings.warn(message, UntrustedResultWarning, stacklevel=stacklevel)

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from numpyro.distributions import biject_to, constraints
 
 from bayes_egm.errors import InputError
-from bayes_egm.families.observations import Observations
-from bayes_egm.families.space import StateSpace
-from bayes_egm.families.theta import Array
+from bayes_egm.model.edges import Array
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import StateSpace
 from bayes_egm.scores.rules import RatioRule, Rule
 from bayes_egm.scores.transformations import Neighbours, default_transformations, spreads
 from bayes_egm.scores.unnormalized import Layout, Unnormalized
@@ -83,7 +83,7 @@ class _GraphScore:
 
     def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
         space = self.space
-        nodes = space.unflatten(theta).nodes[None, ..., None]
+        nodes = theta[: space.num_node_terms].reshape(1, *space.node_shape, 1)
         fields = space.fields(theta, rows["scores"])[None]
         log_ratios = (nodes * rows["node_change"]).sum(axis=2)
         log_ratios += (fields * rows["score_change"]).sum(axis=2) + rows.get("base_change", 0.0)
@@ -95,7 +95,7 @@ class _GraphScore:
         return self.rule.terms(log_ratios, rows.get("inside"), values, neighbours)
 
 
-def graph_loss(rule: Rule, observations: Observations) -> Loss:
+def graph_loss(rule: Rule, observations: Rows) -> Loss:
     """The loss of a family, as a function of its flat θ. A row costs p², whatever the support.
 
     Binary nodes are flipped. Other nodes step to the next value of their support, up and down.

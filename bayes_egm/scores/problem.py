@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data import Table, check_network, read_table
+from bayes_egm.data.network import usable_rows
 from bayes_egm.errors import InputError
-from bayes_egm.families import Family, Theta
-from bayes_egm.families.observations import Observations
-from bayes_egm.families.space import StateSpace
-from bayes_egm.families.theta import Array
+from bayes_egm.model.family import Family
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import StateSpace
 from bayes_egm.scores.loss import Loss, density_loss, graph_loss
 from bayes_egm.scores.newton import Optimum, optimise
 from bayes_egm.scores.rules import Rule
@@ -40,16 +39,11 @@ class Problem:
     start: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    table: Table | None = None  # of a family
 
     def solve(self) -> Optimum:
         found = optimise(self.loss, self.start, self.lower, self.upper)
         return replace(found, converged=False) if self.loss.has_run_away(found.theta) else found
-
-    def unflatten(self, theta: Array) -> Any:
-        parameters = self.layout.unflatten(theta)
-        if isinstance(self.layout, StateSpace) and self.layout.node_shape[1] == 1:
-            return Theta(parameters.nodes[:, 0], parameters.pairs)
-        return parameters
 
 
 def read_values(data: Any) -> Any:
@@ -105,17 +99,16 @@ def _flat_bounds(parameters: Any, bounds: Bounds) -> tuple[np.ndarray, np.ndarra
 
 
 def graph_problem(family: Family, data: Any, rule: Rule) -> Problem:
-    table = _announced(check_network(family.prepare(read_table(data).drop_empty_rows())))
+    table = _announced(check_network(family.prepare(usable_rows(read_table(data), "keep"))))
     space = family.space(table.num_nodes)
-    observations = Observations.from_values(space, table.values, table.names)
+    observations = Rows.from_values(space, table.values, table.names)
     loss = graph_loss(rule, observations)
 
     lower, upper = np.full(space.size, -np.inf), np.full(space.size, np.inf)
     unused = np.flatnonzero(~space.free_nodes.ravel())
     lower[unused] = upper[unused] = 0
-    if space.negative_edges:
-        upper[space.num_node_terms :] = 0
+    upper[space.num_node_terms :] = space.edge_set.upper_bound
     width = space.node_shape[1]
     names = [name + f"[{s}]" * (width > 1) for name in table.names for s in range(width)]
-    names += [" -- ".join(pair) for pair in combinations(table.names, 2)]
-    return Problem(loss, space, names, observations.independence_fit(), lower, upper)
+    names += space.edge_set.titles(table.names)
+    return Problem(loss, space, names, observations.independence_fit(), lower, upper, table)

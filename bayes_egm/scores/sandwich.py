@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from bayes_egm.families.theta import Array
+from bayes_egm.likelihoods.likelihood import value_and_gradient_of
+from bayes_egm.model.edges import Array
 from bayes_egm.scores.loss import Loss
 
 _NUM_FOLDS = 5
@@ -22,11 +23,6 @@ _BATCH_SIZE = 2**21
 FLAT = 1e-9
 #: The share of a Newton step over which the change in curvature is measured.
 _PROBE = 1e-3
-
-
-@jax.jit
-def _value_and_gradient(loss: Loss, theta: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(loss)(theta)
 
 
 @jax.jit
@@ -49,7 +45,7 @@ def _row_gradients(loss: Loss, theta: Array) -> Array:
 
 def value_and_gradient(loss: Loss, theta: np.ndarray) -> tuple[float, np.ndarray]:
     with jax.enable_x64():
-        value, gradient = _value_and_gradient(loss, theta)
+        value, gradient = value_and_gradient_of(loss, theta)
     return float(value), np.asarray(gradient)
 
 

@@ -37,7 +37,13 @@ class Stated:
             sites = {name: (("chain", "draw"), x.reshape(2, -1)) for name, x in log_prior.items()}
             groups["log_prior"] = xr.Dataset(sites)
         tree = xr.DataTree.from_dict(groups)
-        usual = {"ok": True, "likelihood": "exact", "generalized": False, "audit": None}
+        usual = {
+            "ok": True,
+            "problems": [],
+            "likelihood": "exact",
+            "generalized": False,
+            "audit": None,
+        }
         records = {
             "graphs": {f"x_{label}": label for label in graphs},
             "coding": coding or {},

@@ -8,7 +8,6 @@ from naive import CASES, ising, table
 
 import bayes_egm as egm
 from bayes_egm import InputError, analysis
-from bayes_egm.analysis import checks
 
 
 def test_the_statistics_are_the_usual_ones_and_a_true_model_passes(stated):
@@ -26,9 +25,10 @@ def test_the_statistics_are_the_usual_ones_and_a_true_model_passes(stated):
     assert summary.p_value.min() > 0.01
 
 
-@pytest.mark.parametrize("quick_states", [2**24, 0], ids=["exact", "gibbs"])
-def test_replicates_follow_the_model_under_the_datas_gaps(stated, monkeypatch, quick_states):
-    monkeypatch.setattr(checks, "QUICK_STATES", quick_states)
+@pytest.mark.parametrize("simulated", [False, True])
+def test_replicates_follow_the_model_under_the_datas_gaps(stated, sum_nothing, simulated):
+    if simulated:
+        sum_nothing()
     run = stated.around(ising(4), num_rows=200, gaps=0.3, hidden=1, spread=0.2)
     found = analysis.predictive_checks(run.posterior, num_draws=120).statistics
     states, mass = run.masses()

@@ -13,9 +13,9 @@ from numpyro import handlers
 from scipy import stats
 
 import bayes_egm as egm
+from bayes_egm.binding.handlers import ReplaceLikelihood
+from bayes_egm.binding.model_file import load_model
 from bayes_egm.cli.main import main
-from bayes_egm.inference.handler import ReplaceLikelihood
-from bayes_egm.inference.model_file import load_model
 
 ROOT = Path(__file__).parents[2]
 

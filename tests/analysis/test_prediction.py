@@ -5,14 +5,13 @@ from naive import CASES, ising
 
 import bayes_egm as egm
 from bayes_egm import InputError, UntrustedResultWarning, analysis
-from bayes_egm.analysis import conditionals
 from bayes_egm.fitting import fit
 
 
 @pytest.fixture(params=["summed", "simulated"])
-def route(request, monkeypatch):
+def route(request, sum_nothing):
     if request.param == "simulated":
-        monkeypatch.setattr(conditionals, "_TOTAL_WORK", 0)
+        sum_nothing()
     return request.param
 
 
@@ -60,8 +59,8 @@ def test_completed_sets_draw_a_rows_gaps_together(stated, route):
     np.testing.assert_allclose(shares, mass[:, 0], atol=4 * 0.5 / np.sqrt(2000))
 
 
-def test_chains_that_never_meet_give_a_warning(stated, monkeypatch):
-    monkeypatch.setattr(conditionals, "_TOTAL_WORK", 0)
+def test_chains_that_never_meet_give_a_warning(stated, sum_nothing):
+    sum_nothing()
     run = stated(ising(4), {"t": (np.tile([-30.0] * 4 + [10] * 6, (2, 1)), np.eye(4))})
     with pytest.warns(UntrustedResultWarning, match="did not meet"):
         assert analysis.predict(run.posterior, [[np.nan] * 4]).mcse.min() > 0.1

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from bayes_egm.cli.main import main
-from bayes_egm.inference.checkpoint import fingerprint, same_part
-from bayes_egm.inference.limits import cgroup_limits
+from bayes_egm.memory import cgroup_limits
+from bayes_egm.samplers.checkpoint import fingerprint, same_part
 
 HOLDER = """
 import sys

@@ -217,7 +217,7 @@ def test_oversized_jobs_are_refused_under_a_4_gb_cap(tmp_path, environment, widt
 
 def test_a_wide_run_is_refused_where_its_tuning_would_not_fit(monkeypatch):
     """Even a short run on 200 columns takes 3 GB: see the benchmarks."""
-    monkeypatch.setattr("bayes_egm.inference.limits.available_memory", lambda: 2.5e9)
+    monkeypatch.setattr("bayes_egm.memory.available_memory", lambda: 2.5e9)
     rows = np.random.default_rng(0).integers(2, size=(60, 200))
     with pytest.raises(egm.InputError, match=r"GB of memory, and 2\.5 GB are available"):
         egm.sample("ising", rows, num_chains=1, num_warmup=0, num_draws=8)

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from naive import CASES
 
-from bayes_egm.families.gibbs import expected_statistics, random_key, sweeps
+from bayes_egm.engine.gibbs import expected_statistics, sweeps
+from bayes_egm.engine.randomness import random_key
 
 NUM_CHAINS = 20_000
 

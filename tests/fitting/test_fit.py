@@ -9,9 +9,9 @@ from naive import CASES, ising
 from scipy.optimize import linprog
 
 import bayes_egm as egm
-from bayes_egm.families.observations import Observations
-from bayes_egm.fitting import ContrastiveDivergence, Diagonal, Persistent, fit, limits
-from bayes_egm.fitting.information import empty_triangles
+from bayes_egm.fitting import ContrastiveDivergence, Diagonal, Persistent, fit
+from bayes_egm.model.rows import Rows
+from bayes_egm.optimisers.information import empty_triangles
 
 
 def rows_of(case, num_rows, seed=0, scale=0.4):
@@ -134,7 +134,7 @@ def test_an_empty_triangle_is_found_from_the_counts_of_pairs(pattern):
     rows = rows[(rows[:, :3] != pattern).sum(axis=1) % 3 > 0]
     with pytest.warns(egm.UntrustedResultWarning, match="3 edges"):
         blank = fit("ising", rows).edges.estimate.isna()
-    found = empty_triangles(Observations.from_values(ising(4).space, rows))
+    found = empty_triangles(Rows.from_values(ising(4).space, rows))
     assert found.tolist() == blank.tolist() == [True, True, False, True, False, False]
 
 
@@ -199,6 +199,6 @@ def test_oversized_fits_are_refused(monkeypatch):
     rows = np.random.default_rng(0).integers(2, size=(60, 1100))
     with pytest.raises(egm.InputError, match=r"605,550 parameters.*--columns"):
         fit("ising", rows)
-    monkeypatch.setattr(limits, "available_memory", lambda: 1e9)
+    monkeypatch.setattr("bayes_egm.memory.available_memory", lambda: 1e9)
     with pytest.raises(egm.InputError, match="GB of memory"):
         fit("ising", rows[:, :900])

@@ -8,8 +8,9 @@ import pytest
 from naive import ising
 
 import bayes_egm as egm
-from bayes_egm.families.layers import layer_mask
-from bayes_egm.families.space import GAP
+from bayes_egm.engine.bipartite import summed_sides
+from bayes_egm.engine.log_z import exact_log_z
+from bayes_egm.engine.policy import Budget
 from bayes_egm.fitting import (
     BoltzmannFit,
     ContrastiveDivergence,
@@ -18,11 +19,11 @@ from bayes_egm.fitting import (
     fit_boltzmann,
     load_fit,
     simulate,
-    simulation,
 )
-from bayes_egm.fitting.minibatch import Centring, Minibatches
-from bayes_egm.normalizers.evidence import exact_log_z
-from bayes_egm.normalizers.layered import Machine, summed_sides
+from bayes_egm.model.layers import layer_mask
+from bayes_egm.model.machine import Machine
+from bayes_egm.model.space import GAP
+from bayes_egm.optimisers.minibatch import Centring, Minibatches
 
 HIDDEN = {"rbm": (3,), "bm": (3,), "dbm": (2, 1, 1)}
 ROWS = np.array([[1, 0, 1, 1], [0, 0, 0, 1], [1, np.nan, 0, np.nan], [np.nan, 1, 1, 0]])
@@ -97,8 +98,8 @@ def test_a_sum_in_several_parts_matches_the_sum_over_the_other_side():
     states = np.array(list(itertools.product((0, 1), repeat=13)))
     terms = states @ biases[300:] + np.logaddexp(0, states @ weights.T + biases[:300]).sum(axis=1)
     nothing = np.full((313, 1), GAP)
-    assert summed_sides(machine, theta, nothing, 2**30) == pytest.approx(np.logaddexp.reduce(terms))
-    assert np.isnan(summed_sides(machine, theta, nothing, 2**20))
+    assert summed_sides(machine, theta, nothing) == pytest.approx(np.logaddexp.reduce(terms))
+    assert exact_log_z(machine, theta, Budget(2**20, 0, 0)) is None
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(kind, method)
     gradients = []
     for index in range(160):
         source, noisy = step(source, packed, jax.random.key(index))
-        gradients.append(machine.from_packed(-np.asarray(noisy.gradient, float)))
+        gradients.append(machine.from_packed(np.asarray(noisy.gradient, float)))
     # Packing doubles a weight, so a gradient in the weights is a quarter of that in θ, unpacked.
     factors = np.append(np.ones(machine.num_nodes), 4 * tiny.allowed)
     batches = np.reshape(gradients[40:], (20, 6, -1)).mean(axis=1) * factors
@@ -158,9 +159,9 @@ def test_features_completions_and_reconstructions(tiny):
         assert (miss < 5 * copies.std(axis=1, ddof=1) / 4 + 1e-6).all()
 
 
-def test_generated_rows_with_a_pixel_held(monkeypatch):
+def test_generated_rows_with_a_pixel_held(sum_nothing):
     tiny = Tiny("dbm")
-    monkeypatch.setattr(simulation, "QUICK_STATES", 0)
+    sum_nothing()
     rows = simulate(tiny.fit, 2048, given={"b": 1})
     expected = tiny.given(np.array([[np.nan, 1, np.nan, np.nan]]))[0] @ tiny.truth.states[:, :4]
     assert (np.abs(rows.mean() - expected) <= 4 * rows.std() / 2048**0.5 + 1e-9).all()

@@ -9,9 +9,9 @@ from naive import CASES, ising, table
 from scipy.stats import chi2
 
 import bayes_egm as egm
-from bayes_egm.fitting import fit, simulate, simulation
+from bayes_egm.fitting import fit, simulate
+from bayes_egm.model.fitted import Graph
 from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import Graph
 
 
 def assert_follows(rows, states, mass):
@@ -29,9 +29,9 @@ def assert_follows(rows, states, mass):
         ("ising", True, True),
     ],
 )
-def test_rows_follow_the_model(name, annealed, clamped, monkeypatch):
+def test_rows_follow_the_model(name, annealed, clamped, sum_nothing):
     if annealed:
-        monkeypatch.setattr(simulation, "QUICK_STATES", 0)
+        sum_nothing()
     case = CASES[name]
     theta, value = case.theta(1, scale=0.6), case.supports[2][-1]
     truth = case.enumerate(theta)
@@ -42,15 +42,17 @@ def test_rows_follow_the_model(name, annealed, clamped, monkeypatch):
 
 
 @pytest.mark.parametrize("annealed", [False, True])
-def test_a_posterior_gives_the_mixture_over_its_draws_without_hidden_units(annealed, monkeypatch):
+def test_a_posterior_gives_the_mixture_over_its_draws_without_hidden_units(
+    annealed, monkeypatch, sum_nothing
+):
     if annealed:
-        monkeypatch.setattr(simulation, "QUICK_STATES", 0)
+        sum_nothing()
     case = ising(4)
     thetas = [case.theta(seed, scale=0.8) for seed in (1, 2)]
     draws = np.array([[theta.flatten()] * 300 for theta in thetas])
     graph = Graph("x", "theta", case.space, tuple("abch"), draws, np.array([[0, 1, 0, np.nan]]))
     monkeypatch.setattr(Posterior, "graph", lambda self, site: graph)
-    attrs = {"coding": "{}", "diagnostics": '{"ok": true}'}
+    attrs = {"coding": "{}", "diagnostics": '{"problems": []}'}
     rows = simulate(Posterior(SimpleNamespace(attrs=attrs)), 4000)
     mass = np.mean([case.enumerate(theta).mass for theta in thetas], axis=0)
     assert list(rows) == ["a", "b", "c"]

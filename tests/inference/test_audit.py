@@ -8,8 +8,8 @@ import pytest
 import truth
 
 import bayes_egm as egm
-from bayes_egm.inference.convergence import Convergence
-from bayes_egm.inference.edge_audit import stein_terms, under_fixed_likelihood, under_fresh_draws
+from bayes_egm.samplers.convergence import Convergence
+from bayes_egm.samplers.edge_audit import stein_terms, under_fixed_likelihood, under_fresh_draws
 
 CASE = naive.ising(4)
 ROWS = truth.rows(CASE, 250, seed=3)

@@ -8,8 +8,8 @@ import pytest
 import truth
 
 import bayes_egm as egm
-from bayes_egm.families.observations import Observations
-from bayes_egm.normalizers.noisy import FreshDiagonal
+from bayes_egm.likelihoods.fresh import FreshDiagonal
+from bayes_egm.model.rows import Rows
 
 
 def test_their_sampler_at_their_settings():
@@ -38,7 +38,7 @@ def test_hidden_units_get_the_marginal_likelihood_and_its_gradient(kind):
     flat = np.append(theta.nodes, theta.pairs * mask)
     rows = truth.rows(case, 50)
     rows[:, 4:] = np.nan
-    source = FreshDiagonal.from_data(Observations.from_values(case.space, rows), 2000)
+    source = FreshDiagonal.from_data(Rows.from_values(case.space, rows), 2000)
     keys = jax.random.split(jax.random.key(0), 200)
     values, (gradients, _) = jax.jit(jax.vmap(lambda key: source._estimate(flat, key)))(keys)
 

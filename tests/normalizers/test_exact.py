@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from naive import CASES, ising
 
+from bayes_egm.engine.exact import Exact
 from bayes_egm.errors import InputError
 from bayes_egm.families import ISING, Theta
-from bayes_egm.normalizers.exact import Exact
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -15,7 +15,7 @@ from numpyro.infer.util import log_density
 
 import bayes_egm as egm
 from bayes_egm.cli.main import main
-from bayes_egm.families.observations import Observations
+from bayes_egm.model.rows import Rows
 from bayes_egm.scores import RULES, Shift, Unnormalized, estimate
 from bayes_egm.scores.calibration import calibrate
 from bayes_egm.scores.loss import density_loss, graph_loss
@@ -78,7 +78,7 @@ def ising_loss(num_nodes, num_rows):
     case = naive.ising(num_nodes)
     theta = case.theta(seed=0, scale=0.3)
     found = case.enumerate(theta)
-    rows = Observations.from_values(case.space, found.draw(num_rows, seed=0))
+    rows = Rows.from_values(case.space, found.draw(num_rows, seed=0))
     return graph_loss(RULES["ratio-log"], rows), theta.flatten(), found
 
 

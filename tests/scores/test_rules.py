@@ -11,7 +11,7 @@ from numpyro.distributions import constraints, transforms
 from scipy.special import expit, softmax
 
 from bayes_egm import InputError
-from bayes_egm.families.observations import Observations
+from bayes_egm.model.rows import Rows
 from bayes_egm.scores import (
     RULES,
     Flip,
@@ -130,7 +130,7 @@ def enumerated(family, rule):
         case = case._replace(supports=[list(row) for row in case.space.values])
     theta = case.theta(seed=1)
     found = case.enumerate(theta)
-    observations = Observations(case.space, case.space.encode(found.states), found.mass)
+    observations = Rows(case.space, case.space.encode(found.states), found.mass)
     return graph_loss(rule, observations), theta.flatten(), found
 
 

@@ -1,0 +1,128 @@
+"""``simulate``: new rows from a fit, a posterior or a given θ."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.cells import default_name
+from bayes_egm.data.coding import Coding, code_of
+from bayes_egm.data.phrases import listed, number_text, quoted
+from bayes_egm.engine.draws import mixed_draws
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, UntrustedResultWarning, distrust, require_count
+from bayes_egm.memory import require_memory
+from bayes_egm.model.builtin import ISING
+from bayes_egm.model.family import Family
+from bayes_egm.model.fitted import Fitted, Graph
+from bayes_egm.model.space import StateSpace
+from bayes_egm.model.theta import as_theta
+from bayes_egm.results import Posterior
+from bayes_egm.results.loading import load_any
+
+_MOST_POSTERIOR_DRAWS = 200
+
+
+def simulate(
+    source: Any,
+    num_rows: int,
+    *,
+    given: Mapping[str, Any] | None = None,
+    family: Family | None = None,
+    graph: str | None = None,
+    labels: bool = False,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Draw new rows, in the numbers of the original data. A column of words gets their codes.
+
+    Args:
+        source: a fit; a posterior, for its predictive distribution; the folder of either; or θ, as
+            a ``Theta`` or a symmetric matrix. A DataFrame's labels name the columns.
+        num_rows: how many.
+        given: columns to hold fixed, with their values. The rest are drawn from their
+            conditional distribution.
+        family: of a given θ; Ising by default.
+        graph: the site to draw from, in a posterior with several graphs.
+        labels: write words as words. They are so in any case where a code would mean different
+            words in different columns.
+    """
+    require_count("The number of rows", num_rows)
+    rng = generator(seed)
+    source = load_any(source) if isinstance(source, str | Path) else source
+    if graph is not None and not isinstance(source, Posterior):
+        raise InputError("Only a posterior can have several graphs. Leave --graph out.")
+    if not isinstance(source, Fitted):
+        model, known, problems = _from_theta(source, family or ISING), {}, []
+    elif family is not None:
+        raise InputError("A fit or a posterior has its own family. Leave `family` out.")
+    else:
+        model, known, problems = source.graph(graph), source.coding, source.problems
+    require_memory(40.0 * num_rows * model.space.num_nodes, "Ask for fewer rows.")
+    coding = Coding(model.columns, known)
+    space = _held(model, coding, given or {})
+    distrust("These rows come from a doubtful model, and", problems)
+    codes = mixed_draws(space, model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), num_rows, rng)
+    _check_tails(model, space, codes)
+    return coding.write(space.decode(codes)[:, model.visible], labels or coding.codes_differ)
+
+
+def _from_theta(theta: Any, family: Family) -> Graph:
+    labels = tuple(map(str, theta.columns)) if isinstance(theta, pd.DataFrame) else None
+    if not hasattr(theta, "pairs"):
+        try:
+            theta = np.asarray(theta, float)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"Cannot simulate from a {type(theta).__name__}. Give a fit, a posterior, the "
+                "folder of either, a Theta or a matrix of numbers."
+            ) from None
+        if theta.shape == theta.shape[::-1] and not np.allclose(theta, theta.T, equal_nan=True):
+            raise InputError("θ is not symmetric. For one triangle U, pass U + np.triu(U, 1).T.")
+    if not isinstance(family, Family):
+        raise InputError(f"The family is {family!r}. Give a Family, such as that of a model file.")
+    space = family.space(len(as_theta(theta).nodes))
+    flat = np.asarray(space.flatten(theta), float)
+    if not np.isfinite(flat).all():
+        raise InputError("θ has an entry that is not finite. Give a number for each.")
+    space.edge_set.require_valid(flat[space.num_node_terms :], space.name)
+    return Graph.at_point(space, labels or tuple(map(default_name, range(space.num_nodes))), flat)
+
+
+def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
+    """The space in which each given node has one possible value."""
+    space, log_base = model.space, model.space.log_base.copy()
+    for name, value in given.items():
+        if str(name) not in model.columns:
+            raise InputError(
+                f"There is no column {quoted(name)} to hold fixed. The columns are "
+                f"{listed([quoted(known) for known in model.columns], most=12)}."
+            )
+        node = model.names.index(str(name))
+        support = space.values[node][space.possible[node]]
+        labels = coding.labels.get(str(name)) or {number_text(x): x for x in support}
+        labels = {label: code for label, code in labels.items() if code in support}
+        text = str(int(value)) if isinstance(value, bool | np.bool_) else str(value)
+        code = code_of(text, labels, cut=text not in ("0", "1"))
+        if code not in support:
+            raise InputError(
+                f"Column {quoted(name)} cannot be held at {quoted(value)}. Choose among "
+                f"{listed(list(labels), most=12)}."
+            )
+        log_base[node] = np.where(space.values[node] == code, 0.0, -np.inf)
+    return replace(space, log_base=log_base)
+
+
+def _check_tails(model: Graph, held: StateSpace, codes: np.ndarray) -> None:
+    """Warn if a support that stands in for an infinite one has cut the rows short."""
+    last = model.space.possible.sum(axis=1) - 1
+    cut = ((codes == last[:, None]).mean(axis=1) > 1e-3) & (held.possible.sum(axis=1) > 1)
+    if held.unbounded and cut.any():
+        message = (
+            f"The {held.name} family's support ends at {np.nanmax(held.values):g}, and the rows "
+            "would go beyond that. Build the family from larger counts."
+        )
+        warnings.warn(message, UntrustedResultWarning, stacklevel=3)

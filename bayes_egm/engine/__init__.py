@@ -1,0 +1,1 @@
+"""log z, moments, draws and conditionals of (model, θ, rows), by summing or by simulation."""

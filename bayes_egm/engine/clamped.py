@@ -1,0 +1,192 @@
+"""log z(θ | a row's observed nodes): log q summed over every way to fill the row's gaps.
+
+Given the observed nodes, the gaps follow a pairwise model of their own, with the same couplings
+and shifted node terms. ``Exact`` sums that smaller model.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_egm.engine.exact import MOST_STATES, Exact
+from bayes_egm.engine.normalizer import Normalizer
+from bayes_egm.errors import InputError
+from bayes_egm.model.edges import Array, namespace
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import GAP, StateSpace
+
+_IMPOSSIBLE = -1e4  # a log odds that exponentiates to zero, yet survives a matrix product
+_ROWS_AT_ONCE = 128
+
+
+def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Array]:
+    """(rows,) log q of the observed nodes alone, and (p, K, rows) node logits given them."""
+    xp = namespace(theta, codes)
+    seen, codes = codes != GAP, xp.maximum(codes, 0)
+    table, own = space.scores.astype(theta.dtype), space.node_logits(theta)
+    scores = space.look_up(table, codes) * seen[:, None]
+    fields = space.fields(theta, scores)
+    observed = xp.where(seen, space.look_up(own, codes), 0).sum(axis=0)
+    logits = own[..., None] + (table[..., None] * fields[:, None]).sum(axis=2)
+    return observed + (fields * scores).sum(axis=(0, 1)) / 2, logits
+
+
+def unjoined_log_z(space: StateSpace, theta: Array, codes: Array) -> Array:
+    """(rows,) the closed form, which holds where no edge joins two of a row's gaps."""
+    xp, (observed, logits) = namespace(theta, codes), condition(space, theta, codes)
+    sums = np.logaddexp.reduce(logits, axis=1) if xp is np else jax.nn.logsumexp(logits, axis=1)
+    return observed + xp.where(codes == GAP, sums, 0).sum(axis=0)
+
+
+def joined(space: StateSpace, thetas: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """(rows,) whether any of the (..., d) θ has an edge between two of a row's gaps."""
+    gaps, used = codes == GAP, (thetas != 0).reshape(-1, space.size).any(axis=0)
+    return ((space.edges(used.astype(np.float32)) @ gaps.astype(np.float32) > 0) & gaps).any(axis=0)
+
+
+def completions(space: StateSpace, codes: np.ndarray) -> np.ndarray:
+    """(rows,) how many states ``Clamped`` sums for each row."""
+    sizes = _padded_sizes(space, codes)
+    return float(len(_shared_values(space)[0])) ** np.minimum(sizes, 64)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Clamped:
+    """The exact sum, for fixed rows.
+
+    Attributes:
+        codes: (p, rows), with GAP for the nodes to sum over.
+        groups: for each group of rows with about as many gaps, their positions (r,) and their
+            gap nodes (r, g), padded with −1. Grouping bounds the number of compiled sums.
+    """
+
+    space: StateSpace = field(metadata={"static": True})
+    codes: Array
+    groups: tuple[tuple[Array, Array], ...]
+
+    @classmethod
+    def from_codes(cls, space: StateSpace, codes: np.ndarray) -> "Clamped":
+        gaps, sizes = (codes == GAP).T, _padded_sizes(space, codes)
+        groups = []
+        for size in np.unique(sizes[sizes > 0]):
+            rows = np.flatnonzero(sizes == size)
+            nodes = np.argsort(~gaps[rows], axis=1, kind="stable")[:, :size]
+            groups.append((rows, np.where(gaps[rows[:, None], nodes], nodes, -1)))
+        return cls(space, codes, tuple(groups))
+
+    def _over_groups(
+        self, function: Callable, theta: Array, logits: Array
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Each group's rows and nodes, and ``function(exact, flat θ, row)`` of each row's model."""
+        own_codes = _shared_values(self.space)[1]
+        logits = jnp.take_along_axis(logits, own_codes.clip(0)[..., None], axis=1)
+        logits = jnp.where(own_codes[..., None] < 0, _IMPOSSIBLE, logits)
+        # Node −1 is the padding: it has one state and no edges.
+        edges = jnp.pad(self.space.edges(theta), (0, 1))
+        padding = jnp.full((1, *logits.shape[1:]), _IMPOSSIBLE, theta.dtype).at[0, 0].set(0)
+        logits = jnp.concatenate([logits, padding])
+
+        def of_row(entry: tuple[jax.Array, jax.Array]) -> jax.Array:
+            row, nodes = entry
+            space = _gap_space(self.space, len(nodes))
+            j, k = space.edge_set.ends
+            flat = jnp.concatenate([logits[nodes, :, row].ravel(), edges[nodes[j], nodes[k]]])
+            return function(Exact(space), flat, row)
+
+        for rows, nodes in self.groups:
+            if len(rows) <= 16 * _ROWS_AT_ONCE:
+                yield rows, nodes, jax.vmap(of_row)((rows, nodes))
+            else:
+                yield rows, nodes, jax.lax.map(of_row, (rows, nodes), batch_size=_ROWS_AT_ONCE)
+
+    def log_z(self, theta: Array, tilt: Array = 0.0) -> jax.Array:
+        """(rows,) for use under ``jit`` and ``grad``. ``tilt`` is added to the node logits."""
+        theta = jnp.asarray(theta)
+        total, logits = condition(self.space, theta, jnp.asarray(self.codes))
+        for rows, _, sums in self._over_groups(
+            lambda e, flat, _: e.log_z(flat), theta, logits + tilt
+        ):
+            total = total.at[rows].add(sums)
+        return total
+
+    @jax.jit
+    def marginals(self, theta: Array) -> jax.Array:
+        """(p, K, rows) the probability of each code of each gap."""
+        zero = jnp.zeros((*self.space.values.shape, self.codes.shape[1]), theta.dtype)
+        return jax.grad(lambda tilt: self.log_z(theta, tilt).sum())(zero)
+
+    @jax.jit
+    def filled(self, theta: Array, key: jax.Array) -> jax.Array:
+        """The codes, with the gaps of each row drawn together."""
+
+        def draw(exact: Exact, flat: Array, row: Array) -> jax.Array:
+            return exact.draw(flat, jax.random.fold_in(key, row), 1)[:, 0]
+
+        own_codes = jnp.asarray(_shared_values(self.space)[1], jnp.int32)
+        codes = jnp.pad(self.codes.astype(jnp.int32), ((0, 1), (0, 0)))
+        logits = condition(self.space, theta, self.codes)[1]
+        for rows, nodes, values in self._over_groups(draw, theta, logits):
+            codes = codes.at[nodes, rows[:, None]].set(own_codes[nodes, values])
+        return codes[:-1]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class ExactWithGaps(Normalizer):
+    """N(θ) of ``engine.population``. ``shares`` are the clamped rows' counts over n."""
+
+    space: StateSpace = field(metadata={"static": True})
+    clamped: Clamped
+    shares: Array
+
+    def log_z(self, theta: Array) -> jax.Array:
+        return Exact(self.space).log_z(theta) - self.shares @ self.clamped.log_z(theta)
+
+
+def exact_normalizer(rows: Rows) -> Normalizer:
+    whole, partial = Exact(rows.space), rows.incomplete()
+    if not rows.has_gaps:
+        return whole
+    if (count := completions(rows.space, partial.codes).sum()) > MOST_STATES:
+        raise InputError(
+            f"The gaps can be filled in {count:.3g} ways, and the exact likelihood sums over at "
+            "most 2^30. Use --likelihood auto, which simulates."
+        )
+    clamped = Clamped.from_codes(rows.space, partial.codes)
+    return ExactWithGaps(rows.space, clamped, partial.counts / rows.num_rows)
+
+
+def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:
+    """(rows,) the number of gaps, rounded up so that each size has about 16 times the states."""
+    num_gaps = (codes == GAP).sum(axis=0)
+    step = max(1, round(4 / np.log2(len(_shared_values(space)[0]))))
+    return np.minimum(-(-num_gaps // step) * step, num_gaps.max(initial=0))
+
+
+@lru_cache(maxsize=8)
+def _shared_values(space: StateSpace) -> tuple[np.ndarray, np.ndarray]:
+    """The V values that any node takes, and (p, V) each node's code for them, or −1."""
+    values = np.unique(space.values[space.possible])
+    matches = (space.values[..., None] == values) & space.possible[..., None]
+    return values, np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
+
+
+@lru_cache(maxsize=32)
+def _gap_space(space: StateSpace, size: int) -> StateSpace:
+    """``size`` interchangeable nodes, with one node term for each value."""
+    values, own_codes = _shared_values(space)
+    holders = (own_codes >= 0).argmax(axis=0)
+    scores = space.scores[holders, own_codes[holders, np.arange(len(values))]]
+    return StateSpace(
+        space.name,
+        values=np.tile(values, (size, 1)),
+        node_statistics=np.tile(np.eye(len(values)), (size, 1, 1)),
+        scores=np.tile(scores, (size, 1, 1)),
+        signs=space.signs,
+        log_base=np.zeros((size, len(values))),
+    )

@@ -1,0 +1,187 @@
+"""log z itself with an error bar, free or given each row's observed nodes.
+
+A sum is exact where that is affordable. Otherwise it is annealed from the independence model
+that has the same marginals. The forward run tends to fall short of log z and the reverse run to
+overshoot it, so together they bracket it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import logsumexp
+
+from bayes_egm.engine.annealing import (
+    NUM_PARTICLES,
+    Particles,
+    log_mean_weight,
+    run_annealing,
+    run_sweeps,
+)
+from bayes_egm.engine.bipartite import side_work, summed_sides
+from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_z
+from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.normalizer import Normalizer, log_z_at
+from bayes_egm.engine.policy import ONCE, Budget
+from bayes_egm.model.edges import Array
+from bayes_egm.model.machine import Machine, bipartite
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import GAP, StateSpace
+
+_TARGET_ERROR = 0.01
+_FEWEST_STEPS, _MOST_STEPS = 200, 4000
+_MOST_WORK = 400_000_000  # steps times the square of the nodes
+_ROW_PARTICLES, _ROW_STEPS = 16, 100
+
+
+class LogZ(NamedTuple):
+    """log z and its standard error, with the forward and reverse estimates that it combines.
+
+    All three agree, and the error is zero, when the sum was exact.
+    """
+
+    value: float
+    error: float
+    forward: float
+    reverse: float
+
+    @classmethod
+    def exact(cls, value: float) -> "LogZ":
+        return cls(float(value), 0.0, float(value), float(value))
+
+
+def exact_log_z(space: StateSpace, theta: np.ndarray, budget: Budget = ONCE) -> LogZ | None:
+    """None if there are too many states, or if the sum underflows."""
+    value, nothing = np.nan, np.full((space.num_nodes, 1), GAP)
+    if (machine := bipartite(space)) and 4 * side_work(machine, nothing)[0] <= budget.states:
+        value = summed_sides(machine, theta, nothing)[0]
+    elif budget.sums(space):
+        value = exact_at(Exact(space), theta)
+    return LogZ.exact(value) if np.isfinite(value) else None
+
+
+def exact_at(normalizer: Normalizer | Clamped, thetas: np.ndarray) -> Array:
+    """Its log z at (..., d) θ, in double precision."""
+    with jax.enable_x64():
+        values = np.asarray(
+            log_z_at(normalizer, thetas.reshape(-1, thetas.shape[-1]).astype(float))
+        )
+    return (
+        values.reshape(*thetas.shape[:-1], *values.shape[1:])[()] if thetas.ndim > 1 else values[0]
+    )
+
+
+def annealed_log_z(
+    data: Rows, theta: np.ndarray, rng: np.random.Generator
+) -> tuple[LogZ, np.ndarray]:
+    """log z from both directions, and the forward run's draws, which owe nothing to the data.
+
+    The reverse run starts from Gibbs chains that began at rows of ``data``.
+    """
+    space = data.space
+    settled = Particles(space, theta, data.resample(NUM_PARTICLES, rng), 0.0, 0.0)
+    settled = settled.moved(theta, _FEWEST_STEPS, rng)
+    base = Rows.from_codes(space, settled.codes).independence_fit()
+    num_steps = _FEWEST_STEPS
+    affordable = _MOST_STEPS if bipartite(space) else _MOST_WORK // space.num_nodes**2
+    most = int(np.clip(affordable, _FEWEST_STEPS, _MOST_STEPS))
+    while True:
+        start = Particles.independent(space, base, rng)
+        forward, back = start.moved(theta, num_steps, rng), settled.moved(base, num_steps, rng)
+        reverse = start.log_z - back.log_z
+        error = max(np.hypot(forward.error, back.error), abs(forward.log_z - reverse)) / 2
+        if error <= _TARGET_ERROR or num_steps == most:
+            estimates = (forward.log_z + reverse) / 2, error, forward.log_z, reverse
+            return LogZ(*map(float, estimates)), forward.codes
+        # The variance of a log weight falls as 1 / steps.
+        num_steps = min(int(num_steps * max(2, 1.5 * (error / _TARGET_ERROR) ** 2)), most)
+
+
+def corner_bound(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> float:
+    """A lower bound on log z, from chains started with every node at its least or greatest value.
+
+    A mode in such a corner can hold most of the probability and still escape annealing. The
+    bound is E log q + Σ_j H(x_j | the other nodes), less four standard errors.
+    """
+    ends = np.stack([space.possible.argmax(axis=1), space.possible.sum(axis=1) - 1], axis=1)
+    starts = np.repeat(ends, NUM_PARTICLES // 2, axis=1)
+    codes = run_sweeps(space, theta, starts, 20, rng)
+    logits = space.conditional_logits(theta, codes)
+    chosen = np.take_along_axis(logits, codes[:, None], axis=1)[:, 0]
+    surprise = (logsumexp(logits, axis=1) - chosen).sum(axis=0)
+    bounds = (space.log_q(theta, codes) + surprise).reshape(2, -1)
+    return float((bounds.mean(axis=1) - 4 * bounds.std(axis=1) / bounds.shape[1] ** 0.5).max())
+
+
+def clamped_log_z(
+    space: StateSpace,
+    theta: np.ndarray,
+    codes: np.ndarray,
+    rng: np.random.Generator,
+    budget: Budget = ONCE,
+    rough: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """(rows,) log z(θ | each row's observed nodes), and (rows,) its standard error.
+
+    ``rough`` spends a sixteenth as much on annealing a row, which is enough for a mean over many.
+    """
+    values = in_chunks(partial(unjoined_log_z, space, theta), codes)
+    errors, linked, machine = np.zeros(len(values)), joined(space, theta, codes), bipartite(space)
+    work = side_work(machine, codes) if machine else completions(space, codes)
+    summed = linked & budget.affords(work * linked)
+    if machine and summed.any():
+        values[summed] = in_chunks(partial(summed_sides, machine, theta), codes[:, summed])
+    elif summed.any():
+        values[summed] = exact_at(Clamped.from_codes(space, codes[:, summed]), theta)
+    if (rest := (linked & ~summed) | np.isnan(values)).any():
+        effort = np.array([_ROW_STEPS, _ROW_PARTICLES]) // (4 if rough else 1)
+        values[rest], errors[rest] = annealed_rows(
+            space, theta, codes[:, rest], rng, *effort.tolist()
+        )
+    return values, errors
+
+
+def annealed_rows(
+    space: StateSpace,
+    theta: np.ndarray,
+    codes: np.ndarray,
+    rng: np.random.Generator,
+    num_steps: int = _ROW_STEPS,
+    num_particles: int = _ROW_PARTICLES,
+) -> np.ndarray:
+    """(2, rows) ``clamped_log_z`` by annealing. With one step it is Geyer's estimate."""
+
+    def estimate(part: np.ndarray) -> np.ndarray:
+        gaps = (part == GAP).astype(np.float32)
+        base = theta.copy()
+        base[space.num_node_terms :][space.edge_set.pairs(gaps @ gaps.T) > 0] = 0
+        if isinstance(space, Machine) and num_steps > 1:
+            # A machine's biases offset large weights. Keep each lost edge's pull at one half.
+            base[: space.num_nodes] += space.edges(theta - base).sum(axis=1)
+        copies = np.repeat(part, num_particles, axis=1)
+        free = copies == GAP
+        # Without an edge between two gaps, one sweep is an exact draw.
+        starts = run_sweeps(space, base, copies.clip(0), 1, rng, free)
+        log_weights = run_annealing(space, base, theta, starts, num_steps, rng, free)[1]
+        log_mean, error = log_mean_weight(log_weights.reshape(-1, num_particles))
+        return np.stack([unjoined_log_z(space, base, part) + log_mean, error])
+
+    return in_chunks(estimate, codes, max(1, 4096 // num_particles))
+
+
+def in_chunks(
+    function: Callable[[np.ndarray], np.ndarray], codes: np.ndarray, size: int = 4096
+) -> np.ndarray:
+    """Apply a function of (p, rows) codes to ``size`` rows at a time, to bound its memory."""
+    starts = range(0, codes.shape[1], size)
+    return np.concatenate([function(codes[:, at : at + size]) for at in starts], axis=-1)
+
+
+def mean_error(common: float, errors: np.ndarray, shares: np.ndarray) -> float:
+    """The error of a weighted mean of rows' log-likelihoods that share one log z.
+
+    Each row's estimate falls short by about half its variance, and that does not average out.
+    """
+    return float(np.linalg.norm([common, *(shares * errors), shares @ errors**2 / 2]))

@@ -1,0 +1,96 @@
+"""Gibbs chains whose weighted moments are the gradient of a normalizer.
+
+With complete data the log-likelihood is θ · ΣT − n log z(θ). A row with gaps contributes
+log z(θ | its observed nodes) in place of θ · T, so the same form holds with
+
+    N(θ) = log z(θ) − (1/n) Σ_{rows with gaps} log z(θ | the row's observed nodes)
+
+in place of log z. Free chains of weight 1/C estimate the gradient of the first term, and one
+clamped chain of weight −1/n for each row with gaps that of the second.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_egm.engine.gibbs import expected_statistics, sweep, sweeps
+from bayes_egm.model.edges import Array
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import GAP, StateSpace
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Chains, the free ones first.
+
+    Attributes:
+        codes: (p, chains) their states.
+        weights: (chains,).
+        free: (p, chains) False where a cell is clamped; None if none is.
+    """
+
+    space: StateSpace = field(metadata={"static": True})
+    codes: Array
+    weights: Array
+    free: Array | None = None
+
+    @classmethod
+    def from_codes(cls, space: StateSpace, codes: Array) -> "Population":
+        """Free chains, for log z itself."""
+        return cls(space, codes, np.full(codes.shape[1], 1 / codes.shape[1], np.float32))
+
+    @classmethod
+    def from_data(cls, data: Rows, num_chains: int, rng: np.random.Generator) -> "Population":
+        """``num_chains`` free chains started at data rows, and a clamped one per row with gaps."""
+        chains = cls.from_codes(data.space, data.resample(num_chains, rng))
+        if not data.has_gaps:
+            return chains
+        incomplete = data.incomplete()
+        rows = np.repeat(incomplete.codes, incomplete.counts.astype(int), axis=1)
+        return cls(
+            data.space,
+            np.hstack([chains.codes, data.filled(rows, rng)]),
+            np.append(chains.weights, np.full(rows.shape[1], -1 / data.num_rows, np.float32)),
+            np.hstack([np.ones(chains.codes.shape, bool), rows == GAP]),
+        )
+
+    def swept(self, theta: Array, key: jax.Array, count: Array = None) -> "Population":
+        """After one sweep, or ``count`` of them."""
+        move = sweep if count is None else partial(sweeps, count=count)
+        return replace(self, codes=move(self.space, theta, self.codes, key, free=self.free))
+
+    def moments(self, theta: Array) -> jax.Array:
+        """(d,) the chains' estimate of ∇N(θ)."""
+        return expected_statistics(self.space, theta, self.codes, self.weights, self.free)
+
+
+class Simulated(NamedTuple):
+    """The chains after a run, and their moments averaged over it."""
+
+    chains: Population
+    moments: Array
+
+
+@jax.jit
+def simulate(
+    chains: Population, theta: Array, key: jax.Array, burn_in: Array, num_sweeps: Array
+) -> Simulated:
+    """Sweep ``burn_in`` times, then average the moments over ``num_sweeps`` more sweeps."""
+
+    def step(index: int, state: Simulated) -> Simulated:
+        chains = state.chains.swept(theta, jax.random.fold_in(key, index))
+        total = jax.lax.cond(
+            index < burn_in,
+            lambda: state.moments,
+            lambda: state.moments + chains.moments(theta),
+        )
+        return Simulated(chains, total)
+
+    start = Simulated(chains, jnp.zeros(chains.space.size, float))
+    chains, total = jax.lax.fori_loop(0, burn_in + num_sweeps, step, start)
+    return Simulated(chains, total / jnp.maximum(num_sweeps, 1))

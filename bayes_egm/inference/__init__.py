@@ -1,1 +1,0 @@
-"""From a model and a table to audited draws."""

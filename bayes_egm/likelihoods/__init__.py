@@ -1,0 +1,1 @@
+"""How rows score θ: a value and a gradient, for samplers and optimisers alike."""

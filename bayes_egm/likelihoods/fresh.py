@@ -1,0 +1,116 @@
+"""Gradients of log z from fresh draws at each step, for noisy HMC and stochastic optimisers."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from bayes_egm.engine.clamped import condition, unjoined_log_z
+from bayes_egm.engine.population import Population
+from bayes_egm.engine.randomness import choose, independent_codes, uniforms
+from bayes_egm.likelihoods.geyer import importance_weights
+from bayes_egm.model.edges import Array
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import GAP, StateSpace
+
+#: Draws from the diagonal model of each row's gaps.
+ROW_DRAWS = 32
+
+
+class NoisyGradient(NamedTuple):
+    """An estimate of a gradient, and the number of independent draws that it is worth at most."""
+
+    gradient: jax.Array
+    effective_draws: jax.Array
+
+
+class GradientSource(Protocol):
+    """A pytree that carries its own state from step to step."""
+
+    def step(self, theta: Array, key: jax.Array) -> tuple["GradientSource", NoisyGradient]: ...
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class PersistentChains:
+    """Gibbs chains that follow θ, by ``num_sweeps`` sweeps at each step."""
+
+    chains: Population
+    num_sweeps: Array = 1
+
+    def step(self, theta: Array, key: jax.Array) -> tuple["PersistentChains", NoisyGradient]:
+        new = self.chains.swept(theta, key, self.num_sweeps)
+        num_free = (new.weights > 0).sum().astype(jnp.float32)
+        return replace(self, chains=new), NoisyGradient(new.moments(theta), num_free)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class FreshDiagonal:
+    """Geyer's estimate with φ = diag(θ) and new draws each time (Chen, Bhadra and Chakraborty).
+
+    Given a row's observed nodes, its gaps follow a pairwise model too, and get an estimate of their
+    own. Where no edge joins two gaps, as among the hidden units of an RBM, that one is exact.
+
+    Attributes:
+        rows: (p, r) the codes of the distinct rows with gaps; None if there are none.
+        shares: (r,) each one's count over n.
+    """
+
+    space: StateSpace = field(metadata={"static": True})
+    num_draws: int = field(metadata={"static": True})
+    rows: Array | None = None
+    shares: Array | None = None
+
+    @classmethod
+    def from_data(cls, data: Rows, num_draws: int) -> "FreshDiagonal":
+        if not data.has_gaps:
+            return cls(data.space, num_draws)
+        rows = data.incomplete()
+        return cls(data.space, num_draws, rows.codes, rows.counts / data.num_rows)
+
+    def _estimate(self, theta: Array, key: jax.Array) -> tuple[jax.Array, NoisyGradient]:
+        space, theta = self.space, jnp.asarray(theta, jnp.float32)
+        free_key, clamped_key = jax.random.split(key)
+        codes = independent_codes(space, theta, free_key, self.num_draws)
+        ones = jnp.ones(self.num_draws, jnp.float32)
+        log_ratio, shares = importance_weights(
+            space, theta - space.without_edges(theta), codes, ones
+        )
+        value = jax.nn.logsumexp(space.node_logits(theta), axis=1).sum() + log_ratio
+        gradient = space.sum_statistics(codes, shares)
+        if self.rows is not None:
+            clamped, slope = self._clamped(theta, clamped_key)
+            value, gradient = value - clamped, gradient - slope
+        return value, NoisyGradient(gradient, 1 / (shares @ shares))
+
+    def _clamped(self, theta: Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Σ_rows share × log z(θ | the row), and its gradient."""
+        space, rows, shares = (
+            self.space,
+            jnp.asarray(self.rows),
+            jnp.asarray(self.shares, theta.dtype),
+        )
+        value, gradient = jax.value_and_grad(lambda t: shares @ unjoined_log_z(space, t, rows))(
+            theta
+        )
+        logits, free = condition(space, theta, rows)[1], jnp.repeat(rows == GAP, ROW_DRAWS, axis=1)
+        drawn = choose(jnp.repeat(logits, ROW_DRAWS, axis=2), uniforms(key, free.shape))
+        codes = jnp.where(free, drawn, jnp.repeat(rows, ROW_DRAWS, axis=1))
+        scores = space.look_up(space.scores.astype(theta.dtype), codes) * free[:, None]
+        log_weights = (space.fields(theta, scores) * scores).sum(axis=(0, 1)).reshape(
+            -1, ROW_DRAWS
+        ) / 2
+        weights = jax.nn.softmax(log_weights, axis=1) * shares[:, None]
+        # The closed form stands for the unweighted draws, but for the pairs of two gaps.
+        evenly = jnp.repeat(shares / ROW_DRAWS, ROW_DRAWS)
+        gradient += space.sum_statistics(codes, weights.ravel() - evenly)
+        gradient += space.pack(jnp.zeros(space.node_shape, theta.dtype), scores * evenly, scores)
+        return value + shares @ jax.nn.logsumexp(log_weights, axis=1, b=1 / ROW_DRAWS), gradient
+
+    def log_z(self, theta: Array, key: jax.Array) -> jax.Array:
+        return self._estimate(theta, key)[0]
+
+    def step(self, theta: Array, key: jax.Array) -> tuple["FreshDiagonal", NoisyGradient]:
+        return self, self._estimate(theta, key)[1]

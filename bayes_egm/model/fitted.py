@@ -1,0 +1,153 @@
+"""What a posterior, a fit and a score's estimate share, so that findings can take any of them."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.data.table import hidden_name
+from bayes_egm.errors import InputError
+from bayes_egm.model.space import StateSpace
+
+#: Intervals are central, and hold this much probability.
+INTERVAL = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One graph of a result.
+
+    Attributes:
+        site: the name of the observed site.
+        prefix: its variables are ``{prefix}_edges`` and ``{prefix}_nodes``.
+        space: its family's tables.
+        names: its nodes.
+        draws: (chain, draw, d) flat θ. A point estimate is one chain of one draw.
+        values: (n, p) the observed data, with NaN for gaps and hidden units. A point estimate
+            keeps no rows, and its ``num_hidden`` last nodes are the hidden ones.
+    """
+
+    site: str
+    prefix: str
+    space: StateSpace
+    names: tuple[str, ...]
+    draws: np.ndarray
+    values: np.ndarray
+    num_hidden: int = 0
+
+    @classmethod
+    def at_point(cls, space: StateSpace, columns: tuple[str, ...], theta: np.ndarray) -> "Graph":
+        count = space.num_nodes - len(columns)
+        names, no_rows = (*columns, *map(hidden_name, range(count))), np.zeros((0, space.num_nodes))
+        return cls("x", "theta", space, names, theta[None, None], no_rows, count)
+
+    @cached_property
+    def visible(self) -> np.ndarray:
+        """(p,) False for a hidden unit."""
+        if len(self.values):
+            return ~np.isnan(self.values).all(axis=0)
+        return np.arange(len(self.names)) < len(self.names) - self.num_hidden
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the visible nodes."""
+        return tuple(itertools.compress(self.names, self.visible))
+
+    def pooled(self, most: int) -> np.ndarray:
+        """(draws, d) at most ``most`` draws, chain after chain, in double precision."""
+        draws = self.draws.reshape(-1, self.space.size)
+        return draws[spaced(len(draws), most)].astype(float)
+
+
+class Fitted:
+    """A result with any number of graphs.
+
+    Attributes:
+        coding: for each recoded column, the number that each of its labels became.
+        problems: reasons not to trust the result.
+        graphs: one for each observed site.
+        intervals: source, target, mean, sd, lower and upper of every pair of every θ.
+    """
+
+    if TYPE_CHECKING:  # fields in some results, and properties in others
+        coding: Any
+        problems: Any
+        graphs: Any
+        intervals: Any
+
+    @property
+    def ok(self) -> bool:
+        """Whether every check passed."""
+        return not self.problems
+
+    @property
+    def networks(self) -> list[Graph]:
+        """The first site of each θ. Several sites may share one."""
+        first: dict[str, Graph] = {}
+        for graph in graphs_of(self):
+            first.setdefault(graph.prefix, graph)
+        return list(first.values())
+
+    def graph(self, site: object = None) -> Graph:
+        """The graph with this site name or label, which may be left out if there is only one."""
+        if site is None and len(self.networks) == 1:
+            return self.graphs[0]
+        name = None if site is None else str(site).replace("/", "∕")
+        for graph in sorted(graphs_of(self), key=lambda graph: graph.site != name):
+            if name in (graph.site, graph.prefix):
+                return graph
+        labels = listed([quoted(graph.prefix) for graph in self.networks], most=20)
+        raise InputError(
+            f"This run's graphs are {labels}. Name one of them with `graph=` or --graph."
+        )
+
+
+def graphs_of(result: Fitted, kind: type = Fitted) -> list[Graph]:
+    """Every graph of a result, which must be of this kind and have one."""
+    if not isinstance(result, kind):
+        wanted, verbs = (" or a fit", ", `fit`") if kind is Fitted else ("", "")
+        raise InputError(
+            f"This needs a posterior{wanted}, and got a {type(result).__name__}. Pass what "
+            f"`sample`{verbs} or `load` returns."
+        )
+    if not result.graphs:
+        raise InputError("This run's model has no graph. Its results are in `summary`.")
+    return result.graphs
+
+
+def chosen_graph(result: Fitted, name: object) -> Graph:
+    """``result.graph(name)``, for an argument that a user gave."""
+    graphs_of(result)
+    return result.graph(name)
+
+
+def describe(draws: np.ndarray, level: float = INTERVAL) -> pd.DataFrame:
+    """mean, sd, lower and upper of each column of (draws, quantities). One draw has no sd."""
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0).astype(float)
+    sd = draws.std(axis=0, dtype=float, ddof=1) if len(draws) > 1 else np.nan
+    return pd.DataFrame(
+        {"mean": draws.mean(axis=0, dtype=float), "sd": sd, "lower": lower, "upper": upper}
+    )
+
+
+def wald_intervals(graph: Graph, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+    """``Fitted.intervals`` from (pairs,) estimates and standard errors. No error, no width."""
+    reach = ndtri((1 + INTERVAL) / 2) * np.nan_to_num(errors)
+    columns = {
+        "mean": estimates,
+        "sd": errors,
+        "lower": estimates - reach,
+        "upper": estimates + reach,
+    }
+    return graph.space.edge_set.labels(graph.names).assign(**columns)
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """At most ``most`` positions, spread evenly over ``range(count)``."""
+    kept = min(count, most)
+    return (np.arange(kept) * 2 + 1) * count // (2 * kept)

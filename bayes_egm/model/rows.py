@@ -1,0 +1,110 @@
+"""A data set reduced to what a likelihood needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from bayes_egm.model.space import GAP, StateSpace
+
+_CHUNK = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The distinct rows of a data set, and how often each occurs.
+
+    Attributes:
+        codes: (p, distinct rows), with GAP for a cell that was not observed.
+        counts: (distinct rows,).
+    """
+
+    space: StateSpace
+    codes: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def from_values(
+        cls, space: StateSpace, values: np.ndarray, names: tuple[str, ...] | None = None
+    ) -> "Rows":
+        return cls.from_codes(space, space.encode(values, names))
+
+    @classmethod
+    def from_codes(cls, space: StateSpace, codes: np.ndarray) -> "Rows":
+        rows = np.ascontiguousarray(codes.T, np.int16)
+        whole_rows = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
+        _, first, counts = np.unique(whole_rows, return_index=True, return_counts=True)
+        return cls(space, rows[first].T.astype(np.int32), counts.astype(float))
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool((self.codes == GAP).any())
+
+    def complete(self) -> "Rows":
+        return self._select((self.codes != GAP).all(axis=0))
+
+    def incomplete(self) -> "Rows":
+        return self._select((self.codes == GAP).any(axis=0))
+
+    def _select(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.space, self.codes[:, rows], self.counts[rows])
+
+    @cached_property
+    def statistics(self) -> np.ndarray:
+        """(d,) the sum of T over the complete rows."""
+        rows = self.complete()
+        total = np.zeros(self.space.size)
+        for start in range(0, len(rows.counts), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            total += self.space.sum_statistics(rows.codes[:, part], rows.counts[part])
+        return total
+
+    def marginals(self) -> np.ndarray:
+        """(p, K) each node's observed frequencies, with one more row spread over its support."""
+        space = self.space
+        counts = np.array(
+            [np.bincount(node - GAP, self.counts, space.num_codes + 1)[1:] for node in self.codes]
+        )
+        counts = counts + softmax(space.log_base, axis=1)
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def independence_fit(self) -> np.ndarray:
+        """(d,) θ with no edges whose node statistics have the means of ``marginals``."""
+        space = self.space
+        table = space.node_statistics
+        target = np.einsum("pk,pks->ps", self.marginals(), table)
+        theta = np.zeros(space.size)
+        for _ in range(200):  # Newton's method, with steps of at most 2 in any log odds
+            mass = softmax(space.node_logits(theta), axis=1)
+            mean = np.einsum("pk,pks->ps", mass, table)
+            centred = table - mean[:, None]
+            covariance = np.einsum("pk,pks,pkt->pst", mass, centred, centred)
+            step = np.einsum("pst,pt->ps", np.linalg.pinv(covariance), target - mean)
+            reach = np.abs(np.einsum("pks,ps->pk", centred, step)).max(axis=1, keepdims=True)
+            theta[: space.num_node_terms] += (step / np.maximum(reach / 2, 1)).ravel()
+            if reach.max() < 1e-9:
+                break
+        return theta
+
+    def filled(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """``codes`` with each gap drawn from its node's marginal."""
+        if not (codes == GAP).any():
+            return codes
+        return np.where(codes == GAP, draw_codes(self.marginals(), codes.shape[1], rng), codes)
+
+    def resample(self, num_rows: int, rng: np.random.Generator) -> np.ndarray:
+        """(p, num_rows) rows spread evenly over the data, gaps filled: where chains start."""
+        points = (np.arange(num_rows) + rng.random()) * self.num_rows / num_rows
+        rows = rng.permutation(np.searchsorted(np.cumsum(self.counts), points))
+        return self.filled(self.codes[:, rows], rng)
+
+
+def draw_codes(probabilities: np.ndarray, num_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """(p, num_rows) independent codes from (p, K) probabilities."""
+    nodes = [rng.choice(len(mass), num_rows, p=mass) for mass in probabilities]
+    return np.array(nodes, np.int32)

@@ -1,0 +1,49 @@
+"""The parameters of a pairwise model."""
+
+from dataclasses import dataclass, field
+
+import jax
+
+from bayes_egm.errors import InputError
+from bayes_egm.model.edges import Array, EdgeSet, namespace
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Theta:
+    """θ: node terms and one coupling for each pair.
+
+    Attributes:
+        nodes: shape (p,), or (p, S) for a family with S statistics per node.
+        pairs: θ_jk for j < k, shape (p (p − 1) / 2,), row by row.
+        name: what results call these parameters; by default, the name of the observed site.
+    """
+
+    nodes: Array
+    pairs: Array
+    name: str | None = field(default=None, metadata={"static": True})
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, nodes: Array | None = None) -> "Theta":
+        """θ from a p × p matrix. The node terms are its diagonal unless ``nodes`` gives them."""
+        matrix = namespace(matrix).asarray(matrix)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"θ has shape {matrix.shape}. Give one p × p matrix, or a Theta.")
+        # Only θ_jk + θ_kj enters the density, so averaging loses nothing.
+        pairs = EdgeSet(len(matrix)).pairs(matrix + matrix.T) / 2
+        return cls(matrix.diagonal() if nodes is None else nodes, pairs)
+
+    @property
+    def edges(self) -> Array:
+        """The couplings as a symmetric p × p matrix with a zero diagonal."""
+        return EdgeSet(len(self.nodes)).matrix(self.pairs)
+
+    def flatten(self) -> Array:
+        """Node terms, then pairs: the vector that matches a state's statistics."""
+        xp = namespace(self.nodes, self.pairs)
+        return xp.concatenate([xp.ravel(xp.asarray(self.nodes)), xp.asarray(self.pairs)]) * 1.0
+
+
+def as_theta(theta: Theta | Array) -> Theta:
+    """Accept a p × p matrix wherever a Theta is expected."""
+    return theta if isinstance(theta, Theta) else Theta.from_matrix(theta)

@@ -1,0 +1,1 @@
+"""From rows to the θ of greatest likelihood."""

@@ -1,0 +1,86 @@
+"""Maximum likelihood with every sum done exactly."""
+
+import jax
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from bayes_egm.engine.clamped import exact_normalizer
+from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.log_z import exact_at
+from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
+from bayes_egm.model.rows import Rows
+from bayes_egm.optimisers.coordinates import Coordinates
+
+
+class ExactSolver:
+    """L-BFGS-B on the exact likelihood. Each solution is the start of the next.
+
+    Attributes:
+        error: how far the last solution is from the maximum, in standard errors.
+    """
+
+    collapsed = False
+
+    def __init__(self, data: Rows, coordinates: Coordinates) -> None:
+        self.coordinates = coordinates
+        self.position = np.zeros(data.space.size)
+        self.theta, self.error = coordinates.origin, np.inf
+        self._num_rows = data.num_rows
+        self._likelihood = Likelihood.of(data, exact_normalizer(data), per_row=True)
+
+    def _loss(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """Minus the log-likelihood per row, up to a constant, and its gradient in u."""
+        theta = self.coordinates.to_theta(position)
+        with jax.enable_x64():
+            value, gradient = jax.device_get(value_and_gradient_of(self._likelihood, theta))
+        if not np.isfinite(value):  # a trial step so long that the sum underflowed
+            return 1e10, np.zeros_like(position)
+        return -value, -self.coordinates.pull_back(gradient)
+
+    def solve(self, l1: float, rough: bool = False) -> np.ndarray:
+        """(d,) θ. Each edge is split into a positive and a negative part, with bounds at zero."""
+        penalty = self.coordinates.penalty(l1)
+        split = np.flatnonzero((penalty.weights > 0) & (penalty.upper > 0))
+        weights = np.append(penalty.weights, penalty.weights[split])
+        weights[split] *= -1
+        lower, upper = penalty.lower.copy(), penalty.upper.copy()
+        lower[split] = 0
+        size = len(lower)
+
+        def join(parts: np.ndarray) -> np.ndarray:
+            position = parts[:size].copy()
+            position[split] += parts[size:]
+            return position
+
+        def objective(parts: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self._loss(join(parts))
+            return value - weights @ parts, np.append(gradient, gradient[split]) - weights
+
+        found = minimize(
+            objective,
+            np.append(self.position.clip(lower, upper), self.position[split].clip(max=0)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=Bounds(np.append(lower, penalty.lower[split]), np.append(upper, 0 * split)),
+            options={
+                "gtol": 1e-2 / self._num_rows**0.5 if rough else 1e-6 / self._num_rows,
+                "ftol": 0,
+                "maxcor": 20,
+                "maxiter": 3000,
+            },
+        )
+        self.position = join(found.x)
+        step = penalty.proximal(self.position - self._loss(self.position)[1], 1.0) - self.position
+        self.error = float(np.abs(step).max() * self._num_rows**0.5)
+        self.theta = self.coordinates.to_theta(self.position)
+        return self.theta
+
+    def log_z(self) -> float:
+        """At the last solution."""
+        return float(exact_at(Exact(self.coordinates.space), self.theta))
+
+    def information(self) -> np.ndarray:
+        """(d, d) the observed information per row in u, by differences of the exact gradient."""
+        steps = 1e-5 * np.eye(len(self.position))
+        rows = [self._loss(self.position + h)[1] - self._loss(self.position - h)[1] for h in steps]
+        return (np.array(rows) + np.transpose(rows)) / 4e-5

@@ -1,0 +1,174 @@
+"""A fitted model: what it holds, and how it is written to a folder."""
+
+import json
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_egm.data.coding import Coding, Labels
+from bayes_egm.engine.log_z import LogZ, clamped_log_z
+from bayes_egm.files import write_json, write_table
+from bayes_egm.model.fitted import Fitted, Graph, wald_intervals
+from bayes_egm.model.space import StateSpace
+from bayes_egm.model.theta import Theta
+from bayes_egm.results.folder import clear_results, held_folder
+from bayes_egm.results.storage import (
+    FORMAT_VERSION,
+    space_to_dataset,
+    write_tree,
+)
+
+MODEL_FILE = "fit.nc"
+#: Files that only some fits write, and that must not outlive the fit that wrote them.
+_OPTIONAL_FILES = (
+    "cross_validation.csv",
+    "history.csv",
+    "path.csv",
+    "stability.csv",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Fitted):
+    """A maximum-likelihood fit. Log-likelihoods are in nats per row.
+
+    Attributes:
+        names: of the data's columns.
+        method: how the gradient of log z was found.
+        l1: the penalty λ that was used; 0 for none.
+        log_z: its ``value`` and ``error``, and the ``forward`` and ``reverse`` estimates.
+        log_likelihood_error: the Monte Carlo standard error; 0 when every sum was exact.
+        monte_carlo_error: how far the estimates may be from the true maximum, in standard errors
+            (root mean square); None for a Boltzmann machine.
+        problems: reasons not to trust the fit.
+        notices: what else the user should know.
+        tables: ``cross_validation``, ``path``, ``stability`` or ``history``, if any was made.
+    """
+
+    space: StateSpace
+    names: tuple[str, ...]
+    coding: dict[str, Labels]
+    method: str
+    num_rows: int
+    log_z: LogZ
+    log_likelihood: float
+    log_likelihood_error: float
+    test_log_likelihood: float | None = None
+    test_log_likelihood_error: float | None = None
+    l1: float = 0.0
+    monte_carlo_error: float | None = None
+    problems: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    #: (d,) where the optimiser stopped, finite even where the estimate is not.
+    _flat: np.ndarray
+    _errors: np.ndarray
+    _unbounded: np.ndarray
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [Graph.at_point(self.space, self.names, self._flat)]
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        return wald_intervals(self.graph(), self.theta.pairs, self.standard_errors.pairs)
+
+    @property
+    def theta(self) -> Theta:
+        """The estimate, with NaN for a parameter that has no finite one."""
+        return self.space.unflatten(np.where(self._unbounded, np.nan, self._flat))
+
+    @property
+    def standard_errors(self) -> Theta:
+        """From the Fisher information. NaN under a penalty, and for an edge at its bound."""
+        return self.space.unflatten(self._errors.copy())
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row for each pair: source, target, estimate and se, on the θ scale."""
+        pairs = self.space.edge_set.labels(self.graph().names)
+        return pairs.assign(estimate=self.theta.pairs + 0.0, se=self.standard_errors.pairs)
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row for each node term: node, statistic (from 1), estimate and se."""
+        free = self.space.free_nodes
+        node, statistic = np.nonzero(free)
+        return pd.DataFrame(
+            {
+                "node": np.array(self.graph().names, object)[node],
+                "statistic": statistic + 1,
+                "estimate": self.theta.nodes.reshape(free.shape)[free],
+                "se": self.standard_errors.nodes.reshape(free.shape)[free],
+            }
+        )
+
+    def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
+        """(n,) the log probability of the observed cells in each of some new rows."""
+        rng = np.random.default_rng(seed)
+        return clamped_log_z(self.space, self._flat, self._encode(data), rng)[0] - self.log_z.value
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
+        with held_folder(folder, force) as held:
+            self._write(held)
+
+    def _write(self, folder: Path) -> None:
+        clear_results(folder)
+        for name in _OPTIONAL_FILES:
+            (folder / name).unlink(missing_ok=True)
+        for name, table in ({"edges": self.edges, "nodes": self.nodes} | self.tables).items():
+            write_table(folder / f"{name}.csv", table)
+        summary = self._summary()
+        attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
+        groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
+        groups["/"] = xr.Dataset(self._arrays(), attrs=attrs)
+        groups["family"] = space_to_dataset(self.space)
+        write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
+        write_json(folder / "fit.json", summary)
+
+    def __repr__(self) -> str:
+        edges = self.edges
+        penalty = f", l1 = {self.l1:.3g}" if self.l1 else ""
+        lines = [
+            f"{self._title} on {len(self.names):,} columns and {self.num_rows:,} rows "
+            f"({self.method}{penalty}): {(edges.estimate != 0).sum():,} of {len(edges):,} edges."
+        ]
+        for label, value, error in (
+            ("log z", self.log_z.value, self.log_z.error),
+            ("Log-likelihood per row", self.log_likelihood, self.log_likelihood_error),
+            ("On the test rows", self.test_log_likelihood, self.test_log_likelihood_error),
+        ):
+            if value is not None:
+                lines.append(f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else ""))
+        return "\n".join([*lines, *self.notices, *(f"Problem: {text}" for text in self.problems)])
+
+    @property
+    def _title(self) -> str:
+        return f"{self.space.name} model"
+
+    def _encode(self, data: Any) -> np.ndarray:
+        return self.space.encode(Coding(self.names, self.coding).read(data).values, self.names)
+
+    def _summary(self) -> dict[str, Any]:
+        """fit.json: every field that is not an array or a table, and a few derived ones."""
+        listed = (item.name for item in fields(self) if item.name not in ("space", "tables"))
+        summary = {name: getattr(self, name) for name in listed if not name.startswith("_")}
+        summary["log_z"] = self.log_z._asdict()
+        for direction in ("forward", "reverse"):
+            shift = self.log_z.value - getattr(self.log_z, direction)
+            test = self.test_log_likelihood
+            summary[f"test_log_likelihood_{direction}"] = None if test is None else test + shift
+        return {"ok": self.ok, "family": self.space.name} | summary
+
+    def _arrays(self) -> dict[str, Any]:
+        """The variables at the root of fit.nc."""
+        return {
+            "theta": ("parameter", self._flat),
+            "standard_error": ("parameter", self._errors),
+            "unbounded": ("parameter", self._unbounded.astype(np.int8)),
+        }

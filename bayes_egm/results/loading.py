@@ -1,0 +1,51 @@
+"""Reopening a saved fit."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_egm.engine.log_z import LogZ
+from bayes_egm.errors import InputError
+from bayes_egm.model.machine import Machine
+from bayes_egm.results.boltzmann_fit import BoltzmannFit
+from bayes_egm.results.fit import MODEL_FILE, Fit
+from bayes_egm.results.posterior import Posterior, load
+from bayes_egm.results.storage import read_tree, space_from_dataset
+
+
+def load_fit(folder: str | Path) -> Fit:
+    """Reopen a fit from its folder or its ``fit.nc``. Nothing in it is run as code."""
+    path = Path(folder)
+    tree = read_tree(path if path.is_file() else path / MODEL_FILE)
+    if "summary" not in tree.attrs:
+        raise InputError(f"{path} holds no fit. Name a folder that `fit` wrote.")
+    summary = json.loads(tree.attrs["summary"])
+    stored: dict[str, Any] = {
+        key: tuple(item) if isinstance(item, list) else item for key, item in summary.items()
+    }
+    tables = tree["tables"].children if "tables" in tree.children else {}
+    stored |= {
+        "space": space_from_dataset(tree["family"].to_dataset()),
+        "log_z": LogZ(**summary["log_z"]),
+        "tables": {
+            name: table.to_dataset().to_dataframe().reset_index(drop=True)
+            for name, table in tables.items()
+        },
+        "_flat": np.array(tree["theta"]),
+        "_errors": np.array(tree["standard_error"]),
+        "_unbounded": np.array(tree["unbounded"], bool),
+    }
+    result = BoltzmannFit if "kind" in stored else Fit
+    if result is BoltzmannFit:
+        stored["space"] = Machine.build(stored["kind"], (len(stored["names"]), *stored["hidden"]))
+        stored["_examples"] = np.array(tree["examples"])
+    return result(**{field.name: stored[field.name] for field in fields(result)})
+
+
+def load_any(path: str | Path) -> Fit | Posterior:
+    """The fit or the run in a folder, or in its netCDF file."""
+    is_fit = Path(path).name == MODEL_FILE or (Path(path) / MODEL_FILE).exists()
+    return load_fit(path) if is_fit else load(path)

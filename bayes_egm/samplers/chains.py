@@ -1,0 +1,140 @@
+"""Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed blocks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from bayes_egm.binding.target import Target
+from bayes_egm.samplers.devices import Placement
+from bayes_egm.samplers.kernel import BLOCK, Draws, Kernel
+from bayes_egm.samplers.metric import starting_metric
+from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.start import starting_position
+
+#: Shares of the warm-up. The metric is estimated anew after each but the last.
+_WINDOWS_FROM_START = (0.12, 0.18, 0.4, 0.3)
+_WINDOWS_FROM_PILOT = (0.55, 0.45)
+_LEAST_FOR_METRIC = 16
+_PILOT_DRAWS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """Where a run starts from: (chains, draws, size) positions, and each chain's metric.
+
+    ``settled`` says whether the positions come from an earlier run, near the posterior.
+    """
+
+    positions: np.ndarray
+    metrics: list[Any]
+    settled: bool = True
+
+    @classmethod
+    def at_start(cls, target: Target, num_chains: int, runtime: Runtime) -> "Pilot":
+        target.require_finite(np.zeros(target.size))
+        centre = starting_position(target, runtime)
+        metric = starting_metric(target, centre, runtime)
+        spread = [metric.push(z) for z in runtime.rng.uniform(-1, 1, (num_chains, target.size))]
+        return cls(centre + np.array(spread)[:, None], [metric] * num_chains, settled=False)
+
+    def spread_draws(self, count: int) -> np.ndarray:
+        """(count, size) positions, evenly spaced through all chains."""
+        return evenly_spaced(self.positions, count)
+
+
+def evenly_spaced(draws: np.ndarray, count: int) -> np.ndarray:
+    """``count`` of the (chains, draws, ...) ``draws``, with repeats if there are fewer."""
+    flat = draws.reshape(-1, *draws.shape[2:])
+    return flat[np.linspace(0, len(flat) - 1, count).round().astype(int)].astype(float)
+
+
+class Chains:
+    """Chains that start from the last draws of a pilot."""
+
+    def __init__(self, kernel: Kernel, pilot: Pilot, runtime: Runtime) -> None:
+        self.kernel, self.runtime, self.settled = kernel, runtime, pilot.settled
+        self.states = [kernel.init(u.astype(float), runtime.rng) for u in pilot.positions[:, -1]]
+        self.placement = Placement(len(self.states))
+        self._arrays = self.placement.put([kernel.arrays] * len(self.states))
+        # With hidden units each chain has its own mode, and a metric that suits no other.
+        everyone = list(range(len(self.states)))
+        self._teams = [[c] for c in everyone] if kernel.target.has_hidden_units else [everyone]
+        self._use(
+            kernel.adopt(pilot.metrics[team[0]], evenly_spaced(pilot.positions[team], 8), runtime)
+            for team in self._teams
+        )
+        rest = (runtime.key(), BLOCK, True)
+        self._blocks = {
+            chain: runtime.compile(kernel.name, kernel.block, *self._inputs(chain), *rest)
+            for chain in self._arrays
+        }
+
+    def _use(self, metrics: Iterable) -> None:
+        """Take one metric for each team."""
+        self.metrics = [m for m, team in zip(metrics, self._teams, strict=True) for _ in team]
+        self._placed_metrics = self.placement.put(self.metrics)
+
+    def _inputs(self, chain: int) -> tuple:
+        return self.states[chain], self._arrays[chain], self._placed_metrics[chain]
+
+    def _retuned(self, team: list[int], draws: Draws) -> Any:
+        length = draws.positions.shape[1]
+        usable = ~draws.statistics["diverging"][team] & (np.arange(length) >= length // 3)
+        if usable.sum() < _LEAST_FOR_METRIC:
+            return self.metrics[team[0]]
+        seen = draws.positions[team][usable], draws.gradients[team][usable]
+        return self.kernel.retune(self.metrics[team[0]], *seen, self.runtime)
+
+    def warm_up(self, num_draws: int, label: str = "warm-up") -> None:
+        windows = _WINDOWS_FROM_PILOT if self.settled else _WINDOWS_FROM_START
+        ends = np.round(np.cumsum(windows) * num_draws).astype(int)
+        with self.runtime.bar(label, num_draws) as bar:
+            for end, length in zip(ends, np.diff(ends, prepend=0), strict=True):
+                if not length:
+                    continue
+                draws = self._advance(int(length), True, bar)
+                if end < num_draws:
+                    self._use([self._retuned(team, draws) for team in self._teams])
+                    self.states = [self.kernel.restart(state) for state in self.states]
+
+    def sample(self, num_draws: int, label: str = "sampling") -> Draws:
+        """Draws with leading axes (chain, draw), and no gradients."""
+        with self.runtime.bar(label, num_draws) as bar:
+            return self._advance(num_draws, False, bar)
+
+    def as_pilot(self, num_warmup: int) -> Pilot:
+        """A short run, to start and to tune a proper one."""
+        self.warm_up(num_warmup, "pilot")
+        draws = self.sample(-(-_PILOT_DRAWS // len(self.states)), "pilot")
+        return Pilot(draws.positions, self.metrics)
+
+    def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
+        blocks = []
+        for start in range(0, num_draws, BLOCK):
+            count = min(BLOCK, num_draws - start)
+            blocks.append(self._next_block(count, adapt))
+            bar.update(count)
+        return join(*blocks)
+
+    def _next_block(self, count: int, adapt: bool) -> Draws:
+        keys = [self.runtime.key() for _ in self.states]
+
+        def advance(chain: int) -> Any:
+            return self._blocks[chain](*self._inputs(chain), keys[chain], count, adapt)
+
+        layout = next(iter(self._blocks.values())).out_info
+        results = self.runtime.checkpoints.block(
+            lambda: self.placement.run(advance, layout), jax.tree.structure([layout] * len(keys))
+        )
+        self.states = [state for state, _ in results]
+        draws = jax.tree.map(lambda *x: np.stack(x)[:, :count], *(draws for _, draws in results))
+        return draws if adapt else draws._replace(gradients=None)
+
+
+def join(*parts: Any) -> Any:
+    """Pytrees of (chain, draw, ...) arrays, one after another."""
+    return jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)

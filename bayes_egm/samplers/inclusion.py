@@ -1,0 +1,72 @@
+"""Inclusion probabilities and Bayes factors, from the draws of a spike-and-slab prior."""
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import expit, log_expit, logit, logsumexp
+
+from bayes_egm.binding.target import Target
+from bayes_egm.samplers.kernel import Draws
+from bayes_egm.samplers.selection import LOG_ODDS
+
+
+def edge_evidence(
+    target: Target, draws: Draws, variables: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """(4, pairs) inclusion, log₁₀ Bayes factor and their errors, by prior. NaN: a masked pair."""
+    evidence, start = {}, 0
+    for site, slab in target.slabs.items():
+        included = draws.positions[..., target.indices(site)] != 0
+        end = start + included.shape[-1]
+        conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
+        log_odds, error = posterior_log_odds(conditional, included)
+        rate = np.asarray(variables.get(f"{slab.name}_inclusion_rate", slab.inclusion), float)
+        start, probability = end, expit(log_odds)
+        table = np.repeat([[0.0], [0.0], [np.nan], [np.nan]], len(slab.allowed), axis=1)
+        table[:, slab.allowed] = (
+            probability,
+            error * probability * expit(-log_odds),
+            (log_odds - _prior_log_odds(conditional, rate[..., None])) / np.log(10),
+            error / np.log(10),
+        )
+        evidence[slab.name] = table
+    return evidence
+
+
+def _prior_log_odds(conditional: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """The part of each edge's posterior log odds that comes from the inclusion rate.
+
+    Reweighting the draws frees this one edge from the rate, while the others still inform it.
+    A dense graph then lends no evidence to a doubtful edge. For a fixed rate this is its logit.
+    """
+    rate = rate.clip(1e-7, 1 - 1e-7)
+    present, absent = (
+        logsumexp(side, axis=(0, 1)) - logsumexp(side - np.log(share), axis=(0, 1))
+        for side, share in ((log_expit(conditional), rate), (log_expit(-conditional), 1 - rate))
+    )
+    return present - absent
+
+
+def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndarray:
+    """(2, edges) log odds and their error, from (chain, draw, edge) log odds and indicators.
+
+    Averaging conditional probabilities, in logs, stays finite for an edge that never left or
+    never entered. Those probabilities treat the likelihood as quadratic in one edge, so where
+    the indicators' own frequency contradicts them, the frequency stands.
+    """
+    count = included[..., 0].size
+    sides = log_expit(conditional), log_expit(-conditional)
+    present, absent = (logsumexp(side, axis=(0, 1)) - np.log(count) for side in sides)
+    # The delta method, for the difference of the logs of two means.
+    error = _error_of_mean(np.exp(sides[0] - present) - np.exp(sides[1] - absent))
+    frequency = included.mean(axis=(0, 1))
+    # The error from the draws alone is too small when an indicator seldom changes.
+    noise = _error_of_mean(included - np.exp(sides[0])) + 2 / count
+    contradicted = np.abs(frequency - np.exp(present)) > 3 * noise
+    frequency = (frequency * count + 0.5) / (count + 1)
+    counted_error = (_error_of_mean(1.0 * included) + 0.5 / count) / (frequency * (1 - frequency))
+    return np.where(contradicted, [logit(frequency), counted_error], [present - absent, error])
+
+
+def _error_of_mean(draws: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(array_stats.mcse(draws, chain_axis=0, draw_axis=1, method="mean"))

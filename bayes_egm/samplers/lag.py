@@ -1,0 +1,64 @@
+"""Slowing noisy HMC along the few directions in which Gibbs chains are slow.
+
+Chains with an autocorrelation time of τ steps lag behind θ, and their noise adds up. Both heat
+that direction, by about step size × τ × (1 + rows / chains) / 2, and so widen the posterior of
+broad summaries such as a node's strength. Shrinking the metric there divides the heat by the
+same factor, and costs little, since no single edge has much of its variance in one direction.
+"""
+
+import numpy as np
+import scipy.linalg
+
+from bayes_egm.binding.target import Site, Target
+from bayes_egm.samplers.chains import evenly_spaced
+from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, Metric, SlowedMetric
+from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.simulator import Simulator
+
+_NUM_THETAS, _BURN_IN, _NUM_SWEEPS, _LAG = 8, 8, 40, 3
+_TOLERATED_HEAT, _MOST_SLOWING = 0.5, 8
+
+
+def slowed(
+    metric: Metric, target: Target, positions: np.ndarray, heat_per_sweep: float, runtime: Runtime
+) -> SlowedMetric:
+    """``heat_per_sweep`` is the heat for each sweep of autocorrelation time."""
+    thetas = target.thetas(evenly_spaced(positions[None], _NUM_THETAS))
+    rows = []
+    for site in target.graphs:
+        times, covariances = slow_modes(site, thetas[site.name], runtime)
+        factors = ((times - 1) * heat_per_sweep / _TOLERATED_HEAT).clip(0, _MOST_SLOWING)
+        scaled = covariances * np.sqrt(site.rows.num_rows * factors)[:, None]
+        centre = positions.mean(axis=0, dtype=float)
+        gradients = (target.pull_back(centre, {site.name: row[None]}) for row in scaled)
+        rows += [metric.pull(np.asarray(gradient)[0]) for gradient in gradients]
+    padded = np.vstack([*rows, np.zeros((NUM_SLOWED, target.size))])
+    _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
+    shrink = (1 + sizes[:NUM_SLOWED] ** 2) ** -0.5 - 1
+    return SlowedMetric(metric, LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink))
+
+
+def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
+    """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
+    space, simulator = site.rows.space, Simulator(site, runtime, clamped=False)
+    table = space.scores.astype(np.float32)
+    paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
+
+    def centred_scores(path: np.ndarray) -> np.ndarray:
+        scores = space.look_up(table, path).reshape(-1, path.shape[1])
+        return scores - scores.mean(axis=1, keepdims=True)
+
+    shift = _LAG * paths[0].shape[1] // _NUM_SWEEPS
+    now, later = np.zeros((2, *[table.shape[0] * table.shape[2]] * 2))
+    for scores in map(centred_scores, paths):
+        now += scores @ scores.T / (scores.shape[1] * len(paths))
+        later += scores[:, :-shift] @ scores[:, shift:].T / ((scores.shape[1] - shift) * len(paths))
+    memory, modes = scipy.linalg.eigh((later + later.T) / 2, now + 1e-6 * np.eye(len(now)))
+    # Less the size of a chance correlation, which the root would magnify.
+    memory = memory[-NUM_SLOWED:] - 2 * np.sqrt(len(now) / (len(paths) * paths[0].shape[1]))
+    correlation = memory.clip(0, 0.999) ** (1 / _LAG)
+    covariances = np.zeros((len(memory), space.size))
+    for path in paths:
+        weights = modes[:, -NUM_SLOWED:].T.astype(np.float32) @ centred_scores(path)
+        covariances += [space.sum_statistics(path, row) / path.shape[1] for row in weights]
+    return (1 + correlation) / (1 - correlation), covariances / len(paths)

@@ -1,0 +1,246 @@
+"""The linear map u = u₀ + L z under which the posterior of z is near a standard normal.
+
+L Lᵀ is the inverse of Jᵀ (n Σ) J + P, where J = ∂θ/∂u, Σ is the covariance of the statistics and P
+is the curvature of the prior. The first part comes from simulated rows, so it needs no long
+warm-up; the second from the spread of gradients, since E[∇ log π ∇ log πᵀ] = E[−∇² log π].
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import scipy.linalg
+
+from bayes_egm.binding.target import Target
+from bayes_egm.model.edges import Array
+from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
+
+#: Above this many unknowns no square matrix of them is formed.
+MOST_DENSE = 2500
+_RANK, _MOST_RIDGES, LEAST_FOR_RIDGES, _LONGEST_RIDGE = 256, 4, 400, 5
+NUM_SLOWED = 6
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class DenseMetric:
+    factor: Array
+
+    def push(self, whitened: Array) -> jax.Array:
+        """L z."""
+        return (self.factor @ whitened.astype(self.factor.dtype)).astype(whitened.dtype)
+
+    def pull(self, gradient: Array) -> jax.Array:
+        """Lᵀ g."""
+        return (gradient.astype(self.factor.dtype) @ self.factor).astype(gradient.dtype)
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        """The gradients g from rows of Lᵀ g. L is upper triangular."""
+        return scipy.linalg.solve_triangular(np.asarray(self.factor), rows.T, trans="T").T
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class LowRankMetric:
+    """L = diag(scale) (I + Vᵀ diag(shrink) V), for the stiffest directions V (rank, size)."""
+
+    scale: Array
+    directions: Array
+    shrink: Array
+
+    def _squeeze(self, vector: Array) -> jax.Array:
+        along = self.directions @ vector.astype(self.directions.dtype)
+        return vector + (self.shrink * along) @ self.directions
+
+    def push(self, whitened: Array) -> jax.Array:
+        return self.scale * self._squeeze(whitened)
+
+    def pull(self, gradient: Array) -> jax.Array:
+        return self._squeeze(self.scale * gradient)
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        scale, directions, shrink = jax.device_get((self.scale, self.directions, self.shrink))
+        return (rows + (rows @ directions.T * (1 / (1 + shrink) - 1)) @ directions) / scale
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class SlowedMetric:
+    """A metric that is shrunk along a few of its whitened directions: see ``inference.lag``."""
+
+    base: DenseMetric | LowRankMetric
+    brake: LowRankMetric
+
+    @classmethod
+    def released(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":
+        rank = min(size, NUM_SLOWED)
+        return cls(base, LowRankMetric(np.float64(1), np.zeros((rank, size)), np.zeros(rank)))
+
+    def push(self, whitened: Array) -> jax.Array:
+        return self.base.push(self.brake.push(whitened))
+
+    def pull(self, gradient: Array) -> jax.Array:
+        return self.brake.pull(self.base.pull(gradient))
+
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        return self.base.unpull(self.brake.unpull(rows))
+
+
+Metric = DenseMetric | LowRankMetric
+
+
+def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> Metric:
+    """A cautious metric, which holds both at the start and near the data's own moments."""
+    rows = _score_rows(target, np.stack([position] * 2), (0, 1), runtime)
+    prior = np.ones(target.size)
+    if target.graphs:
+        # A scalar such as λ may govern every edge. The edges start near zero, and a scale that
+        # moved faster than they spread would fall down their funnel.
+        prior[_scalars(target)] = target.size
+    return _assemble(target, (row * 2**0.5 for row in rows), prior, None, runtime)
+
+
+def _scalars(target: Target) -> np.ndarray:
+    names = [name for name, shape in target.shapes.items() if shape == ()]
+    return np.array([target.indices(name)[0] for name in names], int)
+
+
+def adapted_metric(
+    target: Target,
+    positions: np.ndarray,
+    gradients: np.ndarray,
+    runtime: Runtime,
+    typical: bool = False,
+) -> Metric:
+    """The metric for (draws, size) ``positions``, at which the log posterior had ``gradients``.
+
+    In a funnel, a few positions are far stiffer than the rest. ``typical`` leaves those to a
+    sampler that can shorten its steps there.
+    """
+    observed = gradients.var(axis=0, dtype=float)
+    if not target.graphs:  # nothing to simulate, so the gradients speak for the likelihood too
+        rows = (gradients - gradients.mean(axis=0)) / len(gradients) ** 0.5
+        ridge = observed * target.size / len(gradients) + 1e-8
+        return _assemble(target, iter([rows]), ridge, None, runtime)
+    # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
+    # scale within ten times the spread that the draws have shown.
+    floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
+    curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
+    blocks = _score_rows(target, runtime.rng.permutation(positions), (4,), runtime)
+    # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
+    # curvature is that of the bound, though, which only the observed gradients show.
+    if typical and not any(site.rows.space.negative_edges for site in target.graphs):
+        kept = list(blocks)
+        information = np.array([np.einsum("ij,ij->j", block, block) for block in kept])
+        cap = 1.5 * np.median(information, axis=0) + curvature / len(kept)
+        blocks = iter(kept)
+        if (information.mean(axis=0) > 2 * cap).any():
+            shares = np.minimum(1, cap / (information + 1e-12))
+            blocks = (block * share**0.5 for block, share in zip(kept, shares, strict=True))
+            return _assemble(target, blocks, curvature, None, runtime)
+    return _assemble(target, blocks, curvature, observed, runtime)
+
+
+def along_ridges(metric: Metric, target: Target, positions: np.ndarray, runtime: Runtime) -> Metric:
+    """The metric with the ridge of each scalar site, such as λ, put right.
+
+    A scale and the edges under it move together, through curvature that neither part of the
+    metric holds. That row of the Hessian comes from differences of gradients, and the scalar's
+    own variance from the draws.
+    """
+    scalars = _scalars(target)
+    if not 0 < len(scalars) <= _MOST_RIDGES or not isinstance(metric, DenseMetric):
+        return metric
+    if target.size < LEAST_FOR_RIDGES:  # a ridge is only long under many edges
+        return metric
+    spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
+    picked = runtime.rng.permutation(positions)[:32].astype(float)
+    thetas, scores = target.thetas(picked), {}
+    for site in target.graphs:
+        runs = Simulator(site, runtime).runs(thetas[site.name], 4, 4, "tuning")
+        scores[site.name] = [
+            site.rows.statistics - site.rows.num_rows * run.moments for run in runs
+        ]
+    steps = np.eye(target.size)[scalars] * spread[:, None] / 100
+    gradients = [target.gradients(picked + step, scores).mean(axis=0) for step in (0, *steps)]
+    cross = (gradients[0] - np.array(gradients[1:])) * 100 / spread[:, None]
+
+    rest = np.setdiff1d(np.arange(target.size), scalars)
+    root = scipy.linalg.lapack.dtrtri(np.asarray(metric.factor, float))[0]
+    precision = root.T @ root
+    # Chains that have yet to meet overstate the spread, so it is held near the conditional one.
+    own = np.maximum(spread**-2, cross[:, scalars].diagonal() / _LONGEST_RIDGE**2)
+    # The differences hold the scores fixed, so the Fisher information's part is added to them.
+    cross = (cross + precision[scalars])[:, rest]
+    explained = cross @ scipy.linalg.solve(precision[np.ix_(rest, rest)], cross.T, assume_a="pos")
+    precision[np.ix_(scalars, rest)], precision[np.ix_(rest, scalars)] = cross, cross.T
+    precision[np.ix_(scalars, scalars)] = explained + np.diag(own)
+    return _dense(precision)
+
+
+def _dense(precision: np.ndarray) -> DenseMetric:
+    scale = precision.diagonal() ** -0.5
+    precision = precision * scale * scale[:, None] + 1e-9 * np.eye(len(scale))
+    root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(precision))[0]
+    # Single precision halves the cost of a large product, and any L gives a valid sampler.
+    return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
+
+
+def _score_rows(
+    target: Target, positions: np.ndarray, burn_ins: tuple[int, ...], runtime: Runtime
+) -> Iterator[np.ndarray]:
+    """Blocks of rows G with Σ GᵀG ≈ Jᵀ (n Σ) J, averaged over ``positions``."""
+    if not target.graphs:
+        return
+    largest = max(site.rows.num_rows for site in target.graphs)
+    wanted = np.clip(max(16 * target.size, 4 * largest), 4096, 20_480)
+    num_blocks = 2 * int(wanted // (2 * NUM_CHAINS)) if target.size <= MOST_DENSE else 12
+    positions = np.resize(positions, (num_blocks, target.size)).astype(float)
+    thetas = target.thetas(positions)
+    simulators = [Simulator(site, runtime) for site in target.graphs]
+    for index, position in enumerate(positions):
+        rows = {}
+        for simulator in simulators:
+            site, burn_in = simulator.site, burn_ins[index % len(burn_ins)]
+            codes = simulator.states(thetas[site.name][index], burn_in)
+            statistics = site.rows.space.statistics(codes, np.float32)
+            weight = site.rows.num_rows / (num_blocks * NUM_CHAINS)
+            rows[site.name] = (statistics - statistics.mean(axis=0)) * np.float32(weight**0.5)
+        yield np.asarray(target.pull_back(position, rows))
+
+
+def _assemble(
+    target: Target,
+    blocks: Iterator[np.ndarray],
+    prior: np.ndarray,
+    observed: np.ndarray | None,
+    runtime: Runtime,
+) -> Metric:
+    """``observed`` is each coordinate's variance of the gradient, where there are draws."""
+
+    def diagonal_part(information: np.ndarray) -> np.ndarray:
+        # Curvature that the two parts miss, as where an edge presses on a bound, shows as a
+        # gradient that varies more than they explain. The factor allows for gradient noise.
+        return prior if observed is None else np.maximum(prior, observed - 2.5 * information)
+
+    if target.size <= MOST_DENSE:
+        precision = np.zeros((target.size, target.size))
+        for block in blocks:
+            precision += block.T @ block
+        precision[np.diag_indices(target.size)] += diagonal_part(precision.diagonal())
+        return _dense(precision)
+
+    rows = np.concatenate(
+        [np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)]
+    )
+    information = np.einsum("ij,ij->j", rows, rows, dtype=float)
+    scale = (information + diagonal_part(information)) ** -0.5
+    rows *= scale.astype(np.float32)
+    sketch = runtime.rng.standard_normal((target.size, _RANK), np.float32)
+    for _ in range(2):  # subspace iteration
+        sketch = scipy.linalg.qr(rows.T @ (rows @ sketch), mode="economic")[0]
+    projected = rows @ sketch
+    stiffness, rotation = np.linalg.eigh(projected.T @ projected)
+    return LowRankMetric(scale, (sketch @ rotation).T.copy(), stiffness.clip(min=1) ** -0.5 - 1)

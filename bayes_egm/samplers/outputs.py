@@ -1,0 +1,69 @@
+"""The variables that users see, from draws of u."""
+
+import numpy as np
+from scipy.special import softmax
+
+from bayes_egm.binding.target import Site, Target
+from bayes_egm.distributions import MarkovField
+from bayes_egm.samplers.chains import evenly_spaced
+from bayes_egm.samplers.invariants import invariants
+from bayes_egm.samplers.runtime import Runtime
+
+
+def prefix(site: Site) -> str:
+    """A graph's variables are ``{prefix}_edges`` and ``{prefix}_nodes``."""
+    assert isinstance(site.distribution, MarkovField)
+    return site.distribution.theta.name or site.name
+
+
+def posterior_variables(
+    target: Target, positions: np.ndarray, runtime: Runtime
+) -> dict[str, np.ndarray]:
+    """The model's own sites, the edges and node terms of each graph, and any invariants."""
+    variables, thetas = target.variables(positions), target.thetas(positions)
+    for site in target.graphs:
+        space = site.rows.space
+        nodes, edges = np.split(thetas[site.name], [space.num_node_terms], axis=-1)
+        if space.node_shape[1] > 1:
+            nodes = nodes.reshape(*nodes.shape[:-1], *space.node_shape)
+        variables |= {f"{prefix(site)}_edges": edges, f"{prefix(site)}_nodes": nodes}
+        if site.hidden.any():
+            found = invariants(site, thetas[site.name], runtime)
+            variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
+    return variables
+
+
+def visible_moments(target: Target, variables: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Their draws, for each site with hidden units."""
+    hidden = [site for site in target.graphs if site.hidden.any()]
+    return {site.name: variables[f"{prefix(site)}_visible_moments"] for site in hidden}
+
+
+def identified(target: Target, variables: dict[str, np.ndarray]) -> list[str]:
+    """The variables on which chains must agree. With hidden units: scalars and visible moments."""
+    if not target.has_hidden_units:
+        return list(variables)
+    return [n for n, draws in variables.items() if draws.ndim == 2 or n.endswith("_moments")]
+
+
+def support_problems(target: Target, positions: np.ndarray) -> list[str]:
+    """Where a finite support stands in for an infinite one, check that its end is out of reach.
+
+    With edges at or below zero, a node is largest when alone, so that case bounds its tail.
+    """
+    problems = []
+    thetas = target.thetas(evenly_spaced(positions, 100))
+    for site in target.graphs:
+        space = site.rows.space
+        if not space.unbounded:
+            continue
+        tails = [softmax(space.node_logits(theta), axis=1)[:, -1] for theta in thetas[site.name]]
+        expected = site.rows.num_rows * np.mean(tails, axis=0)
+        if expected.max() > 0.1:
+            node = int(expected.argmax())
+            problems.append(
+                f"The {space.name} model lets {site.names[node]!r} reach "
+                f"{space.values[node, -1]:g}, where its sums stop, so this is the posterior of a "
+                "truncated model. Use truncated_poisson, which says so."
+            )
+    return problems

@@ -1,0 +1,80 @@
+"""What the stages of one run share: randomness, threads, progress bars and checkpoints."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from bayes_egm.binding.target import Site
+from bayes_egm.engine.policy import FOR_SAMPLING, Budget
+from bayes_egm.engine.randomness import random_key
+from bayes_egm.samplers.checkpoint import Checkpoints
+
+Result = TypeVar("Result")
+
+#: Each chain has a thread already, and splitting its small products costs more than it saves.
+_ONE_THREAD: dict[str, Any] = {"xla_cpu_multi_thread_eigen": False}
+
+
+@dataclass
+class Runtime:
+    """Only the main thread draws from ``rng``, so results do not depend on the threads."""
+
+    rng: np.random.Generator
+    progress: bool = False
+    enumeration: bool = True
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    _compiled: dict = field(default_factory=dict)
+
+    def sums(self, site: Site, budget: Budget = FOR_SAMPLING) -> bool:
+        """Whether to sum the site's likelihood over its states."""
+        return budget.allowed(self.enumeration).sums_likelihood(site.rows)
+
+    def key(self) -> jax.Array:
+        return random_key(self.rng)
+
+    def compile(self, name: str, function: Callable, *example: Any) -> Any:
+        """``function`` compiled for arguments like ``example``, once for each name and layout.
+
+        Call this ahead of any threads, since only the main one may trace a model.
+        """
+        leaves, structure = jax.tree.flatten(example)
+        key = (name, structure, *((jax.typeof(x), getattr(x, "sharding", None)) for x in leaves))
+        if key not in self._compiled:
+            self._compiled[key] = jax.jit(function).lower(*example).compile(_ONE_THREAD)
+        return self._compiled[key]
+
+    def bar(self, label: str, total: int) -> tqdm:
+        hidden = None if self.progress else True  # None hides it where there is no terminal
+        return tqdm(desc=label, total=total, disable=hidden, leave=False)
+
+
+def num_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(function: Callable[..., Result], calls: Iterable[tuple]) -> Iterator[Result]:
+    """The results of compiled calls, in order, as NumPy arrays.
+
+    XLA releases the interpreter lock, so threads use every core with one compilation and no
+    global setting. NumPyro's handler stack is not thread-safe: ``function`` must not trace a model.
+    """
+
+    def call(arguments: tuple) -> Any:
+        with jax.enable_x64():  # the setting is local to each thread
+            return jax.device_get(function(*arguments))
+
+    workers = max(num_threads(), jax.local_device_count())
+    with ThreadPoolExecutor(workers) as pool:
+        pending: list = []
+        for arguments in calls:
+            pending.append(pool.submit(call, arguments))
+            if len(pending) > 2 * workers:  # bounds the memory held by waiting calls
+                yield pending.pop(0).result()
+        for future in pending:
+            yield future.result()

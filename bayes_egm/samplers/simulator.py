@@ -1,0 +1,131 @@
+"""Fresh simulations from a site's model at given θ, and the check that its Gibbs chains mix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from bayes_egm.binding.target import Site
+from bayes_egm.engine.population import Population, Simulated, simulate
+from bayes_egm.model.rows import draw_codes
+from bayes_egm.samplers.runtime import Runtime, in_parallel
+
+#: Every simulation uses this many free chains, so that one compilation serves them all.
+NUM_CHAINS = 512
+MOST_SWEEPS = 1024
+_MIXING_DRAWS = 8
+
+
+class Mixing(NamedTuple):
+    """Whether chains from the data and from dispersed states agreed, and after how many sweeps.
+
+    ``gap`` is their largest difference in a node's mean score, in standard deviations.
+    """
+
+    agreed: bool
+    sweeps: int
+    gap: float
+
+    @property
+    def burn_in(self) -> int:
+        """Sweeps for chains that start at data rows, which have much less far to go."""
+        return max(4, min(self.sweeps, 128))
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """``clamped`` adds a chain for each row with gaps, as the likelihood's gradient needs."""
+
+    site: Site
+    runtime: Runtime
+    clamped: bool = True
+
+    def _chains(self) -> Population:
+        if not self.clamped:
+            data = self.site.rows
+            return Population.from_codes(data.space, data.resample(NUM_CHAINS, self.runtime.rng))
+        return Population.from_data(self.site.rows, NUM_CHAINS, self.runtime.rng)
+
+    def states(self, theta: np.ndarray, burn_in: int) -> np.ndarray:
+        """(p, NUM_CHAINS) codes, ``burn_in`` sweeps on from data rows."""
+        chains = simulate(self._chains(), theta, self.runtime.key(), burn_in, 0).chains
+        return jax.device_get(chains.codes)[:, :NUM_CHAINS]
+
+    def path(self, theta: np.ndarray, burn_in: int, num_sweeps: int) -> np.ndarray:
+        """(p, num_sweeps × chains) the codes after each sweep in turn."""
+        chains, path = self._chains(), []
+        for count in (burn_in, *[1] * (num_sweeps - 1)):
+            chains = jax.device_get(simulate(chains, theta, self.runtime.key(), count, 0).chains)
+            path.append(chains.codes.astype(np.int16))
+        return np.hstack(path)
+
+    def runs(
+        self, thetas: np.ndarray, burn_in: int, num_sweeps: int, label: str
+    ) -> Iterator[Simulated]:
+        """One independent simulation for each θ, from data rows."""
+        calls = (
+            (self._chains(), theta.astype(float), self.runtime.key(), burn_in, num_sweeps)
+            for theta in thetas
+        )
+        with self.runtime.bar(label, len(thetas)) as bar:
+            for run in in_parallel(simulate, calls):
+                bar.update()
+                yield run
+
+    def sweeps_for(self, rows_per_data_row: float, num_runs: int, mixing: Mixing) -> int:
+        """Sweeps per run that give the moments of so many independent rows per data row.
+
+        Their error then moves a posterior mean by about rows_per_data_row^(−1/2) sd.
+        """
+        correlation_time = max(1.0, mixing.burn_in / 8) ** 0.5
+        rows = rows_per_data_row * self.site.rows.num_rows * correlation_time
+        least = 3 * rows_per_data_row / num_runs if self.clamped and self.site.rows.has_gaps else 0
+        return int(np.ceil(max(rows / (num_runs * NUM_CHAINS), least, mixing.burn_in / 4)))
+
+    def mixing(self, thetas: np.ndarray) -> Mixing:
+        """Run chains from data rows, all-low, all-high and random states until they agree."""
+        space, rng = self.site.rows.space, self.runtime.rng
+        thetas = thetas[np.linspace(0, len(thetas) - 1, _MIXING_DRAWS).astype(int)].astype(float)
+        size = NUM_CHAINS // 4
+        seen = self.site.rows.codes.max(axis=1, keepdims=True)
+        highest = np.where(seen < 0, space.possible.sum(axis=1, keepdims=True) - 1, seen)
+        spread = softmax(np.where(np.arange(space.num_codes) <= highest, 0, -np.inf), axis=1)
+        populations = []
+        for _ in thetas:
+            chains = self._chains()
+            codes = chains.codes.copy()
+            codes[:, size : 2 * size], codes[:, 2 * size : 3 * size] = 0, highest
+            codes[:, 3 * size : NUM_CHAINS] = draw_codes(spread, size, rng)
+            populations.append(replace(chains, codes=codes))
+
+        done, total = 0, 4
+        while True:
+            calls = (
+                (chains, theta, self.runtime.key(), total - done, 0)
+                for chains, theta in zip(populations, thetas, strict=True)
+            )
+            populations = [run.chains for run in in_parallel(simulate, calls)]
+            scores = np.array(
+                [space.look_up(space.scores, c.codes[:, :NUM_CHAINS]) for c in populations]
+            )
+            gap, agreed = _compare(scores.reshape(len(thetas), -1, 4, size))
+            if agreed or total >= MOST_SWEEPS:
+                return Mixing(agreed, total, gap)
+            done, total = total, 2 * total
+
+
+def _compare(scores: np.ndarray) -> tuple[float, bool]:
+    """Compare the starts in (θ, node, start, chain) scores with the first start."""
+    # The total is the slowest quantity when most edges are positive.
+    scores = np.concatenate([scores, scores.sum(axis=1, keepdims=True)], axis=1)
+    means = scores.mean(axis=3)
+    spread = np.sqrt(scores.reshape(*scores.shape[:2], -1).var(axis=2).mean(axis=0) + 1e-12)
+    differences = (means[..., 1:] - means[..., :1]) / spread[:, None]
+    noise = (2 / scores.shape[3]) ** 0.5
+    # Pooling finds a small gap shared by all θ, and the total alone a large gap at one of them.
+    pooled, single = np.abs(differences.mean(axis=0)).max(), np.abs(differences[:, -1]).max()
+    agreed = pooled < 4.2 * noise / len(scores) ** 0.5 and single < 4.2 * noise
+    return float(pooled if agreed else max(pooled, single)), bool(agreed)

@@ -1,0 +1,200 @@
+"""``fit_boltzmann``: maximum likelihood for a restricted, full or deep Boltzmann machine."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_egm.data import Table, as_binary
+from bayes_egm.data.coding import Coding
+from bayes_egm.data.phrases import columns_named, counted
+from bayes_egm.data.table import with_notices
+from bayes_egm.engine.log_z import clamped_log_z
+from bayes_egm.engine.policy import ONCE
+from bayes_egm.engine.randomness import generator
+from bayes_egm.errors import InputError, distrust, require_count, require_positive
+from bayes_egm.model.layers import layer_sizes
+from bayes_egm.model.machine import Machine
+from bayes_egm.model.rows import Rows
+from bayes_egm.optimisers.assessment import log_likelihoods, normalize
+from bayes_egm.optimisers.limits import check_machine_size
+from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent
+from bayes_egm.optimisers.training import Schedule, Trained, train
+from bayes_egm.results.boltzmann_fit import BoltzmannFit
+from bayes_egm.workflows.fitter import training_rows
+
+_FEWEST_ROWS, _HELD_OUT_SHARE, _MOST_HELD_OUT, _NUM_EXAMPLES = 10, 0.1, 2000, 12
+_MOST_ANNEALED = 5000
+
+
+def fit_boltzmann(
+    kind: str,
+    data: Any,
+    *,
+    hidden: int | Sequence[int],
+    test: Any = None,
+    validation: Any = None,
+    method: Method | None = None,
+    batch_size: int = 128,
+    step_size: float | None = None,
+    max_steps: int = 50_000,
+    image_shape: tuple[int, int] | None = None,
+    enumeration: bool = True,
+    missing: str = "keep",
+    seed: int = 0,
+    progress: bool = False,
+) -> BoltzmannFit:
+    """Maximise the likelihood of binary rows, with the hidden units summed over.
+
+    Args:
+        kind: "rbm", "bm" or "dbm".
+        data: a DataFrame, an array, a ``Table`` or the path of a file.
+        hidden: the number of hidden units; for a dbm, one number for each layer.
+        test: held-out rows, whose log-likelihood is reported. They play no part in the fit.
+        validation: rows that decide when to stop. By default a tenth of the data does, and
+            joins the rest for the last steps.
+        method: ``Persistent()``, the default; ``Diagonal()``; or ``ContrastiveDivergence()``.
+        batch_size: rows at each step, and the number of persistent chains.
+        step_size: Adam's first step size. By default it shrinks with the size of the machine.
+        max_steps: the most steps before those last ones.
+        image_shape: (height, width), if each row is an image. The report then shows pictures.
+        enumeration: False anneals the reported log-likelihoods even where they could be exact.
+        missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
+        progress: whether to show a progress bar on a terminal.
+
+    Raises:
+        InputError: for bad data or a bad setting. A doubtful fit is returned, with its
+            ``problems`` and an ``UntrustedResultWarning``.
+    """
+    sizes, method, rng = layer_sizes(kind, hidden), method or Persistent(), generator(seed)
+    if not isinstance(method, Method):
+        raise InputError(
+            f"The method is {method!r}. Give Persistent(), Diagonal() or ContrastiveDivergence()."
+        )
+    if isinstance(method, Diagonal):
+        step_size = method.step_size if step_size is None else step_size
+    require_count("The batch size", batch_size)
+    require_count("The most steps", max_steps)
+    table = _prepared(training_rows(data, missing))
+    layers = (table.num_nodes, *sizes)
+    check_machine_size(layers, table.num_rows + batch_size)
+    step_size = min(0.01, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size
+    require_positive("The step size", step_size)
+    image_shape = _checked_shape(image_shape, table.num_nodes)
+    machine = Machine.build(kind, layers)
+
+    def observations(rows: Any) -> Rows:
+        values = Coding(table.names, table.coding).read(rows).drop_empty_rows().values
+        return Rows.from_codes(machine, machine.encode(values, table.names))
+
+    test_rows = None if test is None else observations(test)
+    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
+    if validation is None:
+        num_training = table.num_rows - min(int(_HELD_OUT_SHARE * table.num_rows), _MOST_HELD_OUT)
+        held_out = Rows.from_codes(machine, codes[:, num_training:])
+    else:
+        num_training, held_out = table.num_rows, observations(validation)
+    schedule = Schedule(int(batch_size), step_size, int(max_steps))
+    with jax.enable_x64(False):
+        trained = train(machine, codes, num_training, held_out, method, schedule, rng, progress)
+
+    rows = Rows.from_codes(machine, codes)
+    log_z, _, problems = normalize(rows, trained.theta, enumeration, rng)
+    notices = table.notices
+    many = len(rows.counts) > _MOST_ANNEALED
+    if (
+        many
+        and clamped_log_z(machine, trained.theta, codes[:, :16], rng, ONCE.allowed(enumeration))[
+            1
+        ].any()
+    ):
+        rows = Rows.from_codes(machine, codes[:, :_MOST_ANNEALED])
+        notices += (
+            f"Each row's likelihood has to be annealed, so the figure for the training rows is "
+            f"that of {_MOST_ANNEALED:,} of them, drawn at random.",
+        )
+    shown = (test_rows or held_out).codes
+    result = BoltzmannFit(
+        space=machine,
+        names=table.names,
+        coding=table.coding,
+        kind=kind,
+        hidden=sizes,
+        image_shape=image_shape,
+        method=_method_name(method),
+        num_rows=table.num_rows,
+        problems=(*_ending_problems(trained), *problems),
+        notices=notices,
+        tables={"history": trained.history},
+        _flat=trained.theta,
+        _errors=np.full(machine.size, np.nan),
+        _unbounded=np.zeros(machine.size, bool),
+        _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
+        **log_likelihoods(rows, test_rows, trained.theta, log_z, enumeration, rng),
+    )
+    distrust("This fit", result.problems)
+    return result
+
+
+def _prepared(table: Table) -> Table:
+    """Unlike a network, a machine takes constant columns: the borders of images are blank."""
+    table = as_binary(table)
+    if table.num_rows < _FEWEST_ROWS or table.num_nodes < 2:
+        raise InputError(
+            f"The data have {counted(table.num_rows, 'row')} and "
+            f"{counted(table.num_nodes, 'column')}. A Boltzmann machine needs at least "
+            f"{_FEWEST_ROWS} rows, since it holds some out to know when to stop, and 2 columns."
+            + "".join(f" {notice}" for notice in table.notices)
+        )
+    varies = (table.values == 0).any(axis=0) & (table.values == 1).any(axis=0)
+    constant = [name for name, flag in zip(table.names, varies, strict=True) if not flag]
+    if len(constant) == table.num_nodes:
+        raise InputError(
+            "Every column is constant, so there is nothing to learn. Check --threshold."
+        )
+    notices = table.describe()
+    if constant:
+        notices.append(
+            f"The value never changes in {columns_named(constant)}. The machine leaves the other "
+            "value about half a row's worth of probability."
+        )
+    return with_notices(table, notices)
+
+
+def _checked_shape(shape: Any, num_columns: int) -> tuple[int, int] | None:
+    if shape is None:
+        return None
+    whole = np.shape(shape) == (2,) and all(isinstance(x, Integral) for x in shape)
+    if not whole or min(shape) < 1 or math.prod(shape) != num_columns:
+        raise InputError(
+            f"The image shape is {shape!r}, but the data have {num_columns:,} columns. Give a "
+            "height and a width with that product, and leave out any label with --exclude."
+        )
+    return int(shape[0]), int(shape[1])
+
+
+def _method_name(method: Method) -> str:
+    if isinstance(method, ContrastiveDivergence):
+        return f"cd-{method.num_sweeps}"
+    return type(method).__name__.lower()
+
+
+def _ending_problems(trained: Trained) -> list[str]:
+    steps, scores = trained.history.step, trained.history.validation_log_likelihood
+    if trained.ending == "collapsed":
+        return [
+            f"The diagonal method's weights collapsed after {steps.iloc[-1]:,} steps: its draws "
+            f"were worth {trained.history.effective_draws.iloc[-1]:,.0f}, and going on would make "
+            "the fit worse. It stopped at its best point before that, short of the maximum. Use "
+            "the default method."
+        ]
+    late_gain = scores.max() - scores[steps <= 0.6 * steps.iloc[-1]].max()
+    if trained.ending == "capped" and late_gain > 0.005 * abs(scores.max()):
+        return [
+            f"The held-out log-likelihood was still rising after {steps.iloc[-1]:,} steps. Allow "
+            "more with --max-steps."
+        ]
+    return []

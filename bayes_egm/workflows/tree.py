@@ -1,0 +1,141 @@
+"""Laying a run out as an ArviZ DataTree. ``docs/runs.md`` documents the format."""
+
+import json
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_egm.binding.target import Site, Target
+from bayes_egm.data import Table
+from bayes_egm.model.edges import EdgeSet
+from bayes_egm.results.posterior import COLUMNS
+from bayes_egm.results.storage import FORMAT_VERSION, space_to_dataset
+from bayes_egm.samplers.inclusion import edge_evidence
+from bayes_egm.samplers.outputs import prefix
+from bayes_egm.samplers.run import Attempt
+from bayes_egm.samplers.selection import LOG_ODDS
+
+_PACKAGES = ("bayes-egm", "numpyro", "jax", "numpy", "arviz-stats", "xarray")
+_SAMPLE_DIMS = ("chain", "draw")
+
+
+def versions() -> dict[str, str]:
+    return {package: version(package) for package in _PACKAGES}
+
+
+def build_tree(
+    target: Target, attempt: Attempt, settings: dict[str, Any], diagnostics: dict[str, Any]
+) -> xr.DataTree:
+    dims: dict[str, tuple[str, ...]] = {}
+    coords: dict[str, Any] = {}
+    observed, groups, edge_errors, edge_widths = {}, {}, {}, {}
+    for site in target.sites:
+        # Sites on the same columns share their dimensions.
+        tag = "" if site.names == target.sites[0].names else f"{site.name}_"
+        node, edge = f"{tag}node", f"{tag}edge"
+        coords[node] = list(site.names)
+        values = site.values.reshape(len(site.values), -1)
+        compact = values.astype(np.float32)
+        values = compact if np.array_equal(compact, values, equal_nan=True) else values
+        observed[site.name] = ((f"{site.name}_row", node), values)
+        coords |= _row_coords(site, target.table)
+        if len(site.names) > 1:
+            coords |= _edge_coords(site, tag)
+        if site.is_graph:
+            dims[f"{prefix(site)}_edges"] = (edge,)
+            dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
+            groups[f"family_{site.name}"] = space_to_dataset(site.rows.space)
+            if attempt.audit and site.name in attempt.audit.edges:
+                found = attempt.audit.edges[site.name]
+                edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift)
+                edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width)
+
+    def dims_of(name: str) -> tuple[str, ...]:
+        shape = attempt.variables[name].shape[2:]
+        return (
+            dims[name][: len(shape)] if name in dims else _plate_dims(target, name, shape, coords)
+        )
+
+    def dataset(arrays: dict[str, tuple]) -> xr.Dataset:
+        result = xr.Dataset(arrays)
+        labels = {
+            name: value
+            for name, value in coords.items()
+            if (value[0] if isinstance(value, tuple) else name) in result.dims
+        }
+        counters = {dim: np.arange(result.sizes[dim]) for dim in _SAMPLE_DIMS if dim in result.dims}
+        return result.assign_coords(labels | counters)
+
+    convergence, statistics = attempt.convergence, dict(attempt.draws.statistics)
+    statistics.pop(LOG_ODDS, None)
+    groups |= {
+        "posterior": dataset(
+            {n: ((*_SAMPLE_DIMS, *dims_of(n)), v) for n, v in attempt.variables.items()}
+        ),
+        "sample_stats": dataset({n: (_SAMPLE_DIMS, v) for n, v in statistics.items()}),
+        "log_prior": dataset(
+            {n: (_SAMPLE_DIMS, v) for n, v in target.log_priors(attempt.draws.positions).items()}
+        ),
+        "observed_data": dataset(observed),
+        "ess_bulk": dataset({n: (dims_of(n), v) for n, v in convergence.ess.items()}),
+        "ess_tail": dataset({n: (dims_of(n), v) for n, v in convergence.ess_tail.items()}),
+        "r_hat": dataset({n: (dims_of(n), v) for n, v in convergence.r_hat.items()}),
+    }
+    if edge_errors:
+        groups |= {"audit": dataset(edge_errors), "audit_width": dataset(edge_widths)}
+    if target.slabs:
+        groups["inclusion"] = dataset(
+            {
+                f"{name}_{column}": (dims_of(f"{name}_edges"), values)
+                for name, table in edge_evidence(target, attempt.draws, attempt.variables).items()
+                for column, values in zip(COLUMNS, table, strict=True)
+            }
+        )
+    tree = xr.DataTree.from_dict(groups)
+    records = {
+        "settings": settings,
+        "diagnostics": diagnostics,
+        "versions": versions(),
+        "coding": target.table.coding,
+        "graphs": {site.name: prefix(site) for site in target.graphs},
+    }
+    tree.attrs = {
+        "format_version": FORMAT_VERSION,
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "seed": str(settings["seed"]),
+        "model_name": target.model.name,
+        "model_source": target.model.source,
+        # netCDF attributes hold neither mappings nor booleans.
+        **{name: json.dumps(record, default=str) for name, record in records.items()},
+    }
+    return tree
+
+
+def _row_coords(site: Site, table: Table) -> dict[str, Any]:
+    """The rows' own labels, where a site observes the whole table or one of its groups."""
+    for part in [table, *(() if table.groups is None else table.by_group().values())]:
+        if np.array_equal(site.values[..., : part.num_nodes], part.values, equal_nan=True):
+            labels = part.rows if part.rows.dtype.kind == "i" else list(map(str, part.rows))
+            return {f"{site.name}_row": np.asarray(labels)}
+    return {}
+
+
+def _edge_coords(site: Site, tag: str) -> dict[str, Any]:
+    edges, dim = EdgeSet(len(site.names)), f"{tag}edge"
+    ends = {tag + end: (dim, list(names)) for end, names in edges.labels(site.names).items()}
+    return {dim: edges.titles(site.names), **ends}
+
+
+def _plate_dims(
+    target: Target, name: str, shape: tuple[int, ...], coords: dict[str, Any]
+) -> tuple[str, ...]:
+    """A site in one plate called "edge" or "node" gets those labels; other axes are numbered."""
+    plates = target.plates.get(name, [])
+    if name.endswith("_edges") and not plates:
+        plates = ["edge"]
+    if plates in (["edge"], ["node"]) and shape == (len(coords.get(plates[0], ())),):
+        return (plates[0],)
+    return tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))

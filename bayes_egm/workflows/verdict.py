@@ -1,0 +1,78 @@
+"""The contents of ``diagnostics.json``: whether a run can be trusted, and why."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_egm.binding.target import Target
+from bayes_egm.samplers.audit import Audit
+from bayes_egm.samplers.generalized import ScoreMethod
+from bayes_egm.samplers.outputs import support_problems
+from bayes_egm.samplers.run import Attempt
+
+_AUTO_REMEDY = (
+    "No method that `auto` tried passed. Try --effort 4, fewer columns or a tighter prior."
+)
+_MIXING_REMEDY = (
+    "Use --likelihood exact if there are at most 2^30 states; else fewer columns or a tighter "
+    "prior."
+)
+
+
+def diagnose(
+    target: Target, attempts: list[Attempt], automatic: bool, notices: list[str]
+) -> dict[str, Any]:
+    result = attempts[-1]
+    convergence = result.convergence
+    problems = list(result.faults)
+    if problems:
+        remedy = _AUTO_REMEDY if automatic and result.audit else result.method.remedy
+        if result.audit and not result.audit.chains_agree:
+            remedy = _MIXING_REMEDY
+        problems[-1] = f"{problems[-1]} {remedy}".strip()
+    problems += convergence.problems + support_problems(target, result.draws.positions)
+    num_chains, num_draws = result.draws.positions.shape[:2]
+    return {
+        "ok": not problems,
+        "problems": problems,
+        "notices": notices,
+        "likelihood": result.method.name,
+        "generalized": isinstance(result.method, ScoreMethod),
+        "sampler": result.sampler,
+        "rows": target.table.num_rows,
+        "columns": target.table.num_nodes,
+        "chains": num_chains,
+        "warmup": result.num_warmup,
+        "draws": num_draws,
+        "least_ess_bulk": _number(convergence.least_ess),
+        "least_ess_tail": _number(convergence.least_ess_tail),
+        "largest_r_hat": _number(convergence.largest_r_hat),
+        "judged_on": convergence.judged,
+        "divergences": convergence.num_divergent,
+        "audit": _audit(result.audit),
+        "details": result.details,
+        "earlier_attempts": [
+            {"likelihood": a.method.name, "effort": a.method.effort, "problems": a.faults}
+            for a in attempts[:-1]
+        ],
+    }
+
+
+def _audit(audit: Audit | None) -> dict[str, Any] | None:
+    if audit is None:
+        return None
+    return {
+        "passed": not audit.problems,
+        "error": _number(audit.error),
+        "noise": _number(audit.noise),
+        "precision_error": _number(audit.precision_error),
+        "worst_edge": audit.ranking[0][1] if audit.ranking else None,
+        "untrusted_edges": audit.untrusted_edges,
+        "reference": "enumeration" if audit.mixing is None else "simulation",
+        "gibbs_chains_agree": audit.mixing and audit.mixing.agreed,
+        "gibbs_sweeps": audit.mixing and audit.mixing.sweeps,
+    }
+
+
+def _number(value: float) -> float | None:
+    return round(value, 4) if np.isfinite(value) else None
