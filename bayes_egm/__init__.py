@@ -8,8 +8,7 @@ from bayes_egm.analysis.simulation import simulate
 from bayes_egm.data import Table, read_table
 from bayes_egm.distributions import Ising, MarkovField
 from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.model.family import Family
-from bayes_egm.model.theta import Theta
+from bayes_egm.model import Family, Theta
 from bayes_egm.results import Posterior, load
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.loading import load_fit

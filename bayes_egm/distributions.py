@@ -5,15 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
 
-from bayes_egm.engine.draws import annealed_draws, exact_draws
-from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.policy import OFTEN
+from bayes_egm.engine import OFTEN, Exact, annealed_draws, exact_draws
 from bayes_egm.errors import InputError
-from bayes_egm.model.builtin import ISING
-from bayes_egm.model.edges import Array
-from bayes_egm.model.family import Family
-from bayes_egm.model.space import GAP, StateSpace
-from bayes_egm.model.theta import Theta, as_theta
+from bayes_egm.model import GAP, ISING, Array, Family, StateSpace, Theta, as_theta
 
 
 class MarkovField(Distribution):

@@ -5,19 +5,11 @@
 
 import numpy as np
 
-from bayes_egm.engine.draws import draws_at
-from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.normalizer import Estimate, Normalizer
-from bayes_egm.engine.population import Population, Simulated
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import Estimate, Exact, Normalizer, Population, Simulated, draws_at, generator
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.geyer import Geyer, diagonal_bank
-from bayes_egm.model.builtin import ISING
-from bayes_egm.model.edges import Array
-from bayes_egm.model.family import Family
-from bayes_egm.model.space import StateSpace
-from bayes_egm.model.theta import Theta, as_theta
+from bayes_egm.model import ISING, Array, Family, StateSpace, Theta, as_theta
 
 __all__ = ["Estimate", "anchored_estimate", "diagonal_estimate", "exact_sum", "expansion_estimate"]
 

@@ -24,11 +24,7 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.model.builtin import ISING
-from bayes_egm.model.edges import Array, EdgeSet, allowed_pairs
-from bayes_egm.model.family import Family
-from bayes_egm.model.space import StateSpace
-from bayes_egm.model.theta import Theta
+from bayes_egm.model import ISING, Array, EdgeSet, Family, StateSpace, Theta, allowed_pairs
 
 __all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal", "spike_and_slab"]
 

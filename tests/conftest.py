@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 from threadpoolctl import threadpool_limits
@@ -15,10 +17,12 @@ def one_blas_thread():
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """Compilation is most of a small run's time, so the tests of one session share its results."""
-    folder = tmp_path_factory.getbasetemp() / "compiled"
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
     if not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_compilation_cache_max_size", 2**30)  # which makes workers take a lock
     return jax.config.jax_compilation_cache_dir
 
 

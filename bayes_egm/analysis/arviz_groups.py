@@ -9,9 +9,9 @@ import xarray as xr
 from bayes_egm.analysis.checks import replicates
 from bayes_egm.analysis.likelihood import log_likelihood
 from bayes_egm.analysis.prior import model_of_run, prior_draws
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import generator
 from bayes_egm.errors import InputError, require_count
-from bayes_egm.model.fitted import graphs_of
+from bayes_egm.model import graphs_of
 from bayes_egm.results import Posterior
 
 _SAMPLE_DIMS = ("chain", "draw")

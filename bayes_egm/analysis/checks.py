@@ -10,11 +10,9 @@ import pandas as pd
 
 from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
-from bayes_egm.engine.draws import draws_at
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import require_count
-from bayes_egm.model.edges import EdgeSet
-from bayes_egm.model.fitted import Graph, describe, graphs_of, spaced
+from bayes_egm.model import EdgeSet, Graph, describe, graphs_of, spaced
 from bayes_egm.results import Posterior
 
 _MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101

@@ -11,7 +11,7 @@ from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.model.fitted import graphs_of
+from bayes_egm.model import graphs_of
 from bayes_egm.results import Posterior, load
 
 Run = Posterior | str | Path

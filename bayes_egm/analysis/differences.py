@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_egm.analysis.graphs import edge_blocks
 from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.errors import InputError
-from bayes_egm.model.fitted import INTERVAL, Graph, describe, graphs_of
+from bayes_egm.model import INTERVAL, Graph, describe, graphs_of
 from bayes_egm.results import Posterior
 
 _MOST_DRAWS = 8000

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.files import write_atomically
-from bayes_egm.model.fitted import Fitted, chosen_graph
+from bayes_egm.model import Fitted, chosen_graph
 from bayes_egm.results import Posterior
 
 if TYPE_CHECKING:

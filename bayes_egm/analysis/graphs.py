@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.fitted import Graph, spaced
+from bayes_egm.model import Graph, spaced
 from bayes_egm.results import Posterior
 
 _PAIRS_AT_ONCE = 500

@@ -11,12 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.analysis.graphs import labels_of, pareto_smoothing, row_labels, stacked
-from bayes_egm.engine.over_draws import Sums, free_sums, row_sums, simulates
-from bayes_egm.engine.policy import OFTEN
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import OFTEN, Sums, free_sums, generator, row_sums, simulates
 from bayes_egm.errors import InputError, UntrustedResultWarning, require_count
-from bayes_egm.model.fitted import Graph, graphs_of, spaced
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Graph, Rows, graphs_of, spaced
 from bayes_egm.results import Posterior
 
 logger = logging.getLogger("bayes_egm")

@@ -6,11 +6,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from bayes_egm.analysis.graphs import each_graph, edge_blocks
-from bayes_egm.engine.annealing import run_sweeps
-from bayes_egm.engine.randomness import generator
-from bayes_egm.model.fitted import Fitted, Graph, describe, graphs_of
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.engine import generator, run_sweeps
+from bayes_egm.model import GAP, Fitted, Graph, Rows, StateSpace, describe, graphs_of
 from bayes_egm.results import Posterior
 
 MEASURES = ("strength", "expected_influence")

@@ -17,11 +17,9 @@ from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
 from bayes_egm.distributions import MarkovField
-from bayes_egm.engine.draws import draws_at
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count
-from bayes_egm.model.edges import Array
-from bayes_egm.model.fitted import graphs_of
+from bayes_egm.model import Array, graphs_of
 from bayes_egm.results import Posterior
 from bayes_egm.samplers.outputs import prefix
 

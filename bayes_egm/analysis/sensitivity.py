@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from bayes_egm.analysis.graphs import pareto_smoothing
 from bayes_egm.errors import InputError
-from bayes_egm.model.fitted import spaced
+from bayes_egm.model import spaced
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import element_labels
 

@@ -12,15 +12,10 @@ import pandas as pd
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.phrases import listed, number_text, quoted
-from bayes_egm.engine.draws import mixed_draws
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import generator, mixed_draws
 from bayes_egm.errors import InputError, UntrustedResultWarning, distrust, require_count
 from bayes_egm.memory import require_memory
-from bayes_egm.model.builtin import ISING
-from bayes_egm.model.family import Family
-from bayes_egm.model.fitted import Fitted, Graph
-from bayes_egm.model.space import StateSpace
-from bayes_egm.model.theta import as_theta
+from bayes_egm.model import ISING, Family, Fitted, Graph, StateSpace, as_theta
 from bayes_egm.results import Posterior
 from bayes_egm.results.loading import load_any
 

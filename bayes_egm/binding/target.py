@@ -1,12 +1,8 @@
-"""A model and its data as pure functions of one flat, unconstrained vector u.
+"""A model with its data: which sites it observes, and where each unknown lies in the vector u."""
 
-Everything here runs in double precision: call it inside ``jax.enable_x64()``.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +10,9 @@ import numpy as np
 from jax.core import Tracer
 from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
+from numpyro.infer.util import potential_energy
 
+from bayes_egm.binding.density import BySite, Density, Parts
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.binding.model_file import Model
 from bayes_egm.data import Table, check_network
@@ -23,14 +20,8 @@ from bayes_egm.data.network import usable_rows
 from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Array, Rows
 from bayes_egm.priors import Slab
-
-#: One array for each intractable site, by the site's name.
-BySite = dict[str, Array]
-
-_BATCH = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +54,8 @@ class Site:
         return Rows.from_values(self.distribution.space, self.values, self.names)
 
 
-class Parts(NamedTuple):
-    """The model at one u: its log prior in two parts, each site's θ, and its slabs."""
-
-    smooth: jax.Array
-    selection: dict[str, jax.Array]
-    thetas: BySite
-    slabs: dict[str, Slab]
-
-
 class Target:
-    """The posterior of a model, less the likelihood of its intractable sites.
+    """What one run of the model shows. Build it inside ``jax.enable_x64()``.
 
     Attributes:
         table: the data as the model sees them, checked and recoded for its family.
@@ -165,139 +147,64 @@ class Target:
     def has_hidden_units(self) -> bool:
         return any(site.hidden.any() for site in self.graphs)
 
-    def _unflatten(self, position: Array) -> dict[str, Array]:
-        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
-        parts = jnp.split(position, ends[:-1])
-        return {n: part.reshape(s) for (n, s), part in zip(self.shapes.items(), parts, strict=True)}
-
     def indices(self, name: str) -> np.ndarray:
         """Where in u a latent site lies."""
         sizes = [int(np.prod(shape)) for shape in self.shapes.values()]
         at = list(self.shapes).index(name)
         return sum(sizes[:at]) + np.arange(sizes[at])
 
-    def _stripped(self, thetas: BySite, slabs: dict[str, Slab]) -> Callable[..., Any]:
-        """The model less its intractable sites and slabs, which it leaves in the arguments."""
+    @cached_property
+    def density(self) -> Density:
+        return Density.traced(self._parts, self.size)
 
-        def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
-            thetas[name] = jnp.asarray(distribution.flat_theta)
-            return 0.0
-
-        return ReplaceLikelihood(TakeSlabs(self.model, slabs), note_theta)
-
-    def parts(self, position: Array) -> "Parts":
+    def _parts(self, position: Array) -> Parts:
         thetas: BySite = {}
         slabs: dict[str, Slab] = {}
-        latents = self._unflatten(position)
-        smooth = -potential_energy(self._stripped(thetas, slabs), (self.table,), {}, latents)
+
+        def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
+            thetas[name] = jnp.asarray(distribution.flat_theta, float)
+            return 0.0
+
+        pieces = jnp.split(position, np.cumsum([len(self.indices(n)) for n in self.shapes])[:-1])
+        latents = {n: x.reshape(s) for (n, s), x in zip(self.shapes.items(), pieces, strict=True)}
+        model = handlers.trace(ReplaceLikelihood(TakeSlabs(self.model, slabs), note_theta))
+        smooth = -potential_energy(model, (self.table,), {}, latents)
         selection = {name: _slab_density(slab, latents[name]) for name, slab in slabs.items()}
-        return Parts(smooth, selection, thetas, slabs)
-
-    def prior(self, position: Array) -> tuple[jax.Array, BySite]:
-        """The log density of u without the intractable sites, and the flat θ of each of them."""
-        parts = self.parts(position)
-        return parts.smooth + sum(parts.selection.values()), parts.thetas
-
-    def log_density(self, position: Array, likelihoods: dict[str, Callable]) -> jax.Array:
-        log_prior, thetas = self.prior(position)
-        return log_prior + sum(likelihoods[name](theta) for name, theta in thetas.items())
-
-    def _constrain(self, position: Array) -> tuple:
-        model, latents = self._stripped({}, {}), self._unflatten(position)
-        values = constrain_fn(model, (self.table,), {}, latents, True)
-        shown = {name: value for name, value in values.items() if not name.endswith("_base")}
-        (log_prior, thetas), gradient = jax.value_and_grad(self.prior, has_aux=True)(position)
-        densities = compute_log_probs(model, (self.table,), {}, values)[0]
-        densities |= self.parts(position).selection if self.slabs else {}
-        stems = {name: name.removesuffix("_base") for name in self.shapes}
-        by_site = {
-            stem: values.get(f"{stem}_density_base", densities[name])
-            for name, stem in stems.items()
+        values = {
+            name: site["value"]
+            for name, site in model.trace.items()
+            if name in latents or site["type"] == "deterministic"
         }
-        return shown, thetas, gradient, log_prior, by_site
-
-    @cached_property
-    def _constrain_batch(self) -> Callable:
-        return jax.jit(jax.vmap(self._constrain))
-
-    def _describe(self, positions: np.ndarray, part: int) -> Any:
-        """One of ``_constrain``'s results for (..., size) positions, in fixed-size batches."""
-        flat = positions.reshape(-1, self.size)
-        batches = []
-        for start in range(0, len(flat), _BATCH):
-            batch = np.resize(flat[start : start + _BATCH].astype(float), (_BATCH, self.size))
-            result = self._constrain_batch(batch)[part]
-            batches.append(jax.tree.map(lambda x: np.asarray(x, positions.dtype), result))
-        return jax.tree.map(
-            lambda *x: np.concatenate(x)[: len(flat)].reshape(
-                positions.shape[:-1] + x[0].shape[1:]
-            ),
-            *batches,
+        log_priors = {}
+        for name in latents:
+            stem = name.removesuffix("_base")
+            own = selection.get(name, values.get(f"{stem}_density_base"))
+            density = model.trace[name]["fn"].log_prob
+            log_priors[stem] = density(values[name]).sum() if own is None else own
+        return Parts(
+            smooth,
+            sum(selection.values(), jnp.zeros(())),
+            thetas,
+            {name: (slab.inclusion, slab.scale) for name, slab in slabs.items()},
+            {name: value for name, value in values.items() if not name.endswith("_base")},
+            log_priors,
         )
-
-    def variables(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        """The model's latent and deterministic sites, less reparameterised ``*_base`` ones."""
-        return self._describe(positions, 0)
-
-    def thetas(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        return self._describe(positions, 1)
-
-    def log_priors(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        """The log density of each latent site, given its parents."""
-        return self._describe(positions, 4)
-
-    def prior_gradients(self, positions: np.ndarray) -> np.ndarray:
-        return self._describe(positions, 2)
-
-    @cached_property
-    def pull_back(self) -> Callable[[Array, BySite], Array]:
-        """(u, rows of gradients in θ) ↦ the same rows as gradients in u."""
-
-        def pull_back(position: Array, rows: BySite) -> Array:
-            thetas, pull = jax.vjp(lambda u: self.prior(u)[1], position)
-            count = len(next(iter(rows.values())))
-            filled = {
-                name: jnp.asarray(rows.get(name, jnp.zeros((count, theta.size))), theta.dtype)
-                for name, theta in thetas.items()
-            }
-            return jax.vmap(pull)(filled)[0]
-
-        return jax.jit(pull_back)
-
-    def push_forward(self, position: np.ndarray, changes: np.ndarray) -> BySite:
-        """The first-order change in each θ for (chain, draw, size) changes of u at ``position``."""
-
-        @jax.jit
-        def push(position: Array, rows: Array) -> BySite:
-            linear = jax.linearize(lambda u: self.prior(u)[1], position)[1]
-            return jax.tree.map(jnp.float32, jax.vmap(linear)(rows.astype(position.dtype)))
-
-        return jax.tree.map(lambda *x: np.stack(x), *(push(position, rows) for rows in changes))
-
-    def gradients(self, positions: np.ndarray, scores: dict[str, Any]) -> np.ndarray:
-        """∇ log π at (k, size) positions, given each site's k gradients of its likelihood in θ."""
-        gradients = np.asarray(self.prior_gradients(positions), float)
-        for index, position in enumerate(positions):
-            rows = {name: score[index][None] for name, score in scores.items()}
-            gradients[index] += np.asarray(self.pull_back(position, rows))[0]
-        return gradients
 
     def require_finite(self, position: np.ndarray) -> None:
         """Name the site whose density, θ or gradient is not a number at ``position``."""
-        thetas = self.thetas(position)
-        results = (self._describe(position, 3), self.prior_gradients(position), *thetas.values())
-        if all(np.isfinite(result).all() for result in results):
-            return
-        model, latents = self._stripped({}, {}), self._unflatten(position)
-        values = constrain_fn(model, (self.table,), {}, latents)
-        densities = compute_log_probs(model, (self.table,), {}, values)[0]
-        gradients = self._unflatten(self.prior_gradients(position))
-        for what, by_site in (("log density", densities), ("θ", thetas), ("gradient", gradients)):
+        parts = self.density.at(position, lambda parts: parts)
+        gradient = self.density.gradients(position[None])[0]
+        for what, by_site in (
+            ("log density", parts.log_priors),
+            ("θ", parts.thetas),
+            ("gradient", {name: gradient[self.indices(name)] for name in self.shapes}),
+            ("log density", {self.model.name: parts.smooth}),
+        ):
             for name, result in by_site.items():
                 if not np.isfinite(result).all():
                     raise InputError(
-                        f"The {what} of the site {name!r} is NaN or infinite where sampling "
-                        "starts. Check its arguments for a log, a root or a scale of zero or less."
+                        f"The {what} of {name!r} is NaN or infinite where sampling starts. Check "
+                        "its arguments for a log, a root or a scale of zero or less."
                     )
 
 

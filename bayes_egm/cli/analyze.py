@@ -14,7 +14,7 @@ from bayes_egm.analysis.differences import comparable_graphs
 from bayes_egm.analysis.likelihood import has_likelihood
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.files import write_table
-from bayes_egm.model.fitted import graphs_of
+from bayes_egm.model import graphs_of
 from bayes_egm.results import Posterior
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder

@@ -9,7 +9,7 @@ from typing import Any
 from bayes_egm import families
 from bayes_egm.data import Table, add_table_arguments, table_from_arguments
 from bayes_egm.errors import InputError
-from bayes_egm.model.layers import KINDS
+from bayes_egm.model import KINDS
 from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent
 from bayes_egm.report.fit_page import write_fit_report
 from bayes_egm.results.fit import Fit

@@ -1,6 +1,7 @@
 """The command-line flags that say how to read a table."""
 
 import argparse
+import inspect
 import os
 
 from bayes_egm.data.reader import read_table, split_list
@@ -37,19 +38,6 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 
 def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Namespace) -> Table:
     """Read a file with the flags that `add_table_arguments` added."""
-    return read_table(
-        path,
-        columns=namespace.columns,
-        exclude=namespace.exclude,
-        missing_codes=namespace.missing_codes,
-        threshold=namespace.threshold,
-        order=namespace.order,
-        group=namespace.group,
-        encoding=namespace.encoding,
-        header=namespace.header,
-        separator=namespace.separator,
-        sheet=namespace.sheet,
-        real_values=getattr(namespace, "real_values", None),
-        tick_boxes=getattr(namespace, "tick_boxes", False),
-        skip_rows=getattr(namespace, "skip_rows", 0),
-    )
+    options = inspect.signature(read_table).parameters
+    flags = {name: x for name, x in vars(namespace).items() if name in options and name != "source"}
+    return read_table(path, **flags)

@@ -11,10 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from bayes_egm.engine.gibbs import sweep, sweep_layers
 from bayes_egm.engine.randomness import random_key
-from bayes_egm.model.edges import Array, namespace
-from bayes_egm.model.machine import bipartite
-from bayes_egm.model.rows import draw_codes
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, StateSpace, bipartite, draw_codes, namespace
 
 NUM_PARTICLES = 1024
 

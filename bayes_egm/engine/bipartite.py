@@ -6,9 +6,7 @@ import numpy as np
 from jax.scipy.special import logsumexp
 
 from bayes_egm.engine.clamped import condition
-from bayes_egm.model.edges import Array
-from bayes_egm.model.machine import Machine
-from bayes_egm.model.space import GAP
+from bayes_egm.model import GAP, Array, Machine
 
 _TERMS_AT_ONCE = 2**20
 

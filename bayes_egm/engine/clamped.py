@@ -5,7 +5,6 @@ and shifted node terms. ``Exact`` sums that smaller model.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 import jax
@@ -15,9 +14,7 @@ import numpy as np
 from bayes_egm.engine.exact import MOST_STATES, Exact
 from bayes_egm.engine.normalizer import Normalizer
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array, namespace
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, static
 
 _IMPOSSIBLE = -1e4  # a log odds that exponentiates to zero, yet survives a matrix product
 _ROWS_AT_ONCE = 128
@@ -54,8 +51,7 @@ def completions(space: StateSpace, codes: np.ndarray) -> np.ndarray:
     return float(len(_shared_values(space)[0])) ** np.minimum(sizes, 64)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Clamped:
     """The exact sum, for fixed rows.
 
@@ -65,7 +61,7 @@ class Clamped:
             gap nodes (r, g), padded with −1. Grouping bounds the number of compiled sums.
     """
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     codes: Array
     groups: tuple[tuple[Array, Array], ...]
 
@@ -135,12 +131,11 @@ class Clamped:
         return codes[:-1]
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class ExactWithGaps(Normalizer):
     """N(θ) of ``engine.population``. ``shares`` are the clamped rows' counts over n."""
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     clamped: Clamped
     shares: Array
 

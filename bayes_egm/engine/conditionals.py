@@ -14,7 +14,7 @@ from bayes_egm.engine.annealing import run_sweeps
 from bayes_egm.engine.clamped import Clamped, completions
 from bayes_egm.engine.policy import OFTEN
 from bayes_egm.engine.randomness import random_key
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, StateSpace
 
 _ROWS_AT_ONCE, _BURN_IN, _SWEEPS, _BATCHES = 1024, 200, 10, 5
 

@@ -19,8 +19,7 @@ from bayes_egm.engine.exact import Exact
 from bayes_egm.engine.log_z import exact_log_z
 from bayes_egm.engine.policy import OFTEN
 from bayes_egm.engine.randomness import independent_codes, random_key
-from bayes_egm.model.edges import Array
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, StateSpace
 
 #: From θ = 0, particles are resampled after each stage, which gives each mode its share.
 _STAGES, _STEPS_PER_STAGE = 20, 30
@@ -76,8 +75,8 @@ def draws_at(
                 codes = np.asarray(exact_draws(space, theta, random_key(rng), num_rows))
         elif particles is None:
             with jax.enable_x64(False):
-                codes = annealed_draws(space, theta, random_key(rng), max(num_rows, NUM_PARTICLES))
-            particles = Particles(space, theta, np.asarray(codes), 0.0, 0.0)
+                drawn = annealed_draws(space, theta, random_key(rng), max(num_rows, NUM_PARTICLES))
+            particles = Particles(space, theta, np.asarray(drawn), 0.0, 0.0)
             codes = particles.codes[:, :num_rows]
         else:
             particles = particles.moved(theta, _STEPS_PER_STAGE, rng)

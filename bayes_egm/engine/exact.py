@@ -9,7 +9,6 @@ and the inner sum is a matrix product. For N states that takes N multiply-adds b
 """
 
 import itertools
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,8 +18,7 @@ import numpy as np
 
 from bayes_egm.engine.normalizer import Normalizer
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, StateSpace, pytree, static
 
 #: The most states that ``Exact`` accepts.
 MOST_STATES = 2**30
@@ -108,12 +106,11 @@ def _outer_terms(ab: jax.Array, bc: jax.Array, ac: jax.Array) -> tuple[jax.Array
     return shift, jnp.exp(bound - shift) * inner
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Exact(Normalizer):
     """The sum over all states."""
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
 
     def __post_init__(self) -> None:
         if self.space.num_states > MOST_STATES:

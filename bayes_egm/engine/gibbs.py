@@ -9,9 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine.randomness import choose, uniforms
-from bayes_egm.model.edges import Array
-from bayes_egm.model.machine import Blocks, Machine, bipartite
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, Blocks, Machine, StateSpace, bipartite
 
 
 def sweep(

@@ -25,10 +25,7 @@ from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_
 from bayes_egm.engine.exact import Exact
 from bayes_egm.engine.normalizer import Normalizer, log_z_at
 from bayes_egm.engine.policy import ONCE, Budget
-from bayes_egm.model.edges import Array
-from bayes_egm.model.machine import Machine, bipartite
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Array, Machine, Rows, StateSpace, bipartite
 
 _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_egm.model.edges import Array
-from bayes_egm.model.space import StateSpace
-from bayes_egm.model.theta import Theta
+from bayes_egm.model import Array, StateSpace, Theta
 
 
 class Estimate(NamedTuple):

@@ -19,9 +19,7 @@ from bayes_egm.engine.log_z import (
     exact_log_z,
 )
 from bayes_egm.engine.policy import NEVER, ONCE, Budget
-from bayes_egm.model.fitted import spaced
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Rows, StateSpace, spaced
 
 _ROWS_AT_ONCE, _PILOT_DRAWS, _BURN_IN = 512, 8, 100
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from bayes_egm.engine.clamped import completions
 from bayes_egm.engine.exact import MOST_STATES
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Rows, StateSpace
 
 
 class Budget(NamedTuple):

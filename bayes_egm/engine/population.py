@@ -9,7 +9,7 @@ in place of log z. Free chains of weight 1/C estimate the gradient of the first 
 clamped chain of weight −1/n for each row with gaps that of the second.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -18,13 +18,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine.gibbs import expected_statistics, sweep, sweeps
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Array, Rows, StateSpace, pytree, static
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Population:
     """Chains, the free ones first.
 
@@ -34,7 +31,7 @@ class Population:
         free: (p, chains) False where a cell is clamped; None if none is.
     """
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     codes: Array
     weights: Array
     free: Array | None = None

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.errors import require_count
-from bayes_egm.model.edges import Array
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, StateSpace
 
 
 def generator(seed: int) -> np.random.Generator:

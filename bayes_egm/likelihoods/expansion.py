@@ -9,20 +9,16 @@ Averaging over draws from the posterior absorbs the third-order term.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.engine.normalizer import Estimate, Normalizer, inject
-from bayes_egm.engine.population import Simulated
-from bayes_egm.model.edges import Array
-from bayes_egm.model.space import StateSpace
+from bayes_egm.engine import Estimate, Normalizer, Simulated, inject
+from bayes_egm.model import Array, StateSpace, pytree, static
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Expansion(Normalizer):
     """A quadratic in θ, zero at the anchor. Its errors leave out the terms beyond the second.
 
@@ -34,7 +30,7 @@ class Expansion(Normalizer):
         num_draws: how many independent pairs of states Σ rests on.
     """
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     anchor: Array
     mean: Array
     covariance: Array

@@ -1,18 +1,21 @@
 """Gradients of log z from fresh draws at each step, for noisy HMC and stochastic optimisers."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
-from bayes_egm.engine.clamped import condition, unjoined_log_z
-from bayes_egm.engine.population import Population
-from bayes_egm.engine.randomness import choose, independent_codes, uniforms
+from bayes_egm.engine import (
+    Population,
+    choose,
+    condition,
+    independent_codes,
+    uniforms,
+    unjoined_log_z,
+)
 from bayes_egm.likelihoods.geyer import importance_weights
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Array, Rows, StateSpace, pytree, static
 
 #: Draws from the diagonal model of each row's gaps.
 ROW_DRAWS = 32
@@ -31,8 +34,7 @@ class GradientSource(Protocol):
     def step(self, theta: Array, key: jax.Array) -> tuple["GradientSource", NoisyGradient]: ...
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class PersistentChains:
     """Gibbs chains that follow θ, by ``num_sweeps`` sweeps at each step."""
 
@@ -45,8 +47,7 @@ class PersistentChains:
         return replace(self, chains=new), NoisyGradient(new.moments(theta), num_free)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class FreshDiagonal:
     """Geyer's estimate with φ = diag(θ) and new draws each time (Chen, Bhadra and Chakraborty).
 
@@ -58,8 +59,8 @@ class FreshDiagonal:
         shares: (r,) each one's count over n.
     """
 
-    space: StateSpace = field(metadata={"static": True})
-    num_draws: int = field(metadata={"static": True})
+    space: StateSpace = static()
+    num_draws: int = static()
     rows: Array | None = None
     shares: Array | None = None
 

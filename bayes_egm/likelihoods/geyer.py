@@ -1,16 +1,15 @@
 """Geyer's importance sampling estimate, z(θ) / z(φ) = E_φ[q_θ / q_φ], from a bank of draws."""
 
-from dataclasses import dataclass, field
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayes_egm.engine.normalizer import Estimate, Normalizer, inject
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows, draw_codes
-from bayes_egm.model.space import StateSpace
+from bayes_egm.engine import Estimate, Normalizer, inject
+from bayes_egm.model import Array, Rows, StateSpace, draw_codes, pytree, static
+
+#: Below this many effective draws, the diagonal estimator is mostly bias.
+COLLAPSE = 50
 
 
 def importance_weights(
@@ -23,8 +22,7 @@ def importance_weights(
     return top + jnp.log(weights.sum() / counts.sum()), weights / weights.sum()
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Geyer(Normalizer):
     """A fixed bank of independent draws from p_φ.
 
@@ -36,7 +34,7 @@ class Geyer(Normalizer):
         correction: (d,) a control variate: a better first moment less the bank's own.
     """
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     anchor: Array
     codes: Array
     counts: Array

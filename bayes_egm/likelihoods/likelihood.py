@@ -1,7 +1,7 @@
 """The log-likelihoods of rows: pytrees that are called with the flat θ."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -9,13 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.likelihoods.fresh import NoisyGradient
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, Rows, StateSpace, pytree, static
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Likelihood:
     """θ · ΣT − n N(θ), up to a constant, where N is log z less the part that gaps add.
 
@@ -57,12 +54,11 @@ def value_and_gradient_of(log_likelihood: Callable, theta: Array) -> tuple[jax.A
     return jax.value_and_grad(log_likelihood)(theta)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Pseudolikelihood:
     """Besag's sum of log p(x_j | the other nodes), over the distinct rows."""
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     codes: Array
     counts: Array
 

@@ -1,1 +1,22 @@
 """What a model of a graph is: its nodes, its edges, θ, and rows of data in its terms."""
+
+from bayes_egm.model.arrays import Array, namespace, principal_directions, pytree, static
+from bayes_egm.model.builtin import ISING, ordinal, poisson, truncated_poisson
+from bayes_egm.model.edges import EdgeSet, allowed_pairs
+from bayes_egm.model.family import Family
+from bayes_egm.model.fitted import (
+    INTERVAL,
+    Fitted,
+    Graph,
+    chosen_graph,
+    describe,
+    graphs_of,
+    spaced,
+    wald_intervals,
+)
+from bayes_egm.model.layers import KINDS, layer_mask, layer_sizes
+from bayes_egm.model.machine import Blocks, Machine, bipartite
+from bayes_egm.model.rows import Rows, draw_codes
+from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model.suitability import family_warnings
+from bayes_egm.model.theta import Theta, as_theta

@@ -2,23 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax.typing import ArrayLike
 
 from bayes_egm.errors import InputError
-
-#: A NumPy or a JAX array, traced or not.
-Array = Any
-
-
-def namespace(*arrays: Array) -> Any:
-    """NumPy unless a JAX array is involved, so that set-up work compiles nothing."""
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+from bayes_egm.model.arrays import Array, namespace
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from functools import cached_property
 import jax
 import numpy as np
 
+from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.builtin import ISING
-from bayes_egm.model.edges import Array, namespace
 from bayes_egm.model.space import StateSpace
 
 #: One (nodes, chains) array for each block.

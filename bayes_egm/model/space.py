@@ -18,7 +18,8 @@ from functools import cached_property
 import numpy as np
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array, EdgeSet, namespace
+from bayes_egm.model.arrays import Array, namespace
+from bayes_egm.model.edges import EdgeSet
 from bayes_egm.model.theta import Theta, as_theta
 
 #: The code of a cell that was not observed.

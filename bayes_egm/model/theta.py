@@ -1,15 +1,11 @@
 """The parameters of a pairwise model."""
 
-from dataclasses import dataclass, field
-
-import jax
-
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array, EdgeSet, namespace
+from bayes_egm.model.arrays import Array, namespace, pytree, static
+from bayes_egm.model.edges import EdgeSet
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Theta:
     """θ: node terms and one coupling for each pair.
 
@@ -21,7 +17,7 @@ class Theta:
 
     nodes: Array
     pairs: Array
-    name: str | None = field(default=None, metadata={"static": True})
+    name: str | None = static(default=None)
 
     @classmethod
     def from_matrix(cls, matrix: Array, nodes: Array | None = None) -> "Theta":

@@ -1,6 +1,6 @@
 """The one stochastic optimiser loop, and the rules by which it steps."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -9,7 +9,7 @@ import numpy as np
 import optax
 
 from bayes_egm.likelihoods.fresh import GradientSource
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array, pytree, static
 from bayes_egm.optimisers.coordinates import Coordinates, Penalty
 from bayes_egm.optimisers.curvature import Curvature
 
@@ -75,8 +75,7 @@ def ascend(
     return Progress(rule, source, point / num_steps, worth / num_steps, longest)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class ProximalNewton:
     """Proximal steps in the metric H, with the noise averaged before the penalty acts.
 
@@ -139,12 +138,11 @@ class ProximalNewton:
         return rule.sparse
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class ProximalGradient:
     """u ← proximal(u + γ direction), where an Optax transformation gives the direction."""
 
-    transform: optax.GradientTransformation = field(metadata={"static": True})
+    transform: optax.GradientTransformation = static()
     penalty: Penalty
     memory: Any
     point: Array

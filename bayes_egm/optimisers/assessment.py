@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from bayes_egm.data.phrases import columns_named
-from bayes_egm.engine.log_z import (
+from bayes_egm.engine import (
+    ONCE,
     LogZ,
     annealed_log_z,
     clamped_log_z,
@@ -14,10 +15,7 @@ from bayes_egm.engine.log_z import (
     exact_log_z,
     mean_error,
 )
-from bayes_egm.engine.policy import ONCE
-from bayes_egm.model.machine import Machine
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP
+from bayes_egm.model import GAP, Machine, Rows
 
 _LOOSE = 0.1  # an error in log z, in nats, that spoils a comparison of models
 

@@ -5,18 +5,12 @@ moving an edge leaves the marginals almost alone, and gives each statistic unit 
 rescales the edges, so an edge is zero, or negative, in u exactly when it is in θ.
 """
 
-from dataclasses import dataclass, field
-
-import jax
 import numpy as np
 
-from bayes_egm.model.edges import Array, namespace
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, static
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Coordinates:
     """Methods take NumPy or JAX arrays and answer in kind.
 
@@ -28,7 +22,7 @@ class Coordinates:
         scales: (pairs,) the standard deviation of each centred pair statistic.
     """
 
-    space: StateSpace = field(metadata={"static": True})
+    space: StateSpace = static()
     origin: Array
     whitening: Array
     slopes: Array
@@ -113,8 +107,7 @@ class Coordinates:
         return Penalty(np.append(nodes, l1 / self.scales), np.full(len(upper), -np.inf), upper)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Penalty:
     """Σ_i weights_i |u_i|, within the bounds lower ≤ u ≤ upper."""
 

@@ -1,20 +1,15 @@
 """A cheap stand-in for the Fisher information, which sets the optimiser's steps."""
 
-from dataclasses import dataclass
-
-import jax
 import numpy as np
 
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Array, Rows, principal_directions, pytree
 from bayes_egm.optimisers.coordinates import Coordinates
 
 _MOST_ENTRIES = 500_000  # in the axes, which are read twice at every step
 _MOST_CELLS = 2**24  # in the matrix of statistics
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Curvature:
     """H: the leading principal axes of the data's statistics, and one variance for the rest.
 
@@ -40,19 +35,14 @@ class Curvature:
         rows -= rows.mean(axis=0, dtype=float)
         rows /= num_rows**0.5
         rank = min(size, num_rows, max(16, _MOST_ENTRIES // size))
-        basis = rng.standard_normal((size, rank), np.float32)
-        for _ in range(3):  # subspace iteration
-            basis = np.linalg.qr((rows.T @ (rows @ basis)).astype(float))[0].astype(np.float32)
-        basis = np.linalg.qr(basis.astype(float))[0]
-        projected = rows @ basis
-        variances, rotation = np.linalg.eigh(projected.T @ projected)
-        rest = max(np.einsum("id,id->i", rows, rows).sum(dtype=float) - variances.sum(), 0) / max(
-            size - rank, 1
-        )
+        variances, axes = principal_directions(rows, rank, rng)
+        total = np.einsum("id,id->i", rows, rows).sum(dtype=float)
+        rest = max(total - variances.sum(dtype=float), 0) / max(size - rank, 1)
         # Few rows make some variances far too small, and the steps along them too long.
         floor = 0.005 + 0.5 * min(1, size / num_rows)
         rest = rest + floor if rank < size else 1.0
-        return cls((basis @ rotation).T.copy(), variances.clip(0) + floor, np.float64(rest))
+        axes = np.linalg.qr(axes.T.astype(float))[0].T.copy()  # orthonormal in double precision
+        return cls(axes, variances.clip(0).astype(float) + floor, np.float64(rest))
 
     def times(self, vector: Array) -> Array:
         """H v."""

@@ -4,11 +4,9 @@ import jax
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bayes_egm.engine.clamped import exact_normalizer
-from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.log_z import exact_at
+from bayes_egm.engine import Exact, exact_at, exact_normalizer
 from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Rows
 from bayes_egm.optimisers.coordinates import Coordinates
 
 

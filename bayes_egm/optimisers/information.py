@@ -11,11 +11,8 @@ import numpy as np
 import scipy.linalg
 from scipy.optimize import linprog
 
-from bayes_egm.engine.annealing import NUM_PARTICLES
-from bayes_egm.engine.log_z import in_chunks
-from bayes_egm.engine.population import Population, simulate
-from bayes_egm.engine.randomness import random_key
-from bayes_egm.model.rows import Rows
+from bayes_egm.engine import NUM_PARTICLES, Population, in_chunks, random_key, simulate
+from bayes_egm.model import Rows
 from bayes_egm.optimisers.coordinates import Coordinates
 
 #: The most parameters for which the information is formed and inverted.

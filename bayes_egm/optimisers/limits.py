@@ -5,7 +5,7 @@ import numpy as np
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
 from bayes_egm.memory import require_memory
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import StateSpace
 
 #: About a thousand nodes, at which one fit takes an hour.
 MOST_PARAMETERS = 505_000

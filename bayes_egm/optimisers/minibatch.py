@@ -4,24 +4,21 @@ Vectors here are packed, as ``model.machine`` describes. The gradient is the mea
 statistics given each row (the E step), less their mean under the model.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.engine.gibbs import sweep_layers
-from bayes_egm.engine.randomness import uniforms
+from bayes_egm.engine import sweep_layers, uniforms
 from bayes_egm.likelihoods.fresh import ROW_DRAWS, NoisyGradient
-from bayes_egm.model.edges import Array, namespace
-from bayes_egm.model.machine import Blocks, Machine
+from bayes_egm.model import Array, Blocks, Machine, namespace, pytree, static
 from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method
 
 _CLAMPED_SWEEPS = 2
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Minibatches:
     """A source for ``ascend``, whose gradient is that of the log-likelihood.
 
@@ -33,8 +30,8 @@ class Minibatches:
         chains: the persistent chains, as many as a minibatch has rows.
     """
 
-    machine: Machine = field(metadata={"static": True})
-    method: Method = field(metadata={"static": True})
+    machine: Machine = static()
+    method: Method = static()
     rows: Array
     gaps: Array | None
     num_active: Array
@@ -115,8 +112,7 @@ class Minibatches:
         return self._moments(draws, draws, shares[None]), 1 / (shares @ shares)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Centring:
     """Coordinates for ``ascend`` in which a weight multiplies (x_j − m_j)(x_k − m_k).
 
@@ -126,7 +122,7 @@ class Centring:
         offsets: (nodes,) m.
     """
 
-    machine: Machine = field(metadata={"static": True})
+    machine: Machine = static()
     offsets: Array
 
     def _shift(self, packed: Array) -> Array:

@@ -11,20 +11,17 @@ import jax
 import numpy as np
 import optax
 
-from bayes_egm.engine.annealing import NUM_PARTICLES, Particles
-from bayes_egm.engine.population import Population, simulate
-from bayes_egm.engine.randomness import random_key
+from bayes_egm.engine import NUM_PARTICLES, Particles, Population, random_key, simulate
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
+from bayes_egm.likelihoods.geyer import COLLAPSE
 from bayes_egm.likelihoods.likelihood import Likelihood
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Rows
 from bayes_egm.optimisers.ascent import LONGEST_STEP, ProximalGradient, ProximalNewton, ascend
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.curvature import Curvature
 from bayes_egm.optimisers.methods import Diagonal, Persistent
 
-#: Below this many effective draws, the diagonal estimator is mostly bias.
-COLLAPSE = 50
 #: The error, in standard errors, beyond which a fit has a problem.
 MOST_ERROR = 0.25
 _TOLERANCE, _ROUGH_TOLERANCE = 0.025, 0.25

@@ -13,19 +13,14 @@ import pandas as pd
 from scipy.special import logit
 from tqdm.auto import tqdm
 
-from bayes_egm.engine.annealing import Particles
-from bayes_egm.engine.log_z import clamped_log_z, exact_log_z
-from bayes_egm.engine.policy import ROUGHLY
-from bayes_egm.engine.randomness import random_key
+from bayes_egm.engine import ROUGHLY, Particles, clamped_log_z, exact_log_z, random_key
 from bayes_egm.errors import InputError
-from bayes_egm.model.machine import Machine
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP
+from bayes_egm.likelihoods.geyer import COLLAPSE
+from bayes_egm.model import GAP, Machine, Rows
 from bayes_egm.optimisers.ascent import ProximalGradient, ascend
 from bayes_egm.optimisers.coordinates import Penalty
 from bayes_egm.optimisers.methods import Diagonal, Method
 from bayes_egm.optimisers.minibatch import Centring, Minibatches
-from bayes_egm.optimisers.monte_carlo import COLLAPSE
 
 _ADAM = optax.scale_by_adam(b1=0.9, b2=0.99, eps=1e-4)
 _NO_PENALTY = Penalty(*np.array([0, -np.inf, np.inf], np.float32))

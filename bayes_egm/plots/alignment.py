@@ -7,7 +7,7 @@ which changes the sign of its edges. Draws differ in both ways, even within one 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayes_egm.model.edges import EdgeSet
+from bayes_egm.model import EdgeSet
 
 
 def aligned(draws: np.ndarray, hidden: np.ndarray, flip: bool) -> np.ndarray:

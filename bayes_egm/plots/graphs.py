@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import EdgeSet
+from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import (
     BLUE,
     GREY,

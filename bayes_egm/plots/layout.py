@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
-from bayes_egm.model.edges import EdgeSet
+from bayes_egm.model import EdgeSet
 
 _MOST_ROWS = 20_000
 

@@ -13,7 +13,7 @@ import pandas as pd
 from bayes_egm import analysis
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, require_count
-from bayes_egm.model.fitted import Fitted
+from bayes_egm.model import Fitted
 from bayes_egm.plots import findings
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import summary_chart

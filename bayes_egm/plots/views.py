@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.fitted import Fitted, Graph, chosen_graph, describe
+from bayes_egm.model import Fitted, Graph, chosen_graph, describe
 from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import interval_chart, pair_labels

@@ -9,7 +9,7 @@ import pandas as pd
 from bayes_egm import analysis
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.errors import InputError, collected_doubts
-from bayes_egm.model.fitted import graphs_of
+from bayes_egm.model import graphs_of
 from bayes_egm.plots.findings import node_intervals
 from bayes_egm.plots.replicates import TITLES, check_chart
 from bayes_egm.report.findings import MOST_NODES

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_egm.engine.draws import mixed_draws
+from bayes_egm.engine import mixed_draws
 from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Dots, Mark, vertical
 from bayes_egm.plots.graphs import heat_map_chart
 from bayes_egm.plots.views import GraphView

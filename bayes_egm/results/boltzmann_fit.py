@@ -9,14 +9,20 @@ import pandas as pd
 from scipy.special import expit
 
 from bayes_egm.data.coding import Coding
-from bayes_egm.engine.annealing import run_annealing, run_sweeps
-from bayes_egm.engine.clamped import joined
-from bayes_egm.engine.log_z import annealed_rows, clamped_log_z, exact_log_z, in_chunks, mean_error
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import (
+    annealed_rows,
+    clamped_log_z,
+    exact_log_z,
+    generator,
+    in_chunks,
+    joined,
+    mean_error,
+    run_annealing,
+    run_sweeps,
+)
 from bayes_egm.errors import InputError, UntrustedResultWarning, require_choice, require_count
-from bayes_egm.model.layers import layer_mask
-from bayes_egm.model.space import GAP
-from bayes_egm.optimisers.monte_carlo import COLLAPSE
+from bayes_egm.likelihoods.geyer import COLLAPSE
+from bayes_egm.model import GAP, layer_mask
 from bayes_egm.results.fit import Fit
 
 _CONSTANTS = ("auto", "exact", "geyer", "annealed")

@@ -10,11 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.data.coding import Coding, Labels
-from bayes_egm.engine.log_z import LogZ, clamped_log_z
+from bayes_egm.engine import LogZ, clamped_log_z
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model.fitted import Fitted, Graph, wald_intervals
-from bayes_egm.model.space import StateSpace
-from bayes_egm.model.theta import Theta
+from bayes_egm.model import Fitted, Graph, StateSpace, Theta, wald_intervals
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
     FORMAT_VERSION,

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_egm.engine.log_z import LogZ
+from bayes_egm.engine import LogZ
 from bayes_egm.errors import InputError
-from bayes_egm.model.machine import Machine
+from bayes_egm.model import Machine
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import MODEL_FILE, Fit
 from bayes_egm.results.posterior import Posterior, load

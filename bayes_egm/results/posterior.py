@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.fitted import Fitted, Graph, describe
+from bayes_egm.model import Fitted, Graph, describe
 from bayes_egm.results.storage import read_tree, space_from_dataset
 
 #: What the ``inclusion`` group holds for each prior that selects edges.

@@ -7,7 +7,7 @@ import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import StateSpace
 
 FORMAT_VERSION = 1
 

@@ -20,7 +20,6 @@ where it is not.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import jax
@@ -29,9 +28,8 @@ import scipy.linalg
 
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.data.phrases import counted, listed
-from bayes_egm.engine.clamped import exact_normalizer
-from bayes_egm.engine.normalizer import gradient_at
-from bayes_egm.likelihoods.likelihood import value_and_gradient_of
+from bayes_egm.engine import exact_normalizer, gradient_at
+from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
 from bayes_egm.samplers.edge_audit import (
     LARGEST_SHIFT,
     LARGEST_WIDTH_ERROR,
@@ -46,6 +44,7 @@ from bayes_egm.samplers.simulator import Mixing, Simulator
 
 LARGEST_ERROR = 0.15
 LARGEST_PRECISION_ERROR = 0.20
+#: Simulation then moves the audit's estimate of a mean by 1/√300, or 0.06 standard deviations.
 _ROWS_PER_DATA_ROW = 300
 #: Draws at which the true gradient is found. Without a fixed likelihood, r is far more variable.
 _DRAWS_IF_FIXED, _DRAWS_IF_NOISY, _DRAWS_IF_SUMMED = 200, 400, 2000
@@ -185,7 +184,7 @@ def _audit(
     twins, mixing = _residuals(target, points, fixed, runtime, effort)
     residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
 
-    thetas = target.thetas(positions)
+    thetas = target.density.thetas(positions)
     coordinates, dimension = positions, float(target.size)
     if fixed:
         coordinates = np.concatenate([thetas[site.name] for site in target.sites], axis=-1)
@@ -202,7 +201,7 @@ def _audit(
         projections = [p * (chain[picked, None] == chain) * len(positions) for p in projections]
     shifts, edges = [], {}
     for site in target.sites:
-        draws = visible_moments.get(site.name, thetas.pop(site.name))
+        draws = (thetas | visible_moments)[site.name]
         if site.name not in visible_moments:
             split = site.rows.space.num_node_terms
             draws = draws[..., split:] if np.ptp(draws[..., split:], (0, 1)).any() else draws
@@ -224,7 +223,8 @@ def _audit(
             centre = points.mean(axis=0)
             broad = _standardised(coordinates @ _node_directions(target, site, centre).T)
             precision_errors.append(_excess_variance(broad, coordinates, picked, residuals, False))
-            linear = target.push_forward(centre, coordinates)[site.name][..., -values.shape[2] :]
+            linear = target.density.push_forward(centre, flat)[site.name][:, -values.shape[2] :]
+            linear = linear.reshape(values.shape)
             terms = stein_terms(_standardised(linear), coordinates, picked, residuals)
             found = under_fresh_draws(values.reshape(total, -1), pulls[0], terms)
         if site.name not in visible_moments and draws.shape[2] < site.rows.space.size:
@@ -234,23 +234,23 @@ def _audit(
     terms = terms if terms.size else np.full((2, 1), np.nan)
     noise = (error_of_mean(terms) ** 2).mean()
     error = np.sqrt(np.maximum((terms.mean(axis=0) ** 2).mean() - noise, 0))
-    labels = {site.name: _edge_labels(site, len(target.sites) > 1) for site in target.sites}
+    labels = {
+        site.name: [
+            title + f" in {site.name}" * (len(target.sites) > 1)
+            for title in site.rows.space.edge_set.titles(site.names, " – ")
+        ]
+        for site in target.sites
+    }
     precision_error = float(max(precision_errors, key=abs))
     return Audit(float(error), float(noise**0.5), precision_error, edges, labels, mixing)
-
-
-def _edge_labels(site: Site, several: bool) -> list[str]:
-    return [f"{a} – {b}" + f" in {site.name}" * several for a, b in combinations(site.names, 2)]
 
 
 def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
     """(k, size) the gradients in u of the node terms, and of the sum of each node's edges."""
     space = site.rows.space
-    ends = np.array(np.triu_indices(space.num_nodes, 1))
-    touches = (ends[None] == np.arange(space.num_nodes)[:, None, None]).any(axis=1)
+    touches = (np.array(space.edge_set.ends) == np.arange(space.num_nodes)[:, None, None]).any(1)
     rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
-    pulled = [target.pull_back(position, {site.name: row[None]}) for row in rows]
-    return np.concatenate(pulled, dtype=np.float32)
+    return target.density.pull_back(position, {site.name: rows}, np.float32)
 
 
 def _excess_variance(
@@ -299,7 +299,7 @@ def _residuals(
     effort: float,
 ) -> tuple[list[np.ndarray], Mixing | None]:
     """One estimate of r at each position, or two independent ones, and the worst Gibbs check."""
-    thetas, scores, mixings = target.thetas(positions), {}, []
+    thetas, scores, mixings = target.density.thetas(positions), {}, []
     copies = 2 if fixed and not all(runtime.sums(s) for s in target.sites) else 1
     for site in target.sites:
         gradients, mixing = normalizer_gradients(
@@ -308,13 +308,12 @@ def _residuals(
             copies**2 * effort * _ROWS_PER_DATA_ROW,
             runtime,
         )
-        gradients *= -site.rows.num_rows  # in place: a large graph's rows fill hundreds of MB
-        scores[site.name] = np.add(gradients, site.rows.statistics, out=gradients)
+        scores[site.name] = Likelihood.of(site.rows).gradient(gradients)
         mixings += [mixing] if mixing else []
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
     if not fixed:
         del thetas
-        return [target.gradients(positions, scores).astype(np.float32)], worst
+        return [target.density.gradients(positions, scores).astype(np.float32)], worst
     held = jax.device_put(fixed)
     used = np.hstack(
         [[value_and_gradient_of(held[name], theta)[1] for theta in thetas[name]] for name in scores]

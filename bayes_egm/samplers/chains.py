@@ -1,4 +1,4 @@
-"""Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed blocks."""
+"""Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed batches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from bayes_egm.binding.target import Target
 from bayes_egm.samplers.devices import Placement
-from bayes_egm.samplers.kernel import BLOCK, Draws, Kernel
+from bayes_egm.samplers.kernel import BATCH, Batch, Draws, Kernel, advance
 from bayes_egm.samplers.metric import starting_metric
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.start import starting_position
@@ -18,7 +18,9 @@ from bayes_egm.samplers.start import starting_position
 #: Shares of the warm-up. The metric is estimated anew after each but the last.
 _WINDOWS_FROM_START = (0.12, 0.18, 0.4, 0.3)
 _WINDOWS_FROM_PILOT = (0.55, 0.45)
+#: Fewer draws than this say too little about the prior's curvature.
 _LEAST_FOR_METRIC = 16
+#: Over all chains: twice what an expansion is averaged over.
 _PILOT_DRAWS = 400
 
 
@@ -55,39 +57,38 @@ def evenly_spaced(draws: np.ndarray, count: int) -> np.ndarray:
 class Chains:
     """Chains that start from the last draws of a pilot."""
 
-    def __init__(self, kernel: Kernel, pilot: Pilot, runtime: Runtime) -> None:
-        self.kernel, self.runtime, self.settled = kernel, runtime, pilot.settled
-        self.states = [kernel.init(u.astype(float), runtime.rng) for u in pilot.positions[:, -1]]
-        self.placement = Placement(len(self.states))
-        self._arrays = self.placement.put([kernel.arrays] * len(self.states))
+    def __init__(self, kernel: Kernel, target: Target, pilot: Pilot, runtime: Runtime) -> None:
+        self.kernel, self.target, self.runtime = kernel, target, runtime
+        self.settled, starts = pilot.settled, pilot.positions[:, -1].astype(float)
+        self.states = [kernel.init(position, target, runtime.rng) for position in starts]
+        self.placement = Placement(len(starts))
+        self._kernels = self.placement.put([kernel] * len(starts))
         # With hidden units each chain has its own mode, and a metric that suits no other.
-        everyone = list(range(len(self.states)))
-        self._teams = [[c] for c in everyone] if kernel.target.has_hidden_units else [everyone]
+        everyone = list(range(len(starts)))
+        self._teams = [[c] for c in everyone] if target.has_hidden_units else [everyone]
+        pooled = (pilot.positions[team].reshape(-1, target.size) for team in self._teams)
         self._use(
-            kernel.adopt(pilot.metrics[team[0]], evenly_spaced(pilot.positions[team], 8), runtime)
-            for team in self._teams
+            kernel.adopt(pilot.metrics[team[0]], positions, target, runtime)
+            for team, positions in zip(self._teams, pooled, strict=True)
         )
-        rest = (runtime.key(), BLOCK, True)
-        self._blocks = {
-            chain: runtime.compile(kernel.name, kernel.block, *self._inputs(chain), *rest)
-            for chain in self._arrays
-        }
+        # An empty batch compiles the kernel once, where the threads would each do so.
+        self._layout = self._run(next(iter(self._kernels)), Batch(runtime.key(), 0, True))
 
     def _use(self, metrics: Iterable) -> None:
         """Take one metric for each team."""
         self.metrics = [m for m, team in zip(metrics, self._teams, strict=True) for _ in team]
-        self._placed_metrics = self.placement.put(self.metrics)
+        self._metrics = self.placement.put(self.metrics)
 
-    def _inputs(self, chain: int) -> tuple:
-        return self.states[chain], self._arrays[chain], self._placed_metrics[chain]
+    def _run(self, chain: int, batch: Batch) -> tuple[Any, Draws]:
+        return advance(self._kernels[chain], self.states[chain], self._metrics[chain], batch)
 
     def _retuned(self, team: list[int], draws: Draws) -> Any:
         length = draws.positions.shape[1]
         usable = ~draws.statistics["diverging"][team] & (np.arange(length) >= length // 3)
         if usable.sum() < _LEAST_FOR_METRIC:
             return self.metrics[team[0]]
-        seen = draws.positions[team][usable], draws.gradients[team][usable]
-        return self.kernel.retune(self.metrics[team[0]], *seen, self.runtime)
+        seen = jax.tree.map(lambda x: x[team][usable], draws)
+        return self.kernel.retune(self.metrics[team[0]], seen, self.target, self.runtime)
 
     def warm_up(self, num_draws: int, label: str = "warm-up") -> None:
         windows = _WINDOWS_FROM_PILOT if self.settled else _WINDOWS_FROM_START
@@ -113,25 +114,21 @@ class Chains:
         return Pilot(draws.positions, self.metrics)
 
     def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
-        blocks = []
-        for start in range(0, num_draws, BLOCK):
-            count = min(BLOCK, num_draws - start)
-            blocks.append(self._next_block(count, adapt))
-            bar.update(count)
-        return join(*blocks)
+        parts = []
+        for start in range(0, num_draws, BATCH):
+            parts.append(self._next(min(BATCH, num_draws - start), adapt))
+            bar.update(parts[-1].positions.shape[1])
+        return join(*parts)
 
-    def _next_block(self, count: int, adapt: bool) -> Draws:
-        keys = [self.runtime.key() for _ in self.states]
-
-        def advance(chain: int) -> Any:
-            return self._blocks[chain](*self._inputs(chain), keys[chain], count, adapt)
-
-        layout = next(iter(self._blocks.values())).out_info
+    def _next(self, count: int, adapt: bool) -> Draws:
+        batches = [Batch(self.runtime.key(), count, adapt) for _ in self.states]
         results = self.runtime.checkpoints.block(
-            lambda: self.placement.run(advance, layout), jax.tree.structure([layout] * len(keys))
+            lambda: self.placement.run(lambda c: self._run(c, batches[c]), self._layout),
+            jax.tree.structure([self._layout] * len(batches)),
         )
         self.states = [state for state, _ in results]
         draws = jax.tree.map(lambda *x: np.stack(x)[:, :count], *(draws for _, draws in results))
+        draws.statistics.setdefault("diverging", np.zeros(draws.positions.shape[:2], bool))
         return draws if adapt else draws._replace(gradients=None)
 
 

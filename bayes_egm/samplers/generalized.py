@@ -13,7 +13,7 @@ from numpyro.distributions import biject_to
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.hamiltonian import Hamiltonian
 from bayes_egm.samplers.methods import Deterministic, Prepared, gaps_message
@@ -40,7 +40,7 @@ class ScoreMethod(Deterministic):
     rule: Rule
     calibration: str
 
-    audited = False
+    audited, generalized = False, True
     remedy = ""
     num_pilot_draws = 400
 
@@ -65,13 +65,15 @@ class ScoreMethod(Deterministic):
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws under the raw loss."""
+        if target.slabs:
+            return super().pilot(target, start, runtime)
         losses: dict = {site.name: self._loss(site) for site in target.sites}
         if len(target.graphs) < len(target.sites):
             _reject_hidden_unknowns(target)
             if target.size <= _MOST_OPTIMISED:
                 start = _at_modes(target, losses, start, runtime)
-        pilot = Chains(Hamiltonian(target, losses), start, runtime).as_pilot(150)
-        for name, thetas in target.thetas(pilot.spread_draws(40)).items():
+        pilot = Chains(Hamiltonian(target.density, losses), target, start, runtime).as_pilot(150)
+        for name, thetas in target.density.thetas(pilot.spread_draws(40)).items():
             loss = losses[name]
             heights = [value_and_gradient(loss, theta)[0] for theta in thetas]
             # Over a posterior in d unknowns, the loss varies by about √d.
@@ -89,7 +91,7 @@ class ScoreMethod(Deterministic):
         if result.problems:
             logger.info("The calibration is in doubt, so the verdict will not be ok.")
         details = {"calibration": result.description, **result.details}
-        return Prepared(result.loss, details, tuple(result.problems))
+        return Prepared.of(site, result.loss, tuple(result.problems), **details)
 
 
 def _at_modes(target: Target, losses: dict[str, Loss], start: Pilot, runtime: Runtime) -> Pilot:
@@ -100,7 +102,7 @@ def _at_modes(target: Target, losses: dict[str, Loss], start: Pilot, runtime: Ru
     """
 
     def potential(position: Array, losses: dict) -> Array:
-        return -target.log_density(position, losses)[None]
+        return -target.density.log_posterior(position, losses)[None]
 
     posterior = Loss(losses, np.ones(1), np.asarray(1.0), potential)  # as a single row
     unbounded = np.full(target.size, np.inf)

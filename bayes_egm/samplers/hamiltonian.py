@@ -1,8 +1,7 @@
 """NumPyro's NUTS and HMC, which see the posterior through a metric as a near-standard normal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,53 +10,50 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
+from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
-from bayes_egm.model.edges import Array
-from bayes_egm.samplers.kernel import Draws, Kernel, choose_state, repeat
+from bayes_egm.model import Array, pytree, static
+from bayes_egm.samplers.kernel import Batch, Draws, Kernel, choose_state
 from bayes_egm.samplers.metric import Metric
+
+#: In whitened coordinates, stable for a few thousand unknowns.
+_FIRST_STEP = 0.3
+#: Under a good metric, longer steps than the usual rate of 0.2 allows give more draws a second.
+REJECTION_RATE = 0.3
+#: Three times the usual shrinkage of dual averaging, whose swings a short warm-up cannot afford.
+_SHRINKAGE = 0.15
+#: A trajectory has at most 2^this steps.
+_DEEPEST = 9
 
 
 class HamiltonianState(NamedTuple):
     position: Array
     averaging: tuple  # of dual averaging: the log step size, its average, and the scheme's own
-    target_acceptance: Array
 
 
-@dataclass(frozen=True, eq=False)
+@pytree
 class Hamiltonian(Kernel):
-    """NumPyro's NUTS or HMC on a deterministic potential.
+    """NumPyro's NUTS or HMC. The step size is tuned to lose ``rejection_rate`` of the proposals."""
 
-    ``arrays`` holds each site's log-likelihood, a pytree that is called with the flat θ.
-    ``caution`` divides the share of proposals that the step size is tuned to lose.
-    """
+    density: Density
+    likelihoods: dict[str, Callable]
+    name: str = static(default="NUTS")
+    rejection_rate: float = REJECTION_RATE
 
-    target: Target
-    arrays: dict[str, Callable]
-    name: str = "NUTS"
-    caution: float = 1.0
-
-    def init(self, position: np.ndarray, rng: np.random.Generator) -> HamiltonianState:
-        target_acceptance = np.float64(1 - 0.3 / self.caution)
-        return self.restart(HamiltonianState(position, (None, np.log(0.3)), target_acceptance))
+    def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Any:
+        return self.restart(HamiltonianState(position, (None, np.log(_FIRST_STEP))))
 
     def restart(self, state: HamiltonianState) -> HamiltonianState:
         """Forget the history of the step size, as the metric has changed."""
         log_step = np.float64(state.averaging[1])
         return state._replace(averaging=(log_step, log_step, np.float64(0), np.int64(0), log_step))
 
-    def block(
-        self,
-        state: HamiltonianState,
-        arrays: dict[str, Callable],
-        metric: Metric,
-        key: jax.Array,
-        count: Array,
-        adapt: Array,
-    ) -> tuple[HamiltonianState, Draws]:
+    def run(self, state: HamiltonianState, metric: Metric, batch: Batch) -> tuple[Any, Draws]:
         def potential(whitened: Array) -> jax.Array:
-            return -self.target.log_density(state.position + metric.push(whitened), arrays)
+            position = state.position + metric.push(whitened)
+            return -self.density.log_posterior(position, self.likelihoods)
 
-        origin = jnp.zeros(self.target.size)
+        origin = jnp.zeros(self.density.size)
         start, transition = hmc(potential, algo=self.name)
         inner = start(
             ParamInfo(origin, *jax.value_and_grad(potential)(origin)),
@@ -65,23 +61,22 @@ class Hamiltonian(Kernel):
             adapt_step_size=False,
             adapt_mass_matrix=False,
             trajectory_length=jnp.pi,
-            max_tree_depth=9,
-            rng_key=key,
+            max_tree_depth=_DEEPEST,
+            rng_key=batch.key,
         )
-        update = dual_averaging(gamma=0.15)[1]
+        update = dual_averaging(gamma=_SHRINKAGE)[1]
 
-        def step(index: int, carry: tuple) -> tuple:
+        def step(carry: tuple, key: jax.Array) -> tuple:
             inner, averaging = carry
-            step_size = jnp.exp(jnp.where(adapt, averaging[0], averaging[1]))
+            step_size = jnp.exp(jnp.where(batch.adapt, averaging[0], averaging[1]))
             inner = inner._replace(adapt_state=inner.adapt_state._replace(step_size=step_size))
             if self.name == "HMC":
                 # A fixed length resonates with some period of the posterior.
-                jitter = jax.random.uniform(jax.random.fold_in(key, index), minval=0.3)
-                length = jnp.clip(jnp.pi * jitter, step_size, 512 * step_size)
+                length = jnp.pi * jax.random.uniform(key, minval=0.3)
+                length = length.clip(step_size, 2**_DEEPEST * step_size)
                 inner = inner._replace(trajectory_length=length)
             inner = transition(inner)
-            tuned = update(state.target_acceptance - inner.accept_prob, averaging)
-            averaging = choose_state(adapt, tuned, averaging)
+            updated = update(1 - self.rejection_rate - inner.accept_prob, averaging)
             statistics = {
                 "diverging": inner.diverging,
                 "energy": inner.energy,
@@ -90,13 +85,8 @@ class Hamiltonian(Kernel):
                 "acceptance_rate": inner.accept_prob,
                 "step_size": step_size,
             }
-            position = state.position + metric.push(inner.z)
-            return (inner, averaging), Draws(position, -inner.z_grad, statistics)
+            draw = Draws(state.position + metric.push(inner.z), -inner.z_grad, statistics)
+            return (inner, choose_state(batch.adapt, updated, averaging)), draw
 
-        blank = dict.fromkeys(("energy", "lp", "acceptance_rate", "step_size"), 0.0)
-        blank |= {"diverging": False, "n_steps": 0}
-        (inner, averaging), draws = repeat(
-            step, (inner, state.averaging), count, blank, len(origin)
-        )
-        position = state.position + metric.push(inner.z)
-        return state._replace(position=position, averaging=averaging), draws
+        (inner, averaging), draws = batch.repeat(step, (inner, state.averaging))
+        return HamiltonianState(state.position + metric.push(inner.z), averaging), draws

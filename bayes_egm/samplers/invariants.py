@@ -3,11 +3,7 @@
 import numpy as np
 
 from bayes_egm.binding.target import Site
-from bayes_egm.engine.clamped import exact_normalizer
-from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.log_z import exact_at
-from bayes_egm.engine.normalizer import gradient_at
-from bayes_egm.engine.policy import EVERY_DRAW
+from bayes_egm.engine import EVERY_DRAW, Exact, exact_at, exact_normalizer, gradient_at
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 from bayes_egm.samplers.simulator import Simulator
 

@@ -10,12 +10,15 @@ import numpy as np
 import scipy.linalg
 
 from bayes_egm.binding.target import Site, Target
+from bayes_egm.model import Array
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, Metric, SlowedMetric
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.simulator import Simulator
 
+#: The chains' memory is read at this lag, from short paths at a few θ.
 _NUM_THETAS, _BURN_IN, _NUM_SWEEPS, _LAG = 8, 8, 40, 3
+#: Heat that the thermostat and the friction absorb, and the most that a direction is slowed.
 _TOLERATED_HEAT, _MOST_SLOWING = 0.5, 8
 
 
@@ -23,15 +26,14 @@ def slowed(
     metric: Metric, target: Target, positions: np.ndarray, heat_per_sweep: float, runtime: Runtime
 ) -> SlowedMetric:
     """``heat_per_sweep`` is the heat for each sweep of autocorrelation time."""
-    thetas = target.thetas(evenly_spaced(positions[None], _NUM_THETAS))
-    rows = []
+    thetas = target.density.thetas(evenly_spaced(positions[None], _NUM_THETAS))
+    rows: list[Array] = []
     for site in target.graphs:
         times, covariances = slow_modes(site, thetas[site.name], runtime)
         factors = ((times - 1) * heat_per_sweep / _TOLERATED_HEAT).clip(0, _MOST_SLOWING)
         scaled = covariances * np.sqrt(site.rows.num_rows * factors)[:, None]
         centre = positions.mean(axis=0, dtype=float)
-        gradients = (target.pull_back(centre, {site.name: row[None]}) for row in scaled)
-        rows += [metric.pull(np.asarray(gradient)[0]) for gradient in gradients]
+        rows += map(metric.pull, target.density.pull_back(centre, {site.name: scaled}))
     padded = np.vstack([*rows, np.zeros((NUM_SLOWED, target.size))])
     _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
     shrink = (1 + sizes[:NUM_SLOWED] ** 2) ** -0.5 - 1

@@ -3,6 +3,7 @@
 from bayes_egm.binding.target import Target
 from bayes_egm.errors import InputError
 from bayes_egm.memory import require_memory
+from bayes_egm.samplers.metric import LOW_RANK_ROWS
 from bayes_egm.samplers.settings import Settings
 
 #: Beyond this, one run of persistent chains takes days.
@@ -12,11 +13,11 @@ MOST_PARAMETERS = 130_000
 def estimated_memory(target: Target, settings: Settings) -> float:
     """Bytes at the peak. The draws are held as u, as θ and as the model's variables.
 
-    Tuning and the audit each hold about five copies of 6,144 rows of gradients, in a large graph.
+    Tuning and the audit each hold about five copies of the metric's rows, in a large graph.
     """
     num_draws = settings.num_chains * (settings.num_draws or 500)
     per_draw = 4 * 3 * (target.size + sum(site.rows.space.size for site in target.graphs))
-    gradients = 4 * 5 * 6144 * target.size
+    gradients = 4 * 5 * LOW_RANK_ROWS * target.size
     data = 4 * target.table.values.nbytes
     return num_draws * per_draw + gradients + data
 

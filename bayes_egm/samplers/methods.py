@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
 
 from bayes_egm.binding.target import Site, Target
-from bayes_egm.engine.clamped import exact_normalizer
-from bayes_egm.engine.normalizer import gradient_at
-from bayes_egm.engine.policy import FOR_SAMPLING
-from bayes_egm.engine.population import Population
+from bayes_egm.engine import FOR_SAMPLING, Population, exact_normalizer, gradient_at
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
@@ -21,39 +20,64 @@ from bayes_egm.samplers.audit import normalizer_gradients
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
 from bayes_egm.samplers.exchange import Exchange
+from bayes_egm.samplers.hamiltonian import REJECTION_RATE, Hamiltonian
 from bayes_egm.samplers.kernel import Kernel
 from bayes_egm.samplers.noisy import NoisyHamiltonian
 from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.selection import Selection
 from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
-#: Pilot draws at which importance weights are tried.
-_WORTH_DRAWS = 20
+#: Of noisy HMC, which has no test to correct a step: it widens a normal by (this / 2)², or 1%.
+_LONGEST_STEP = 0.2
+_HIDDEN_SWEEPS = 4
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
 _TESTING_FACTOR = 32
+#: Warm-up draws of a pilot, and of each run that centres an approximation on a sparse posterior.
+_PILOT_WARMUP, _CENTRING_WARMUP = 120, 30
+#: Simulated rows for each row of data in a fixed approximation, which move means by 0.03 sd.
+_ROWS_PER_DATA_ROW = 1000
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A site's log-likelihood (None under fresh draws), and what the report should say of it."""
+    """Each site's log-likelihood and what the report should say of it, and what is wrong."""
 
-    log_likelihood: Any
-    details: dict[str, Any] = field(default_factory=dict)
+    likelihoods: dict[str, Any]
+    details: dict[str, dict[str, Any]] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, site: Site, likelihood: Any, problems: tuple = (), **details: Any) -> "Prepared":
+        return cls({site.name: likelihood}, {site.name: details} if details else {}, problems)
+
+    def __or__(self, other: "Prepared") -> "Prepared":
+        joined = self.likelihoods | other.likelihoods, self.details | other.details
+        return Prepared(*joined, self.problems + other.problems)
 
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """``effort`` multiplies the number of simulated rows."""
+    """``effort`` multiplies the number of simulated rows. ``sampler`` is the user's choice."""
 
     effort: float = 1.0
+    sampler: str = "auto"
 
     name: ClassVar[str]
     remedy: ClassVar[str] = _MORE_EFFORT
+    #: The values of --sampler that it takes beside auto.
+    samplers: ClassVar[tuple[str, ...]] = ()
+    #: Whether the likelihood is one function of θ throughout, and whether that is a quadratic.
+    fixed: ClassVar[bool] = False
+    quadratic: ClassVar[bool] = False
     audited: ClassVar[bool] = True
+    generalized: ClassVar[bool] = False
     handles_gaps: ClassVar[bool] = False
+    handles_slabs: ClassVar[bool] = False
+    #: Pilot draws that ``prepare`` is given. None if the method needs no pilot.
+    num_pilot_draws: ClassVar[int | None] = 200
 
     def check(self, site: Site) -> None:
         """Refuse, before any work, a site that the method cannot serve."""
@@ -67,15 +91,32 @@ class Method(ABC):
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws near the posterior, if the method needs them; else ``start``."""
-        return Chains(PilotMethod().kernel(target), start, runtime).as_pilot(120)
+        if not (self.num_pilot_draws or target.slabs):
+            return start
+        pilot = PilotMethod().short_run(target, start, runtime)
+        # That run saw the slab alone, so an approximation made there is centred anew.
+        for _ in range(2 if target.slabs and self.fixed and self.audited else 0):
+            rough = replace(self, effort=self.effort / 4)
+            pilot = rough.short_run(target, pilot, runtime, _CENTRING_WARMUP)
+        return pilot
 
-    def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> dict[str, Prepared]:
-        return {}
+    def short_run(
+        self, target: Target, start: Pilot, runtime: Runtime, num_warmup: int = _PILOT_WARMUP
+    ) -> Pilot:
+        kernel = self.kernel(target, self.prepare_all(target, start, runtime).likelihoods)
+        return Chains(kernel, target, start, runtime).as_pilot(num_warmup)
 
+    def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> Prepared:
+        thetas = target.density.thetas(pilot.spread_draws(self.num_pilot_draws or 1))
+        return reduce(or_, (self.prepare(s, thetas[s.name], runtime) for s in target.sites))
 
-class _NoPilot:
-    def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
-        return start
+    @abstractmethod
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        """``thetas`` are (draws, d) from the pilot, if the method needs one."""
+
+    @abstractmethod
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        """``shortening`` divides the length of the steps."""
 
 
 def gaps_message(name: str, site: Site) -> str:
@@ -89,51 +130,42 @@ def gaps_message(name: str, site: Site) -> str:
 class Deterministic(Method):
     """A fixed function of θ, for NUTS, HMC or SVI."""
 
-    num_pilot_draws: ClassVar[int] = 200
+    samplers = ("nuts", "hmc")
+    fixed = handles_slabs = True
 
-    @abstractmethod
-    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        """``thetas`` are (draws, d) from the pilot, if the method needs one."""
-
-    def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> dict[str, Prepared]:
-        thetas = target.thetas(pilot.spread_draws(self.num_pilot_draws))
-        return {site.name: self.prepare(site, thetas[site.name], runtime) for site in target.sites}
-
-
-class Noisy(Method):
-    """Fresh draws at each step, which makes the method a kernel of its own."""
-
-    sampler: ClassVar[str] = "noisy-hmc"
-
-    @abstractmethod
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        """``caution`` shortens the steps."""
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        if target.slabs:
+            return Selection.of(target, likelihoods, self.quadratic)
+        rate = REJECTION_RATE / (shortening**2 * max(1, self.effort))
+        name = "HMC" if self.sampler == "hmc" else "NUTS"
+        return Hamiltonian(target.density, likelihoods, name, rate)
 
 
-class ExactMethod(_NoPilot, Deterministic):
+class ExactMethod(Deterministic):
     name = "exact"
-    audited = False
-    handles_gaps = True
+    audited, handles_gaps, num_pilot_draws = False, True, None
 
     def check(self, site: Site) -> None:
         super().check(site)
         exact_normalizer(site.rows)
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        return Prepared(Likelihood.of(site.rows, exact_normalizer(site.rows)))
+        return Prepared.of(site, Likelihood.of(site.rows, exact_normalizer(site.rows)))
 
 
-class PseudoMethod(_NoPilot, Deterministic):
+class PseudoMethod(Deterministic):
     name = "pseudo"
     remedy = "The pseudolikelihood is not the likelihood. Use --likelihood auto."
+    num_pilot_draws = None
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        return Prepared(Pseudolikelihood(site.rows.space, site.rows.codes, site.rows.counts))
+        rows = site.rows
+        return Prepared.of(site, Pseudolikelihood(rows.space, rows.codes, rows.counts))
 
 
 class ExpansionMethod(Deterministic):
     name = "expansion"
-    handles_gaps = True
+    handles_gaps = quadratic = True
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -154,27 +186,28 @@ class ExpansionMethod(Deterministic):
         mixing = simulator.mixing(thetas)
         # Rare pairs need many more simulated rows than data rows, for the covariance too.
         rounds = int(np.clip(self.effort * site.rows.num_rows / 2000, 1, 4 * self.effort))
-        thetas = np.tile(thetas, (rounds, 1))
-        num_sweeps = simulator.sweeps_for(1000 * self.effort, 2 * len(thetas), mixing)
+        thetas = np.tile(thetas, (max(rounds, 1), 1))
+        num_sweeps = simulator.sweeps_for(_ROWS_PER_DATA_ROW * self.effort, 2 * len(thetas), mixing)
         runs = simulator.runs(thetas.repeat(2, axis=0), mixing.burn_in, num_sweeps, "expanding")
         expansion = Expansion.from_twins(thetas, zip(runs, runs, strict=True))
-        details = {"simulated_rows": 2 * len(thetas) * num_sweeps * NUM_CHAINS}
-        return Prepared(Likelihood.of(site.rows, expansion), details)
+        count = 2 * len(thetas) * num_sweeps * NUM_CHAINS
+        return Prepared.of(site, Likelihood.of(site.rows, expansion), simulated_rows=count)
 
 
 class AnchoredMethod(Deterministic):
     name = "anchored"
+    #: The bank's draws for each row of data, at least, and at most: each gradient reads them all.
+    bank_size = 256, 20_000, 60_000
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         simulator, anchor = Simulator(site, runtime), thetas.mean(axis=0)
-        wanted = self.effort * np.clip(256 * site.rows.num_rows, 20_000, 60_000)
+        wanted = self.effort * _per_row(site, *self.bank_size)
         anchors = np.tile(anchor, (int(np.ceil(wanted / NUM_CHAINS)), 1))
         runs = simulator.runs(anchors, simulator.mixing(anchors).burn_in, 0, "drawing the bank")
         bank = Geyer.from_draws(site.rows.space, anchor, np.hstack([r.chains.codes for r in runs]))
         # The control variate: make the bank's gradient right on average over the pilot.
-        true = normalizer_gradients(
-            site, thetas, 1000 * self.effort, replace(runtime, enumeration=False)
-        )[0]
+        simulating = replace(runtime, enumeration=False)
+        true = normalizer_gradients(site, thetas, _ROWS_PER_DATA_ROW * self.effort, simulating)[0]
         held = jax.device_put(bank)
         own = np.array([gradient_at(held, theta) for theta in thetas])
         return _from_bank(site, replace(bank, correction=(true - own).mean(axis=0)), thetas)
@@ -185,21 +218,27 @@ class FrozenDiagonalMethod(Deterministic):
 
     name = "diagonal"
     remedy = "The diagonal model suits only weak coupling. Use --likelihood auto."
+    #: Larger than an anchored bank, since these draws lie further from the model.
+    bank_size = 2000, 50_000, 200_000
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        num_draws = int(self.effort * np.clip(2000 * site.rows.num_rows, 50_000, 200_000))
+        num_draws = int(self.effort * _per_row(site, *self.bank_size))
         bank = diagonal_bank(site.rows.space, thetas.mean(axis=0), num_draws, runtime.rng)
         return _from_bank(site, bank, thetas)
 
 
+def _per_row(site: Site, each: int, least: int, most: int) -> int:
+    return int(np.clip(each * site.rows.num_rows, least, most))
+
+
 def _from_bank(site: Site, bank: Geyer, thetas: np.ndarray) -> Prepared:
     worth = float(np.median([bank.effective_draws(theta) for theta in thetas[::10]]))
-    size = int(bank.counts.sum())
-    details = {"bank_size": size, "effective_draws": round(worth)}
-    return Prepared(Likelihood.of(site.rows, bank), details, collapse_problems(worth, size, site))
+    size, likelihood = int(bank.counts.sum()), Likelihood.of(site.rows, bank)
+    problems = _collapse(worth, size, site)
+    return Prepared.of(site, likelihood, problems, bank_size=size, effective_draws=round(worth))
 
 
-def collapse_problems(worth: float, num_draws: int, site: Site) -> tuple[str, ...]:
+def _collapse(worth: float, num_draws: int, site: Site) -> tuple[str, ...]:
     """Draws worth less than the data's rows make the gradient noisier than the data do."""
     if worth >= min(site.rows.num_rows, num_draws / 4):
         return ()
@@ -209,98 +248,94 @@ def collapse_problems(worth: float, num_draws: int, site: Site) -> tuple[str, ..
     )
 
 
-class DiagonalMethod(Noisy):
-    """The estimate of ∇ log z of Chen, Bhadra and Chakraborty, in steps with no acceptance test."""
+class DiagonalMethod(Method):
+    """The estimate of ∇ log z of Chen, Bhadra and Chakraborty, from fresh draws at each step.
+
+    Their own sampler is "hmc", with the estimate of z in the acceptance test.
+    """
 
     name = "diagonal"
     remedy = FrozenDiagonalMethod.remedy
-    handles_gaps = True
+    samplers = ("noisy-hmc", "hmc")
+    handles_gaps, num_pilot_draws = True, 20
+    #: Fresh draws for each row of data, at least, and at most.
+    draws = 10, 1000, 4000
 
-    def num_draws(self, site: Site) -> int:
-        return int(self.effort * np.clip(10 * site.rows.num_rows, 1000, 4000))
+    def _likelihood(self, site: Site, factor: int = 1) -> Likelihood:
+        count = factor * int(self.effort * _per_row(site, *self.draws))
+        return Likelihood.of(site.rows, FreshDiagonal.from_data(site.rows, count))
 
-    def sources(self, target: Target, factor: int = 1) -> dict[str, FreshDiagonal]:
-        return {
-            site.name: FreshDiagonal.from_data(site.rows, factor * self.num_draws(site))
-            for site in target.sites
-        }
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        """What the draws are worth at the pilot shows a collapse before any sampling."""
+        likelihood, space = self._likelihood(site), site.rows.space
+        size = likelihood.normalizer.num_draws
+        worths = [diagonal_bank(space, t, size, runtime.rng).effective_draws(t) for t in thetas]
+        worth = float(np.median(worths))
+        problems = _collapse(worth, size, site)
+        return Prepared.of(
+            site, likelihood, problems, fresh_draws=size, effective_draws=round(worth)
+        )
 
-    def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> dict[str, Prepared]:
-        """What the draws are worth at the pilot, which shows a collapse before any sampling."""
-        thetas, prepared = target.thetas(pilot.spread_draws(_WORTH_DRAWS)), {}
-        for site in target.sites:
-            size = self.num_draws(site)
-            banks = [
-                (diagonal_bank(site.rows.space, t, size, runtime.rng), t) for t in thetas[site.name]
-            ]
-            worth = float(np.median([bank.effective_draws(theta) for bank, theta in banks]))
-            details = {"fresh_draws": size, "effective_draws": round(worth)}
-            prepared[site.name] = Prepared(None, details, collapse_problems(worth, size, site))
-        return prepared
-
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        sources = self.sources(target)
-        ratio = min(self.num_draws(site) / site.rows.num_rows for site in target.sites)
-        step_size = float(np.clip(0.05 * ratio, 0.02, 0.2)) / caution
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        if self.sampler == "hmc":
+            testers = {s.name: self._likelihood(s, _TESTING_FACTOR) for s in target.sites}
+            return EstimatedHamiltonian(target.density, likelihoods, testers)
+        ratio = min(one.normalizer.num_draws / one.num_rows for one in likelihoods.values())
+        # Weighted draws are worth about a tenth of as many persistent chains.
+        step_size = float(np.clip(0.05 * ratio, 0.02, _LONGEST_STEP)) / shortening
         # Once the weights collapse, the noise calls for short steps that cannot help.
-        return NoisyHamiltonian(target, lambda rng: dict(sources), step_size, patience=3.0)
+        return NoisyHamiltonian(target.density, likelihoods, step_size, patience=3.0)
 
 
-class PublishedDiagonalMethod(DiagonalMethod):
-    """Their own sampler: HMC, with the estimate of z in the acceptance test."""
-
-    sampler = "hmc"
-
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        testers = self.sources(target, _TESTING_FACTOR)
-        return EstimatedHamiltonian(target, self.sources(target), testers)
-
-
-class PersistentMethod(_NoPilot, Noisy):
+class PersistentMethod(Method):
     name = "persistent"
-    handles_gaps = True
-    slows = True
+    samplers = ("noisy-hmc",)
+    handles_gaps, num_pilot_draws = True, None
+    #: Gibbs chains for each row of data, at least, and at most: more would leave the cache.
+    chains = 1, 256, 2048
+    #: The gradient's noise is about step size / (2 chains per row) of all the heat.
+    step_per_chain, shortest_step, brakes = 0.45, 0.005, True
 
-    def num_chains(self, site: Site) -> int:
-        return int(np.clip(site.rows.num_rows, 256, 2048))
-
-    def step_size(self, chains_per_row: float) -> float:
-        """The gradient's noise is about step size / (2 chains per row) of all the heat."""
-        return float(np.clip(0.45 * chains_per_row, 0.005, 0.2)) / self.effort
-
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        chains = Population.from_data(site.rows, _per_row(site, *self.chains), runtime.rng)
         # Chains through hidden units mix slowly, and so lag further behind θ.
-        num_sweeps = np.int32(4 if target.has_hidden_units else 1)
+        source = PersistentChains(chains, np.int32(_HIDDEN_SWEEPS if site.hidden.any() else 1))
+        return Prepared.of(site, Likelihood.of(site.rows, source))
 
-        def make_sources(rng: np.random.Generator) -> dict:
-            return {
-                site.name: PersistentChains(
-                    Population.from_data(site.rows, self.num_chains(site), rng), num_sweeps
-                )
-                for site in target.sites
-            }
-
-        ratio = min(self.num_chains(site) / site.rows.num_rows for site in target.sites)
-        caution *= 2 if target.has_hidden_units else 1
-        step_size = self.step_size(ratio) / caution
-        heat = step_size * (1 + 1 / ratio) / (2 * num_sweeps) if self.slows else 0.0
-        return NoisyHamiltonian(target, make_sources, step_size, heat)
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        ratio = min(_per_row(site, *self.chains) / site.rows.num_rows for site in target.sites)
+        num_sweeps = _HIDDEN_SWEEPS if target.has_hidden_units else 1
+        step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, _LONGEST_STEP))
+        step_size /= self.effort * shortening * num_sweeps**0.5
+        heat = self.brakes * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
+        return NoisyHamiltonian(target.density, likelihoods, step_size, heat)
 
 
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
-    slows = False
-
-    def step_size(self, chains_per_row: float) -> float:
-        return float(np.clip(0.6 * chains_per_row, 0.03, 0.2))
+    step_per_chain, shortest_step, brakes = 0.6, 0.03, False
 
 
-class ExchangeMethod(Noisy):
+class DoubleMetropolisMethod(Method):
+    """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
+
+    name = "double-mh"
+
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        codes = site.rows.codes.repeat(site.rows.counts.astype(int), 1)
+        return Prepared.of(
+            site, Likelihood.of(site.rows, Population.from_codes(site.rows.space, codes))
+        )
+
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        return Exchange(target.density, likelihoods, self.name, int(np.ceil(4 * self.effort)))
+
+
+class ExchangeMethod(DoubleMetropolisMethod):
     """The exchange algorithm of Murray, Ghahramani and MacKay, which is exact."""
 
     name = "exchange"
-    sampler = "auto"
     audited = False
 
     def check(self, site: Site) -> None:
@@ -311,15 +346,5 @@ class ExchangeMethod(Noisy):
                 "--likelihood auto or double-mh."
             )
 
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        return Exchange(target, self.name, None)
-
-
-class DoubleMetropolisMethod(Noisy):
-    """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
-
-    name = "double-mh"
-    sampler = "auto"
-
-    def kernel(self, target: Target, caution: float = 1.0) -> Kernel:
-        return Exchange(target, self.name, int(np.ceil(4 * self.effort)))
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        return Exchange(target.density, likelihoods, self.name, None)

@@ -6,25 +6,33 @@ warm-up; the second from the spread of gradients, since E[∇ log π ∇ log π�
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import jax
 import numpy as np
 import scipy.linalg
 
 from bayes_egm.binding.target import Target
-from bayes_egm.model.edges import Array
+from bayes_egm.likelihoods.likelihood import Likelihood
+from bayes_egm.model import Array, principal_directions, pytree
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
-_RANK, _MOST_RIDGES, LEAST_FOR_RIDGES, _LONGEST_RIDGE = 256, 4, 400, 5
+#: Stiff directions that are kept beyond that: a general factor makes about one for each node.
+_RANK = 256
+#: A ridge is only long under many edges, and each scalar site costs a set of gradients.
+_LEAST_FOR_RIDGES, _MOST_RIDGES = 400, 4
+#: Chains that have yet to meet overstate a scalar's spread, so it is held within this many
+#: times the conditional one.
+_LONGEST_RIDGE = 5
+#: Simulated rows for each unknown: eigenvalues are then right to within a factor of two.
+_ROWS_PER_UNKNOWN, _FEWEST_ROWS, _MOST_ROWS, LOW_RANK_ROWS = 16, 4096, 20_480, 6144
+#: How many slow directions of the Gibbs chains are braked.
 NUM_SLOWED = 6
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class DenseMetric:
     factor: Array
 
@@ -41,8 +49,7 @@ class DenseMetric:
         return scipy.linalg.solve_triangular(np.asarray(self.factor), rows.T, trans="T").T
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class LowRankMetric:
     """L = diag(scale) (I + Vᵀ diag(shrink) V), for the stiffest directions V (rank, size)."""
 
@@ -65,10 +72,9 @@ class LowRankMetric:
         return (rows + (rows @ directions.T * (1 / (1 + shrink) - 1)) @ directions) / scale
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class SlowedMetric:
-    """A metric that is shrunk along a few of its whitened directions: see ``inference.lag``."""
+    """A metric that is shrunk along a few of its whitened directions: see ``samplers.lag``."""
 
     base: DenseMetric | LowRankMetric
     brake: LowRankMetric
@@ -127,11 +133,11 @@ def adapted_metric(
     # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
     # scale within ten times the spread that the draws have shown.
     floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
-    curvature = target.prior_gradients(positions.astype(float)).var(axis=0) + floor
+    curvature = target.density.gradients(positions).var(axis=0) + floor
     blocks = _score_rows(target, runtime.rng.permutation(positions), (4,), runtime)
     # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
     # curvature is that of the bound, though, which only the observed gradients show.
-    if typical and not any(site.rows.space.negative_edges for site in target.graphs):
+    if typical and not any(site.rows.space.edge_set.one_sided for site in target.graphs):
         kept = list(blocks)
         information = np.array([np.einsum("ij,ij->j", block, block) for block in kept])
         cap = 1.5 * np.median(information, axis=0) + curvature / len(kept)
@@ -153,24 +159,23 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, runtime:
     scalars = _scalars(target)
     if not 0 < len(scalars) <= _MOST_RIDGES or not isinstance(metric, DenseMetric):
         return metric
-    if target.size < LEAST_FOR_RIDGES:  # a ridge is only long under many edges
+    if target.size < _LEAST_FOR_RIDGES:
         return metric
     spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
     picked = runtime.rng.permutation(positions)[:32].astype(float)
-    thetas, scores = target.thetas(picked), {}
+    thetas, scores = target.density.thetas(picked), {}
     for site in target.graphs:
         runs = Simulator(site, runtime).runs(thetas[site.name], 4, 4, "tuning")
-        scores[site.name] = [
-            site.rows.statistics - site.rows.num_rows * run.moments for run in runs
-        ]
+        scores[site.name] = Likelihood.of(site.rows).gradient(np.array([r.moments for r in runs]))
     steps = np.eye(target.size)[scalars] * spread[:, None] / 100
-    gradients = [target.gradients(picked + step, scores).mean(axis=0) for step in (0, *steps)]
+    gradients = [
+        target.density.gradients(picked + step, scores).mean(axis=0) for step in (0, *steps)
+    ]
     cross = (gradients[0] - np.array(gradients[1:])) * 100 / spread[:, None]
 
     rest = np.setdiff1d(np.arange(target.size), scalars)
     root = scipy.linalg.lapack.dtrtri(np.asarray(metric.factor, float))[0]
     precision = root.T @ root
-    # Chains that have yet to meet overstate the spread, so it is held near the conditional one.
     own = np.maximum(spread**-2, cross[:, scalars].diagonal() / _LONGEST_RIDGE**2)
     # The differences hold the scores fixed, so the Fisher information's part is added to them.
     cross = (cross + precision[scalars])[:, rest]
@@ -195,10 +200,10 @@ def _score_rows(
     if not target.graphs:
         return
     largest = max(site.rows.num_rows for site in target.graphs)
-    wanted = np.clip(max(16 * target.size, 4 * largest), 4096, 20_480)
-    num_blocks = 2 * int(wanted // (2 * NUM_CHAINS)) if target.size <= MOST_DENSE else 12
+    wanted = np.clip(max(_ROWS_PER_UNKNOWN * target.size, 4 * largest), _FEWEST_ROWS, _MOST_ROWS)
+    num_blocks = 2 * int((wanted if target.size <= MOST_DENSE else LOW_RANK_ROWS) / NUM_CHAINS / 2)
     positions = np.resize(positions, (num_blocks, target.size)).astype(float)
-    thetas = target.thetas(positions)
+    thetas = target.density.thetas(positions)
     simulators = [Simulator(site, runtime) for site in target.graphs]
     for index, position in enumerate(positions):
         rows = {}
@@ -208,7 +213,7 @@ def _score_rows(
             statistics = site.rows.space.statistics(codes, np.float32)
             weight = site.rows.num_rows / (num_blocks * NUM_CHAINS)
             rows[site.name] = (statistics - statistics.mean(axis=0)) * np.float32(weight**0.5)
-        yield np.asarray(target.pull_back(position, rows))
+        yield target.density.pull_back(position, rows)
 
 
 def _assemble(
@@ -236,11 +241,12 @@ def _assemble(
         [np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)]
     )
     information = np.einsum("ij,ij->j", rows, rows, dtype=float)
-    scale = (information + diagonal_part(information)) ** -0.5
+    return _low_rank(rows, diagonal_part(information), runtime.rng)
+
+
+def _low_rank(rows: np.ndarray, diagonal: np.ndarray, rng: np.random.Generator) -> LowRankMetric:
+    """For the precision rowsᵀ rows + diag(diagonal). ``rows`` are overwritten."""
+    scale = (np.einsum("ij,ij->j", rows, rows, dtype=float) + diagonal) ** -0.5
     rows *= scale.astype(np.float32)
-    sketch = runtime.rng.standard_normal((target.size, _RANK), np.float32)
-    for _ in range(2):  # subspace iteration
-        sketch = scipy.linalg.qr(rows.T @ (rows @ sketch), mode="economic")[0]
-    projected = rows @ sketch
-    stiffness, rotation = np.linalg.eigh(projected.T @ projected)
-    return LowRankMetric(scale, (sketch @ rotation).T.copy(), stiffness.clip(min=1) ** -0.5 - 1)
+    stiffness, directions = principal_directions(rows, _RANK, rng)
+    return LowRankMetric(scale, directions, stiffness.clip(min=1) ** -0.5 - 1)

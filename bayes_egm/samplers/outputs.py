@@ -20,7 +20,7 @@ def posterior_variables(
     target: Target, positions: np.ndarray, runtime: Runtime
 ) -> dict[str, np.ndarray]:
     """The model's own sites, the edges and node terms of each graph, and any invariants."""
-    variables, thetas = target.variables(positions), target.thetas(positions)
+    variables, thetas = target.density.at(positions, lambda parts: (parts.variables, parts.thetas))
     for site in target.graphs:
         space = site.rows.space
         nodes, edges = np.split(thetas[site.name], [space.num_node_terms], axis=-1)
@@ -52,7 +52,7 @@ def support_problems(target: Target, positions: np.ndarray) -> list[str]:
     With edges at or below zero, a node is largest when alone, so that case bounds its tail.
     """
     problems = []
-    thetas = target.thetas(evenly_spaced(positions, 100))
+    thetas = target.density.thetas(evenly_spaced(positions, 100))
     for site in target.graphs:
         space = site.rows.space
         if not space.unbounded:

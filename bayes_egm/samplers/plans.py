@@ -1,7 +1,9 @@
 """From a likelihood's name to the methods to try, in order."""
 
+from dataclasses import replace
+
 from bayes_egm.binding.target import Target
-from bayes_egm.engine.policy import every_step
+from bayes_egm.engine import every_step
 from bayes_egm.errors import InputError
 from bayes_egm.samplers.generalized import ScoreMethod
 from bayes_egm.samplers.methods import (
@@ -13,17 +15,19 @@ from bayes_egm.samplers.methods import (
     ExpansionMethod,
     FrozenDiagonalMethod,
     Method,
-    Noisy,
     PersistentMethod,
     PseudoMethod,
-    PublishedDiagonalMethod,
 )
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.settings import Settings
 from bayes_egm.scores import RULES
+from bayes_egm.scores.rules import as_rule
 
+#: An expansion is tried up to the first size, and up to the second if there are as many rows.
 _CHEAP_EXPANSION, _DEAREST_EXPANSION = 600, 2000
 
+#: A method that fails its audit is tried once more, with more effort.
+_EFFORTS = (1.0, 3.0)
 _METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
@@ -47,31 +51,30 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
             f"A spike-and-slab prior needs a sampler that can jump to zero, and {settings.sampler} "
             "cannot. Run it with `sample`, and leave the sampler at auto."
         )
-    deterministic = settings.sampler in ("nuts", "hmc") or bool(target.slabs)
-    name = settings.likelihood
+    name, sampler = settings.likelihood, settings.sampler
     if name == "auto" and len(target.graphs) < len(target.sites):
         name = "ratio-log"
     methods: list[Method]
     if not isinstance(name, str) or name in RULES:
-        rule = RULES[name] if isinstance(name, str) else name
-        methods = [ScoreMethod(settings.effort, rule=rule, calibration=settings.calibration)]
+        methods = [ScoreMethod(rule=as_rule(name), calibration=settings.calibration)]
     elif name == "auto":
-        methods = _automatic(target, settings.effort, runtime)
-    elif name == "diagonal" and settings.sampler == "hmc":
-        methods, deterministic = [PublishedDiagonalMethod(settings.effort)], False
-    elif name == "diagonal" and deterministic:
-        methods = [FrozenDiagonalMethod(settings.effort)]
+        methods = _automatic(target, runtime)
+    elif name == "diagonal" and (sampler == "nuts" or target.slabs):
+        methods = [FrozenDiagonalMethod()]
     elif name in _METHODS:
-        methods = [_METHODS[name](settings.effort)]
+        methods = [_METHODS[name]()]
     else:
         raise InputError(f"There is no likelihood {name!r}. Choose from {', '.join(LIKELIHOODS)}.")
-    if deterministic:
-        methods = [method for method in methods if not isinstance(method, Noisy)]
-    elif settings.sampler != "auto":
-        methods = [m for m in methods if isinstance(m, Noisy) and m.sampler == settings.sampler]
-    if name == "auto" and not methods:
-        fallback = ExpansionMethod if deterministic else PersistentMethod
-        methods = [fallback(settings.effort), fallback(3 * settings.effort)]
+
+    def usable(method: Method) -> bool:
+        return method.handles_slabs if target.slabs else sampler in ("auto", *method.samplers)
+
+    if name == "auto" and not any(map(usable, methods)):
+        methods = [kind(e) for kind in (ExpansionMethod, PersistentMethod) for e in _EFFORTS]
+    methods = [
+        replace(method, effort=method.effort * settings.effort, sampler=sampler)
+        for method in filter(usable, methods)
+    ]
     if not methods:
         partner = "a spike-and-slab prior" if target.slabs else f"--sampler {settings.sampler}"
         raise InputError(
@@ -84,18 +87,17 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
     return methods
 
 
-def _automatic(target: Target, effort: float, runtime: Runtime) -> list[Method]:
+def _automatic(target: Target, runtime: Runtime) -> list[Method]:
     sites = target.sites
     size = max(site.rows.space.size for site in sites)
     num_rows = min(site.rows.num_rows for site in sites)
     if all(runtime.sums(site, every_step(num_rows)) for site in sites):
-        return [ExactMethod(effort)]
+        return [ExactMethod()]
     methods: list[Method] = []
     # With hidden units the posterior has many modes, and with few rows it is far from normal.
-    if not target.has_hidden_units and (
-        size <= _CHEAP_EXPANSION or size <= min(_DEAREST_EXPANSION, num_rows)
-    ):
-        methods += [ExpansionMethod(effort), ExpansionMethod(3 * effort)]
+    affordable = max(_CHEAP_EXPANSION, min(_DEAREST_EXPANSION, num_rows))
+    if not target.has_hidden_units and size <= affordable:
+        methods += map(ExpansionMethod, _EFFORTS)
     if all(runtime.sums(site) for site in sites):
-        return [*methods, ExactMethod(effort)]
-    return [*methods, PersistentMethod(effort), PersistentMethod(3 * effort)]
+        return [*methods, ExactMethod()]
+    return [*methods, *map(PersistentMethod, _EFFORTS)]

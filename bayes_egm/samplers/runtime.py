@@ -11,14 +11,10 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bayes_egm.binding.target import Site
-from bayes_egm.engine.policy import FOR_SAMPLING, Budget
-from bayes_egm.engine.randomness import random_key
+from bayes_egm.engine import FOR_SAMPLING, Budget, random_key
 from bayes_egm.samplers.checkpoint import Checkpoints
 
 Result = TypeVar("Result")
-
-#: Each chain has a thread already, and splitting its small products costs more than it saves.
-_ONE_THREAD: dict[str, Any] = {"xla_cpu_multi_thread_eigen": False}
 
 
 @dataclass
@@ -29,7 +25,6 @@ class Runtime:
     progress: bool = False
     enumeration: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    _compiled: dict = field(default_factory=dict)
 
     def sums(self, site: Site, budget: Budget = FOR_SAMPLING) -> bool:
         """Whether to sum the site's likelihood over its states."""
@@ -37,17 +32,6 @@ class Runtime:
 
     def key(self) -> jax.Array:
         return random_key(self.rng)
-
-    def compile(self, name: str, function: Callable, *example: Any) -> Any:
-        """``function`` compiled for arguments like ``example``, once for each name and layout.
-
-        Call this ahead of any threads, since only the main one may trace a model.
-        """
-        leaves, structure = jax.tree.flatten(example)
-        key = (name, structure, *((jax.typeof(x), getattr(x, "sharding", None)) for x in leaves))
-        if key not in self._compiled:
-            self._compiled[key] = jax.jit(function).lower(*example).compile(_ONE_THREAD)
-        return self._compiled[key]
 
     def bar(self, label: str, total: int) -> tqdm:
         hidden = None if self.progress else True  # None hides it where there is no terminal
@@ -62,7 +46,7 @@ def in_parallel(function: Callable[..., Result], calls: Iterable[tuple]) -> Iter
     """The results of compiled calls, in order, as NumPy arrays.
 
     XLA releases the interpreter lock, so threads use every core with one compilation and no
-    global setting. NumPyro's handler stack is not thread-safe: ``function`` must not trace a model.
+    global setting.
     """
 
     def call(arguments: tuple) -> Any:

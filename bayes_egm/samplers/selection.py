@@ -1,14 +1,12 @@
 """The kernel for spike-and-slab priors: Gibbs jumps for the edges, and HMC for the rest.
 
-Under a quadratic stand-in Q for the smooth part of the log posterior, an edge's indicator and
-weight have a closed-form joint conditional. A random scan of such jumps is reversible for Q, so
-accepting it with probability exp(Δ smooth part − ΔQ) samples the posterior under the likelihood
-that was given, whatever its shape. Under ``expansion`` Q is that likelihood, and nothing is lost.
+Let Q be the quadratic with the true gradient of the smooth part of the log posterior, and with its
+typical curvature. Under Q, an edge's indicator and weight have a closed-form joint conditional. A
+scan of such jumps is a proposal, and the scan back under the new point's Q is its reverse, so a
+Metropolis-Hastings test samples the posterior under the given likelihood, whatever its shape.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -16,30 +14,43 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import log_ndtr, ndtri
 
+from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
-from bayes_egm.samplers.kernel import Draws, Kernel, acceptance, choose_state, repeat
+from bayes_egm.samplers.kernel import (
+    Batch,
+    Draws,
+    Kernel,
+    Position,
+    acceptance,
+    choose_state,
+    tuned,
+)
 from bayes_egm.samplers.runtime import Runtime
 
 #: The sample statistic that holds each edge's conditional log odds of inclusion.
 LOG_ODDS = "inclusion_log_odds"
 _SWEEPS_PER_DRAW, _LEAPFROG_STEPS, _TARGET_ACCEPTANCE = 2, 3, 0.8
-_SCAN, _QUADRATIC_SCAN, _TANGENTS = 8, 512, 32
+#: In the metric's standard deviations. Longer steps would carry a trajectory past half an orbit.
+_FIRST_STEP, _LONGEST_STEP = 0.5, 0.7
+#: Edges between two tests, unless the likelihood is a quadratic and passes every test.
+_SCAN = 8
+#: The curvature is averaged over this many draws, and found for this many directions at a time.
+_CURVATURE_DRAWS, _TANGENTS = 8, 32
 
 
 class Surrogate(NamedTuple):
-    """∇Q(u) = intercept − precision @ u for the selected edges, and a metric for the rest."""
-
-    intercept: Array  # (edges,)
-    precision: Array  # (edges, size)
-    among_edges: Array  # (edges, edges) the columns of ``precision`` for the edges themselves
-    factor: Array  # (others, others)
+    among_edges: Array  # (edges, edges) of Q
+    factor: Array  # (others, others) a metric for the rest
 
 
-class SelectionState(NamedTuple):
+class _Point(NamedTuple):
+    """u, and there the smooth part of the log posterior and its gradient in the edges."""
+
     position: Array
-    step_size: Array
+    smooth: Array
+    slopes: Array
 
 
 def log_masses(slope: Array, curvature: Array, prior: Array) -> tuple[jax.Array, jax.Array]:
@@ -78,134 +89,126 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
     return jnp.where(jax.random.bernoulli(coin_key, shape=(len(scans), 1)), scans, scans[:, ::-1])
 
 
-@dataclass(frozen=True, eq=False)
+@pytree
 class Selection(Kernel):
-    """``arrays`` holds each site's log-likelihood; ``quadratic`` says that all are quadratic."""
+    """``edges`` and ``others`` index u. ``slabs`` has each one's name, size and one-sidedness."""
 
-    target: Target
-    arrays: dict[str, Callable]
-    quadratic: bool
-
+    density: Density
+    likelihoods: dict[str, Any]
+    edges: Array
+    others: Array
+    slabs: tuple[tuple[str, int, bool], ...] = static()
+    scan_length: int = static()
     name = "Gibbs selection and HMC"
 
-    @cached_property
-    def _edges(self) -> np.ndarray:
-        return np.concatenate([self.target.indices(name) for name in self.target.slabs])
-
-    @cached_property
-    def _others(self) -> np.ndarray:
-        return np.setdiff1d(np.arange(self.target.size), self._edges)
+    @classmethod
+    def of(cls, target: Target, likelihoods: dict[str, Any], quadratic: bool) -> "Selection":
+        slabs = tuple((n, int(s.allowed.sum()), s.one_sided) for n, s in target.slabs.items())
+        edges = np.concatenate([target.indices(name) for name in target.slabs])
+        others = np.setdiff1d(np.arange(target.size), edges)
+        length = len(edges) if quadratic else min(len(edges), _SCAN)
+        return cls(target.density, likelihoods, edges, others, slabs, length)
 
     def _folded(self, positions: np.ndarray) -> np.ndarray:
         """A one-sided edge is −|u|. The pilot visits both signs of u, and this kernel only one."""
-        positions = positions.copy()
-        for name, slab in self.target.slabs.items():
-            if slab.one_sided:
-                at = self.target.indices(name)
-                positions[..., at] = np.abs(positions[..., at])
-        return positions
+        at = self.edges[np.concatenate([[sided] * count for _, count, sided in self.slabs])]
+        return np.where(np.isin(np.arange(self.density.size), at), abs(positions), positions)
 
-    def _densities(self, position: Array, arrays: dict[str, Callable]) -> jax.Array:
+    def _densities(self, position: Array) -> jax.Array:
         """The smooth part of the log posterior, and the slabs' part."""
-        parts = self.target.parts(position)
-        smooth = parts.smooth + sum(arrays[name](theta) for name, theta in parts.thetas.items())
-        return jnp.stack([smooth, sum(parts.selection.values())])
+        parts = self.density.parts(position)
+        data = sum(self.likelihoods[name](theta) for name, theta in parts.thetas.items())
+        return jnp.stack([parts.smooth + data, parts.selection])
+
+    def _point(self, position: Array) -> _Point:
+        value, gradient = jax.value_and_grad(lambda u: self._densities(u)[0])(position)
+        return _Point(position, value, gradient[self.edges])
 
     def _slab_settings(self, position: Array) -> jax.Array:
         """(3, edges) the ``prior`` of ``log_masses``."""
-        columns = []
-        for slab in self.target.parts(position).slabs.values():
-            ones = np.ones(slab.allowed.sum())
-            height = jnp.log(slab.inclusion / (1 - slab.inclusion) / slab.scale) * ones
-            sides: list = [height, -np.inf * ones] if slab.one_sided else [height - np.log(2)] * 2
-            columns.append(jnp.stack([*sides, ones / slab.scale]))
+        columns, settings = [], self.density.parts(position).slabs
+        for name, count, one_sided in self.slabs:
+            (inclusion, scale), ones = settings[name], np.ones(count)
+            height = jnp.log(inclusion / (1 - inclusion) / scale) * ones
+            sides: list = [height, -np.inf * ones] if one_sided else [height - np.log(2)] * 2
+            columns.append(jnp.stack([*sides, ones / scale]))
         return jnp.hstack(columns)
 
-    def init(self, position: np.ndarray, rng: np.random.Generator) -> SelectionState:
-        return SelectionState(self._folded(position), np.float64(0.5))
+    def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Position:
+        return Position(self._folded(position), np.float64(_FIRST_STEP))
 
-    def adopt(self, metric: Any, positions: np.ndarray, runtime: Runtime) -> Surrogate:
-        """Q has the mean gradient and the mean curvature of the smooth part over ``positions``."""
-        positions, size = self._folded(positions), self.target.size
-        edges, others = self._edges, self._others
+    @jax.jit
+    def _bends(self, position: Array, tangents: Array) -> jax.Array:
+        """(tangents, 2, size) the Hessians of the two densities times each tangent."""
+        return jax.vmap(jax.linearize(jax.jacrev(self._densities), position)[1])(tangents)
 
-        def differentiate(position: Array, tangents: Array, arrays: dict) -> tuple:
-            gradients, bend = jax.linearize(
-                jax.jacrev(lambda u: self._densities(u, arrays)), position
-            )
-            return gradients[0], jax.vmap(bend)(tangents)
-
-        arrays = jax.device_put(self.arrays)
-        bases = [np.eye(_TANGENTS, size, start) for start in range(0, size, _TANGENTS)]
-        compiled = runtime.compile("curvature", differentiate, positions[0], bases[0], arrays)
-        slope, precision, of_slabs = np.zeros(size), np.zeros((size, size)), np.zeros(size)
-        for position in positions:
-            results = jax.device_get([compiled(position, basis, arrays) for basis in bases])
-            bends = np.concatenate([bend for _, bend in results])[:size] / len(positions)
-            slope += results[0][0] / len(positions)
-            precision -= bends[:, 0]
-            of_slabs -= bends[:, 1].diagonal()
-        precision = (precision + precision.T) / 2
+    def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
+        """The mean curvature of the smooth part over some of ``positions``."""
+        positions = self._folded(evenly_spaced(positions[None], _CURVATURE_DRAWS))
+        size, edges, others, held = target.size, self.edges, self.others, jax.device_put(self)
+        precision, of_slabs = np.zeros((size, size)), np.zeros(size)
+        for position, start in itertools.product(positions, range(0, size, _TANGENTS)):
+            bends = np.asarray(held._bends(position, np.eye(_TANGENTS, size, start)))
+            bends = bends[: size - start] / len(positions)
+            precision[start : start + _TANGENTS] -= bends[:, 0]
+            of_slabs[start : start + _TANGENTS] -= bends[:, 1].diagonal(start)
         precision[edges, edges] = precision[edges, edges].clip(min=1e-6)
-        intercept = slope + precision @ positions.mean(axis=0)
         rest = precision[np.ix_(others, others)] + np.diag(of_slabs[others])
         spectrum, directions = np.linalg.eigh(rest)
-        return Surrogate(
-            intercept[edges],
-            precision[edges],
-            precision[np.ix_(edges, edges)],
-            directions / np.sqrt(np.abs(spectrum).clip(min=0.01)),
-        )
+        factor = directions / np.sqrt(np.abs(spectrum).clip(min=0.01))
+        return Surrogate(precision[np.ix_(edges, edges)], factor)
 
-    def retune(
-        self, metric: Any, positions: np.ndarray, gradients: np.ndarray, runtime: Runtime
-    ) -> Surrogate:
-        return self.adopt(metric, evenly_spaced(positions[None], 8), runtime)
+    def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
+        return self.adopt(metric, seen.positions, target, runtime)
 
-    def _jump(self, position: Array, arrays: dict, surrogate: Surrogate, key: jax.Array) -> tuple:
-        """Visit every edge in a random order, with a Metropolis test after each short scan."""
-        count, prior = len(self._edges), self._slab_settings(position)
-        length = min(count, _QUADRATIC_SCAN if self.quadratic else _SCAN)
+    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple[Array, Array]:
+        """Visit every edge in a random order, with a test after each scan."""
+        prior, diagonal = self._slab_settings(position), curvature.diagonal()
         order_key, noise_key, accept_key = jax.random.split(key, 3)
-        order = scan_orders(order_key, count, length)
-        shape = order.shape
-        noise = jax.random.uniform(noise_key, (*shape, 2), minval=1e-300)
+        orders = scan_orders(order_key, len(self.edges), self.scan_length)
+        noise = jax.random.uniform(noise_key, (*orders.shape, 2), minval=1e-300)
 
-        def visit(carry: tuple, inputs: tuple) -> tuple:
-            (values, slopes, gain), (edge, uniforms) = carry, inputs
-            row, old, slope = surrogate.among_edges[edge], values[edge], slopes[edge]
-            new = draw_edge(slope + row[edge] * old, row[edge], prior[:, edge], uniforms)
-            gain += (new - old) * (slope - row[edge] * (new - old) / 2)
-            return (values.at[edge].set(new), slopes - (new - old) * row, gain), None
+        def visit(slopes: Array, inputs: tuple) -> tuple:
+            edge, old, uniforms = inputs
+            at_zero = slopes[edge] + diagonal[edge] * old
+            new = draw_edge(at_zero, diagonal[edge], prior[:, edge], uniforms)
+            return slopes - (new - old) * curvature[edge], (new, at_zero)
 
-        def scan(current: tuple, inputs: tuple) -> tuple:
-            (values, slopes, smooth), (*visits, uniform) = current, inputs
-            (values, slopes, gain), _ = jax.lax.scan(visit, (values, slopes, 0.0), tuple(visits))
-            proposed = self._densities(position.at[self._edges].set(values), arrays)[0]
-            chance = acceptance(proposed - smooth - gain)
-            return choose_state(uniform < chance, (values, slopes, proposed), current), chance
+        def scan(here: _Point, inputs: tuple) -> tuple:
+            order, uniforms, uniform = inputs
+            old = here.position[self.edges[order]]
+            visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))
+            slopes, (new, at_zero) = visited
+            there = self._point(here.position.at[self.edges[order]].set(new))
 
-        slopes = surrogate.intercept - surrogate.precision @ position
-        start = (position[self._edges], slopes, self._densities(position, arrays)[0])
-        inputs = (order, noise, jax.random.uniform(accept_key, shape[:1]))
+            def log_chance(values: Array, slopes: Array) -> jax.Array:
+                """Of a scan's values, less their prior, which cancels."""
+                masses = log_masses(slopes, diagonal[order], prior[:, order])[0]
+                heights = values * (slopes - diagonal[order] * values / 2)
+                return (heights - jax.nn.softplus(jnp.logaddexp(*masses))).sum()
+
+            # On the way back each edge meets the others as it did on the way out.
+            back = log_chance(old, at_zero + (there.slopes - slopes)[order])
+            chance = acceptance(there.smooth - here.smooth + back - log_chance(new, at_zero))
+            return choose_state(uniform < chance, there, here), chance
+
+        inputs = (orders, noise, jax.random.uniform(accept_key, orders.shape[:1]))
         chances: Array
-        (values, _, _), chances = jax.lax.scan(scan, start, inputs)
-        return position.at[self._edges].set(values), chances.mean()
+        end, chances = jax.lax.scan(scan, self._point(position), inputs)
+        return end.position, chances.mean()
 
-    def _glide(
-        self, state: SelectionState, arrays: dict, surrogate: Surrogate, key: jax.Array
-    ) -> tuple:
+    def _glide(self, state: Position, factor: Array, key: jax.Array) -> tuple:
         """HMC on all but the selected edges. Returns u, its log density and gradient, and more."""
         momentum_key, accept_key = jax.random.split(key)
-        momentum = jax.random.normal(momentum_key, (len(self._others),))
+        momentum = jax.random.normal(momentum_key, (len(self.others),))
         jitter, uniform = jax.random.uniform(accept_key, (2,))
         step_size = state.step_size * (0.7 + 0.6 * jitter)
 
         def leap(carry: tuple, kick: Array) -> tuple:
             position, momentum = carry
-            value, gradient = jax.value_and_grad(self.target.log_density)(position, arrays)
-            momentum += kick * step_size * (gradient[self._others] @ surrogate.factor)
-            moved = position.at[self._others].add(step_size * surrogate.factor @ momentum)
+            value, gradient = jax.value_and_grad(lambda u: self._densities(u).sum())(position)
+            momentum += kick * step_size * (gradient[self.others] @ factor)
+            moved = position.at[self.others].add(step_size * factor @ momentum)
             return (moved, momentum), (position, value, gradient)
 
         kicks = np.array([0.5, *[1.0] * (_LEAPFROG_STEPS - 1), 0.5])
@@ -215,37 +218,25 @@ class Selection(Kernel):
         chance = acceptance(last[1] - first[1] + (momentum @ momentum - final @ final) / 2)
         return *choose_state(uniform < chance, last, first), chance
 
-    def block(
-        self,
-        state: SelectionState,
-        arrays: dict[str, Callable],
-        metric: Surrogate,
-        key: jax.Array,
-        count: Array,
-        adapt: Array,
-    ) -> tuple[SelectionState, Draws]:
-        def step(index: int, state: SelectionState) -> tuple[SelectionState, Draws]:
-            jump_key, glide_key = jax.random.split(jax.random.fold_in(key, index))
-            position, jump_chance = self._jump(state.position, arrays, metric, jump_key)
+    def run(self, state: Position, metric: Surrogate, batch: Batch) -> tuple[Position, Draws]:
+        def step(state: Position, key: jax.Array) -> tuple[Position, Draws]:
+            jump_key, glide_key = jax.random.split(key)
+            position, jump_chance = self._jump(state.position, metric.among_edges, jump_key)
             state = state._replace(position=position)
-            position, value, gradient, chance = self._glide(state, arrays, metric, glide_key)
+            position, value, gradient, chance = self._glide(state, metric.factor, glide_key)
             # The smooth part's slope at zero: take out the slab's, and go back along Q.
-            prior, edges = self._slab_settings(position), position[self._edges]
+            prior, edges = self._slab_settings(position), position[self.edges]
             curvature = metric.among_edges.diagonal()
-            slope = gradient[self._edges] + jnp.sign(edges) * prior[2] + curvature * edges
+            slope = gradient[self.edges] + jnp.sign(edges) * prior[2] + curvature * edges
             statistics = {
-                "diverging": jnp.array(False),
                 "lp": value,
                 "acceptance_rate": chance,
                 "jump_acceptance_rate": jump_chance,
                 "step_size": state.step_size,
                 LOG_ODDS: jnp.logaddexp(*log_masses(slope, curvature, prior)[0]),
             }
-            step_size = state.step_size * jnp.exp(adapt * 0.2 * (chance - _TARGET_ACCEPTANCE))
-            state = SelectionState(position, jnp.minimum(step_size, 0.7))
-            return state, Draws(position, 0 * position, statistics)
+            step_size = tuned(state.step_size, chance, _TARGET_ACCEPTANCE, batch)
+            state = Position(position, jnp.minimum(step_size, _LONGEST_STEP))
+            return state, Draws(position, None, statistics)
 
-        blank: dict = dict.fromkeys(("lp", "acceptance_rate", "jump_acceptance_rate"), 0.0)
-        blank |= {"diverging": False, "step_size": 0.0}
-        blank[LOG_ODDS] = np.zeros(len(self._edges), np.float32)
-        return repeat(step, state, count, blank, self.target.size)
+        return batch.repeat(step, state)

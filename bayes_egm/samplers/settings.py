@@ -1,14 +1,14 @@
 """What a user may choose about a run."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.scores import Rule
+from bayes_egm.scores.calibration import CALIBRATIONS
 
 SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
-CALIBRATIONS = ("curvature", "scalar", "none")
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,12 @@ class Settings:
     calibration: str = "curvature"
 
     def __post_init__(self) -> None:
-        for flag, value, least in (
-            ("chains", self.num_chains, 1),
-            ("warmup", self.num_warmup, 0),
-            ("draws", self.num_draws, 8),
-            ("seed", self.seed, 0),
-        ):
-            if value is None and flag in ("warmup", "draws"):
-                continue
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"--{flag} is {value!r}. Give a whole number of at least {least}.")
+        require_count("--chains", self.num_chains)
+        require_count("--warmup", 0 if self.num_warmup is None else self.num_warmup, 0)
+        require_count("--draws", 8 if self.num_draws is None else self.num_draws, 8)
+        require_count("--seed", self.seed, 0)
         if not isinstance(self.effort, Real) or not 0.01 <= float(self.effort) <= 100:
             raise InputError(f"--effort is {self.effort!r}. Give a number from 0.01 to 100.")
-        for flag, choice, choices in (
-            ("sampler", self.sampler, SAMPLERS),
-            ("missing", self.missing, MISSING),
-            ("calibration", self.calibration, CALIBRATIONS),
-        ):
-            if choice not in choices:
-                raise InputError(f"--{flag} is {choice!r}. Choose from {', '.join(choices)}.")
+        require_choice("--sampler", self.sampler, SAMPLERS)
+        require_choice("--missing", self.missing, MISSING)
+        require_choice("--calibration", self.calibration, CALIBRATIONS)

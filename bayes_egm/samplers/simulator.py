@@ -9,14 +9,16 @@ import numpy as np
 from scipy.special import softmax
 
 from bayes_egm.binding.target import Site
-from bayes_egm.engine.population import Population, Simulated, simulate
-from bayes_egm.model.rows import draw_codes
+from bayes_egm.engine import Population, Simulated, simulate
+from bayes_egm.model import draw_codes
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
 #: Every simulation uses this many free chains, so that one compilation serves them all.
 NUM_CHAINS = 512
 MOST_SWEEPS = 1024
 _MIXING_DRAWS = 8
+#: Standard errors by which two starts may differ: chance passes it once in 40,000 comparisons.
+_CHANCE = 4.2
 
 
 class Mixing(NamedTuple):
@@ -127,5 +129,5 @@ def _compare(scores: np.ndarray) -> tuple[float, bool]:
     noise = (2 / scores.shape[3]) ** 0.5
     # Pooling finds a small gap shared by all θ, and the total alone a large gap at one of them.
     pooled, single = np.abs(differences.mean(axis=0)).max(), np.abs(differences[:, -1]).max()
-    agreed = pooled < 4.2 * noise / len(scores) ** 0.5 and single < 4.2 * noise
+    agreed = pooled < _CHANCE * noise / len(scores) ** 0.5 and single < _CHANCE * noise
     return float(pooled if agreed else max(pooled, single)), bool(agreed)

@@ -1,12 +1,11 @@
 """Where chains start: the u whose θ is nearest the independence model, whatever the prior."""
 
-import jax
 import numpy as np
 import scipy.optimize
 
 from bayes_egm.binding.target import Target
-from bayes_egm.model.edges import Array
 from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.simulator import NUM_CHAINS
 
 
 def starting_position(target: Target, runtime: Runtime) -> np.ndarray:
@@ -16,22 +15,17 @@ def starting_position(target: Target, runtime: Runtime) -> np.ndarray:
     goals, weights = {}, {}
     for site in target.graphs:
         goal = site.rows.independence_fit()
-        rows = site.rows.space.statistics(site.rows.resample(512, runtime.rng), np.float32)
+        rows = site.rows.space.statistics(site.rows.resample(NUM_CHAINS, runtime.rng), np.float32)
         goals[site.name] = goal
         weights[site.name] = site.rows.num_rows * (rows.var(axis=0, dtype=float) + 0.01)
 
-    @jax.jit
-    @jax.value_and_grad
-    def misfit(position: Array) -> Array:
-        thetas = target.prior(position)[1]
-        squares = (weights[name] @ (thetas[name] - goal) ** 2 for name, goal in goals.items())
-        return sum(squares) + position @ position
+    def misfit(position: np.ndarray) -> tuple[float, np.ndarray]:
+        thetas = target.density.thetas(position)
+        misses = {name: thetas[name] - goal for name, goal in goals.items()}
+        slopes = {name: 2 * (weights[name] * miss)[None] for name, miss in misses.items()}
+        value = sum(weights[name] @ miss**2 for name, miss in misses.items()) + position @ position
+        return value, target.density.pull_back(position, slopes)[0] + 2 * position
 
-    best = scipy.optimize.minimize(
-        lambda position: jax.device_get(misfit(position)),
-        np.zeros(target.size),
-        jac=True,
-        method="L-BFGS-B",
-        options={"maxiter": 300},
-    )
-    return best.x if np.isfinite(best.fun) else np.zeros(target.size)
+    origin, options = np.zeros(target.size), {"maxiter": 300}
+    best = scipy.optimize.minimize(misfit, origin, jac=True, method="L-BFGS-B", options=options)
+    return best.x if np.isfinite(best.fun) else origin

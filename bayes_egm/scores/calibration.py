@@ -13,16 +13,16 @@ parameters stay valid, and the added term is never positive, so a proper posteri
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
+from bayes_egm.engine import inject
+from bayes_egm.errors import InputError, require_choice
+from bayes_egm.model import Array, pytree
 from bayes_egm.scores.loss import Loss
 from bayes_egm.scores.sandwich import Sandwich, sandwich, value_and_gradient
 
-METHODS = ("curvature", "scalar", "none")
+CALIBRATIONS = ("curvature", "scalar", "none")
 
 _LEAST_DRAWS = 20
 _LEAST_ROWS_PER_PARAMETER = 5
@@ -30,21 +30,11 @@ _LEAST_EFFECTIVE_ROWS = 10
 _NUM_PROBED_DRAWS = 40
 
 
-@jax.custom_jvp
-def _half_square(matrix: Array, x: Array) -> Array:
-    """½ xᵀ A x for a constant symmetric A. Value and gradient share one product."""
-    return x @ (matrix @ x) / 2
+#: ½ xᵀ A x for a constant symmetric A. Value and gradient share one product.
+_half_square = inject(lambda matrix, x: (x @ (product := matrix @ x) / 2, product))
 
 
-@_half_square.defjvp
-def _half_square_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    matrix, x = primals
-    product = matrix @ x
-    return x @ product / 2, product @ tangents[1]
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class CalibratedLoss:
     """rate · raw(θ) − ½ (θ − optimum)ᵀ precision (θ − optimum). The second term is optional."""
 
@@ -79,18 +69,13 @@ class Calibrated:
     details: dict[str, Any]
 
 
-def check_method(method: str) -> None:
-    if method not in METHODS:
-        raise InputError(f"There is no calibration {method!r}. Choose one of {', '.join(METHODS)}.")
-
-
 def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str = "curvature") -> Calibrated:
     """Calibrate ``loss`` at the mean of (K, d) draws from the posterior under the raw loss.
 
     Parameters that never vary in the draws are left out, and so are combinations of them that
     never vary, given more draws than parameters. The method "none" does not read the draws.
     """
-    check_method(method)
+    require_choice("The calibration", method, CALIBRATIONS)
     if method == "none":
         return calibrate_at(loss, None, method)
     draws = np.asarray(pilot_draws, float)

@@ -8,11 +8,9 @@ import numpyro
 import pandas as pd
 
 from bayes_egm.data.phrases import listed
-from bayes_egm.errors import InputError, distrust
-from bayes_egm.model.family import Family
-from bayes_egm.model.fitted import Fitted, Graph, wald_intervals
-from bayes_egm.model.space import StateSpace
-from bayes_egm.scores.calibration import Calibrated, calibrate_at, check_method, too_few_rows
+from bayes_egm.errors import InputError, distrust, require_choice
+from bayes_egm.model import Family, Fitted, Graph, StateSpace, wald_intervals
+from bayes_egm.scores.calibration import CALIBRATIONS, Calibrated, calibrate_at, too_few_rows
 from bayes_egm.scores.newton import Optimum
 from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
 from bayes_egm.scores.rules import Rule, as_rule
@@ -70,7 +68,7 @@ class Estimate(Fitted):
             parameters: the model's values for them; for a family, a ``Theta`` or a p × p matrix.
             calibration: "curvature", "scalar" or "none".
         """
-        check_method(calibration)
+        require_choice("The calibration", calibration, CALIBRATIONS)
         if calibration not in self._calibrated:
             found = calibrate_at(self._problem.loss, self._sandwich, calibration)
             distrust("This generalized posterior", [*dict.fromkeys(self.problems + found.problems)])

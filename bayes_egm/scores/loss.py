@@ -1,7 +1,7 @@
 """A rule applied to a data set: the term that stands in for the log-likelihood."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike
 from numpyro.distributions import biject_to, constraints
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, Rows, StateSpace, pytree, static
 from bayes_egm.scores.rules import RatioRule, Rule
 from bayes_egm.scores.transformations import Neighbours, default_transformations, spreads
 from bayes_egm.scores.unnormalized import Layout, Unnormalized
@@ -25,8 +23,7 @@ _NUM_CHECKED_PAIRS = 500
 _MOST_NEIGHBOUR_VALUES = 6e7
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Loss:
     """``loss(theta)`` is −scale Σ_i counts_i M(x_i; theta), to be added to a log posterior.
 
@@ -40,7 +37,7 @@ class Loss:
     rows: dict[str, Array]
     counts: Array
     scale: Array
-    score: Callable[[Array, dict[str, Array]], Array] = field(metadata={"static": True})
+    score: Callable[[Array, dict[str, Array]], Array] = static()
 
     def row_scores(self, theta: Array) -> Array:
         """(n,) M(x_i; theta), as the rule defines it."""

@@ -13,9 +13,7 @@ import pandas as pd
 from bayes_egm.data import Table, check_network, read_table
 from bayes_egm.data.network import usable_rows
 from bayes_egm.errors import InputError
-from bayes_egm.model.family import Family
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Family, Rows, StateSpace
 from bayes_egm.scores.loss import Loss, density_loss, graph_loss
 from bayes_egm.scores.newton import Optimum, optimise
 from bayes_egm.scores.rules import Rule

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array
 
 #: (log ratio, row, neighbour) ↦ one term of a score. The rows are None unless the rule uses them.
 Term = Callable[[Array, Array, Array], Array]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from bayes_egm.likelihoods.likelihood import value_and_gradient_of
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array
 from bayes_egm.scores.loss import Loss
 
 _NUM_FOLDS = 5

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from numpyro.distributions.transforms import Transform
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array
+from bayes_egm.model import Array
 
 #: The default moves, in units of a column's spread: one for local shape, one to reach other modes.
 _DEFAULT_MOVES = (0.5, 2.0)

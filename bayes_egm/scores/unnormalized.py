@@ -10,7 +10,7 @@ import numpy as np
 from numpyro.distributions import Distribution, constraints
 
 from bayes_egm.errors import InputError
-from bayes_egm.model.edges import Array, namespace
+from bayes_egm.model import Array, namespace
 from bayes_egm.scores.transformations import as_transformations
 
 

@@ -13,12 +13,13 @@ from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
 from bayes_egm.binding.model_file import Model, ModelSource, load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
-from bayes_egm.engine.normalizer import inject
+from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, distrust
-from bayes_egm.model.edges import Array
+from bayes_egm.likelihoods.likelihood import value_and_gradient_of
+from bayes_egm.model import Array
 from bayes_egm.samplers.audit import run_audit
 from bayes_egm.samplers.chains import Pilot
-from bayes_egm.samplers.methods import Deterministic
+from bayes_egm.samplers.methods import PilotMethod
 from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.settings import Settings
@@ -75,13 +76,11 @@ def _in_double_precision(term: tuple[Callable, float], theta: Array) -> Array:
 
 def _height(log_likelihood: Callable, theta: np.ndarray) -> float:
     """About the greatest value of a log-likelihood, from a start at ``theta``."""
-    climb = jax.jit(jax.value_and_grad(lambda point, term: -term(point)))
-    found = scipy.optimize.minimize(
-        lambda point: jax.device_get(climb(point, log_likelihood)),
-        theta,
-        jac=True,
-        method="L-BFGS-B",
-    )
+
+    def depth(point: np.ndarray) -> tuple:
+        return tuple(-np.asarray(x) for x in value_and_gradient_of(log_likelihood, point))
+
+    found = scipy.optimize.minimize(depth, theta, jac=True, method="L-BFGS-B")
     return -float(found.fun)
 
 
@@ -112,19 +111,17 @@ def bind(
         methods = plan(target, settings, runtime)
         pilot = Pilot.at_start(target, settings.num_chains, runtime)
         for method in methods:
-            assert isinstance(method, Deterministic)
             if not pilot.settled:
                 pilot = method.pilot(target, pilot, runtime)
             prepared = method.prepare_all(target, pilot, runtime)
-            terms = {name: site.log_likelihood for name, site in prepared.items()}
-            problems = [problem for site in prepared.values() for problem in site.problems]
+            terms, problems = prepared.likelihoods, list(prepared.problems)
             if method.audited:
                 if not pilot.settled:
-                    pilot = Deterministic.pilot(method, target, pilot, runtime)
+                    pilot = PilotMethod().short_run(target, pilot, runtime)
                 problems += run_audit(target, pilot.positions, terms, runtime).problems
             if not problems:
                 break
-        starts = target.thetas(pilot.spread_draws(1))
+        starts = target.density.thetas(pilot.spread_draws(1))
         heights = {
             site.name: _height(terms[site.name], starts[site.name][0])
             if site.is_graph and site.values.size > _SAFE_IN_SINGLE

@@ -12,13 +12,9 @@ from bayes_egm.data import Table, as_binary
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.data.table import with_notices
-from bayes_egm.engine.log_z import clamped_log_z
-from bayes_egm.engine.policy import ONCE
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import ONCE, clamped_log_z, generator
 from bayes_egm.errors import InputError, distrust, require_count, require_positive
-from bayes_egm.model.layers import layer_sizes
-from bayes_egm.model.machine import Machine
-from bayes_egm.model.rows import Rows
+from bayes_egm.model import Machine, Rows, layer_sizes
 from bayes_egm.optimisers.assessment import log_likelihoods, normalize
 from bayes_egm.optimisers.limits import check_machine_size
 from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent

@@ -12,8 +12,7 @@ from bayes_egm.binding.target import Target
 from bayes_egm.data import Table
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model.family import Family
-from bayes_egm.model.layers import KINDS
+from bayes_egm.model import KINDS, Family
 
 logger = logging.getLogger("bayes_egm")
 

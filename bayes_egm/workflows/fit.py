@@ -10,10 +10,9 @@ from bayes_egm.data import Table, empty_cells
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.network import never_together
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
-from bayes_egm.engine.annealing import Particles
+from bayes_egm.engine import Particles
 from bayes_egm.errors import InputError, distrust
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.suitability import family_warnings
+from bayes_egm.model import Rows, family_warnings
 from bayes_egm.optimisers.assessment import cut_tails, log_likelihoods, normalize
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.information import (

@@ -9,11 +9,9 @@ import numpy as np
 from bayes_egm.data.network import check_network, usable_rows
 from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table
-from bayes_egm.engine.policy import OFTEN
-from bayes_egm.engine.randomness import generator
+from bayes_egm.engine import OFTEN, generator
 from bayes_egm.errors import InputError
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP
+from bayes_egm.model import GAP, Rows
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.curvature import Curvature
 from bayes_egm.optimisers.exact import ExactSolver

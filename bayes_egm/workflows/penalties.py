@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bayes_egm.engine.log_z import clamped_log_z
-from bayes_egm.engine.policy import ONCE
+from bayes_egm.engine import ONCE, clamped_log_z
 from bayes_egm.errors import InputError, require_count, require_positive
-from bayes_egm.model.space import GAP
+from bayes_egm.model import GAP
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.workflows.family_source import FamilyLike
 from bayes_egm.workflows.fitter import Fitter

@@ -18,7 +18,7 @@ from bayes_egm.binding.target import Target
 from bayes_egm.data import read_table
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model.suitability import family_warnings
+from bayes_egm.model import family_warnings
 from bayes_egm.results import Posterior
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
@@ -170,7 +170,7 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     data = hashlib.sha256(repr(target.table.names).encode())
     data.update(np.nan_to_num(target.table.values, nan=np.pi).tobytes())
     # The prior's gradient at one point also catches a change in a file that the model reads.
-    probe = target.prior_gradients(np.sin(np.arange(1.0, target.size + 1)))
+    probe = target.density.gradients(np.sin(np.arange(1.0, target.size + 1))[None])
     return {
         "data": data.hexdigest(),
         "model": target.model.source,

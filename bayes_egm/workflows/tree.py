@@ -10,13 +10,12 @@ import xarray as xr
 
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.data import Table
-from bayes_egm.model.edges import EdgeSet
+from bayes_egm.model import EdgeSet
 from bayes_egm.results.posterior import COLUMNS
 from bayes_egm.results.storage import FORMAT_VERSION, space_to_dataset
 from bayes_egm.samplers.inclusion import edge_evidence
 from bayes_egm.samplers.outputs import prefix
 from bayes_egm.samplers.run import Attempt
-from bayes_egm.samplers.selection import LOG_ODDS
 
 _PACKAGES = ("bayes-egm", "numpyro", "jax", "numpy", "arviz-stats", "xarray")
 _SAMPLE_DIMS = ("chain", "draw")
@@ -69,16 +68,15 @@ def build_tree(
         counters = {dim: np.arange(result.sizes[dim]) for dim in _SAMPLE_DIMS if dim in result.dims}
         return result.assign_coords(labels | counters)
 
-    convergence, statistics = attempt.convergence, dict(attempt.draws.statistics)
-    statistics.pop(LOG_ODDS, None)
+    convergence, statistics = attempt.convergence, attempt.draws.statistics
+    statistics = {name: x for name, x in statistics.items() if x.ndim == 2}
+    log_priors = target.density.at(attempt.draws.positions, lambda parts: parts.log_priors)
     groups |= {
         "posterior": dataset(
             {n: ((*_SAMPLE_DIMS, *dims_of(n)), v) for n, v in attempt.variables.items()}
         ),
         "sample_stats": dataset({n: (_SAMPLE_DIMS, v) for n, v in statistics.items()}),
-        "log_prior": dataset(
-            {n: (_SAMPLE_DIMS, v) for n, v in target.log_priors(attempt.draws.positions).items()}
-        ),
+        "log_prior": dataset({n: (_SAMPLE_DIMS, v) for n, v in log_priors.items()}),
         "observed_data": dataset(observed),
         "ess_bulk": dataset({n: (dims_of(n), v) for n, v in convergence.ess.items()}),
         "ess_tail": dataset({n: (dims_of(n), v) for n, v in convergence.ess_tail.items()}),

@@ -6,7 +6,6 @@ import numpy as np
 
 from bayes_egm.binding.target import Target
 from bayes_egm.samplers.audit import Audit
-from bayes_egm.samplers.generalized import ScoreMethod
 from bayes_egm.samplers.outputs import support_problems
 from bayes_egm.samplers.run import Attempt
 
@@ -37,7 +36,7 @@ def diagnose(
         "problems": problems,
         "notices": notices,
         "likelihood": result.method.name,
-        "generalized": isinstance(result.method, ScoreMethod),
+        "generalized": result.method.generalized,
         "sampler": result.sampler,
         "rows": target.table.num_rows,
         "columns": target.table.num_nodes,

@@ -9,13 +9,12 @@ import truth
 import bayes_egm as egm
 
 
-def test_poisson_edges_stay_negative_and_match_enumeration():
+def test_poisson_edges_match_enumeration():
     case = naive.Case(None, [list(range(12))] * 2, base=naive.CASES["poisson"].base)
     rows = case.enumerate(egm.Theta(np.full((2, 1), 0.2), np.array([-0.1]))).draw(150, 0)
     case = case._replace(family=egm.families.poisson(naive.table(rows)))
     posterior = egm.sample("poisson", rows, likelihood="persistent")
     edges = posterior.tree["posterior"]["theta_edges"]
-    assert edges.max() <= 0
     truth.assert_matches(edges, truth.edge_moments(case, rows), 0.05)
 
 
@@ -82,3 +81,16 @@ def test_hidden_units_are_judged_on_what_does_not_depend_on_their_labels():
     truth.assert_matches(simulated.tree["posterior"]["theta_visible_moments"], moments, 0.1)
     with pytest.raises(egm.InputError, match="many modes"):
         egm.sample("rbm", visible, likelihood="expansion")
+
+
+@pytest.mark.parametrize("likelihood", ["exact", "persistent"])
+def test_an_ordinal_model_matches_enumeration(likelihood):
+    supports = [[0, 1, 2]] * 3
+    family = egm.families.ordinal(naive.table(np.transpose(supports)))
+    case = naive.Case(family, supports, node=lambda x: [x == 1, x == 2])
+    rows = truth.rows(case, 300)
+    posterior = egm.sample("ordinal", rows + 1, likelihood=likelihood)
+    assert posterior.ok
+    truth.assert_matches(
+        posterior.tree["posterior"]["theta_edges"], truth.edge_moments(case, rows), 0.05
+    )

@@ -54,8 +54,12 @@ def test_a_fixed_rate_under_the_exact_likelihood(evidence):
     expected = truth.inclusion_probabilities(*evidence, lambda graph: -np.log(3) * graph.sum())
     edges = egm.sample("ising_selection", ROWS, model_arguments={"inclusion": 0.25}).edges
     np.testing.assert_allclose(edges["inclusion"], expected, atol=0.03)
-    odds = 10 ** edges["log10_bayes_factor"] / 3
-    np.testing.assert_allclose(odds / (1 + odds), edges["inclusion"], atol=1e-9)
+    doubtful = expected < 0.95  # beyond that, the reference has too few digits
+    np.testing.assert_allclose(
+        edges["log10_bayes_factor"][doubtful],
+        (logit(expected[doubtful]) + np.log(3)) / np.log(10),
+        atol=0.08,
+    )
 
 
 def test_the_selected_graph_keeps_to_its_false_discovery_rate(posterior):

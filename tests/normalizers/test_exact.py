@@ -38,9 +38,11 @@ def test_exact_draws_have_the_enumerated_moments(name):
 
 
 def test_underflow_gives_nan_and_not_a_wrong_number():
-    # Node 2 is pulled hard one way by node 1 and the other way by node 3.
-    theta = Theta(np.array([0.0, 0.0, 0.0]), np.array([-500.0, 2000.0, 500.0]))
-    assert np.isnan(Exact(ISING.space(3))(theta).log_z)
+    # Node 2 is pulled hard one way by node 1 and the other way by node 3. The rest are there to
+    # make the sum too long for one table.
+    matrix = np.zeros((12, 12))
+    matrix[:3, :3] = Theta(np.zeros(3), np.array([-500.0, 2000.0, 500.0])).edges
+    assert np.isnan(Exact(ISING.space(12))(matrix).log_z)
 
 
 def test_too_many_states_are_refused_with_the_remedy():
@@ -48,6 +50,9 @@ def test_too_many_states_are_refused_with_the_remedy():
         Exact(ISING.space(40))
 
 
-def test_every_product_asks_for_full_precision():
-    program = str(jax.make_jaxpr(jax.grad(Exact(ising(6).space).log_z))(np.zeros(21)))
+@pytest.mark.parametrize("size", [6, 12])
+def test_every_product_asks_for_full_precision(size):
+    program = str(
+        jax.make_jaxpr(jax.grad(Exact(ISING.space(size)).log_z))(np.zeros(size * (size + 1) // 2))
+    )
     assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST") > 0
