@@ -8,10 +8,10 @@ import pandas as pd
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
 from bayes_egm.data.coding import Coding, answers
 from bayes_egm.data.phrases import counted, listed, quoted
-from bayes_egm.data.reader import Items, split_list
 from bayes_egm.engine import NUM_STAGES, conditionals, filled, generator
 from bayes_egm.errors import InputError, distrust, require_count
 from bayes_egm.model import GAP, Fitted, Graph, chosen_graph, graphs_of
+from bayes_egm.options import Items, split_list
 from bayes_egm.results import Posterior
 
 

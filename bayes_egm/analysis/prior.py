@@ -12,7 +12,7 @@ from numpyro import handlers
 from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.prediction import as_written, by_graph
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
-from bayes_egm.binding.model_file import ModelSource, load_model, shipped_models
+from bayes_egm.binding.model_file import ModelSource, load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
@@ -20,6 +20,7 @@ from bayes_egm.distributions import MarkovField
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count
 from bayes_egm.model import Array, graphs_of
+from bayes_egm.options import shipped_models
 from bayes_egm.results import Posterior
 from bayes_egm.samplers.outputs import prefix
 

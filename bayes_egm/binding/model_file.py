@@ -6,12 +6,12 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
+from bayes_egm.options import find_model, shipped_models
 
 ModelSource = str | Path | Callable[..., Any]
 
@@ -31,12 +31,6 @@ class Model:
             return self.function(data, **self.settings)
 
 
-def shipped_models() -> dict[str, Path]:
-    folder = resources.files("bayes_egm.models")
-    paths = (Path(str(entry)) for entry in folder.iterdir())
-    return {path.stem: path for path in sorted(paths) if path.match("[!_]*.py")}
-
-
 def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) -> Model:
     """A function, the path of a model file, or the name of a shipped one. A file is run."""
     if callable(model):
@@ -47,7 +41,7 @@ def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) ->
         except (OSError, TypeError):  # typed at a prompt, or not a plain function
             source = ""
     else:
-        path = _find(model)
+        path = find_model(model)
         name, filename = path.stem, str(path)
         with _blame(filename):
             function = runpy.run_path(filename).get("model")  # type: ignore[assignment]
@@ -65,18 +59,6 @@ def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) ->
             "the data first, and each further argument from --set NAME=VALUE."
         ) from error
     return Model(function, dict(settings or {}), name, source, filename)
-
-
-def _find(model: str | Path) -> Path:
-    if Path(model).is_file():
-        return Path(model)
-    shipped = shipped_models()
-    if str(model).lower() not in shipped:
-        raise InputError(
-            f"There is no model file {str(model)!r}. Give the path of a Python file, or one of "
-            f"the shipped models: {', '.join(shipped)}."
-        )
-    return shipped[str(model).lower()]
 
 
 @contextmanager

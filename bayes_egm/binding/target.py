@@ -155,9 +155,10 @@ class Target:
 
     @cached_property
     def density(self) -> Density:
-        return Density.traced(self._parts, self.size)
+        return Density.traced(lambda position: self._run(position)[0], self.size)
 
-    def _parts(self, position: Array) -> Parts:
+    def _run(self, position: Array) -> tuple[Parts, dict[str, Any]]:
+        """The parts, and NumPyro's record of each site."""
         thetas: BySite = {}
         slabs: dict[str, Slab] = {}
 
@@ -181,7 +182,7 @@ class Target:
             own = selection.get(name, values.get(f"{stem}_density_base"))
             density = model.trace[name]["fn"].log_prob
             log_priors[stem] = density(values[name]).sum() if own is None else own
-        return Parts(
+        parts = Parts(
             smooth,
             sum(selection.values(), jnp.zeros(())),
             thetas,
@@ -189,22 +190,30 @@ class Target:
             {name: value for name, value in values.items() if not name.endswith("_base")},
             log_priors,
         )
+        return parts, model.trace
 
     def require_finite(self, position: np.ndarray) -> None:
         """Name the site whose density, θ or gradient is not a number at ``position``."""
         parts = self.density.at(position, lambda parts: parts)
         gradient = self.density.gradients(position[None])[0]
+        if np.isfinite(np.hstack([parts.smooth, gradient, *parts.thetas.values()])).all():
+            return
+        densities = {
+            name: site["fn"].log_prob(site["value"])
+            for name, site in self._run(position)[1].items()
+            if site["type"] == "sample"
+        }
+        gradients = {name: gradient[self.indices(name)] for name in self.shapes}
         for what, by_site in (
-            ("log density", parts.log_priors),
+            ("log density", densities),
             ("θ", parts.thetas),
-            ("gradient", {name: gradient[self.indices(name)] for name in self.shapes}),
-            ("log density", {self.model.name: parts.smooth}),
+            ("gradient", gradients),
         ):
             for name, result in by_site.items():
                 if not np.isfinite(result).all():
                     raise InputError(
-                        f"The {what} of {name!r} is NaN or infinite where sampling starts. Check "
-                        "its arguments for a log, a root or a scale of zero or less."
+                        f"The {what} of the site {name!r} is NaN or infinite where sampling "
+                        "starts. Check its arguments for a log, a root or a scale of zero or less."
                     )
 
 

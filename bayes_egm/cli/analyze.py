@@ -12,6 +12,7 @@ import pandas as pd
 from bayes_egm import analysis
 from bayes_egm.analysis.differences import comparable_graphs
 from bayes_egm.analysis.likelihood import has_likelihood
+from bayes_egm.cli.flags import EXTRAS
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.files import write_table
 from bayes_egm.model import graphs_of
@@ -23,37 +24,8 @@ from bayes_egm.results.loading import load_any
 #: Each file's stem, its table, and what to print beside its path.
 Findings = Iterator[tuple[str, pd.DataFrame, str]]
 
-_EXTRAS = {
-    "checks": "posterior predictive checks",
-    "loo": "leave-one-out cross-validation",
-    "sensitivity": "how much each parameter owes to the prior",
-    "missing_cells": "the posterior probabilities of the data's gaps",
-}
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Centrality, predictability, group differences and GraphML are always written."
-    add = parser.add_argument
-    add("folder", metavar="DIR", type=Path, help="a folder that `sample` or `fit` wrote")
-    add("-o", "--output", metavar="FOLDER", help="default: DIR/findings")
-    for name, meaning in _EXTRAS.items():
-        add(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
-    add("--all", action="store_true", help="each of those four that applies to the run")
-    add("--predict", metavar="FILE", help="new rows, whose gaps or --nodes are predicted")
-    add("--nodes", metavar="A,B", help="the columns of FILE to predict from the others")
-    add("--graph", metavar="GROUP", help="the group that the rows of FILE belong to")
-    add("--missing-codes", metavar="A,B", help="values in FILE that mean a missing answer")
-    add("--complete", type=int, metavar="N", help="N completed copies of the data, or of FILE")
-    add("--prior-predictive", metavar="MODEL", help="data sets from the prior of this model file")
-    add("--level", type=float, default=0.95, metavar="P", help="of group differences' intervals")
-    add("--all-edges", action="store_true", help="put every pair in the GraphML file")
-    add("--seed", type=int, default=0, metavar="N", help="default: 0")
-
 
 def run(arguments: argparse.Namespace) -> None:
-    for flag in ("nodes", "graph", "missing_codes"):
-        if getattr(arguments, flag) is not None and arguments.predict is None:
-            raise InputError(f"--{flag.replace('_', '-')} is about new rows. Add --predict FILE.")
     result = _open(arguments)
     with held_folder(arguments.output or _home(arguments.folder) / "findings", True) as folder:
         _write(result, folder, arguments)
@@ -83,7 +55,7 @@ def _home(path: Path) -> Path:
 def _open(arguments: argparse.Namespace) -> Any:
     result = load_any(arguments.folder)
     graphs_of(result)
-    extras = [getattr(arguments, name) for name in (*_EXTRAS, "all", "prior_predictive")]
+    extras = [getattr(arguments, name) for name in (*EXTRAS, "all", "prior_predictive")]
     if isinstance(result, Fit) and (arguments.predict is None or any(extras)):
         raise InputError(
             f"{arguments.folder} holds a fit, for which `analyze` has only --predict FILE, with "

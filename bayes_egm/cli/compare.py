@@ -1,7 +1,6 @@
 """``bayes-egm compare``."""
 
 import argparse
-from pathlib import Path
 
 from bayes_egm.analysis import compare
 from bayes_egm.errors import InputError
@@ -12,15 +11,6 @@ elpd: the log probability of each row given the others, summed, in nats. Higher 
 log_z_error: n times the standard error of log z; 0 where every state was summed.
 A run is worse only if it trails by more than 4 nats, and by more than twice the combined error
 (difference_se and both runs' log_z_error). A smaller difference is a tie."""
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("runs", metavar="DIR", nargs="+", help="two or more folders that `sample` wrote")
-    add("-o", "--output", metavar="FILE", type=Path, help="also write the table as CSV")
-    add("--draws", type=int, metavar="N", help="posterior draws to use from each run")
-    add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
-    add("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
 def run(arguments: argparse.Namespace) -> None:

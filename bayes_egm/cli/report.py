@@ -10,24 +10,6 @@ from bayes_egm.results import load
 from bayes_egm.results.loading import load_fit
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("folder", metavar="DIR", type=Path, help="the folder of a finished run or fit")
-    add("-o", "--output", metavar="FILE", type=Path, help="default: DIR/report.html")
-    add(
-        "--checks",
-        action="store_true",
-        help="add predictive checks, leave-one-out and prior sensitivity, which take longer",
-    )
-    add(
-        "--fdr",
-        type=float,
-        metavar="RATE",
-        help="the false discovery rate of the graph shown, if the prior selects edges; "
-        "default: 0.05",
-    )
-
-
 def run(arguments: argparse.Namespace) -> None:
     source: Path = arguments.folder
     folder = source.parent if source.is_file() else source

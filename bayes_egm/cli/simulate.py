@@ -11,33 +11,6 @@ from bayes_egm.files import write_table
 from bayes_egm.results.folder import new_folders
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("folder", metavar="DIR", help="the folder of a finished run or fit")
-    add("-n", "--rows", type=int, required=True, metavar="N", help="how many rows to draw")
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the CSV file to write")
-    add(
-        "--given",
-        "--clamp",
-        type=_cell,
-        action="append",
-        default=[],
-        metavar="COLUMN=VALUE",
-        help="hold a column fixed; repeat for each",
-    )
-    add("--graph", metavar="SITE", help="which graph, if the run has several")
-    add("--labels", action="store_true", help="write words as words, and not as their codes")
-    add("--seed", type=int, default=0, metavar="N", help="default: 0")
-    add("--force", action="store_true", help="replace FILE if it exists")
-
-
-def _cell(text: str) -> tuple[str, str]:
-    name, equals, value = text.rpartition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE, as in --given V4=y")
-    return name, value
-
-
 def run(arguments: argparse.Namespace) -> None:
     path: Path = arguments.output
     with new_folders(path.parent), collected_doubts() as doubts:

@@ -3,9 +3,12 @@
 import argparse
 import inspect
 import os
+from typing import TYPE_CHECKING
 
-from bayes_egm.data.reader import read_table, split_list
-from bayes_egm.data.table import Table
+from bayes_egm.options import split_list
+
+if TYPE_CHECKING:
+    from bayes_egm.data.table import Table
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +39,10 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
 
 
-def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Namespace) -> Table:
+def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Namespace) -> "Table":
     """Read a file with the flags that `add_table_arguments` added."""
+    from bayes_egm.data.reader import read_table  # which loads pandas
+
     options = inspect.signature(read_table).parameters
     flags = {name: x for name, x in vars(namespace).items() if name in options and name != "source"}
     return read_table(path, **flags)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+
+from bayes_egm.options import tidy
 
 NO_TEXT = -1
 #: The label of an empty cell, in the coding of a tick box.
@@ -66,11 +67,6 @@ class Sheet:
 
 def default_name(position: int) -> str:
     return f"x{position + 1}"
-
-
-def tidy(text: str) -> str:
-    """Text on one line, without padding, and with each accent spelled one way."""
-    return unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
 
 
 def fold(text: str) -> str:

@@ -20,11 +20,11 @@ from bayes_egm.data.columns import (
 )
 from bayes_egm.data.layout import Layout
 from bayes_egm.data.phrases import columns_named, listed, quoted
-from bayes_egm.data.reader import Items, split_list
 from bayes_egm.data.sources import load
 from bayes_egm.data.surveys import without_extra_headers
 from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
+from bayes_egm.options import Items, split_list
 
 logger = logging.getLogger("bayes_egm")
 

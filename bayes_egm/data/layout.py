@@ -19,11 +19,11 @@ from bayes_egm.data.cells import (
     Sheet,
     fold,
     parse_number,
-    tidy,
 )
 from bayes_egm.data.export import remove_guard
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.errors import InputError
+from bayes_egm.options import tidy
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 

@@ -1,6 +1,5 @@
 """The one way in for data."""
 
-import csv
 import difflib
 import math
 import re
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayes_egm.data.apart import refuse_values_apart
-from bayes_egm.data.cells import Column, Sheet, default_name, parse_number, tidy
+from bayes_egm.data.cells import Column, Sheet, default_name, parse_number
 from bayes_egm.data.columns import (
     NotAVariable,
     Rules,
@@ -35,8 +34,7 @@ from bayes_egm.data.sources import load
 from bayes_egm.data.surveys import tick_marks, ticked, without_extra_headers
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
-
-Items = str | float | Iterable[str | float]
+from bayes_egm.options import Items, split_list, tidy
 
 _MOST_SKIP_NOTICES = 8
 
@@ -106,17 +104,6 @@ def read_table(
         if column.position in choice.grouping:
             table = _with_groups(table, column, rules)
     return table
-
-
-def split_list(items: Items | None) -> tuple[str, ...]:
-    """The items of a list or of a comma-separated string, in which quotes protect a comma."""
-    if items is None:
-        return ()
-    if isinstance(items, str):
-        items = filter(None, next(csv.reader([tidy(items)], skipinitialspace=True)))
-    elif not isinstance(items, Iterable):
-        items = [items]
-    return tuple(tidy(str(item)) for item in items)
 
 
 def _orders(order: Any) -> tuple[tuple[str, ...], ...]:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, THOUSANDS, CellSplitter, Chooser, Column, Sheet, tidy
+from bayes_egm.data.cells import NO_TEXT, THOUSANDS, CellSplitter, Chooser, Column, Sheet
 from bayes_egm.data.delimited import read_delimited
 from bayes_egm.data.layout import Layout, read_rows
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
+from bayes_egm.options import find_data, tidy
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _LABELLED = (".sav", ".zsav", ".dta")
@@ -41,11 +42,8 @@ def load(
     """The chosen columns of a path, a DataFrame or an array."""
     if not isinstance(source, str | os.PathLike):
         return _from_frame(_as_frame(source), choose)
-    path = Path(source).expanduser()
+    path = find_data(source)
     suffix = path.suffix.lower()
-    if not path.exists() or path.is_dir():
-        found = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{str(source)!r} {found}. Give the path of a data file.")
     if suffix in _UNREADABLE:
         raise InputError(f"{path} is a {suffix} file, which cannot be read. Export it as CSV.")
     if suffix in _WORKBOOKS:

@@ -14,7 +14,7 @@ from bayes_egm.model.fitted import (
     spaced,
     wald_intervals,
 )
-from bayes_egm.model.layers import KINDS, layer_mask, layer_sizes
+from bayes_egm.model.layers import layer_mask, layer_sizes
 from bayes_egm.model.machine import Blocks, Machine, bipartite
 from bayes_egm.model.rows import Rows, draw_codes
 from bayes_egm.model.space import GAP, StateSpace

@@ -6,8 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from bayes_egm.errors import InputError
-
-KINDS = ("rbm", "bm", "dbm")
+from bayes_egm.options import KINDS
 
 
 def layer_sizes(kind: str, hidden: int | Sequence[int]) -> tuple[int, ...]:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
+
+from bayes_egm.samplers import mixing
 
 LEAST_ESS = 400
 USUAL_R_HAT, LARGEST_R_HAT = 1.01, 1.05
 MOST_DIVERGENT = 0.001
-#: Tail ESS is that of the quantiles at this share from either end (Vehtari et al., 2021).
-_TAIL = 0.05
+_WORST = np.array([[0], [0], [np.inf]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Convergence:
             flat = draws.reshape(*draws.shape[:2], -1)
             results = np.full((3, flat.shape[2]), np.nan)
             moving = np.flatnonzero(flat.min(axis=(0, 1)) < flat.max(axis=(0, 1)))
-            for part in np.array_split(moving, 1 + len(moving) // 256):
+            for part in np.array_split(moving, 1 + len(moving) // 32):
                 if part.size:
                     results[:, part] = _diagnose(flat[:, :, part])
             ess[name], ess_tail[name], r_hat[name] = results.reshape(3, *draws.shape[2:])
@@ -110,16 +110,7 @@ class Convergence:
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:
-    """(3, k) both ESS and R-hat of (chains, draws, k). Where ArviZ has no answer, the worst."""
+    """(3, k) both ESS and R-hat of (chains, draws, k). Where there is no answer, the worst."""
     draws = np.ascontiguousarray(np.moveaxis(draws, 2, 0), float)
-    # ArviZ wants two chains for R-hat. The halves of a single chain serve as well.
-    halves = (
-        draws[..., : draws.shape[2] // 2 * 2].reshape(len(draws), 2, -1)
-        if draws.shape[1] == 1
-        else draws
-    )
-    with np.errstate(all="ignore"):
-        ess = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="bulk")
-        tail = array_stats.ess(draws, chain_axis=1, draw_axis=2, method="tail", prob=_TAIL)
-        r_hat = array_stats.rhat(halves, chain_axis=1, draw_axis=2, method="rank")
-    return np.array([*np.nan_to_num([ess, tail]), np.where(np.isnan(r_hat), np.inf, r_hat)])
+    found = mixing.diagnose(draws)
+    return np.where(np.isfinite(draws).all(axis=(1, 2)) & ~np.isnan(found), found, _WORST)

@@ -1,10 +1,10 @@
 """Inclusion probabilities and Bayes factors, from the draws of a spike-and-slab prior."""
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from bayes_egm.binding.target import Target
+from bayes_egm.samplers import mixing
 from bayes_egm.samplers.kernel import Draws
 from bayes_egm.samplers.selection import LOG_ODDS
 
@@ -68,5 +68,5 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
 
 
 def _error_of_mean(draws: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(array_stats.mcse(draws, chain_axis=0, draw_axis=1, method="mean"))
+    parts = np.array_split(np.moveaxis(draws, 2, 0), 1 + draws.shape[2] // 32)
+    return np.nan_to_num(np.concatenate([mixing.error_of_mean(part) for part in parts]))

@@ -3,8 +3,8 @@
 from bayes_egm.binding.target import Target
 from bayes_egm.errors import InputError
 from bayes_egm.memory import require_memory
+from bayes_egm.options import Settings
 from bayes_egm.samplers.metric import LOW_RANK_ROWS
-from bayes_egm.samplers.settings import Settings
 
 #: Beyond this, one run of persistent chains takes days.
 MOST_PARAMETERS = 130_000

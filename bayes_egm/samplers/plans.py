@@ -5,6 +5,7 @@ from dataclasses import replace
 from bayes_egm.binding.target import Target
 from bayes_egm.engine import every_step
 from bayes_egm.errors import InputError
+from bayes_egm.options import LIKELIHOODS, Settings
 from bayes_egm.samplers.generalized import ScoreMethod
 from bayes_egm.samplers.methods import (
     AnchoredMethod,
@@ -19,7 +20,6 @@ from bayes_egm.samplers.methods import (
     PseudoMethod,
 )
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.settings import Settings
 from bayes_egm.scores import RULES
 from bayes_egm.scores.rules import as_rule
 
@@ -41,7 +41,6 @@ _METHODS: dict[str, type[Method]] = {
         DoubleMetropolisMethod,
     )
 }
-LIKELIHOODS = ("auto", *_METHODS, *RULES)
 
 
 def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:

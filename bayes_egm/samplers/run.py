@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_egm.binding.target import Target
+from bayes_egm.options import Settings
 from bayes_egm.samplers.audit import Audit, run_audit
 from bayes_egm.samplers.chains import Chains, Pilot, join
 from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence
@@ -17,7 +18,6 @@ from bayes_egm.samplers.methods import (
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.settings import Settings
 
 logger = logging.getLogger("bayes_egm")
 

@@ -19,10 +19,9 @@ import numpy as np
 from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, require_choice
 from bayes_egm.model import Array, pytree
+from bayes_egm.options import CALIBRATIONS
 from bayes_egm.scores.loss import Loss
 from bayes_egm.scores.sandwich import Sandwich, sandwich, value_and_gradient
-
-CALIBRATIONS = ("curvature", "scalar", "none")
 
 _LEAST_DRAWS = 20
 _LEAST_ROWS_PER_PARAMETER = 5

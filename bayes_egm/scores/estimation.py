@@ -10,7 +10,8 @@ import pandas as pd
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError, distrust, require_choice
 from bayes_egm.model import Family, Fitted, Graph, StateSpace, wald_intervals
-from bayes_egm.scores.calibration import CALIBRATIONS, Calibrated, calibrate_at, too_few_rows
+from bayes_egm.options import CALIBRATIONS
+from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
 from bayes_egm.scores.newton import Optimum
 from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
 from bayes_egm.scores.rules import Rule, as_rule

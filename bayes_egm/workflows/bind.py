@@ -17,12 +17,12 @@ from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.likelihoods.likelihood import value_and_gradient_of
 from bayes_egm.model import Array
+from bayes_egm.options import Settings
 from bayes_egm.samplers.audit import run_audit
 from bayes_egm.samplers.chains import Pilot
 from bayes_egm.samplers.methods import PilotMethod
 from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.settings import Settings
 from bayes_egm.scores import Rule
 
 #: A log-likelihood has up to a nat for each cell, and single precision keeps seven digits of it.

@@ -12,24 +12,18 @@ from bayes_egm.binding.target import Target
 from bayes_egm.data import Table
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model import KINDS, Family
+from bayes_egm.model import ISING, Family
+from bayes_egm.options import FAMILIES, KINDS
 
 logger = logging.getLogger("bayes_egm")
 
 #: A family, a function that builds one from the data, a shipped one's name, or a model file.
 FamilyLike = Family | Callable[[Table], Family] | str | Path
 
-SHIPPED: dict[str, Callable[[Table], Family]] = {
-    "ising": lambda table: families.ISING,
-    "poisson": families.poisson,
-    "truncated_poisson": families.truncated_poisson,
-    "ordinal": families.ordinal,
-}
-
 
 def family_for(family: FamilyLike, table: Table) -> Family:
-    if isinstance(family, str) and family.lower() in SHIPPED:
-        return SHIPPED[family.lower()](table)
+    if isinstance(family, str) and family.lower() in FAMILIES:
+        return ISING if family.lower() == "ising" else getattr(families, family.lower())(table)
     if isinstance(family, str) and family.lower() in KINDS:
         raise InputError(
             f"{family} is a Boltzmann machine. Call fit_boltzmann({family.lower()!r}, data, "
@@ -40,7 +34,7 @@ def family_for(family: FamilyLike, table: Table) -> Family:
     built = family(table) if callable(family) else family
     if not isinstance(built, Family):
         raise InputError(
-            f"There is no family {str(family)!r}. Choose one of {', '.join([*SHIPPED, *KINDS])}, "
+            f"There is no family {str(family)!r}. Choose one of {', '.join([*FAMILIES, *KINDS])}, "
             "or give the path of a model file that has a family of your own."
         )
     return built

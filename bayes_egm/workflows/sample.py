@@ -19,6 +19,7 @@ from bayes_egm.data import read_table
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.model import family_warnings
+from bayes_egm.options import Settings
 from bayes_egm.results import Posterior
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
@@ -29,7 +30,6 @@ from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.run import run_plan
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.settings import Settings
 from bayes_egm.scores import Rule
 from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
@@ -132,7 +132,7 @@ def sample(
 
 def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> None:
     """Write ``posterior.nc``, the tables, ``report.html`` and last ``diagnostics.json``."""
-    from bayes_egm.report import write_report  # loads Matplotlib, which sampling does not need
+    from bayes_egm.report import write_report  # which a run in memory does not need
 
     tables = {"parameters.csv": posterior.summary}
     if posterior.record("graphs"):
