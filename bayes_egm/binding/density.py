@@ -21,6 +21,8 @@ from bayes_egm.model import Array, pytree, static
 BySite = dict[str, Array]
 #: Positions go to a program in batches of about this many numbers, so that one shape serves all.
 _BATCH_NUMBERS, _LONGEST_BATCH = 2**15, 128
+#: For programs that run too seldom to repay the compiler's best effort.
+_quickly_compiled = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
 class Parts(NamedTuple):
@@ -140,7 +142,7 @@ def _no_slope(value: Array) -> np.ndarray:
     return np.zeros(value.shape, jax.dtypes.float0)
 
 
-@jax.jit
+@_quickly_compiled
 def _evaluate(density: Density, positions: Array, scores: BySite) -> tuple[Parts, Array]:
     def height(position: Array, scores: BySite) -> tuple[Array, Parts]:
         parts = density.parts(position)
@@ -150,11 +152,11 @@ def _evaluate(density: Density, positions: Array, scores: BySite) -> tuple[Parts
     return jax.vmap(jax.grad(height, has_aux=True))(positions, scores)[::-1]
 
 
-@jax.jit
+@_quickly_compiled
 def _pull_back(density: Density, position: Array, rows: BySite) -> Array:
     return jax.vmap(jax.vjp(lambda u: density.parts(u).thetas, position)[1])(rows)[0]
 
 
-@jax.jit
+@_quickly_compiled
 def _push_forward(density: Density, position: Array, changes: Array) -> BySite:
     return jax.vmap(jax.linearize(lambda u: density.parts(u).thetas, position)[1])(changes)

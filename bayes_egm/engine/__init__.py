@@ -1,6 +1,12 @@
 """log z, moments, draws and conditionals of (model, θ, rows), by summing or by simulation."""
 
-from bayes_egm.engine.annealing import NUM_PARTICLES, Particles, run_annealing, run_sweeps
+from bayes_egm.engine.annealing import (
+    NUM_PARTICLES,
+    Particles,
+    resampled,
+    run_annealing,
+    run_sweeps,
+)
 from bayes_egm.engine.clamped import condition, exact_normalizer, joined, unjoined_log_z
 from bayes_egm.engine.conditionals import NUM_STAGES, conditionals, filled
 from bayes_egm.engine.draws import annealed_draws, draws_at, exact_draws, mixed_draws

@@ -18,6 +18,8 @@ from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, sta
 
 _IMPOSSIBLE = -1e4  # a log odds that exponentiates to zero, yet survives a matrix product
 _ROWS_AT_ONCE = 128
+#: Rows with more states than this are too dear to add for the sake of a common shape.
+_MOST_PADDED = 32
 
 
 def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Array]:
@@ -152,8 +154,12 @@ def exact_normalizer(rows: Rows) -> Normalizer:
             f"The gaps can be filled in {count:.3g} ways, and the exact likelihood sums over at "
             "most 2^30. Use --likelihood auto, which simulates."
         )
-    clamped = Clamped.from_codes(rows.space, partial.codes)
-    return ExactWithGaps(rows.space, clamped, partial.counts / rows.num_rows)
+    sizes = _padded_sizes(rows.space, partial.codes)
+    groups = [partial.select(sizes == size) for size in np.unique(sizes)]
+    groups = [g.padded() if completions(g.space, g.codes)[0] <= _MOST_PADDED else g for g in groups]
+    clamped = Clamped.from_codes(rows.space, np.hstack([group.codes for group in groups]))
+    shares = np.concatenate([group.counts for group in groups]) / rows.num_rows
+    return ExactWithGaps(rows.space, clamped, shares)
 
 
 def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from bayes_egm.model import Array, StateSpace, pytree, static
 MOST_STATES = 2**30
 #: Up to this many, one product with the table of all states is quicker than the split, and far
 #: quicker to compile.
-_MOST_TABULATED = 2**10
+_MOST_TABULATED = 2**9
 
 
 class _Blocks(NamedTuple):

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine.gibbs import expected_statistics, sweep, sweeps
-from bayes_egm.model import GAP, Array, Rows, StateSpace, pytree, static
+from bayes_egm.model import GAP, Array, Rows, StateSpace, bucket, pytree, static
 
 
 @pytree
@@ -55,6 +55,14 @@ class Population:
             np.append(chains.weights, np.full(rows.shape[1], -1 / data.num_rows, np.float32)),
             np.hstack([np.ones(chains.codes.shape, bool), rows == GAP]),
         )
+
+    def padded(self) -> "Population":
+        """With copies of the last chain, which weigh nothing, up to a ``bucket``."""
+        more = 0, bucket(len(self.weights)) - len(self.weights)
+        codes, free = jax.tree.map(
+            lambda x: np.pad(x, ((0, 0), more), "edge"), (self.codes, self.free)
+        )
+        return Population(self.space, codes, np.pad(self.weights, more), free)
 
     def swept(self, theta: Array, key: jax.Array, count: Array = None) -> "Population":
         """After one sweep, or ``count`` of them."""

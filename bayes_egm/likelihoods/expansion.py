@@ -8,6 +8,7 @@ the mean of their covariances,
 Averaging over draws from the posterior absorbs the third-order term.
 """
 
+import itertools
 from collections.abc import Iterable
 
 import jax
@@ -16,6 +17,10 @@ import numpy as np
 
 from bayes_egm.engine import Estimate, Normalizer, Simulated, inject
 from bayes_egm.model import Array, StateSpace, pytree, static
+
+_TWINS_AT_ONCE = 8
+#: A larger covariance is held in single precision, since reading it is most of a gradient's cost.
+_MOST_IN_DOUBLE = 1000
 
 
 @pytree
@@ -46,18 +51,27 @@ class Expansion(Normalizer):
         Half the outer product of two chains' difference is unbiased for their covariance. That
         holds for chains clamped to a row as well, which share no mean with any other.
         """
-        means, noise, covariance, num_draws = [], [], np.zeros((thetas.shape[1],) * 2), 0
-        for first, second in twins:
-            space, weights = first.chains.space, first.chains.weights
-            change = space.statistics(first.chains.codes, np.float32)
-            change -= space.statistics(second.chains.codes, np.float32)
-            covariance += change.T @ (change * weights[:, None] / 2)
-            means.append((first.moments + second.moments) / 2)
-            noise.append((first.moments - second.moments) / 2)
-            num_draws += int((weights > 0).sum())
-        # Subtracting the clamped chains' part can leave slightly negative directions.
-        spectrum, directions = np.linalg.eigh(covariance / len(thetas))
-        covariance = (directions * spectrum.clip(min=0)) @ directions.T
+        means, noise, num_draws, negative = [], [], 0, False
+        covariance, twins = np.zeros((thetas.shape[1],) * 2), iter(twins)
+        while some := list(itertools.islice(twins, _TWINS_AT_ONCE)):
+            changes = []
+            for first, second in some:
+                space, weights = first.chains.space, first.chains.weights
+                change = space.statistics(first.chains.codes, np.float32)
+                change -= space.statistics(second.chains.codes, np.float32)
+                changes.append(change * np.sqrt(abs(weights[:, None]) / (2 * len(thetas))))
+                means.append((first.moments + second.moments) / 2)
+                noise.append((first.moments - second.moments) / 2)
+                num_draws += int((weights > 0).sum())
+            free = np.concatenate([change[weights > 0] for change in changes])
+            covariance += free.T @ free
+            if negative := (weights < 0).any():
+                clamped = np.concatenate([change[weights < 0] for change in changes])
+                covariance -= clamped.T @ clamped
+        if negative:  # subtracting the clamped chains' part can leave slightly negative directions
+            spectrum, directions = np.linalg.eigh(covariance)
+            covariance = (directions * spectrum.clip(min=0)) @ directions.T
+        covariance = covariance.astype(np.float32 if len(covariance) > _MOST_IN_DOUBLE else float)
         mean = np.mean(means, axis=0, dtype=float)
         errors = np.array(noise, float) / len(thetas)
         return cls(space, thetas.mean(axis=0), mean, covariance, errors, float(num_draws))
@@ -67,7 +81,8 @@ class Expansion(Normalizer):
 
     def _value_and_gradient(self, theta: Array) -> tuple[jax.Array, jax.Array]:
         change = jnp.asarray(theta) - self.anchor
-        bend = jnp.matmul(self.covariance, change, precision="highest")
+        rounded = change.astype(jnp.result_type(self.covariance))
+        bend = jnp.matmul(self.covariance, rounded, precision="highest").astype(change.dtype)
         return (self.mean + bend / 2) @ change, self.mean + bend
 
     def _estimate(self, theta: Array) -> Estimate:

@@ -68,7 +68,7 @@ class FreshDiagonal:
     def from_data(cls, data: Rows, num_draws: int) -> "FreshDiagonal":
         if not data.has_gaps:
             return cls(data.space, num_draws)
-        rows = data.incomplete()
+        rows = data.incomplete().padded()
         return cls(data.space, num_draws, rows.codes, rows.counts / data.num_rows)
 
     def _estimate(self, theta: Array, key: jax.Array) -> tuple[jax.Array, NoisyGradient]:

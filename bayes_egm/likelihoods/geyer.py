@@ -1,11 +1,13 @@
 """Geyer's importance sampling estimate, z(θ) / z(φ) = E_φ[q_θ / q_φ], from a bank of draws."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayes_egm.engine import Estimate, Normalizer, inject
+from bayes_egm.engine import Estimate, Normalizer, Population, inject, resampled, simulate
 from bayes_egm.model import Array, Rows, StateSpace, draw_codes, pytree, static
 
 #: Below this many effective draws, the diagonal estimator is mostly bias.
@@ -95,3 +97,40 @@ def diagonal_bank(
     codes = draw_codes(softmax(logits, axis=1), num_draws, rng)
     anchor_log_z = float(logsumexp(logits, axis=1).sum())
     return Geyer.from_draws(space, space.without_edges(theta), codes, anchor_log_z)
+
+
+@pytree
+class MovingBank:
+    """Persistent chains as a bank, which is good near the θ at which they were last swept.
+
+    Its gradient there is that of all the sweeps, Rao-Blackwellised. A row with gaps is taken as its
+    clamped chain has filled it, which makes the pair of them a Gibbs sampler.
+    """
+
+    chains: Population
+    num_free: int = static()
+    num_sweeps: Array
+    anchor: Array
+    correction: Array
+
+    def _bank(self) -> Geyer:
+        codes, ones = self.chains.codes[:, : self.num_free], jnp.ones(self.num_free, jnp.float32)
+        return Geyer(self.chains.space, self.anchor, codes, ones, 0.0, self.correction)
+
+    def log_z(self, theta: Array) -> jax.Array:
+        return self._bank().log_z(theta)
+
+    def moved(self, theta: Array, key: jax.Array) -> "MovingBank":
+        """Resampling spares the chains their lag, unless it would leave too few of them."""
+        bank, (pick_key, sweep_key) = self._bank(), jax.random.split(key)
+        shares = bank._weights(theta)[1]
+        picked = resampled(
+            bank.codes, jnp.log(shares), jax.random.uniform(pick_key, (), shares.dtype)
+        )
+        picked = jnp.where(shares @ shares < 4 / self.num_free, picked, bank.codes)
+        weights, codes = self.chains.weights, self.chains.codes.at[:, : self.num_free].set(picked)
+        counted = replace(self.chains, codes=codes, weights=weights.clip(min=0))
+        chains, moments = simulate(counted, theta, sweep_key, 1, self.num_sweeps)
+        correction = moments - chains.space.sum_statistics(chains.codes, abs(weights))
+        chains = replace(chains, weights=weights)
+        return replace(self, chains=chains, anchor=theta, correction=correction)

@@ -37,3 +37,9 @@ def principal_directions(rows: np.ndarray, rank: int, rng: np.random.Generator) 
     projected = (rows @ basis).astype(float)
     values, rotation = np.linalg.eigh(projected.T @ projected)
     return values.astype(np.float32), (basis @ rotation).T.astype(np.float32, order="C")
+
+
+def bucket(count: int) -> int:
+    """``count`` rounded up by at most a quarter, so that similar sizes share a compiled program."""
+    step = max(32, 2 ** int(count).bit_length() // 8)
+    return -(-count // step) * step

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from bayes_egm.model.arrays import bucket
 from bayes_egm.model.space import GAP, StateSpace
 
 _CHUNK = 20_000
@@ -46,12 +47,19 @@ class Rows:
         return bool((self.codes == GAP).any())
 
     def complete(self) -> "Rows":
-        return self._select((self.codes != GAP).all(axis=0))
+        return self.select((self.codes != GAP).all(axis=0))
 
     def incomplete(self) -> "Rows":
-        return self._select((self.codes == GAP).any(axis=0))
+        return self.select((self.codes == GAP).any(axis=0))
 
-    def _select(self, rows: np.ndarray) -> "Rows":
+    def padded(self) -> "Rows":
+        """With copies of the last row, which count for nothing, up to a ``bucket``."""
+        more = 0, bucket(len(self.counts)) - len(self.counts)
+        return Rows(
+            self.space, np.pad(self.codes, ((0, 0), more), "edge"), np.pad(self.counts, more)
+        )
+
+    def select(self, rows: np.ndarray) -> "Rows":
         return Rows(self.space, self.codes[:, rows], self.counts[rows])
 
     @cached_property

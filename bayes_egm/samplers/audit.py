@@ -10,6 +10,9 @@ For a fixed likelihood the priors cancel in r, and θ itself serves as u. Noisy 
 function. There r_k is the whole true gradient, whose mean is zero and whose precision statistic is
 one under the true posterior (Stein's identity).
 
+A moving bank records the gradient that it used at each draw, and is then judged as a fixed
+likelihood is.
+
 ``edge_audit`` judges each edge on its own. With hidden units, each chain is held to its own mode,
 and the visible moments take θ's place.
 
@@ -17,7 +20,6 @@ The true gradient comes from summing over states where that is quick, and from f
 where it is not.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -48,7 +50,7 @@ LARGEST_PRECISION_ERROR = 0.20
 _ROWS_PER_DATA_ROW = 300
 #: Draws at which the true gradient is found. Without a fixed likelihood, r is far more variable.
 _DRAWS_IF_FIXED, _DRAWS_IF_NOISY, _DRAWS_IF_SUMMED = 200, 400, 2000
-#: An edge that noise leaves in doubt is audited again with this many times the simulated rows.
+#: What noise leaves in doubt is audited again with this many times the simulated rows.
 _SECOND_LOOK = 8
 #: Standard errors taken off the excess variance of a few broad directions, which is noisy.
 _BENEFIT_OF_DOUBT = 1.5
@@ -150,16 +152,19 @@ def describe_edge(record: dict[str, Any]) -> str:
 def run_audit(
     target: Target,
     positions: np.ndarray,
-    fixed: dict[str, Callable] | None,
+    fixed: dict[str, Any] | None,
     runtime: Runtime,
     visible_moments: dict[str, np.ndarray] | None = None,
 ) -> Audit:
-    """Audit (chains, draws, size) positions. ``fixed`` is None for a kernel with no fixed one.
+    """Audit (chains, draws, size) positions.
 
-    ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden units.
+    ``fixed`` holds each site's likelihood, or its recorded (chains, draws, d) gradients. It is None
+    for noisy HMC. ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden
+    units.
     """
     audit = _audit(target, positions, fixed, runtime, visible_moments or {}, 1)
-    if fixed and not audit.problems and any(e.in_doubt for e in audit.edges.values()):
+    in_doubt = fixed and not audit.problems and any(e.in_doubt for e in audit.edges.values())
+    if in_doubt or audit.error <= LARGEST_ERROR < audit.noise < 2 * LARGEST_ERROR:
         return _audit(target, positions, fixed, runtime, visible_moments or {}, _SECOND_LOOK)
     return audit
 
@@ -167,7 +172,7 @@ def run_audit(
 def _audit(
     target: Target,
     positions: np.ndarray,
-    fixed: dict[str, Callable] | None,
+    fixed: dict[str, Any] | None,
     runtime: Runtime,
     visible_moments: dict[str, np.ndarray],
     effort: float,
@@ -179,9 +184,10 @@ def _audit(
         wanted = _DRAWS_IF_FIXED * (2 if summed or effort > 1 else 1)
     else:  # the noise of Cov(θ, u) adds to that of mean(r) when unknowns outnumber draws
         wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * target.size / total)
+        wanted *= effort**0.5
     picked = np.linspace(0, total - 1, min(int(wanted), total)).round().astype(int)
     points = positions.reshape(total, -1)[picked].astype(float)
-    twins, mixing = _residuals(target, points, fixed, runtime, effort)
+    twins, mixing = _residuals(target, points, picked, fixed, runtime, effort)
     residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
 
     thetas = target.density.thetas(positions)
@@ -294,13 +300,15 @@ def _standardised(draws: np.ndarray, by_chain: bool = False) -> np.ndarray:
 def _residuals(
     target: Target,
     positions: np.ndarray,
-    fixed: dict[str, Callable] | None,
+    picked: np.ndarray,
+    fixed: dict[str, Any] | None,
     runtime: Runtime,
     effort: float,
 ) -> tuple[list[np.ndarray], Mixing | None]:
     """One estimate of r at each position, or two independent ones, and the worst Gibbs check."""
     thetas, scores, mixings = target.density.thetas(positions), {}, []
-    copies = 2 if fixed and not all(runtime.sums(s) for s in target.sites) else 1
+    recorded = bool(fixed) and not all(map(callable, (fixed or {}).values()))
+    copies = 2 if fixed and not recorded and not all(runtime.sums(s) for s in target.sites) else 1
     for site in target.sites:
         gradients, mixing = normalizer_gradients(
             site,
@@ -314,6 +322,13 @@ def _residuals(
     if not fixed:
         del thetas
         return [target.density.gradients(positions, scores).astype(np.float32)], worst
+    if recorded:
+        used = np.hstack(
+            [fixed[name].reshape(-1, x.shape[1])[picked] for name, x in scores.items()]
+        )
+        residuals = (np.hstack(list(scores.values())) - used).astype(np.float32)
+        # The bank has noise of its own. As twins, 2 r and 0 make all of r's spread count as noise.
+        return [2 * residuals, 0 * residuals], worst
     held = jax.device_put(fixed)
     used = np.hstack(
         [[value_and_gradient_of(held[name], theta)[1] for theta in thetas[name]] for name in scores]

@@ -1,5 +1,6 @@
 """Several chains of one kernel: warm-up and sampling, in parallel and in checkpointed batches."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -116,8 +117,10 @@ class Chains:
     def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
         parts = []
         for start in range(0, num_draws, BATCH):
-            parts.append(self._next(min(BATCH, num_draws - start), adapt))
-            bar.update(parts[-1].positions.shape[1])
+            count, began = min(BATCH, num_draws - start), time.perf_counter()
+            parts.append(self._next(count, adapt))
+            self.runtime.note_pace(count, time.perf_counter() - began)
+            bar.update(count)
         return join(*parts)
 
     def _next(self, count: int, adapt: bool) -> Draws:

@@ -24,10 +24,14 @@ REJECTION_RATE = 0.3
 _SHRINKAGE = 0.15
 #: A trajectory has at most 2^this steps.
 _DEEPEST = 9
+#: Above any real potential, yet low enough that differences from it keep three places.
+_UNKNOWN = np.float64(1e12)
 
 
 class HamiltonianState(NamedTuple):
     position: Array
+    potential: Array
+    gradient: Array  # of the potential, in whitened coordinates
     averaging: tuple  # of dual averaging: the log step size, its average, and the scheme's own
 
 
@@ -41,28 +45,34 @@ class Hamiltonian(Kernel):
     rejection_rate: float = REJECTION_RATE
 
     def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Any:
-        return self.restart(HamiltonianState(position, (None, np.log(_FIRST_STEP))))
+        return self.restart(HamiltonianState(position, None, None, (None, np.log(_FIRST_STEP))))
 
     def restart(self, state: HamiltonianState) -> HamiltonianState:
-        """Forget the history of the step size, as the metric has changed."""
+        """Forget the gradient and the history of the step size, as the metric has changed.
+
+        The next transition leaves a point with so high a potential, and finds the true one on its
+        way. Working it out beforehand would compile the model twice, for a draw of warm-up.
+        """
         log_step = np.float64(state.averaging[1])
-        return state._replace(averaging=(log_step, log_step, np.float64(0), np.int64(0), log_step))
+        averaging = (log_step, log_step, np.float64(0), np.int64(0), log_step)
+        return HamiltonianState(state.position, _UNKNOWN, 0 * state.position, averaging)
 
     def run(self, state: HamiltonianState, metric: Metric, batch: Batch) -> tuple[Any, Draws]:
         def potential(whitened: Array) -> jax.Array:
             position = state.position + metric.push(whitened)
             return -self.density.log_posterior(position, self.likelihoods)
 
-        origin = jnp.zeros(self.density.size)
         start, transition = hmc(potential, algo=self.name)
+        # NUTS splits keys in many places, and the shorter generator is quicker to compile.
+        short_key = jax.random.wrap_key_data(jax.random.key_data(batch.key)[:1], impl="philox2x32")
         inner = start(
-            ParamInfo(origin, *jax.value_and_grad(potential)(origin)),
+            ParamInfo(jnp.zeros(self.density.size), state.potential, state.gradient),
             num_warmup=0,
             adapt_step_size=False,
             adapt_mass_matrix=False,
             trajectory_length=jnp.pi,
             max_tree_depth=_DEEPEST,
-            rng_key=batch.key,
+            rng_key=short_key,
         )
         update = dual_averaging(gamma=_SHRINKAGE)[1]
 
@@ -89,4 +99,5 @@ class Hamiltonian(Kernel):
             return (inner, choose_state(batch.adapt, updated, averaging)), draw
 
         (inner, averaging), draws = batch.repeat(step, (inner, state.averaging))
-        return HamiltonianState(state.position + metric.push(inner.z), averaging), draws
+        position = state.position + metric.push(inner.z)
+        return HamiltonianState(position, inner.potential_energy, inner.z_grad, averaging), draws

@@ -14,8 +14,9 @@ from bayes_egm.engine import FOR_SAMPLING, Population, exact_normalizer, gradien
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
-from bayes_egm.likelihoods.geyer import Geyer, diagonal_bank
+from bayes_egm.likelihoods.geyer import Geyer, MovingBank, diagonal_bank
 from bayes_egm.likelihoods.likelihood import Likelihood, Pseudolikelihood
+from bayes_egm.model import bucket
 from bayes_egm.samplers.audit import normalizer_gradients
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
@@ -159,7 +160,7 @@ class PseudoMethod(Deterministic):
     num_pilot_draws = None
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        rows = site.rows
+        rows = site.rows.padded()
         return Prepared.of(site, Pseudolikelihood(rows.space, rows.codes, rows.counts))
 
 
@@ -228,7 +229,7 @@ class FrozenDiagonalMethod(Deterministic):
 
 
 def _per_row(site: Site, each: int, least: int, most: int) -> int:
-    return int(np.clip(each * site.rows.num_rows, least, most))
+    return bucket(int(np.clip(each * site.rows.num_rows, least, most)))
 
 
 def _from_bank(site: Site, bank: Geyer, thetas: np.ndarray) -> Prepared:
@@ -299,7 +300,9 @@ class PersistentMethod(Method):
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         chains = Population.from_data(site.rows, _per_row(site, *self.chains), runtime.rng)
         # Chains through hidden units mix slowly, and so lag further behind θ.
-        source = PersistentChains(chains, np.int32(_HIDDEN_SWEEPS if site.hidden.any() else 1))
+        source = PersistentChains(
+            chains.padded(), np.int32(_HIDDEN_SWEEPS if site.hidden.any() else 1)
+        )
         return Prepared.of(site, Likelihood.of(site.rows, source))
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
@@ -315,6 +318,27 @@ class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
     step_per_chain, shortest_step, brakes = 0.6, 0.03, False
+
+
+class PersistentSelectionMethod(Method):
+    """Persistent chains under a spike-and-slab prior, whose jumps need values as well as slopes."""
+
+    name = "persistent"
+    handles_gaps = handles_slabs = True
+    #: Simulated rows for each row of data, which widen the posterior by about 2%.
+    chains = 16, 2048, 16_384
+
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        count, anchor = _per_row(site, *self.chains), thetas.mean(axis=0)
+        num_sweeps = np.ceil(self.effort * self.chains[0] * site.rows.num_rows / count)
+        chains = Population.from_data(site.rows, count, runtime.rng).padded()
+        bank = MovingBank(chains, count, np.int32(num_sweeps), anchor, 0 * anchor)
+        return Prepared.of(site, Likelihood.of(site.rows, bank))
+
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        # Each changed edge costs the bank about 2 / n of its worth, and adds 2 / chains of noise.
+        count = min(min(s.rows.num_rows / 4, _per_row(s, *self.chains) / 64) for s in target.sites)
+        return Selection.of(target, likelihoods, False, float(count / self.effort))
 
 
 class DoubleMetropolisMethod(Method):

@@ -8,6 +8,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.options import LIKELIHOODS, Settings
 from bayes_egm.samplers.generalized import ScoreMethod
 from bayes_egm.samplers.methods import (
+    MOST_EXPANDED,
     AnchoredMethod,
     DiagonalMethod,
     DoubleMetropolisMethod,
@@ -17,6 +18,7 @@ from bayes_egm.samplers.methods import (
     FrozenDiagonalMethod,
     Method,
     PersistentMethod,
+    PersistentSelectionMethod,
     PseudoMethod,
 )
 from bayes_egm.samplers.runtime import Runtime
@@ -60,6 +62,8 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
         methods = _automatic(target, runtime)
     elif name == "diagonal" and (sampler == "nuts" or target.slabs):
         methods = [FrozenDiagonalMethod()]
+    elif name == "persistent" and target.slabs:
+        methods = [PersistentSelectionMethod()]
     elif name in _METHODS:
         methods = [_METHODS[name]()]
     else:
@@ -78,8 +82,8 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
         partner = "a spike-and-slab prior" if target.slabs else f"--sampler {settings.sampler}"
         raise InputError(
             f"The {getattr(name, 'name', name)} likelihood cannot run with {partner}. Noisy HMC "
-            "takes persistent and diagonal. NUTS, HMC and edge selection take every likelihood "
-            "but persistent, exchange and double-mh."
+            "takes persistent and diagonal. NUTS and HMC take every likelihood but persistent, "
+            "exchange and double-mh. Edge selection takes persistent too."
         )
     for site in target.sites:
         methods[0].check(site)
@@ -94,9 +98,11 @@ def _automatic(target: Target, runtime: Runtime) -> list[Method]:
         return [ExactMethod()]
     methods: list[Method] = []
     # With hidden units the posterior has many modes, and with few rows it is far from normal.
-    affordable = max(_CHEAP_EXPANSION, min(_DEAREST_EXPANSION, num_rows))
+    dearest = MOST_EXPANDED if target.slabs else _DEAREST_EXPANSION
+    affordable = max(_CHEAP_EXPANSION, min(dearest, num_rows))
     if not target.has_hidden_units and size <= affordable:
         methods += map(ExpansionMethod, _EFFORTS)
     if all(runtime.sums(site) for site in sites):
         return [*methods, ExactMethod()]
-    return [*methods, *map(PersistentMethod, _EFFORTS)]
+    persistent = PersistentSelectionMethod if target.slabs else PersistentMethod
+    return [*methods, *map(persistent, _EFFORTS)]

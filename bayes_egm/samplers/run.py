@@ -18,6 +18,7 @@ from bayes_egm.samplers.methods import (
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.selection import USED_GRADIENT
 
 logger = logging.getLogger("bayes_egm")
 
@@ -30,6 +31,8 @@ _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000
 _SHORTENINGS, _HIDDEN_SHORTENINGS = (1, 2.5), (2.5, 5)
 #: A failed run may have strayed. Only with an error below this is it the next one's pilot.
 _NEAR_MISS = 0.5
+#: A run that needs a pilot takes about as long as this many of the pilot's draws.
+_PILOT_COST = 1000
 #: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
 MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
 #: With this share of divergent transitions, more draws cannot make a run ok.
@@ -65,6 +68,7 @@ def run_plan(
         more = f", with effort {method.effort:g}" * (method.effort != settings.effort)
         logger.info("Likelihood: %s%s.", method.name, more)
         if not pilot.settled:
+            runtime.expect(_PILOT_COST)
             pilot = method.pilot(target, pilot, runtime)
         attempt, metrics = _attempt(target, method, pilot, settings, runtime)
         attempts.append(attempt)
@@ -105,6 +109,7 @@ def _attempt(
     for shortening in shortenings:
         kernel = method.kernel(target, prepared.likelihoods, shortening)
         chains = Chains(kernel, target, pilot, runtime)
+        runtime.expect(num_warmup + (settings.num_draws or num_draws))
         chains.warm_up(num_warmup)
         draws = chains.sample(settings.num_draws or num_draws)
         smooth = draws.statistics["diverging"].mean() < MOST_DIVERGENT
@@ -121,7 +126,9 @@ def _attempt(
         _extend(attempt, chains)
     if method.audited and not (futile and settings.num_draws is None):
         moments = visible_moments(target, attempt.variables)
-        fixed = prepared.likelihoods if method.fixed else None
+        found, names = attempt.draws.statistics, prepared.likelihoods
+        recorded = {n: found[USED_GRADIENT + n] for n in names if USED_GRADIENT + n in found}
+        fixed = prepared.likelihoods if method.fixed else recorded or None
         attempt.audit = run_audit(target, attempt.draws.positions, fixed, runtime, moments)
         faults += attempt.audit.problems
     attempt.faults = faults
@@ -140,7 +147,9 @@ def _extend(attempt: Attempt, chains: Chains) -> None:
         if attempt.draws.statistics["diverging"].mean() > _HOPELESS:
             return
         growth = np.clip(1.3 * attempt.convergence.shortfall, 1.6, 3)
-        more = chains.sample(min(cap, int(BATCH * np.ceil(done * growth / BATCH))) - done)
+        count = min(cap, int(BATCH * np.ceil(done * growth / BATCH))) - done
+        chains.runtime.expect(count)
+        more = chains.sample(count)
         variables = posterior_variables(target, more.positions, chains.runtime)
         attempt.draws = join(attempt.draws, more)
         attempt.variables = join(attempt.variables, variables)

@@ -1,5 +1,6 @@
 """What the stages of one run share: randomness, threads, progress bars and checkpoints."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,14 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bayes_egm.binding.target import Site
+from bayes_egm.data.phrases import counted
 from bayes_egm.engine import FOR_SAMPLING, Budget, random_key
 from bayes_egm.samplers.checkpoint import Checkpoints
 
+logger = logging.getLogger("bayes_egm")
 Result = TypeVar("Result")
+#: Tuning, the audit and the report add about a third to the time that the draws take.
+_OVERHEAD, _SECONDS_TO_JUDGE = 1.3, 5
 
 
 @dataclass
@@ -25,10 +30,26 @@ class Runtime:
     progress: bool = False
     enumeration: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    _draws_left: int = 0
+    _seconds: float = 0.0
 
     def sums(self, site: Site, budget: Budget = FOR_SAMPLING) -> bool:
         """Whether to sum the site's likelihood over its states."""
         return budget.allowed(self.enumeration).sums_likelihood(site.rows)
+
+    def expect(self, num_draws: int) -> None:
+        """Begin a stage of so many draws in each chain."""
+        self._draws_left, self._seconds = num_draws, 0.0
+
+    def note_pace(self, num_draws: int, seconds: float) -> None:
+        """Once in a stage, when its pace is known, say how long it will take if that is long."""
+        self._draws_left -= num_draws
+        self._seconds += seconds
+        minutes = _OVERHEAD * self._draws_left * seconds / num_draws / 60
+        if self._seconds >= _SECONDS_TO_JUDGE and minutes >= 1:
+            left = counted(round(minutes), "minute")
+            logger.info("Time left: about %s, or more if the chains mix slowly.", left)
+            self.expect(0)
 
     def key(self) -> jax.Array:
         return random_key(self.rng)

@@ -6,7 +6,7 @@ scan of such jumps is a proposal, and the scan back under the new point's Q is i
 Metropolis-Hastings test samples the posterior under the given likelihood, whatever its shape.
 """
 
-import itertools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -16,33 +16,45 @@ from jax.scipy.special import log_ndtr, ndtri
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
-from bayes_egm.model import Array, pytree, static
+from bayes_egm.engine import random_key
+from bayes_egm.likelihoods.likelihood import Likelihood
+from bayes_egm.model import Array, bucket, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.kernel import (
     Batch,
     Draws,
     Kernel,
-    Position,
     acceptance,
     choose_state,
     tuned,
 )
-from bayes_egm.samplers.runtime import Runtime
+from bayes_egm.samplers.metric import MOST_DENSE
+from bayes_egm.samplers.runtime import Runtime, in_parallel
 
 #: The sample statistic that holds each edge's conditional log odds of inclusion.
 LOG_ODDS = "inclusion_log_odds"
+#: With a site's name, the statistic that holds a moving bank's gradient, for the audit.
+USED_GRADIENT = "used_gradient_"
 _SWEEPS_PER_DRAW, _LEAPFROG_STEPS, _TARGET_ACCEPTANCE = 2, 3, 0.8
 #: In the metric's standard deviations. Longer steps would carry a trajectory past half an orbit.
 _FIRST_STEP, _LONGEST_STEP = 0.5, 0.7
-#: Edges between two tests, unless the likelihood is a quadratic and passes every test.
-_SCAN = 8
+#: Edges between two tests: Q's error falls as 1 / n. A quadratic likelihood passes every test.
+_ROWS_PER_SCANNED_EDGE, _SHORTEST_SCAN, _LONGEST_SCAN = 8, 8, 48
 #: The curvature is averaged over this many draws, and found for this many directions at a time.
-_CURVATURE_DRAWS, _TANGENTS = 8, 32
+_CURVATURE_DRAWS, _TANGENTS = 4, 32
+#: Moves, of two sweeps or more, that take a bank from the data's rows to a new θ.
+_SETTLING_MOVES = 10
 
 
 class Surrogate(NamedTuple):
     among_edges: Array  # (edges, edges) of Q
     factor: Array  # (others, others) a metric for the rest
+
+
+class SelectionState(NamedTuple):
+    position: Array
+    step_size: Array
+    banks: dict[str, Likelihood] | None  # the likelihoods, if they move
 
 
 class _Point(NamedTuple):
@@ -91,7 +103,10 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 
 @pytree
 class Selection(Kernel):
-    """``edges`` and ``others`` index u. ``slabs`` has each one's name, size and one-sidedness."""
+    """``edges`` and ``others`` index u. ``slabs`` has each one's name, size and one-sidedness.
+
+    Likelihoods on a ``MovingBank`` are moved whenever ``changes_per_move`` edges have changed.
+    """
 
     density: Density
     likelihoods: dict[str, Any]
@@ -99,15 +114,41 @@ class Selection(Kernel):
     others: Array
     slabs: tuple[tuple[str, int, bool], ...] = static()
     scan_length: int = static()
+    changes_per_move: float | None
     name = "Gibbs selection and HMC"
 
     @classmethod
-    def of(cls, target: Target, likelihoods: dict[str, Any], quadratic: bool) -> "Selection":
+    def of(
+        cls,
+        target: Target,
+        likelihoods: dict,
+        quadratic: bool,
+        changes_per_move: float | None = None,
+    ) -> "Selection":
         slabs = tuple((n, int(s.allowed.sum()), s.one_sided) for n, s in target.slabs.items())
         edges = np.concatenate([target.indices(name) for name in target.slabs])
         others = np.setdiff1d(np.arange(target.size), edges)
-        length = len(edges) if quadratic else min(len(edges), _SCAN)
-        return cls(target.density, likelihoods, edges, others, slabs, length)
+        longest = bucket(min(len(site.values) for site in target.sites)) // _ROWS_PER_SCANNED_EDGE
+        num_scans = (
+            1 if quadratic else -(-len(edges) // np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN))
+        )
+        length = int(-(-len(edges) // num_scans))
+        return cls(target.density, likelihoods, edges, others, slabs, length, changes_per_move)
+
+    @property
+    def _banks(self) -> dict[str, Likelihood] | None:
+        return None if self.changes_per_move is None else self.likelihoods
+
+    def _holding(self, banks: dict[str, Likelihood] | None) -> "Selection":
+        return replace(self, likelihoods=banks or self.likelihoods)
+
+    @jax.jit
+    def _moved_banks(self, position: Array, key: jax.Array) -> dict[str, Likelihood] | None:
+        thetas, banks = self.density.parts(position).thetas, {}
+        for index, (name, old) in enumerate((self._banks or {}).items()):
+            new = old.normalizer.moved(thetas[name], jax.random.fold_in(key, index))
+            banks[name] = replace(old, normalizer=new)
+        return banks or None
 
     def _folded(self, positions: np.ndarray) -> np.ndarray:
         """A one-sided edge is −|u|. The pilot visits both signs of u, and this kernel only one."""
@@ -134,8 +175,17 @@ class Selection(Kernel):
             columns.append(jnp.stack([*sides, ones / scale]))
         return jnp.hstack(columns)
 
-    def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Position:
-        return Position(self._folded(position), np.float64(_FIRST_STEP))
+    def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Any:
+        position = self._folded(position)
+        return SelectionState(
+            position, np.float64(_FIRST_STEP), self._settled(position, rng)._banks
+        )
+
+    def _settled(self, position: np.ndarray, rng: np.random.Generator) -> "Selection":
+        kernel = self
+        for _ in range(_SETTLING_MOVES if self._banks else 0):
+            kernel = kernel._holding(kernel._moved_banks(position, random_key(rng)))
+        return kernel
 
     @jax.jit
     def _bends(self, position: Array, tangents: Array) -> jax.Array:
@@ -144,27 +194,30 @@ class Selection(Kernel):
 
     def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
         """The mean curvature of the smooth part over some of ``positions``."""
-        positions = self._folded(evenly_spaced(positions[None], _CURVATURE_DRAWS))
+        count = 1 if self.scan_length == len(self.edges) > MOST_DENSE else _CURVATURE_DRAWS
         size, edges, others, held = target.size, self.edges, self.others, jax.device_put(self)
-        precision, of_slabs = np.zeros((size, size)), np.zeros(size)
-        for position, start in itertools.product(positions, range(0, size, _TANGENTS)):
-            bends = np.asarray(held._bends(position, np.eye(_TANGENTS, size, start)))
-            bends = bends[: size - start] / len(positions)
-            precision[start : start + _TANGENTS] -= bends[:, 0]
-            of_slabs[start : start + _TANGENTS] -= bends[:, 1].diagonal(start)
+        precision, of_slabs = np.zeros((size, size), np.float32), np.zeros(size)
+        for position in self._folded(evenly_spaced(positions[None], count)):
+            kernel, starts = held._settled(position, runtime.rng), range(0, size, _TANGENTS)
+            calls = ((kernel, position, np.eye(_TANGENTS, size, start)) for start in starts)
+            for start, bends in zip(starts, in_parallel(Selection._bends, calls), strict=True):
+                bends = bends[: size - start] / count
+                precision[start : start + _TANGENTS] -= bends[:, 0]
+                of_slabs[start : start + _TANGENTS] -= bends[:, 1].diagonal(start)
         precision[edges, edges] = precision[edges, edges].clip(min=1e-6)
         rest = precision[np.ix_(others, others)] + np.diag(of_slabs[others])
         spectrum, directions = np.linalg.eigh(rest)
         factor = directions / np.sqrt(np.abs(spectrum).clip(min=0.01))
-        return Surrogate(precision[np.ix_(edges, edges)], factor)
+        among = precision[np.ix_(edges, edges)]
+        return Surrogate((among + among.T) / 2, factor)
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
         return self.adopt(metric, seen.positions, target, runtime)
 
-    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple[Array, Array]:
+    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple:
         """Visit every edge in a random order, with a test after each scan."""
-        prior, diagonal = self._slab_settings(position), curvature.diagonal()
-        order_key, noise_key, accept_key = jax.random.split(key, 3)
+        prior, diagonal = self._slab_settings(position), curvature.diagonal().astype(float)
+        order_key, noise_key, accept_key, move_key = jax.random.split(key, 4)
         orders = scan_orders(order_key, len(self.edges), self.scan_length)
         noise = jax.random.uniform(noise_key, (*orders.shape, 2), minval=1e-300)
 
@@ -174,12 +227,20 @@ class Selection(Kernel):
             new = draw_edge(at_zero, diagonal[edge], prior[:, edge], uniforms)
             return slopes - (new - old) * curvature[edge], (new, at_zero)
 
-        def scan(here: _Point, inputs: tuple) -> tuple:
-            order, uniforms, uniform = inputs
+        def refresh(here: _Point, banks: Any, key: jax.Array) -> tuple:
+            banks = self._holding(banks)._moved_banks(here.position, key)
+            return self._holding(banks)._point(here.position), banks, 0.0
+
+        def scan(carry: tuple, inputs: tuple) -> tuple:
+            (order, uniforms, uniform, key), limit = inputs, self.changes_per_move
+            due = carry[2] >= (np.inf if limit is None else limit)
+            here, banks, changes = jax.lax.cond(
+                due, lambda: refresh(*carry[:2], key), lambda: carry
+            )
             old = here.position[self.edges[order]]
             visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))
             slopes, (new, at_zero) = visited
-            there = self._point(here.position.at[self.edges[order]].set(new))
+            there = self._holding(banks)._point(here.position.at[self.edges[order]].set(new))
 
             def log_chance(values: Array, slopes: Array) -> jax.Array:
                 """Of a scan's values, less their prior, which cancels."""
@@ -190,14 +251,19 @@ class Selection(Kernel):
             # On the way back each edge meets the others as it did on the way out.
             back = log_chance(old, at_zero + (there.slopes - slopes)[order])
             chance = acceptance(there.smooth - here.smooth + back - log_chance(new, at_zero))
-            return choose_state(uniform < chance, there, here), chance
+            changes += (new != old).sum()
+            return (choose_state(uniform < chance, there, here), banks, changes), chance
 
-        inputs = (orders, noise, jax.random.uniform(accept_key, orders.shape[:1]))
+        tests = (
+            jax.random.uniform(accept_key, orders.shape[:1]),
+            jax.random.split(move_key, len(orders)),
+        )
+        start = _Point(position, jnp.zeros(()), 0 * diagonal), self._banks, np.inf
         chances: Array
-        end, chances = jax.lax.scan(scan, self._point(position), inputs)
-        return end.position, chances.mean()
+        (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
+        return end.position, banks, chances.mean()
 
-    def _glide(self, state: Position, factor: Array, key: jax.Array) -> tuple:
+    def _glide(self, state: SelectionState, factor: Array, key: jax.Array) -> tuple:
         """HMC on all but the selected edges. Returns u, its log density and gradient, and more."""
         momentum_key, accept_key = jax.random.split(key)
         momentum = jax.random.normal(momentum_key, (len(self.others),))
@@ -218,12 +284,16 @@ class Selection(Kernel):
         chance = acceptance(last[1] - first[1] + (momentum @ momentum - final @ final) / 2)
         return *choose_state(uniform < chance, last, first), chance
 
-    def run(self, state: Position, metric: Surrogate, batch: Batch) -> tuple[Position, Draws]:
-        def step(state: Position, key: jax.Array) -> tuple[Position, Draws]:
+    def run(self, state: SelectionState, metric: Surrogate, batch: Batch) -> tuple[Any, Draws]:
+        def step(state: SelectionState, key: jax.Array) -> tuple[SelectionState, Draws]:
             jump_key, glide_key = jax.random.split(key)
-            position, jump_chance = self._jump(state.position, metric.among_edges, jump_key)
+            position, banks, jump_chance = self._holding(state.banks)._jump(
+                state.position, metric.among_edges, jump_key
+            )
             state = state._replace(position=position)
-            position, value, gradient, chance = self._glide(state, metric.factor, glide_key)
+            position, value, gradient, chance = self._holding(banks)._glide(
+                state, metric.factor, glide_key
+            )
             # The smooth part's slope at zero: take out the slab's, and go back along Q.
             prior, edges = self._slab_settings(position), position[self.edges]
             curvature = metric.among_edges.diagonal()
@@ -235,8 +305,11 @@ class Selection(Kernel):
                 "step_size": state.step_size,
                 LOG_ODDS: jnp.logaddexp(*log_masses(slope, curvature, prior)[0]),
             }
+            for name, bank in (banks or {}).items():
+                theta = self.density.parts(position).thetas[name]
+                statistics[USED_GRADIENT + name] = jax.grad(bank)(theta)
             step_size = tuned(state.step_size, chance, _TARGET_ACCEPTANCE, batch)
-            state = Position(position, jnp.minimum(step_size, _LONGEST_STEP))
+            state = SelectionState(position, jnp.minimum(step_size, _LONGEST_STEP), banks)
             return state, Draws(position, None, statistics)
 
         return batch.repeat(step, state)

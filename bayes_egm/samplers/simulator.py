@@ -49,7 +49,7 @@ class Simulator:
         if not self.clamped:
             data = self.site.rows
             return Population.from_codes(data.space, data.resample(NUM_CHAINS, self.runtime.rng))
-        return Population.from_data(self.site.rows, NUM_CHAINS, self.runtime.rng)
+        return Population.from_data(self.site.rows, NUM_CHAINS, self.runtime.rng).padded()
 
     def states(self, theta: np.ndarray, burn_in: int) -> np.ndarray:
         """(p, NUM_CHAINS) codes, ``burn_in`` sweeps on from data rows."""

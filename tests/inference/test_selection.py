@@ -38,6 +38,16 @@ def test_inclusion_matches_all_64_graphs(posterior, evidence):
     np.testing.assert_allclose(posterior.edges["inclusion"], expected, atol=0.03)
 
 
+@pytest.mark.parametrize("gaps", [0, 0.15])
+def test_persistent_chains_give_the_same_inclusion(gaps):
+    rows = np.where(np.random.default_rng(0).random(ROWS.shape) < gaps, np.nan, ROWS)
+    evidence = truth.graph_evidence(rows, 0.5)
+    expected = truth.inclusion_probabilities(*evidence, lambda g: betaln(1 + g.sum(), 7 - g.sum()))
+    posterior = egm.sample("ising_selection", rows, likelihood="persistent")
+    assert posterior.diagnostics["audit"]["passed"]
+    np.testing.assert_allclose(posterior.edges["inclusion"], expected, atol=0.03)
+
+
 def test_a_bayes_factor_owes_nothing_to_the_learnt_rate(posterior, evidence):
     edge = int(np.abs(posterior.edges["log10_bayes_factor"]).argmin())
 
