@@ -85,7 +85,6 @@ def two_modes(arguments: argparse.Namespace) -> Iterator[dict]:
 
 if __name__ == "__main__":
     studies = {
-        "ising10": partial(study, egm.families.ISING, 10, 0.25, 40),
         "ising30": partial(study, egm.families.ISING, 30, 0.1, 10),
         "counts10": partial(study, _COUNTS, 10, 0.04, 20),
     }

@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -93,22 +94,29 @@ class Cost(NamedTuple):
     gigabytes: float
 
 
-def run_python(*arguments: Any) -> Cost:
-    """The cost of a whole process, with no compilation cache."""
+def run_python(*arguments: Any, cache: Path | None = None, status: int = 0) -> Cost:
+    """The cost of a whole process, on one core if the system allows. ``cache`` defaults to empty."""
     environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
+    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if shutil.which("taskset") else []
+    command = [*pinned, sys.executable, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as empty:
+        environment["XDG_CACHE_HOME"] = str(cache or empty)
+        errors = subprocess.DEVNULL if status else None
+        child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=errors)
+        _, ended, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(ended)
+    if child.returncode != status:
+        raise subprocess.CalledProcessError(child.returncode, command)
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6)
 
 
-def run_command(data: Path, *flags: Any) -> tuple[Cost, pd.DataFrame, dict[str, Any]]:
-    """``bayes-egm sample ising DATA``: its cost, edges and diagnostics."""
+def run_command(
+    model: str, data: Path, *flags: Any, cache: Path | None = None
+) -> tuple[Cost, pd.DataFrame, dict[str, Any]]:
+    """``bayes-egm sample MODEL DATA``: its cost, edges and diagnostics."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        cost = run_python("-m", "bayes_egm", "sample", "ising", data, "-o", folder, *flags)
+        command = "-m", "bayes_egm", "sample", model, data, "-o", folder, *flags
+        cost = run_python(*command, cache=cache)
         diagnostics = json.loads((folder / "diagnostics.json").read_text(encoding="utf-8"))
         return cost, pd.read_csv(folder / "edges.csv"), diagnostics

@@ -30,11 +30,11 @@ def sweep_rate(arguments: argparse.Namespace) -> Iterator[dict]:
     rng = np.random.default_rng(0)
     matrix = jax.device_put(rng.random((2000, 2000), np.float32))
     product_rate = 2 * 2000**3 / _seconds(lambda: matrix @ matrix)
-    for num_nodes in (16, 50, 100, 200):
+    for num_nodes in (16, 48, 96, 192, 480):
         space = egm.families.ISING.space(num_nodes)
-        theta, codes = rng.normal(0, 0.05, space.size), rng.integers(2, size=(num_nodes, 512))
-        run = partial(jax.jit(sweeps, static_argnums=0), space, theta, codes, random_key(rng), 500)
-        rate = 500 * codes.size / _seconds(run)
+        theta, codes = rng.normal(0, 0.05, space.size), rng.integers(2, size=(num_nodes, 1024))
+        run = partial(jax.jit(sweeps, static_argnums=0), space, theta, codes, random_key(rng), 100)
+        rate = 100 * codes.size / _seconds(run)
         yield {
             "p": num_nodes,
             "Million site updates/s": f"{rate / 1e6:.0f}",
@@ -49,7 +49,7 @@ def _run(num_rows: int, num_nodes: int, *flags: object) -> tuple[dict, pd.DataFr
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "data.csv"
         pd.DataFrame(rows).add_prefix("x").to_csv(data, index=False)
-        cost, edges, found = measures.run_command(data, *flags)
+        cost, edges, found = measures.run_command("ising", data, *flags)
     row = {"n": f"{num_rows:,}", "p": num_nodes, "Used": found["likelihood"], "ok": found["ok"]}
     row |= {"CPU s": f"{cost.cpu_seconds:.0f}", "GB": f"{cost.gigabytes:.2f}"}
     return row, edges, theta.pairs

@@ -59,6 +59,7 @@ def finished(data, tmp_path_factory):
 def environment(compilation_cache):
     cache = {"JAX_COMPILATION_CACHE_DIR": compilation_cache, "JAX_PLATFORMS": "cpu"}
     cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    cache["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(2**30)  # a bounded cache reads no other's entries
     return os.environ | cache | {"OPENBLAS_NUM_THREADS": "1"}
 
 

@@ -1,0 +1,55 @@
+"""Further runs in one process reuse what the first compiled, and a long one says how long."""
+
+import logging
+from contextlib import contextmanager
+
+import jax
+import naive
+import numpy as np
+import pytest
+import truth
+
+import bayes_egm as egm
+from bayes_egm.samplers.runtime import Runtime
+
+ROWS = truth.rows(naive.ising(5), 1000, scale=0.3)
+
+
+@contextmanager
+def compilations():
+    """JAX's event fires even where the program then comes from a cache on disk."""
+    seen = []
+
+    def note(event, duration, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(details.get("fun_name"))
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+
+
+@pytest.mark.parametrize("likelihood", ["exact", "expansion", "persistent"])
+def test_a_second_run_compiles_nothing(likelihood):
+    options = {"likelihood": likelihood, "enumeration": likelihood == "exact"}
+    with compilations() as seen:
+        first = egm.sample("ising", ROWS[:500], **options)
+    assert seen
+    with compilations() as seen:
+        second = egm.sample("ising", ROWS[500:], seed=1, **options)
+        egm.sample("ising", ROWS[510:], num_draws=1100, **options)
+    assert seen == []
+    assert abs(first.edges["mean"] - second.edges["mean"]).max() > first.edges["sd"].min() / 2
+
+
+def test_a_long_stage_is_forecast_once_and_a_short_one_never(caplog):
+    runtime = Runtime(np.random.default_rng(0))
+    with caplog.at_level(logging.INFO, "bayes_egm"):
+        for seconds in (1, 20):
+            runtime.expect(1000)
+            for _ in range(20):
+                runtime.note_pace(50, seconds)
+    (message,) = caplog.messages
+    assert "about 8 minutes" in message  # 950 draws at 0.4 s, and a third more
