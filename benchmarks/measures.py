@@ -95,7 +95,7 @@ class Cost(NamedTuple):
 
 
 def run_python(*arguments: Any, cache: Path | None = None, status: int = 0) -> Cost:
-    """The cost of a whole process, on one core if the system allows. ``cache`` defaults to empty."""
+    """The cost of a whole process, on one core if it can be. ``cache`` defaults to empty."""
     environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
     pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if shutil.which("taskset") else []
     command = [*pinned, sys.executable, *map(str, arguments)]

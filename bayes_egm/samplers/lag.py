@@ -43,7 +43,7 @@ def slowed(
 def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
     space, simulator = site.rows.space, Simulator(site, runtime, clamped=False)
-    table = space.scores.astype(np.float32)
+    table, node_table = (x.astype(np.float32) for x in (space.scores, space.node_statistics))
     paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
 
     def centred_scores(path: np.ndarray) -> np.ndarray:
@@ -62,5 +62,6 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.nda
     covariances = np.zeros((len(memory), space.size))
     for path in paths:
         weights = modes[:, -NUM_SLOWED:].T.astype(np.float32) @ centred_scores(path)
-        covariances += [space.sum_statistics(path, row) / path.shape[1] for row in weights]
+        nodes, scores = (space.look_up(x, path) for x in (node_table, table))
+        covariances += [space.pack(nodes @ row, scores * row, scores) / len(row) for row in weights]
     return (1 + correlation) / (1 - correlation), covariances / len(paths)

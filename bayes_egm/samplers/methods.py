@@ -31,13 +31,14 @@ from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
 MOST_EXPANDED = 6000
-#: Of noisy HMC, which has no test to correct a step: it widens a normal by (this / 2)², or 1%.
+#: Of noisy HMC with a chain for each row, in the metric's standard deviations. It has no test to
+#: correct a step, and the gradient's noise then brings a tenth of the heat.
 _LONGEST_STEP = 0.2
 _HIDDEN_SWEEPS = 4
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
 _TESTING_FACTOR = 32
 #: Warm-up draws of a pilot, and of each run that centres an approximation on a sparse posterior.
-_PILOT_WARMUP, _CENTRING_WARMUP = 120, 30
+_PILOT_WARMUP, _CENTRING_WARMUP = 100, 30
 #: Simulated rows for each row of data in a fixed approximation, which move means by 0.03 sd.
 _ROWS_PER_DATA_ROW = 1000
 
@@ -293,9 +294,9 @@ class PersistentMethod(Method):
     samplers = ("noisy-hmc",)
     handles_gaps, num_pilot_draws = True, None
     #: Gibbs chains for each row of data, at least, and at most: more would leave the cache.
-    chains = 1, 256, 2048
-    #: The gradient's noise is about step size / (2 chains per row) of all the heat.
-    step_per_chain, shortest_step, brakes = 0.45, 0.005, True
+    chains = 2, 256, 2048
+    #: With far more rows than chains, the gradient's noise then widens sums of edges by about 5%.
+    step_per_chain, shortest_step, brakes = 0.8, 0.005, True
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         chains = Population.from_data(site.rows, _per_row(site, *self.chains), runtime.rng)
@@ -308,7 +309,9 @@ class PersistentMethod(Method):
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         ratio = min(_per_row(site, *self.chains) / site.rows.num_rows for site in target.sites)
         num_sweeps = _HIDDEN_SWEEPS if target.has_hidden_units else 1
-        step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, _LONGEST_STEP))
+        # More chains allow longer steps, unless it is their lag that sets the limit.
+        longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else 2)
+        step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, longest))
         step_size /= self.effort * shortening * num_sweeps**0.5
         heat = self.brakes * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
         return NoisyHamiltonian(target.density, likelihoods, step_size, heat)
@@ -317,7 +320,7 @@ class PersistentMethod(Method):
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
-    step_per_chain, shortest_step, brakes = 0.6, 0.03, False
+    shortest_step, brakes = 0.03, False
 
 
 class PersistentSelectionMethod(Method):

@@ -24,8 +24,8 @@ from bayes_egm.samplers.lag import slowed
 from bayes_egm.samplers.metric import SlowedMetric, adapted_metric, along_ridges
 from bayes_egm.samplers.runtime import Runtime
 
-#: In the metric's standard deviations: about a quarter of an orbit.
-_TIME_PER_DRAW = 1.6
+#: In the metric's standard deviations: long enough that draws are nearly independent.
+_TIME_PER_DRAW = 2.4
 #: With no noise. At 1 the dynamics are stable however far persistent chains lag behind θ.
 _FRICTION, _MOST_FRICTION = 1.0, 4.0
 #: The thermostat's inertia, per unknown and at least: too slow to follow chance swings in heat.

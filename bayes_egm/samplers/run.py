@@ -12,9 +12,7 @@ from bayes_egm.samplers.audit import Audit, run_audit
 from bayes_egm.samplers.chains import Chains, Pilot, join
 from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence
 from bayes_egm.samplers.kernel import BATCH, Draws
-from bayes_egm.samplers.methods import (
-    Method,
-)
+from bayes_egm.samplers.methods import Method
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.samplers.runtime import Runtime
@@ -22,8 +20,9 @@ from bayes_egm.samplers.selection import USED_GRADIENT
 
 logger = logging.getLogger("bayes_egm")
 
-#: Short, since the metric comes from simulated rows and not from the draws.
-_WARMUP, _WARMUP_AFTER_PILOT = 250, 150
+#: The metric comes from simulated rows and not from the draws. A pilot shortens the warm-up, and
+#: so do the long draws of noisy HMC.
+_WARMUP, _SHORT_WARMUP = 250, 150
 #: Over all chains; fewer where the draws are most of a run's cost.
 _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000
 #: What divides the steps at the first try and the second. Hidden units make ridges of varying
@@ -99,7 +98,7 @@ def _attempt(
     prepared = method.prepare_all(target, pilot, runtime)
     faults, hidden = list(prepared.problems), target.has_hidden_units
     costly = target.slabs or (not method.fixed and (hidden or target.size > MOST_DENSE))
-    num_warmup = _WARMUP_AFTER_PILOT if pilot.settled else _WARMUP
+    num_warmup = _SHORT_WARMUP if pilot.settled or not (method.fixed or hidden) else _WARMUP
     num_draws = max(250, (_FIRST_COSTLY_DRAWS if costly else _FIRST_DRAWS) // settings.num_chains)
     if futile := bool(faults) and method.audited:
         logger.info("%s Only a few draws will be made.", " ".join(faults))
