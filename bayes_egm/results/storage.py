@@ -27,7 +27,8 @@ def write_tree(path: Path, tree: xr.DataTree) -> None:
 def read_tree(path: Path) -> xr.DataTree:
     """Load a stored tree whole, and refuse one that a newer release wrote."""
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read {path}: it is missing, damaged or not a netCDF file. Name a folder "
