@@ -76,10 +76,10 @@ def _tally(column: Column, real: set[str], rules: Rules) -> Tally:
     """Empty unless the column holds whole numbers on a scale that the user did not spell out."""
     tally = pd.Series(column.numbers).value_counts().sort_index()
     if (tally.index % 1 != 0).any():
-        return tally[:0]
+        return tally.iloc[:0]
     keys = [number_text(value) for value in tally.index]
     if any(set(keys) <= set(map(label_key, order)) for order in rules.orders):
-        return tally[:0]
+        return tally.iloc[:0]
     labels = [label_key(column.labels.get(value, "")) for value in tally.index]
     return tally[[label not in real for label in labels]]
 

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import truth
-import xarray as xr
 
 import bayes_egm as egm
 from bayes_egm.cli.main import main
+from bayes_egm.results.storage import read_tree
 
 NAMES = ["=SUM(A1)", "<script>größe</script>", "睡眠 $x$"]
 KILLED_AT = """
@@ -225,7 +225,7 @@ def test_a_wide_run_is_refused_where_its_tuning_would_not_fit(monkeypatch):
 
 
 def test_a_newer_format_is_refused(finished, tmp_path):
-    tree = xr.load_datatree(finished / "posterior.nc", engine="h5netcdf")
+    tree = read_tree(finished / "posterior.nc")
     tree.attrs["format_version"] += 1
     tree.to_netcdf(tmp_path / "posterior.nc", engine="h5netcdf")
     with pytest.raises(egm.InputError, match="Upgrade"):

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from naive import CASES, ising
 
 import bayes_egm as egm
 from bayes_egm.cli import fit as fit_command
 from bayes_egm.cli.main import main
 from bayes_egm.fitting import BoltzmannFit, fit, load_fit, simulate
+from bayes_egm.results.storage import read_tree
 
 STORED = Path(__file__).parents[1] / "fixtures" / "fit_v1"
 NAMES = ["<script>é", "=1+1", "$x$", "名"]
@@ -149,7 +149,7 @@ def test_a_fit_in_format_1_opens_whole(name, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    tree = xr.load_datatree(STORED / "ordinal" / "fit.nc", engine="h5netcdf")
+    tree = read_tree(STORED / "ordinal" / "fit.nc")
     tree.attrs["format_version"] += 1
     tree.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     with pytest.raises(egm.InputError, match="Upgrade"):
