@@ -13,11 +13,11 @@ MOST_PARAMETERS = 130_000
 def estimated_memory(target: Target, settings: Settings) -> float:
     """Bytes at the peak. The draws are held as u, as θ and as the model's variables.
 
-    Tuning and the audit each hold about five copies of the metric's rows, in a large graph.
+    In a large graph, tuning holds about five copies of the metric's rows, and the audit as many.
     """
     num_draws = settings.num_chains * (settings.num_draws or 500)
     per_draw = 4 * 3 * (target.size + sum(site.rows.space.size for site in target.graphs))
-    gradients = 4 * 5 * LOW_RANK_ROWS * target.size
+    gradients = 4 * 2 * 5 * LOW_RANK_ROWS * target.size
     data = 4 * target.table.values.nbytes
     return num_draws * per_draw + gradients + data
 

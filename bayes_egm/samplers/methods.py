@@ -34,6 +34,8 @@ MOST_EXPANDED = 6000
 #: Of noisy HMC with a chain for each row, in the metric's standard deviations. It has no test to
 #: correct a step, and the gradient's noise then brings a tenth of the heat.
 _LONGEST_STEP = 0.2
+#: More chains allow steps this much longer. At 2, the audit sees a bias in rare, skewed edges.
+_MOST_STRETCH = 1.5
 _HIDDEN_SWEEPS = 4
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
 _TESTING_FACTOR = 32
@@ -309,8 +311,8 @@ class PersistentMethod(Method):
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         ratio = min(_per_row(site, *self.chains) / site.rows.num_rows for site in target.sites)
         num_sweeps = _HIDDEN_SWEEPS if target.has_hidden_units else 1
-        # More chains allow longer steps, unless it is their lag that sets the limit.
-        longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else 2)
+        # With hidden units it is the chains' lag that limits the step, and not their number.
+        longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else _MOST_STRETCH)
         step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, longest))
         step_size /= self.effort * shortening * num_sweeps**0.5
         heat = self.brakes * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
