@@ -32,9 +32,7 @@ def _baseline(data: Path, folder: Path) -> tuple[measures.Cost, pd.DataFrame]:
     return cost, pd.DataFrame(columns | {"ess_bulk": array_stats.ess(draws, 0, 1)})
 
 
-def speed(name: str, warm: bool, arguments: argparse.Namespace) -> Iterator[dict]:
-    """Least bulk ESS over edges per CPU second. The warm run's cache comes from other rows."""
-    data = arguments.data / f"{name}.csv"
+def _round(data: Path, warm: bool) -> dict[str, tuple]:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         runs = {"Baseline": (*_baseline(data, folder), {"ok": ""})}
@@ -44,6 +42,17 @@ def speed(name: str, warm: bool, arguments: argparse.Namespace) -> Iterator[dict
             other.to_csv(folder / "other.csv", index=False)
             measures.run_command("ising", folder / "other.csv", cache=folder)
             runs["Warm cache"] = measures.run_command("ising", data, cache=folder)
+    return runs
+
+
+def speed(name: str, warm: bool, count: int, arguments: argparse.Namespace) -> Iterator[dict]:
+    """Least bulk ESS over edges per CPU second, at the median time of ``count`` rounds."""
+    data = arguments.data / f"{name}.csv"
+    rounds = [_round(data, warm) for _ in range(count)]
+    runs = {
+        run: sorted((one[run] for one in rounds), key=lambda found: found[0])[count // 2]
+        for run in rounds[0]
+    }
     truth = runs["Empty cache"][1]
     truth = pd.read_csv(arguments.reference / data.name) if arguments.reference else truth
     rates = {run: found[1]["ess_bulk"].min() / found[0].cpu_seconds for run, found in runs.items()}
@@ -94,8 +103,8 @@ def start_up(arguments: argparse.Namespace) -> Iterator[dict]:
 if __name__ == "__main__":
     parts = {
         "machine": machine,
-        "ability": partial(speed, "ability_complete", True),
-        "movielens": partial(speed, "movielens50", False),
+        "ability": partial(speed, "ability_complete", True, 3),
+        "movielens": partial(speed, "movielens50", False, 1),
         "refits": refits,
         "start-up": start_up,
         "coverage": partial(calibration.study, egm.families.ISING, 10, 0.25, 40),

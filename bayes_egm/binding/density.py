@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_egm.model import Array, compiled, pytree, static
+from bayes_egm.model import Array, pytree, static
 
 #: One array for each intractable site, by the site's name.
 BySite = dict[str, Array]
 #: Positions go to a program in batches of about this many numbers, so that one shape serves all.
 _BATCH_NUMBERS, _LONGEST_BATCH = 2**15, 128
 #: For programs that run too seldom to repay the compiler's best effort.
-_quickly_compiled = partial(compiled, xla_backend_optimization_level=1)
+_quickly_compiled = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
 class Parts(NamedTuple):

@@ -34,5 +34,5 @@ from bayes_egm.engine.policy import (
     Budget,
     every_step,
 )
-from bayes_egm.engine.population import Population, Simulated, averaged, simulate
+from bayes_egm.engine.population import Population, Simulated, simulate
 from bayes_egm.engine.randomness import choose, generator, independent_codes, random_key, uniforms

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine.gibbs import expected_statistics, sweep, sweeps
-from bayes_egm.model import GAP, Array, Rows, StateSpace, bucket, compiled, pytree, static
+from bayes_egm.model import GAP, Array, Rows, StateSpace, bucket, pytree, static
 
 
 @pytree
@@ -81,7 +81,8 @@ class Simulated(NamedTuple):
     moments: Array
 
 
-def averaged(
+@jax.jit
+def simulate(
     chains: Population, theta: Array, key: jax.Array, burn_in: Array, num_sweeps: Array
 ) -> Simulated:
     """Sweep ``burn_in`` times, then average the moments over ``num_sweeps`` more sweeps."""
@@ -98,7 +99,3 @@ def averaged(
     start = Simulated(chains, jnp.zeros(chains.space.size, float))
     chains, total = jax.lax.fori_loop(0, burn_in + num_sweeps, step, start)
     return Simulated(chains, total / jnp.maximum(num_sweeps, 1))
-
-
-#: ``averaged`` as a program of its own, for use outside a trace.
-simulate = compiled(averaged)

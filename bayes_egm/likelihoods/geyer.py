@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from bayes_egm.engine import Estimate, Normalizer, Population, averaged, inject, resampled
+from bayes_egm.engine import Estimate, Normalizer, Population, inject, resampled, simulate
 from bayes_egm.model import Array, Rows, StateSpace, draw_codes, pytree, static
 
 #: Below this many effective draws, the diagonal estimator is mostly bias.
@@ -130,7 +130,7 @@ class MovingBank:
         picked = jnp.where(shares @ shares < 4 / self.num_free, picked, bank.codes)
         weights, codes = self.chains.weights, self.chains.codes.at[:, : self.num_free].set(picked)
         counted = replace(self.chains, codes=codes, weights=weights.clip(min=0))
-        chains, moments = averaged(counted, theta, sweep_key, 1, self.num_sweeps)
+        chains, moments = simulate(counted, theta, sweep_key, 1, self.num_sweeps)
         correction = moments - chains.space.sum_statistics(chains.codes, abs(weights))
         chains = replace(chains, weights=weights)
         return replace(self, chains=chains, anchor=theta, correction=correction)

@@ -1,14 +1,6 @@
 """What a model of a graph is: its nodes, its edges, θ, and rows of data in its terms."""
 
-from bayes_egm.model.arrays import (
-    Array,
-    bucket,
-    compiled,
-    namespace,
-    principal_directions,
-    pytree,
-    static,
-)
+from bayes_egm.model.arrays import Array, bucket, namespace, principal_directions, pytree, static
 from bayes_egm.model.builtin import ISING, ordinal, poisson, truncated_poisson
 from bayes_egm.model.edges import EdgeSet, allowed_pairs
 from bayes_egm.model.family import Family

@@ -1,6 +1,5 @@
 """Arrays of either library, and the classes that carry them into compiled programs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
@@ -28,11 +27,6 @@ def static(**options: Any) -> Any:
 def pytree(cls: _Class) -> _Class:
     """A frozen dataclass whose other fields are arguments of any program that it is passed to."""
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))  # type: ignore
-
-
-def compiled(function: Callable, **options: Any) -> Any:
-    """``jax.jit``, less the LLVM passes that take a quarter of its time and speed nothing here."""
-    return jax.jit(function, compiler_options={"xla_llvm_disable_expensive_passes": True} | options)
 
 
 def principal_directions(rows: np.ndarray, rank: int, rng: np.random.Generator) -> tuple:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
-from bayes_egm.model import Array, compiled
+from bayes_egm.model import Array
 from bayes_egm.samplers.metric import SlowedMetric, adapted_metric
 from bayes_egm.samplers.runtime import Runtime
 
@@ -91,7 +91,7 @@ class Kernel(ABC):
 
 
 # Each chain has a thread already, and splitting its small products costs more than it saves.
-@partial(compiled, xla_cpu_multi_thread_eigen=False)
+@partial(jax.jit, compiler_options={"xla_cpu_multi_thread_eigen": False})
 def advance(kernel: Kernel, state: Any, metric: Any, batch: Batch) -> tuple[Any, Draws]:
     return kernel.run(state, metric, batch)
 
