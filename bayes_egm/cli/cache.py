@@ -35,7 +35,8 @@ def compilation_cache() -> Iterator[None]:
     """
     import jax
 
-    chosen = jax.config.jax_compilation_cache_dir or not jax.config.jax_enable_compilation_cache
+    settings = jax.config.values
+    chosen = settings["jax_compilation_cache_dir"] or not settings["jax_enable_compilation_cache"]
     if chosen or not (folder := private_folder()):
         yield
         return

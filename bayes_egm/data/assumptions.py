@@ -11,6 +11,8 @@ from bayes_egm.errors import InputError
 _FEWEST_TOTALLED = 4
 #: Totals are binned to about this share of their standard deviation.
 _BIN_WIDTH = 1 / 3
+#: At a cliff, the outer third of the last bin holds this share of it; in a tight cluster, less.
+_LEAST_AT_EDGE = 0.1
 #: A column is nearly constant if one row differs from the rest, or a handful among very many.
 _HANDFUL, _ROWS_PER_EXCEPTION = 4, 150
 
@@ -47,12 +49,15 @@ def cut_off_totals(table: Table) -> list[str]:
     ):
         bins = np.abs(totals - end) // width
         last, before = int((bins == 0).sum()), int((bins == 1).sum())
-        if abs(end - possible) >= width and cliff_evidence(last, before) > BEYOND_CHANCE:
+        tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
+        if tapers or abs(end - possible) < width:
+            continue
+        if cliff_evidence(last, before) > BEYOND_CHANCE:
             notices.append(
-                f"The totals look cut off: as coded, {counted(int((totals == end).sum()), 'row')} "
-                f"sum to {number_text(end)} and none to {side}. If rows were admitted by their "
-                "total, every edge is pulled negative (Berkson's bias). Add the rows that were "
-                "screened out, or model columns that played no part in the choice."
+                f"The totals look cut off: as coded, the total is {number_text(end)} in "
+                f"{counted(int((totals == end).sum()), 'row')} and {side} in none. If rows were "
+                "admitted by their total, every edge is pulled negative (Berkson's bias). Add the "
+                "rows that were screened out, or model columns that played no part in the choice."
             )
     return notices[:1]
 

@@ -40,7 +40,7 @@ _HIDDEN_SWEEPS = 4
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
 _TESTING_FACTOR = 32
 #: Warm-up draws of a pilot, and of each run that centres an approximation on a sparse posterior.
-_PILOT_WARMUP, _CENTRING_WARMUP = 100, 30
+_PILOT_WARMUP, _CENTRING_WARMUP = 120, 30
 #: Simulated rows for each row of data in a fixed approximation, which move means by 0.03 sd.
 _ROWS_PER_DATA_ROW = 1000
 

@@ -21,7 +21,7 @@ from bayes_egm.samplers.selection import USED_GRADIENT
 logger = logging.getLogger("bayes_egm")
 
 #: The metric comes from simulated rows and not from the draws. A pilot shortens the warm-up, and
-#: so do the long draws of noisy HMC.
+#: so do the long draws of noisy HMC, where several chains tune one metric.
 _WARMUP, _SHORT_WARMUP = 250, 150
 #: Over all chains; fewer where the draws are most of a run's cost.
 _FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000
@@ -98,7 +98,8 @@ def _attempt(
     prepared = method.prepare_all(target, pilot, runtime)
     faults, hidden = list(prepared.problems), target.has_hidden_units
     costly = target.slabs or (not method.fixed and (hidden or target.size > MOST_DENSE))
-    num_warmup = _SHORT_WARMUP if pilot.settled or not (method.fixed or hidden) else _WARMUP
+    pooled = settings.num_chains > 2 and not hidden
+    num_warmup = _SHORT_WARMUP if pilot.settled or (pooled and not method.fixed) else _WARMUP
     num_draws = max(250, (_FIRST_COSTLY_DRAWS if costly else _FIRST_DRAWS) // settings.num_chains)
     if futile := bool(faults) and method.audited:
         logger.info("%s Only a few draws will be made.", " ".join(faults))

@@ -235,7 +235,7 @@ class Selection(Kernel):
             (order, uniforms, uniform, key), limit = inputs, self.changes_per_move
             due = carry[2] >= (np.inf if limit is None else limit)
             here, banks, changes = jax.lax.cond(
-                due, lambda: refresh(*carry[:2], key), lambda: carry
+                due, lambda: refresh(carry[0], carry[1], key), lambda: carry
             )
             old = here.position[self.edges[order]]
             visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))

@@ -108,6 +108,13 @@ def test_totals_that_are_cut_off_get_a_notice(levels, low, high):
     assert "totals look cut off" in notices(rows[(low <= totals) & (totals <= high)])
 
 
+def test_two_tight_clusters_of_totals_are_not_cut_off():
+    rng = np.random.default_rng(0)
+    rows = rng.binomial(10, np.repeat(rng.choice([0.05, 0.9], (500, 1)), 7, axis=1))
+    rows[:, 0] = 10 - rows[:, 0]
+    assert "cut off" not in notices(rows)
+
+
 @pytest.mark.parametrize(
     ("name", "pattern", "options"),
     [("id", "{}", {}), ("id", "{}", {"exclude": "id"}), ("code", "P{}", {}), ("pp", "10{}", {})],
