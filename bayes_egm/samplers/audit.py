@@ -50,7 +50,7 @@ LARGEST_PRECISION_ERROR = 0.20
 _ROWS_PER_DATA_ROW = 300
 #: Draws at which the true gradient is found. Without a fixed likelihood, r is far more variable.
 _DRAWS_IF_FIXED, _DRAWS_IF_NOISY, _DRAWS_IF_SUMMED = 200, 400, 2000
-#: What noise leaves in doubt is audited again with this many times the simulated rows.
+#: What noise leaves in doubt is audited again with this many times the draws and simulated rows.
 _SECOND_LOOK = 8
 #: Standard errors taken off the excess variance of a few broad directions, which is noisy.
 _BENEFIT_OF_DOUBT = 1.5
@@ -181,7 +181,7 @@ def _audit(
     summed = all(runtime.sums(site) for site in target.sites)
     wanted: float
     if fixed:
-        wanted = _DRAWS_IF_FIXED * (2 if summed or effort > 1 else 1)
+        wanted = _DRAWS_IF_FIXED * max(effort, 2 if summed else 1)
     else:  # the noise of Cov(θ, u) adds to that of mean(r) when unknowns outnumber draws
         wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * target.size / total)
         wanted *= effort**0.5

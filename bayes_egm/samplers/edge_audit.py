@@ -18,6 +18,8 @@ from scipy.special import stdtrit
 LARGEST_SHIFT = 0.3
 #: As a share of the true width: a 95% interval that is so much too narrow covers 92%.
 LARGEST_WIDTH_ERROR = 0.1
+#: Of a limit. A skewed edge shows in a few far draws, which a short audit can miss by chance.
+_NEAR_LIMIT = 0.6
 #: The chance that noise alone makes the audit name some edge of a run.
 _FALSE_ALARM = 0.005
 #: Errors come from this many batches of neighbouring draws, so autocorrelation counts as noise.
@@ -56,9 +58,9 @@ class EdgeErrors(NamedTuple):
 
     @property
     def in_doubt(self) -> bool:
-        """Whether some edge seems past a limit, and noise could explain every such edge."""
-        past = (np.abs(self.shift) > LARGEST_SHIFT) | (np.abs(self.width - 1) > LARGEST_WIDTH_ERROR)
-        return bool(past.any() and not (self.severity > 1).any())
+        """Whether some edge seems near a limit or past it, and none is past it beyond doubt."""
+        errors = np.abs([self.shift / LARGEST_SHIFT, (self.width - 1) / LARGEST_WIDTH_ERROR])
+        return bool((errors > _NEAR_LIMIT).any() and not (self.severity > 1).any())
 
 
 def _as_width(excess: np.ndarray) -> np.ndarray:
