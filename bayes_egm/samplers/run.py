@@ -74,7 +74,7 @@ def run_plan(
         if not attempt.faults:
             break
         if method is not methods[-1]:
-            logger.info("%s", " ".join(attempt.faults))
+            logger.info("That attempt is set aside. %s", " ".join(attempt.faults))
         if not pilot.settled or (attempt.audit and attempt.audit.error < _NEAR_MISS):
             pilot = Pilot(attempt.draws.positions, metrics)
     return attempts
