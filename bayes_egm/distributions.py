@@ -47,7 +47,7 @@ class MarkovField(Distribution):
         """The flat θ; NaN if it is traced and invalid, and an error if it is known to be."""
         theta = self.flat_theta
         space = self.space
-        pairs = theta[space.num_node_terms :]
+        pairs = theta[space.pairs]
         if not isinstance(pairs, jax.core.Tracer):
             space.edge_set.require_valid(pairs, space.name)
         return jnp.where((pairs > space.edge_set.upper_bound).any(), jnp.nan, theta)

@@ -55,6 +55,11 @@ class Settings:
         require_choice("--missing", self.missing, MISSING)
         require_choice("--calibration", self.calibration, CALIBRATIONS)
 
+    @property
+    def can_select(self) -> bool:
+        """Whether the sampler can jump to zero, as a spike-and-slab prior needs."""
+        return self.sampler == "auto" and self.likelihood not in ("exchange", "double-mh")
+
 
 def tidy(text: str) -> str:
     """Text on one line, without padding, and with each accent spelled one way."""

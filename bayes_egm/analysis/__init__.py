@@ -2,7 +2,7 @@
 
 from bayes_egm.analysis.checks import PredictiveChecks, predictive_checks
 from bayes_egm.analysis.comparison import compare
-from bayes_egm.analysis.differences import GroupDifferences, group_differences
+from bayes_egm.analysis.differences import GroupDifferences, group_differences, group_evidence
 from bayes_egm.analysis.export import to_networkx, write_graphml
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.nodes import centrality, predictability
@@ -18,6 +18,7 @@ __all__ = [
     "compare",
     "complete",
     "group_differences",
+    "group_evidence",
     "log_likelihood",
     "loo",
     "missing_cells",

@@ -50,7 +50,7 @@ def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) 
             raise InputError(
                 f"{count:,} replicates of the data would fill memory. Lower num_draws."
             )
-        sets = replicates(posterior, graph, len(graph.values), count, rng)
+        sets = replicates(posterior, graph, np.arange(len(graph.values)), count, rng)
         values = np.array([graph.space.decode(codes) for codes in sets], np.float32)
         values[:, np.isnan(graph.values)] = np.nan
         variables[graph.site] = xr.DataArray(

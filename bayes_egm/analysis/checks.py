@@ -16,6 +16,7 @@ from bayes_egm.model import EdgeSet, Graph, describe, graphs_of, spaced
 from bayes_egm.results import Posterior
 
 _MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101
+_TINY = 1e-12
 
 
 class PredictiveChecks(NamedTuple):
@@ -40,7 +41,8 @@ def predictive_checks(
 
     The checks are "mean" (of each column), "correlation" (of each pair), "total" (the share of
     rows with each sum) and "triple" (the mean product of three standardised columns). Replicates
-    get the data's gaps. At most 5,000 rows and 2,000 triples are used, chosen at random.
+    get the data's gaps, covariates, weights and cut-off, but their rows are independent. At most
+    5,000 rows and 2,000 triples are used, chosen at random.
     """
     require_count("The number of draws", num_draws, 20)
     graphs, rng = graphs_of(posterior, Posterior), generator(seed)
@@ -53,20 +55,23 @@ def _check(
     posterior: Posterior, graph: Graph, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     shown, names = graph.visible, np.array(graph.columns, object)
-    data = graph.values[rng.permutation(len(graph.values))[:_MOST_ROWS]][:, shown].astype(float)
+    chosen = rng.permutation(len(graph.values))[:_MOST_ROWS]
+    data, weights = graph.values[chosen][:, shown].astype(float), graph.weights[chosen]
     seen = ~np.isnan(data)
     triples = _triples(len(names), rng)
     simulated_sets = (
         graph.space.decode(codes)[:, shown]
-        for codes in replicates(posterior, graph, len(data), num_draws, rng)
+        for codes in replicates(posterior, graph, chosen, num_draws, rng)
     )
     # The data come first in each array, and the replicates after them.
-    measured = [_measure(rows, seen, triples) for rows in itertools.chain([data], simulated_sets)]
+    measured = [
+        _measure(x, seen, weights, triples) for x in itertools.chain([data], simulated_sets)
+    ]
     means, correlations, totals, moments = (np.array(part) for part in zip(*measured, strict=True))
     checks = {
         "mean": (list(names), means),
         "correlation": (EdgeSet(len(names)).titles(graph.columns), correlations),
-        "total": _shares(totals),
+        "total": _shares(totals, weights),
         "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
     }
     tables, summary = [], []
@@ -86,9 +91,9 @@ def _check(
 
 
 def replicates(
-    posterior: Posterior, graph: Graph, num_rows: int, num_draws: int, rng: np.random.Generator
+    posterior: Posterior, graph: Graph, rows: np.ndarray, num_draws: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """(p, num_rows) codes from each draw. A short run's draws are used more than once.
+    """Codes from each draw, at the covariates of some rows. A short run's draws are used again.
 
     Where exact draws are dear, Gibbs chains pass from draw to draw. They start from annealing
     and not from the data, or chains that mixed badly would flatter the model.
@@ -97,7 +102,8 @@ def replicates(
     shares = np.array_split(np.arange(num_draws), len(graph.draws))
     for draws, slots in zip(graph.draws, shares, strict=True):
         picks = np.resize(spaced(len(draws), max(1, len(slots))), len(slots))
-        yield from draws_at(graph.space, draws[picks], num_rows, rng, num_sweeps)
+        patterns = np.tile(graph.space.pattern_of(graph.codes)[rows], (len(picks), 1))
+        yield from draws_at(graph.space, draws[picks], len(rows), rng, num_sweeps, patterns)
 
 
 def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:
@@ -107,31 +113,35 @@ def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:
     return np.unique(np.sort(picks, axis=1), axis=0)
 
 
-def _measure(rows: np.ndarray, seen: np.ndarray, triples: np.ndarray) -> tuple[np.ndarray, ...]:
+def _measure(
+    rows: np.ndarray, seen: np.ndarray, weights: np.ndarray, triples: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Column means, correlations, row totals and third moments, over the cells that were seen."""
-    rows, weights = np.where(seen, rows, 0).T, seen.T.astype(float)
-    counts = np.maximum(weights.sum(axis=1), 1)
-    means = rows.sum(axis=1) / counts
-    centred = (rows - means[:, None]) * weights
-    spread = np.sqrt((centred**2).sum(axis=1) / counts)
+    rows, whole, seen = np.where(seen, rows, 0).T, seen.all(), seen.T.astype(float)
+    counts = np.maximum(seen @ weights, _TINY)
+    means = rows @ weights / counts
+    centred = (rows - means[:, None]) * seen
+    spread = np.sqrt(centred**2 @ weights / counts)
     standard = centred / np.where(spread > 1e-12, spread, np.inf)[:, None]
-    pairs = standard @ standard.T / np.maximum(weights @ weights.T, 1)
-    moments, whole = np.empty(len(triples)), seen.all()
+    weighted, counted = standard * weights, seen * weights
+    pairs = weighted @ standard.T / np.maximum(counted @ seen.T, _TINY)
+    moments = np.empty(len(triples))
     for first in np.unique(triples[:, 0]):
         own = triples[:, 0] == first
         second, third = triples[own, 1:].T
-        count = len(seen) if whole else (weights[second] * weights[third]) @ weights[first]
-        moments[own] = (standard[second] * standard[third]) @ standard[first] / np.maximum(count, 1)
+        count = weights.sum() if whole else (seen[second] * seen[third]) @ counted[first]
+        products = (standard[second] * standard[third]) @ weighted[first]
+        moments[own] = products / np.maximum(count, _TINY)
     return means, EdgeSet(len(pairs)).pairs(pairs), rows.sum(axis=0), moments
 
 
-def _shares(totals: np.ndarray) -> tuple[list[str], np.ndarray]:
+def _shares(totals: np.ndarray, weights: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The share of each data set's rows at each total. Many totals are binned, by the lowest."""
     levels = np.unique(totals.round(9))
     levels = levels[:: -(-len(levels) // _MOST_TOTALS)]
     bins = np.searchsorted(levels, totals.round(9), side="right") - 1
-    counts = np.array([np.bincount(row, minlength=len(levels)) for row in bins])
-    return [number_text(level) for level in levels], counts / totals.shape[1]
+    counts = np.array([np.bincount(row, weights, len(levels)) for row in bins])
+    return [number_text(level) for level in levels], counts / weights.sum()
 
 
 def _omnibus(values: np.ndarray) -> float:

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.clusters import error_of_sum
 from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
+from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.model import graphs_of
@@ -48,7 +50,7 @@ def compare(
     best, table = results[ranking[0]], []
     for name in ranking:
         result, gains = results[name], rows[name] - rows[ranking[0]]
-        se = np.sqrt(len(gains) * gains.var(ddof=1))
+        se = error_of_sum(gains, best.pointwise.iloc[orders[ranking[0]]])
         error = np.linalg.norm([se, result.log_z_error, best.log_z_error])
         worse = -gains.sum() > max(_LEAST_DIFFERENCE, 2 * float(error))
         table.append(
@@ -87,7 +89,7 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
     """For each run, an order of its rows that lines them up with the other runs' rows."""
     tables = {name: _ranks(posterior) for name, posterior in runs.items()}
     orders = {
-        # Equal rows go by their labels, which matters only between runs with different groups.
+        # Equal rows go by their labels, which matters where groups or covariates tell them apart.
         name: np.lexsort([pd.factorize(table.index, sort=True)[0], *table.to_numpy().T])
         for name, table in tables.items()
     }
@@ -100,7 +102,16 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
             raise InputError(f"{start}: {len(wanted):,} rows against {len(table):,}. {_REMEDY}")
         if not np.array_equal(wanted.to_numpy()[orders[first]], table.to_numpy()[orders[name]]):
             raise InputError(f"{start}: their rows hold different values. {_REMEDY}")
+        if not np.allclose(_units(runs[first], orders[first]), _units(runs[name], orders[name])):
+            raise InputError(f"{start}: their weights or clusters differ. {_REMEDY}")
     return orders
+
+
+def _units(posterior: Posterior, order: np.ndarray) -> np.ndarray:
+    """(2, rows) each row's weight, and its cluster as numbered in this order."""
+    design = joined_designs([block[0].design for block in same_rows(posterior)])
+    clusters = pd.factorize(design.units(len(order))[0][order])[0]
+    return np.array([design.row_weights(len(order))[order], clusters])
 
 
 def _ranks(posterior: Posterior) -> pd.DataFrame:

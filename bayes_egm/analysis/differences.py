@@ -12,6 +12,7 @@ from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.errors import InputError
 from bayes_egm.model import INTERVAL, Graph, describe, graphs_of
 from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import COLUMNS, discoveries, verdicts
 
 _MOST_DRAWS = 8000
 
@@ -19,7 +20,9 @@ _MOST_DRAWS = 8000
 class GroupDifferences(NamedTuple):
     """The posterior of θ[group] − θ[reference], for each pair of groups.
 
-    Both tables end with mean, sd, lower, upper, probability_positive and differs.
+    Both tables end with mean, sd, lower, upper, probability_positive and differs. Under a prior
+    that selects differences, ``edges`` goes on with inclusion (the probability of a difference),
+    log10_bayes_factor, their Monte Carlo errors, and verdict: different, same or undecided.
 
     Attributes:
         edges: group, reference, source and target.
@@ -34,8 +37,9 @@ class GroupDifferences(NamedTuple):
 def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> GroupDifferences:
     """Compare every two graphs of a run that have the same nodes.
 
-    A difference is declared (``differs``) when its central interval at ``level`` excludes zero.
-    The guard against many comparisons is the shrinkage that ``ising_groups`` learns from the data.
+    Under a prior that selects differences, the edges that are declared (``differs``) are the most
+    that keep the false discovery rate within 1 − ``level``. Otherwise, and for the strengths, a
+    difference is declared when its central interval at ``level`` excludes zero.
     """
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"The level is {level!r}. Give a number between 0 and 1, such as 0.95.")
@@ -44,10 +48,57 @@ def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> Group
     if not pairs:
         raise InputError(
             "This run has no two networks on the same columns, so there are no groups to compare. "
-            "Run the model ising_groups with --group COLUMN."
+            "Run the model ising_groups or ordinal_groups with --group COLUMN."
         )
     edges, strength = zip(*(_compare(*pair, level) for pair in pairs), strict=True)
-    return GroupDifferences(*(pd.concat(parts, ignore_index=True) for parts in (edges, strength)))
+    table, sums = (pd.concat(parts, ignore_index=True) for parts in (edges, strength))
+    if has_group_evidence(posterior):
+        table = _with_evidence(table, posterior, 1 - level)
+    return GroupDifferences(table, sums)
+
+
+def has_group_evidence(posterior: Posterior) -> bool:
+    return "differences" in posterior.tree.children
+
+
+def group_evidence(posterior: Posterior) -> pd.DataFrame:
+    """Do the groups' networks differ in any edge? One row.
+
+    The columns are probability (that some edge differs), prior_probability, log10_bayes_factor
+    (for a difference, against none) and verdict: different or same if the Bayes factor reaches 10
+    either way, and else undecided.
+    """
+    graphs_of(posterior, Posterior)
+    if not has_group_evidence(posterior):
+        raise InputError(
+            "This run's prior selects no differences between groups. Sample ising_groups or "
+            "ordinal_groups with --group COLUMN, and leave the sampler and the prior as they are."
+        )
+    table = pd.DataFrame([posterior.tree["differences"].attrs])
+    return table.assign(verdict=verdicts(table["log10_bayes_factor"], "different", "same"))
+
+
+def describe_group_evidence(posterior: Posterior) -> str:
+    found = group_evidence(posterior).iloc[0]
+    size, side = abs(found["log10_bayes_factor"]), found["log10_bayes_factor"] > 0
+    factor = "over 1,000" if size > 3 else f"{10**size:,.{int(size < 1)}f}"
+    answer = {"different": "Yes", "same": "No", "undecided": "The data do not settle it"}
+    return (
+        f"Do these networks differ? {answer[found['verdict']]}: the Bayes factor is {factor} "
+        f"{'for a difference in some edge' if side else 'for the same edges in every group'}."
+    )
+
+
+def _with_evidence(table: pd.DataFrame, posterior: Posterior, fdr: float) -> pd.DataFrame:
+    stored, table = posterior.tree["differences"], table.copy()
+    for at, pair in enumerate(zip(stored["reference"].values, stored["group"].values, strict=True)):
+        rows = (table["reference"] == pair[0]) & (table["group"] == pair[1])
+        for name in COLUMNS:
+            table.loc[rows, name] = stored[name].values[at]
+    return table.assign(
+        differs=table.index.isin(discoveries(table, fdr).index),
+        verdict=verdicts(table["log10_bayes_factor"], "different", "same"),
+    )
 
 
 def comparable_graphs(posterior: Posterior) -> list[tuple[Graph, Graph]]:

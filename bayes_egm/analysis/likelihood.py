@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_egm.analysis.clusters import error_of_sum, leave_clusters_out
 from bayes_egm.analysis.graphs import labels_of, pareto_smoothing, row_labels, stacked
+from bayes_egm.data.design import joined_designs
 from bayes_egm.engine import OFTEN, Sums, free_sums, generator, row_sums, simulates
 from bayes_egm.errors import InputError, UntrustedResultWarning, require_count
-from bayes_egm.model import Graph, Rows, graphs_of, spaced
+from bayes_egm.model import Graph, graphs_of, spaced
 from bayes_egm.results import Posterior
 
 logger = logging.getLogger("bayes_egm")
@@ -38,7 +40,8 @@ class Loo:
         log_z_error: the standard error that simulating log z leaves in ``elpd``: n times the
             error of log z, with that of the sums over gaps. Zero when every sum was exact.
         unreliable_rows: how many rows have too large a Pareto k.
-        pointwise: row, elpd and pareto_k.
+        pointwise: row, elpd and pareto_k. Under weights or clusters also cluster and weight:
+            a row is left out with its whole cluster, and its elpd is multiplied by its weight.
         problems: reasons not to trust the result.
     """
 
@@ -75,6 +78,8 @@ def log_likelihood(
     """
     graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     require_likelihood(posterior)
+    if graphs[0].design.is_survey:
+        logger.warning("ArviZ takes these rows to be independent. `loo` allows for the design.")
     kept = _kept_draws(graphs, num_draws, enumeration)
     cells = len(graphs[0].draws) * len(kept) * sum(len(graph.values) for graph in graphs)
     if cells > _MOST_CELLS:
@@ -147,7 +152,10 @@ def cross_validate(
 ) -> Loo:
     graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     require_likelihood(posterior)
-    kept = _kept_draws(graphs, num_draws, enumeration)
+    kept, surveyed = _kept_draws(graphs, num_draws, enumeration), graphs[0].design.is_survey
+    if surveyed:  # every row's log-likelihood is then held at once
+        cells = len(graphs[0].draws) * sum(len(graph.values) for graph in graphs)
+        kept = kept[spaced(len(kept), max(_FEWEST_DRAWS, _MOST_CELLS // 4 // cells))]
     count = len(graphs[0].draws) * len(kept)
     if count < _FEWEST_DRAWS:
         raise InputError(
@@ -156,14 +164,25 @@ def cross_validate(
     ess = posterior.tree["ess_bulk"].data_vars
     sizes = [np.ravel(ess[name]) for name in posterior.diagnostics.get("judged_on") or ess]
     efficiency = np.clip(np.nanmean(np.concatenate(sizes)) / count, 0.05, 1.0)
-    blocks, tables, errors = same_rows(posterior), [], []
+    blocks, tables, errors, held = same_rows(posterior), [], [], []
     for block in blocks:
-        rows = _Rows(block, kept, rng, enumeration)
-        table = pd.concat([_leave_out(sums, efficiency) for sums in rows.chunks()])
+        rows, parts, values = _Rows(block, kept, rng, enumeration), [], []
+        for sums in rows.chunks():
+            parts.append(pd.DataFrame({"noise": sums.noise, "error": sums.error}))
+            if surveyed:
+                values.append(sums.values.reshape(count, -1).T.astype(np.float32))
+            else:
+                parts[-1] = _leave_out(sums, efficiency).join(parts[-1])
+        table = pd.concat(parts)
         errors.append(rows.total_error(table["error"].to_numpy(), table["noise"].to_numpy()))
         table = table.iloc[rows.inverse].reset_index(drop=True)
         tables.append(pd.DataFrame({"row": row_labels(posterior, block[0])}).join(table))
+        held += [np.vstack(values)[rows.inverse]] if surveyed else []
     table = stacked(labels_of([block[0] for block in blocks]), tables)
+    if surveyed:
+        design = joined_designs([block[0].design for block in blocks])
+        effect = posterior.diagnostics["design_effect"]["mean"]
+        table = table.join(leave_clusters_out(np.vstack(held), design, effect, efficiency))
     limit = min(_LARGEST_PARETO_K, 1 - 1 / np.log10(count))
     unreliable = int((~(table["pareto_k"] <= limit)).sum())
     problems = []
@@ -182,7 +201,7 @@ def cross_validate(
         )
     return Loo(
         elpd=float(table["elpd"].sum()),
-        se=float(np.sqrt(len(table) * table["elpd"].var())),
+        se=error_of_sum(table["elpd"].to_numpy(), table),
         p_loo=float(table["p_loo"].sum()),
         log_z_error=float(np.linalg.norm(errors)),
         unreliable_rows=unreliable,
@@ -199,24 +218,20 @@ def _leave_out(sums: Sums, efficiency: float) -> pd.DataFrame:
         elpd, pareto_k, p_loo = array_stats.loo(values, r_eff=efficiency)
     # Noise of variance v lowers the log of a harmonic mean by v/2, and raises that of a mean.
     columns = {"elpd": elpd + sums.noise / 2, "pareto_k": pareto_k, "p_loo": p_loo - sums.noise}
-    return pd.DataFrame(columns | {"noise": sums.noise, "error": sums.error})
+    return pd.DataFrame(columns)
 
 
 def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -> np.ndarray:
     """Which draws of each chain to use."""
     if num_draws is None:
         budget = OFTEN.allowed(enumeration)
-        hard = any(simulates(_observations(graph), graph.draws, budget) for graph in graphs)
+        hard = any(simulates(graph.rows, graph.draws, budget) for graph in graphs)
         num_draws = _DRAWS[hard]
         if hard:
             logger.info("Simulating log z at each draw. With many gaps this takes minutes.")
     require_count("The number of draws", num_draws, 1)
     num_chains, length = graphs[0].draws.shape[:2]
     return spaced(length, -(-num_draws // num_chains))
-
-
-def _observations(graph: Graph) -> Rows:
-    return Rows.from_values(graph.space, graph.values)
 
 
 class _Part(NamedTuple):
@@ -233,7 +248,7 @@ class _Rows:
         self, graphs: list[Graph], kept: np.ndarray, rng: np.random.Generator, enumeration: bool
     ) -> None:
         self.rng, self.budget = rng, OFTEN.allowed(enumeration)
-        codes = [graph.space.encode(graph.values) for graph in graphs]
+        codes = [graph.codes for graph in graphs]
         _, first, self.inverse, self.counts = np.unique(
             np.vstack(codes).T, axis=0, return_index=True, return_inverse=True, return_counts=True
         )
@@ -241,7 +256,7 @@ class _Rows:
         self.parts = []
         for graph, own in zip(graphs, codes, strict=True):
             draws = graph.draws[:, kept].astype(float)
-            log_z = free_sums(_observations(graph), draws, rng, self.budget)
+            log_z = free_sums(graph.rows, draws, rng, self.budget)
             self.parts.append(_Part(graph, own[:, first].astype(np.int32), draws, log_z))
 
     def chunks(self) -> Iterator[Sums]:
@@ -253,13 +268,15 @@ class _Rows:
             for graph, codes, draws, log_z in self.parts:
                 chunk = codes[:, start : start + size]
                 own = row_sums(graph.space, chunk, draws, self.rng, self.budget)
-                terms.append((own.values - log_z.values, own.noise + log_z.noise, own.error**2))
+                at = graph.space.pattern_of(chunk) if graph.space.terms else slice(1)
+                free, noise = log_z.values[..., at], log_z.noise[at]
+                terms.append((own.values - free, own.noise + noise, own.error**2))
             values, noise, variance = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
             yield Sums(values, noise, np.sqrt(variance))
 
     def total_error(self, errors: np.ndarray, noise: np.ndarray) -> float:
         """The standard error of the sum over all rows, from the distinct rows' own errors."""
-        shared = [self.counts.sum() * part.log_z.error for part in self.parts]
+        shared = [self.counts.sum() * part.log_z.error[:1] for part in self.parts]
         # The corrections for noise are of first order. With a row's few particles they leave a
         # bias of up to four times the squared variance, and of one sign in every row.
         shared.append(np.array([4 * self.counts @ noise**2]))

@@ -56,8 +56,8 @@ def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
     are node, mean, sd, lower, upper, then accuracy, the share of observed cells that hold their
     most probable value, and baseline_accuracy, the share that hold the column's commonest.
 
-    Gaps are drawn from their posterior. Hidden units are summed out as if independent given a
-    row, which they are in a restricted Boltzmann machine.
+    Any covariates count among the other columns. Gaps are drawn from their posterior. Hidden units
+    are summed out as if independent given a row, which they are in a restricted Boltzmann machine.
     """
     rng = generator(seed)
     return each_graph(graphs_of(posterior, Posterior), lambda graph: _predictability(graph, rng))
@@ -66,10 +66,15 @@ def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
 def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
     space, shown = graph.space, graph.visible
     most = max(_FEWEST_ROWS, _MOST_CELLS // space.values.size // max(1, (~shown).sum()))
-    given = space.encode(graph.values[rng.permutation(len(graph.values))[:most]])
+    if graph.design.weights is None:
+        given = graph.codes[:, rng.permutation(len(graph.values))[:most]]
+    else:
+        given = graph.codes[
+            :, rng.choice(len(graph.values), most, p=graph.weights / graph.weights.sum())
+        ]
     gaps, values = given == GAP, np.nan_to_num(space.values)[shown, :, None]
     codes = Rows.from_codes(space, given).filled(given, rng)
-    thetas = graph.pooled(_PREDICTABILITY_DRAWS)
+    thetas, given = graph.pooled(_PREDICTABILITY_DRAWS), given[: space.num_nodes]
     explained, hits = [], np.zeros(len(values))
     for index, theta in enumerate(thetas):
         if gaps.any():
@@ -80,7 +85,7 @@ def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
         between = (means - means[:, :1]).var(axis=1)
         explained.append(between / np.maximum(between + within, np.finfo(float).tiny))
         hits += (mass.argmax(axis=1) == given[shown]).sum(axis=1) / len(thetas)
-    seen = np.maximum((~gaps[shown]).sum(axis=1), 1)
+    seen = np.maximum((given[shown] != GAP).sum(axis=1), 1)
     commonest = np.array([np.bincount(node[node != GAP], minlength=1).max() for node in given])
     table = pd.DataFrame({"node": graph.columns}).join(describe(np.array(explained)))
     return table.assign(accuracy=hits / seen, baseline_accuracy=commonest[shown] / seen)

@@ -7,10 +7,12 @@ import pandas as pd
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
 from bayes_egm.data.coding import Coding, answers
+from bayes_egm.data.design import Design
+from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.engine import NUM_STAGES, conditionals, filled, generator
 from bayes_egm.errors import InputError, distrust, require_count
-from bayes_egm.model import GAP, Fitted, Graph, chosen_graph, graphs_of
+from bayes_egm.model import GAP, Fitted, Graph, StateSpace, chosen_graph, graphs_of
 from bayes_egm.options import Items, split_list
 from bayes_egm.results import Posterior
 
@@ -23,11 +25,16 @@ class _Problem(NamedTuple):
     coding: Coding
     values: np.ndarray
     rows: np.ndarray
+    design: Design
+
+    @property
+    def space(self) -> StateSpace:
+        return self.graph.space.under(self.design)
 
     def codes(self) -> np.ndarray:
         values = np.full((len(self.values), len(self.graph.names)), np.nan)
         values[:, self.graph.visible] = self.values
-        return self.graph.space.encode(values, self.graph.names).astype(np.int32)
+        return self.space.encode(values, self.graph.names, self.design).astype(np.int32)
 
 
 def predict(
@@ -45,7 +52,8 @@ def predict(
 
     Args:
         result: a posterior or a fit.
-        rows: a DataFrame, an array or a file, written as the model's own data were.
+        rows: a DataFrame, an array or a file, written as the model's own data were, and with
+            its covariates.
         nodes: the columns to predict, whose values in ``rows`` are ignored. By default, every gap
             and every column that ``rows`` lacks.
         graph: the group, if the run has several.
@@ -124,7 +132,9 @@ def as_written(values: np.ndarray, coding: Coding, level: str, rows: np.ndarray)
 
 def _own_rows(posterior: Posterior, graph: Graph, num_draws: int) -> _Problem:
     coding, values = Coding(graph.columns, posterior.coding), graph.values[:, graph.visible]
-    return _Problem(graph, graph.pooled(num_draws), coding, values, row_labels(posterior, graph))
+    return _Problem(
+        graph, graph.pooled(num_draws), coding, values, row_labels(posterior, graph), graph.design
+    )
 
 
 def _new_rows(
@@ -133,14 +143,17 @@ def _new_rows(
     if rows is None:
         raise InputError("There are no rows to work on. Pass them as the second argument.")
     graph = chosen_graph(result, name)
-    coding = Coding(graph.columns, result.coding)
+    coding = Coding(graph.columns, result.coding, graph.design)
     table = coding.read(rows, missing_codes, partial=True)
-    return _Problem(graph, graph.pooled(num_draws), coding, table.values, table.rows.to_numpy())
+    refuse_below_cut_off(table, graph.space.greatest[graph.visible])
+    return _Problem(
+        graph, graph.pooled(num_draws), coding, table.values, table.rows.to_numpy(), table.design
+    )
 
 
 def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
     space, shown, asked = (
-        problem.graph.space,
+        problem.space,
         np.flatnonzero(problem.graph.visible),
         wanted.any(axis=1),
     )
@@ -172,9 +185,9 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
 
 
 def _completed(problem: _Problem, num_sets: int, rng: np.random.Generator) -> pd.DataFrame:
-    space, codes = problem.graph.space, problem.codes()
+    space, codes = problem.space, problem.codes()
     sets = np.repeat(codes[None], num_sets, axis=0)
-    open_rows = (codes[problem.graph.visible] == GAP).any(axis=0)
+    open_rows = (codes[np.flatnonzero(problem.graph.visible)] == GAP).any(axis=0)
     thetas = np.resize(problem.thetas, (num_sets, space.size))
     sets[..., open_rows] = filled(space, thetas, codes[:, open_rows], rng)
     values = np.array([space.decode(own.clip(0))[:, problem.graph.visible] for own in sets])

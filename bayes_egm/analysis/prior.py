@@ -1,5 +1,6 @@
 """What a prior implies before any data."""
 
+import hashlib
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from bayes_egm.binding.model_file import ModelSource, load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
+from bayes_egm.data.design import joined_designs
 from bayes_egm.distributions import MarkovField
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count
@@ -33,6 +35,10 @@ _MOST_CELLS = 2**27
 
 #: Draws of θ on which a prior is judged too vague or not.
 _FEWEST_DRAWS = 100
+#: Stored runs hold earlier texts of shipped models. By their hash: what gives that prior today.
+_EARLIER_MODELS = {
+    "9960087c5c29ee54f0e498b709cfdcd1cc2bd87aa6a98ef123259826f56245c6": {"select": False},
+}
 
 
 def prior_predictive(
@@ -49,7 +55,7 @@ def prior_predictive(
     Args:
         model: as for ``sample``.
         data: as for ``sample``, or a posterior, whose data and model arguments are then used.
-            The data give only the columns, their coding and any groups.
+            The data give only the columns, their coding, any groups and any covariates.
         num_draws: how many θ to draw, each of which gives one data set.
         num_rows: in each data set. By default, as many as the data have.
         model_arguments: keyword arguments for the model.
@@ -73,15 +79,17 @@ def prior_predictive(
     frames = []
     for site in target.graphs:
         space, count = site.rows.space, num_rows or len(site.values)
-        _refuse_vague(thetas[site.name], space.num_node_terms)
+        _refuse_vague(thetas[site.name], space.pairs)
         if num_draws * count * space.num_nodes > _MOST_CELLS:
             raise InputError(
                 f"{num_draws:,} data sets of {count:,} rows would not fit in memory. Ask for fewer "
                 "draws, or fewer rows with `num_rows=`."
             )
         # The draws lie far apart, so no particles pass from one to the next.
+        patterns = np.resize(space.pattern_of(site.rows.codes)[site.rows.index], (1, count))
         drawn = (
-            draws_at(space, theta[None], count, rng) for theta in thetas[site.name][:num_draws]
+            draws_at(space, theta[None], count, rng, 0, patterns)
+            for theta in thetas[site.name][:num_draws]
         )
         sets = [space.decode(next(codes))[:, ~site.hidden] for codes in drawn]
         if count > 1 and (constant := (np.ptp(sets, axis=1) == 0).mean()) >= _VAGUE_SHARE:
@@ -103,16 +111,20 @@ def model_of_run(
 ) -> Target:
     """``model`` on a run's data. True means the run's own, which must be a shipped one."""
     name, source = (posterior.tree.attrs[key] for key in ("model_name", "model_source"))
+    stored = posterior.record("settings")["model_arguments"]
     if isinstance(model, bool):
-        if name not in shipped_models() or load_model(shipped_models()[name]).source != source:
+        earlier = _EARLIER_MODELS.get(hashlib.sha256(source.encode()).hexdigest())
+        if name not in shipped_models() or not (
+            earlier or load_model(shipped_models()[name]).source == source
+        ):
             raise InputError(
                 f"A run keeps no code, and {name!r} is not a shipped model as it now stands. Pass "
                 "its file or its function as `prior=`."
             )
-        model = shipped_models()[name]
+        model, arguments = shipped_models()[name], arguments or stored | (earlier or {})
     loaded = load_model(model, arguments)
     if arguments is None and loaded.source == source:
-        loaded = load_model(model, posterior.record("settings")["model_arguments"])
+        loaded = load_model(model, stored)
     return Target(loaded, _stored_table(posterior))
 
 
@@ -131,6 +143,7 @@ def _stored_table(posterior: Posterior) -> Table:
         posterior.coding,
         rows=np.concatenate([row_labels(posterior, graph) for graph in graphs]),
         groups=groups if len(graphs) > 1 else None,
+        design=joined_designs([graph.design for graph in graphs]),
     )
 
 
@@ -142,7 +155,7 @@ def prior_draws(target: Target, count: int, rng: np.random.Generator) -> tuple[d
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
             if isinstance(distribution, MarkovField):
-                thetas[name] = distribution.flat_theta
+                thetas[name] = target.site(name).flat_theta(distribution)
             return 0.0
 
         seeded = handlers.seed(ReplaceLikelihood(target.model, note_theta), key)
@@ -162,9 +175,9 @@ def prior_draws(target: Target, count: int, rng: np.random.Generator) -> tuple[d
         ) from error
 
 
-def _refuse_vague(thetas: np.ndarray, num_node_terms: int) -> None:
+def _refuse_vague(thetas: np.ndarray, pairs: slice) -> None:
     sizes = np.nan_to_num(np.abs(thetas), nan=np.inf, posinf=np.inf)
-    edges = sizes[:, num_node_terms:]
+    edges = sizes[:, pairs]
     edges = edges[:, edges.any(axis=0)]
     huge = 2 * (edges > _VAGUE_EDGE).sum(axis=1) > edges.shape[1]
     if huge.mean() >= _VAGUE_SHARE or sizes.max() > _LARGEST_THETA:

@@ -11,6 +11,8 @@ import pandas as pd
 
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.coding import Coding, code_of
+from bayes_egm.data.design import Design
+from bayes_egm.data.design_columns import covariate_value
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.engine import generator, mixed_draws
 from bayes_egm.errors import InputError, UntrustedResultWarning, distrust, require_count
@@ -30,6 +32,7 @@ def simulate(
     family: Family | None = None,
     graph: str | None = None,
     labels: bool = False,
+    screened: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Draw new rows, in the numbers of the original data. A column of words gets their codes.
@@ -39,11 +42,13 @@ def simulate(
             a ``Theta`` or a symmetric matrix. A DataFrame's labels name the columns.
         num_rows: how many.
         given: columns to hold fixed, with their values. The rest are drawn from their
-            conditional distribution.
+            conditional distribution. Covariates that are not given are drawn from the data's
+            rows, and all of them come back as further columns.
         family: of a given θ; Ising by default.
         graph: the site to draw from, in a posterior with several graphs.
         labels: write words as words. They are so in any case where a code would mean different
             words in different columns.
+        screened: False lifts the model's ``min_total``, to draw from the whole population.
     """
     require_count("The number of rows", num_rows)
     rng = generator(seed)
@@ -58,11 +63,36 @@ def simulate(
         model, known, problems = source.graph(graph), source.coding, source.problems
     require_memory(40.0 * num_rows * model.space.num_nodes, "Ask for fewer rows.")
     coding = Coding(model.columns, known)
-    space = _held(model, coding, given or {})
+    given = {str(name): value for name, value in (given or {}).items()}
+    design = _at_covariates(model.design, given)
+    design = design if screened else replace(design, min_total=None)
+    nodes = {name: value for name, value in given.items() if name not in design.predictors}
+    space = _held(model, coding, nodes).under(design)
+    if design.min_total is not None and space.greatest.sum() < design.min_total:
+        raise InputError(
+            f"With those columns held, no row reaches the cut-off of {design.min_total:g}. Hold "
+            "fewer, or draw from the whole population with --no-screening."
+        )
     distrust("These rows come from a doubtful model, and", problems)
-    codes = mixed_draws(space, model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), num_rows, rng)
-    _check_tails(model, space, codes)
-    return coding.write(space.decode(codes)[:, model.visible], labels or coding.codes_differ)
+    thetas, shares = model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), None
+    if space.terms:
+        index = design.patterns[1]
+        shares = np.bincount(index, design.row_weights(len(index))) / len(index)
+    codes = mixed_draws(space, thetas, num_rows, rng, shares)
+    _check_tails(model, space, codes[: space.num_nodes])
+    rows = coding.write(space.decode(codes)[:, model.visible], labels or coding.codes_differ)
+    if not space.terms:
+        return rows
+    return rows.join(design.written(np.unique(index, return_index=True)[1][codes[-1]]))
+
+
+def _at_covariates(design: Design, given: Mapping[str, Any]) -> Design:
+    columns = {
+        name: np.full_like(design.columns[name], covariate_value(design, name, value))
+        for name, value in given.items()
+        if name in design.predictors
+    }
+    return replace(design, columns=design.columns | columns)
 
 
 def _from_theta(theta: Any, family: Family) -> Graph:
@@ -83,18 +113,19 @@ def _from_theta(theta: Any, family: Family) -> Graph:
     flat = np.asarray(space.flatten(theta), float)
     if not np.isfinite(flat).all():
         raise InputError("θ has an entry that is not finite. Give a number for each.")
-    space.edge_set.require_valid(flat[space.num_node_terms :], space.name)
+    space.edge_set.require_valid(flat[space.pairs], space.name)
     return Graph.at_point(space, labels or tuple(map(default_name, range(space.num_nodes))), flat)
 
 
 def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
     """The space in which each given node has one possible value."""
     space, log_base = model.space, model.space.log_base.copy()
+    choices = (*model.design.predictors, *model.columns)
     for name, value in given.items():
         if str(name) not in model.columns:
             raise InputError(
                 f"There is no column {quoted(name)} to hold fixed. The columns are "
-                f"{listed([quoted(known) for known in model.columns], most=12)}."
+                f"{listed([quoted(known) for known in choices], most=12)}."
             )
         node = model.names.index(str(name))
         support = space.values[node][space.possible[node]]

@@ -35,6 +35,8 @@ class Parts(NamedTuple):
         slabs: each slab's inclusion probability and scale.
         variables: the latent and deterministic sites, less reparameterised ``*_base`` ones.
         log_priors: the log density of each latent site, given its parents.
+        estimands: under a survey design, each site's θ itself. ``thetas`` are then the values
+            at which the likelihood is read.
     """
 
     smooth: Array
@@ -43,6 +45,7 @@ class Parts(NamedTuple):
     slabs: dict[str, tuple[Array, Array]]
     variables: dict[str, Array]
     log_priors: dict[str, Array]
+    estimands: BySite
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,13 @@ class Model:
             return self.function(data, **self.settings)
 
 
-def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) -> Model:
-    """A function, the path of a model file, or the name of a shipped one. A file is run."""
+def load_model(
+    model: ModelSource, settings: Mapping[str, Any] | None = None, can_select: bool = True
+) -> Model:
+    """A function, the path of a model file, or the name of a shipped one. A file is run.
+
+    Where the sampler cannot jump to zero, a shipped model with the argument ``select`` gets False.
+    """
     if callable(model):
         function, name = model, getattr(model, "__name__", type(model).__name__)
         filename = getattr(getattr(model, "__code__", None), "co_filename", "")
@@ -51,6 +56,9 @@ def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) ->
                 f"{path} defines no function called `model`. Add `def model(data):`, as in "
                 f"{shipped_models()['ising']}."
             )
+    select = inspect.signature(function).parameters.get("select")
+    if not can_select and select and Path(filename) in shipped_models().values():
+        settings = {"select": False, **(settings or {})}
     try:
         inspect.signature(function).bind(None, **(settings or {}))
     except TypeError as error:

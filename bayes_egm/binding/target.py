@@ -1,5 +1,6 @@
 """A model with its data: which sites it observes, and where each unknown lies in the vector u."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,12 +17,14 @@ from bayes_egm.binding.density import BySite, Density, Parts
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.binding.model_file import Model
 from bayes_egm.data import Table, check_network
+from bayes_egm.data.design import HIDDEN_UNITS, Design
 from bayes_egm.data.network import usable_rows
+from bayes_egm.data.phrases import listed
 from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, Rows
-from bayes_egm.priors import Slab
+from bayes_egm.model import Array, Rows, StateSpace
+from bayes_egm.priors.edges import Slab
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +35,14 @@ class Site:
         distribution: the site's distribution at u = 0. A graph's θ has a shape but no values.
         values: (n, p) its data.
         names: the name of each of its columns.
+        design: of its rows.
     """
 
     name: str
     distribution: Intractable
     values: np.ndarray
     names: tuple[str, ...]
+    design: Design
 
     @property
     def is_graph(self) -> bool:
@@ -49,9 +54,19 @@ class Site:
         return np.isnan(self.values).all(axis=0)
 
     @cached_property
-    def rows(self) -> Rows:
+    def space(self) -> StateSpace:
         assert isinstance(self.distribution, MarkovField)
-        return Rows.from_values(self.distribution.space, self.values, self.names)
+        return self.distribution.space.under(self.design)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.from_values(self.space, self.values, self.names, self.design)
+
+    def flat_theta(self, distribution: Intractable) -> Array:
+        """Of the site's distribution in any run of the model."""
+        if isinstance(distribution, MarkovField):
+            return self.space.flatten(distribution.theta)
+        return distribution.flat_theta
 
 
 class Target:
@@ -63,10 +78,13 @@ class Target:
         slabs: the spike-and-slab priors, by the name of their slab site.
         plates: the names of the plates around each of the model's sites.
         size: the length of u.
+        adjustment: maps the sites' θ to where their likelihoods are read, under a survey design.
+            Set it before ``density`` is first used.
     """
 
     def __init__(self, model: Model, table: Table, keep_gaps: bool = True) -> None:
         self.model = model
+        self.adjustment: Callable[[BySite], BySite] | None = None
         self.table = usable_rows(table, "keep" if keep_gaps else "drop")
         self._inspect()
         fields = [site.distribution for site in self.sites]
@@ -79,6 +97,10 @@ class Target:
             self.table = check_network(prepared)
             if changed:
                 self._inspect()
+            if table.design.min_total is not None and any(
+                len(site.names) != table.num_nodes for site in self.sites
+            ):
+                raise InputError("--min-total needs each graph to hold all the table's columns.")
 
     def _inspect(self) -> None:
         # Tracing compiles nothing. It is enough unless the model computes its observed rows
@@ -93,6 +115,10 @@ class Target:
                 '`numpyro.sample("x", egm.Ising(theta), obs=data.values)`, or observe a '
                 "`scores.Unnormalized` density."
             )
+        if len(self.graphs) < len(self.sites):
+            self.table.design.refuse("A density of your own", "only a graph has the terms for it.")
+        if self.has_hidden_units:
+            self.table.design.refuse("A model with hidden units", HIDDEN_UNITS)
         if not self.size:
             raise InputError(f"The model {self.model.name!r} has no unknowns. Give θ a prior.")
 
@@ -113,7 +139,9 @@ class Target:
                     f"The site {name!r} observes an array of shape {values.shape}, but its θ has "
                     f"{distribution.event_shape[0]} nodes. Pass rows × nodes, as `data.values` is."
                 )
-            self.sites.append(Site(name, distribution, values, _column_names(values, self.table)))
+            part = self._part(name, values)
+            names = _column_names(values, part if self.table.design.flags else self.table)
+            self.sites.append(Site(name, distribution, values, names, part.design))
             return 0.0
 
         def at_origin(site: dict[str, Any]) -> Array | None:
@@ -139,6 +167,26 @@ class Target:
             for name, site in handlers.trace(model).get_trace(self.table).items()
         }
 
+    def _part(self, name: str, values: np.ndarray) -> Table:
+        """The table, or the group of it, whose rows a site observes."""
+        table = self.table
+        if not table.design.flags or len(values) == table.num_rows:
+            return table
+        parts = [] if table.groups is None else table.by_group().values()
+        found = [part for part in parts if part.num_rows == len(values)]
+        found = [part for part in found if _has_columns(part, values)] if found[1:] else found
+        if not found:
+            raise InputError(
+                f"The site {name!r} observes rows that are neither the whole table nor one group, "
+                f"so {listed(table.design.flags)} cannot be matched to them. Select rows before "
+                "reading the table, or with `data.by_group()`."
+            )
+        alike = sum(np.array_equal(site.values, values, equal_nan=True) for site in self.sites)
+        return found[alike % len(found)]
+
+    def site(self, name: str) -> Site:
+        return next(site for site in self.sites if site.name == name)
+
     @property
     def graphs(self) -> list[Site]:
         return [site for site in self.sites if site.is_graph]
@@ -157,13 +205,17 @@ class Target:
     def density(self) -> Density:
         return Density.traced(lambda position: self._run(position)[0], self.size)
 
+    def thetas_at(self, position: np.ndarray) -> BySite:
+        """Each site's θ at one u, without fixing ``density``."""
+        return jax.device_get(jax.jit(lambda u: self._run(u)[0].thetas)(position))
+
     def _run(self, position: Array) -> tuple[Parts, dict[str, Any]]:
         """The parts, and NumPyro's record of each site."""
         thetas: BySite = {}
         slabs: dict[str, Slab] = {}
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
-            thetas[name] = jnp.asarray(distribution.flat_theta, float)
+            thetas[name] = jnp.asarray(self.site(name).flat_theta(distribution), float)
             return 0.0
 
         pieces = jnp.split(position, np.cumsum([len(self.indices(n)) for n in self.shapes])[:-1])
@@ -185,10 +237,11 @@ class Target:
         parts = Parts(
             smooth,
             sum(selection.values(), jnp.zeros(())),
-            thetas,
+            self.adjustment(thetas) if self.adjustment else thetas,
             {name: (slab.inclusion, slab.scale) for name, slab in slabs.items()},
             {name: value for name, value in values.items() if not name.endswith("_base")},
             log_priors,
+            thetas if self.adjustment else {},
         )
         return parts, model.trace
 
@@ -222,6 +275,13 @@ def _slab_density(slab: Slab, values: Array) -> jax.Array:
     height = slab.inclusion / (slab.scale if slab.one_sided else 2 * slab.scale)
     included = jnp.log(height) - jnp.abs(values) / slab.scale
     return jnp.where(values == 0, jnp.log1p(-slab.inclusion), included).sum()
+
+
+def _has_columns(table: Table, values: np.ndarray) -> bool:
+    return all(
+        any(np.array_equal(column, own, equal_nan=True) for own in table.values.T)
+        for column in values.T
+    )
 
 
 def _column_names(values: np.ndarray, table: Table) -> tuple[str, ...]:

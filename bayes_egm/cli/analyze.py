@@ -10,7 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.analysis.differences import comparable_graphs
+from bayes_egm.analysis.differences import (
+    comparable_graphs,
+    describe_group_evidence,
+    has_group_evidence,
+)
 from bayes_egm.analysis.likelihood import has_likelihood
 from bayes_egm.cli.flags import EXTRAS
 from bayes_egm.errors import InputError, collected_doubts
@@ -83,6 +87,8 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
         edges, strength = analysis.group_differences(result, level=arguments.level)
         yield "edge_differences", edges, f"{edges['differs'].sum():,} of {len(edges):,} differ."
         yield "strength_differences", strength, _text(strength)
+    if has_group_evidence(result):
+        yield "group_evidence", analysis.group_evidence(result), describe_group_evidence(result)
     yield from _extras(result, arguments)
 
 

@@ -165,9 +165,10 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN=VALUE",
-        help="hold a column fixed; repeat for each",
+        help="hold a column or a covariate fixed; repeat for each",
     )
     add("--graph", metavar="SITE", help="which graph, if the run has several")
+    add("--no-screening", action="store_true", help="lift the model's --min-total")
     add("--labels", action="store_true", help="write words as words, and not as their codes")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--force", action="store_true", help="replace FILE if it exists")

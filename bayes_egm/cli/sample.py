@@ -5,6 +5,11 @@ from pathlib import Path
 
 import jax
 
+from bayes_egm.analysis.differences import (
+    describe_group_evidence,
+    group_differences,
+    has_group_evidence,
+)
 from bayes_egm.data import table_from_arguments
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import COLUMNS
@@ -74,6 +79,17 @@ def _summary(posterior: Posterior) -> str:
         lines += [
             f"Edges: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}; "
             f"{len(posterior.selected_edges())} selected at a 5% false discovery rate."
+        ]
+    for name in ("effects", "moderation") if posterior.record("graphs") else ():
+        if len(terms := getattr(posterior, name)):
+            clear = ((terms["lower"] > 0) | (terms["upper"] < 0)).sum()
+            lines += [f"In {name}.csv, {clear:,} of {len(terms):,} intervals exclude zero."]
+    if has_group_evidence(posterior):
+        differs = group_differences(posterior).edges["differs"]
+        lines += [
+            describe_group_evidence(posterior),
+            f"In differences.csv, {differs.sum():,} of {len(differs):,} are selected at a 5% false "
+            "discovery rate.",
         ]
     if found["generalized"]:
         lines += ["This is a generalized posterior, from a scoring rule."]

@@ -21,6 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
             given=dict(arguments.given),
             graph=arguments.graph,
             labels=arguments.labels,
+            screened=not arguments.no_screening,
             seed=arguments.seed,
         )
         write_table(path, rows)

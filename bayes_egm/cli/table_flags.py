@@ -38,6 +38,17 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHARACTER", help="between cells: one character, tab or space")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
 
+    add = parser.add_argument_group("how the rows came about").add_argument
+    for flag, meaning in (
+        ("--covariates", "columns of numbers or labels that move each node's term"),
+        ("--moderators", "covariates that move the edges too"),
+    ):
+        add(flag, metavar="A,B", type=split_list, action="extend", help=meaning)
+    add("--weights", metavar="NAME", help="the column of survey weights")
+    add("--strata", metavar="NAME", help="the column that gives each row's stratum")
+    add("--cluster", metavar="NAME", help="the column that joins rows that are not independent")
+    add("--min-total", type=float, metavar="K", help="rows entered only if their codes sum to K+")
+
 
 def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Namespace) -> "Table":
     """Read a file with the flags that `add_table_arguments` added."""

@@ -50,14 +50,19 @@ def cut_off_totals(table: Table) -> list[str]:
         bins = np.abs(totals - end) // width
         last, before = int((bins == 0).sum()), int((bins == 1).sum())
         tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
-        if tapers or abs(end - possible) < width:
+        declared = side == "less" and table.design.min_total is not None
+        if tapers or declared or abs(end - possible) < width:
             continue
         if cliff_evidence(last, before) > BEYOND_CHANCE:
+            remedy = (
+                f"Pass --min-total {number_text(end)} to allow for that."
+                if side == "less"
+                else "Reverse the coding and pass --min-total, or add the rows that were left out."
+            )
             notices.append(
                 f"The totals look cut off: as coded, the total is {number_text(end)} in "
                 f"{counted(int((totals == end).sum()), 'row')} and {side} in none. If rows were "
-                "admitted by their total, every edge is pulled negative (Berkson's bias). Add the "
-                "rows that were screened out, or model columns that played no part in the choice."
+                f"admitted by their total, every edge is pulled negative (Berkson's bias). {remedy}"
             )
     return notices[:1]
 

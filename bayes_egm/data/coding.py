@@ -3,13 +3,13 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import BLANK, YES_NO, parse_number
+from bayes_egm.data.cells import BLANK, YES_NO, Sheet, parse_number
 from bayes_egm.data.columns import (
     Rules,
     at_least,
@@ -18,6 +18,9 @@ from bayes_egm.data.columns import (
     threshold_labels,
     without_missing,
 )
+from bayes_egm.data.design import Design
+from bayes_egm.data.design_checks import refuse_many_patterns
+from bayes_egm.data.design_columns import for_new_rows
 from bayes_egm.data.layout import Layout
 from bayes_egm.data.phrases import columns_named, listed, quoted
 from bayes_egm.data.sources import load
@@ -46,15 +49,16 @@ class Coding:
 
     names: tuple[str, ...]
     labels: Mapping[str, Labels]
+    design: Design = field(default_factory=Design)
 
     def read(self, rows: Any, missing_codes: Items | None = None, partial: bool = False) -> Table:
         """New rows, whose columns are matched by name, or by position if they have no names.
 
         With ``partial``, a column that they lack is all gaps.
         """
-        cells, index = self._cells(rows, missing_codes)
+        cells, others, index = self._cells(rows, missing_codes)
         absent = [name for name in self.names if name not in cells]
-        if absent and not (partial and cells):
+        if absent and not (partial and (cells or self.design.terms)):
             raise InputError(
                 f"The new rows lack {columns_named(absent)}. They must have "
                 f"{'some' if partial else 'all'} of the model's columns by name, or all "
@@ -79,20 +83,26 @@ class Coding:
                     "Write both alike, or name a code for missing answers with --missing-codes."
                 )
             values[:, self.names.index(name)] = column
-        return Table(values, self.names, dict(self.labels), rows=index)
+        design = for_new_rows(self.design, others, index)
+        if design.terms:
+            refuse_many_patterns(design)
+        return Table(values, self.names, dict(self.labels), rows=index, design=design)
 
-    def _cells(self, rows: Any, missing_codes: Items | None) -> tuple[dict[str, _Cells], pd.Index]:
-        index = None
+    def _cells(
+        self, rows: Any, missing_codes: Items | None
+    ) -> tuple[dict[str, _Cells], dict[str, Any], pd.Index]:
+        """The nodes' cells, the other columns, and the names of the rows."""
+        index, others = None, dict[str, Any]()
         if isinstance(rows, Table):
             index, own = rows.rows, Coding(rows.names, rows.coding)
+            others |= rows.design.columns
+            others |= {} if rows.groups is None else {rows.group_column: rows.groups}
             rows = own.write(rows.values, separator=None).set_axis(index)
         elif isinstance(rows, list) or getattr(rows, "ndim", 0) == 1:
             is_row = np.ndim(rows) == 1 and len(rows) == len(self.names) > 1
             rows = np.asarray(rows)[None] if is_row and not isinstance(rows, pd.Series) else rows
         answers = frozenset(label_key(label) for known in self.labels.values() for label in known)
-        layout = Layout(None, answers, keeps_empty=BLANK in answers)
-        sheet = load(rows, layout, lambda names: [*range(len(names))], "utf-8-sig", None, None)
-        sheet = without_extra_headers(sheet, 0, set())
+        sheet = without_extra_headers(sheet_of(rows, answers), 0, set())
         titles = [column.name for column in sheet.columns]
         if not any(titles):
             if len(titles) != len(self.names):
@@ -105,10 +115,13 @@ class Coding:
         for title, column in zip(titles, sheet.columns, strict=True):
             if title in cells:
                 raise InputError(f"The new rows have {quoted(title)} twice. Give each column once.")
+            known = self.labels.get(title) or self.design.levels.get(title, ())
+            column = without_missing(column, Rules(split_list(missing_codes), (tuple(known),)))
             if title in self.names:
-                rules = Rules(split_list(missing_codes), (tuple(self.labels.get(title, ())),))
-                cells[title] = cell_labels(without_missing(column, rules))
-        return cells, sheet.rows if index is None else index
+                cells[title] = cell_labels(column)
+            else:
+                others[title] = column
+        return cells, others, sheet.rows if index is None else index
 
     def _coded_already(self, cells: dict[str, _Cells]) -> bool:
         """Whether the columns that --threshold cut come as its 0 and 1, as simulated rows do."""
@@ -148,6 +161,12 @@ class Coding:
         worded = [known for known in self.labels.values() if not _are_numerals(known)]
         pairs = {(label_key(label), code) for known in worded for label, code in known.items()}
         return len(pairs) > len(dict(pairs))
+
+
+def sheet_of(rows: Any, answers: frozenset[str] = frozenset()) -> Sheet:
+    """Every column of a file, a DataFrame or an array, with no option for reading it."""
+    layout = Layout(None, answers, keeps_empty=BLANK in answers)
+    return load(rows, layout, lambda names: [*range(len(names))], "utf-8-sig", None, None)
 
 
 def code_of(label: str, known: Labels, cut: bool = True) -> float:

@@ -75,7 +75,7 @@ def code_column(
     column: Column, rules: Rules, rows: pd.Index
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The column's numbers, and the number that each label became if it was recoded."""
-    column = _with_local_numbers(column, rows)
+    column = with_local_numbers(column, rows)
     has_text = bool((column.texts != NO_TEXT).any())
     if len(rows) and not has_text and np.isnan(column.numbers).all():
         raise NotAVariable("is empty")
@@ -112,7 +112,7 @@ def _numeric(labels: Iterable[str]) -> bool:
     return not any(math.isnan(parse_number(label)) for label in labels)
 
 
-def _with_local_numbers(column: Column, rows: pd.Index) -> Column:
+def with_local_numbers(column: Column, rows: pd.Index) -> Column:
     """Read 1,5 as 1.5, and refuse 1,234 where the column does not show what the mark means."""
     words = column.words()
     commas = {k: word for k, word in words.items() if DECIMAL_COMMA.fullmatch(word)}

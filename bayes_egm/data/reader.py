@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from bayes_egm.data.apart import refuse_values_apart
 from bayes_egm.data.cells import Column, Sheet, default_name, parse_number
+from bayes_egm.data.coding import Coding, sheet_of
 from bayes_egm.data.columns import (
     NotAVariable,
     Rules,
@@ -21,6 +22,8 @@ from bayes_egm.data.columns import (
     label_key,
     without_missing,
 )
+from bayes_egm.data.design import Design
+from bayes_egm.data.design_columns import named_columns, requested, with_design, without_design_gaps
 from bayes_egm.data.layout import Layout
 from bayes_egm.data.network import refuse_too_wide
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
@@ -55,12 +58,19 @@ def read_table(
     real_values: Items | None = None,
     tick_boxes: bool = False,
     skip_rows: int = 0,
+    covariates: Items | None = None,
+    moderators: Items | None = None,
+    weights: str | None = None,
+    strata: str | None = None,
+    cluster: str | None = None,
+    min_total: float | None = None,
 ) -> Table:
-    """Read a file, a DataFrame or an array as a table of numbers. A `Table` is returned as it is.
+    """Read a file, a DataFrame or an array as a table of numbers.
 
     Numbers stay as they are; yes/no, y/n and true/false become 1/0; ordered labels become
     0, 1, 2 and so on. Text and ID columns are skipped with a notice. Each list may also be one
-    comma-separated string.
+    comma-separated string. A `Table` is returned as it is, but for the last six arguments, which
+    describe the study. A column that they name is not modelled.
 
     Args:
         source: the path of a text, Excel, Parquet, SPSS, Stata or .npy file, or the data.
@@ -77,33 +87,85 @@ def read_table(
         real_values: values that are answers, though they look like codes for missing ones.
         tick_boxes: read a column that holds one mark and blanks as 1 and 0.
         skip_rows: further header rows under the names. Qualtrics' are found without it.
+        covariates: columns, of numbers or labels, that move each node's term.
+        moderators: covariates that move the edges too.
+        weights: the column of survey weights.
+        strata: the column that gives each row's stratum.
+        cluster: the column that gives each row's cluster, within its stratum.
+        min_total: only rows whose codes sum to this or more could enter the sample.
 
     Raises:
         InputError: naming the column, the row and the remedy.
     """
+    study = {
+        "covariates": covariates,
+        "moderators": moderators,
+        "weights": weights,
+        "strata": strata,
+        "cluster": cluster,
+        "min_total": min_total,
+    }
     if isinstance(source, Table):
-        return source
+        return _redesigned(source, study)
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
     rules = Rules(
         split_list(missing_codes), _orders(order), threshold, split_list(real_values), tick_boxes
     )
-    choice = _Choice(columns, exclude, None if group is None else tidy(str(group)))
+    choice = _Choice(columns, exclude, None if group is None else tidy(str(group)), study)
     answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
     layout = Layout(header, answers, keeps_empty=tick_boxes)
     loaded = load(source, layout, choice.positions, encoding, separator, sheet)
     loaded = without_extra_headers(loaded, skip_rows, choice.named)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
     table = _code(replace(loaded, columns=modelled), rules, asked_for=columns is not None)
-    others = [c for c in loaded.columns if c.position not in choice.grouping]
-    repeats = (
-        repeated_identifier(without_missing(c, rules)) for c in others if c.title not in table.names
-    )
-    table = with_notices(table, list(filter(None, repeats)))
+    if choice.design.cluster is None:
+        others = [c for c in loaded.columns if c.position not in choice.grouping]
+        repeats = (
+            repeated_identifier(without_missing(c, rules))
+            for c in others
+            if c.title not in (*table.names, choice.design.strata)
+        )
+        table = with_notices(table, list(filter(None, repeats)))
+    cells = {c.title: c for c in loaded.columns if c.position in choice.describing}
+    table = with_design(table, choice.design, cells, rules)
     for column in loaded.columns:
         if column.position in choice.grouping:
             table = _with_groups(table, column, rules)
-    return table
+    return without_design_gaps(table)
+
+
+def _requested(study: Mapping[str, Any], where: dict[str, list[int]]) -> Design:
+    titles = {j: title for title, places in where.items() for j in places}
+    return requested(study, lambda names, flag: [titles[j] for j in _find(names, where, flag)])
+
+
+def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
+    """The table with more of a design, whose columns are taken from among its nodes."""
+    if all(option is None for option in study.values()):
+        return table
+    old = table.design
+    study = {part: getattr(old, part) if new is None else new for part, new in study.items()}
+    frame = Coding(table.names, table.coding).write(table.values, separator=None)
+    frame = frame.assign(**old.columns)
+    try:
+        design = _requested(study, {name: [j] for j, name in enumerate(frame)})
+    except InputError as error:
+        raise InputError(
+            f"{error} A table holds only the columns that it read as nodes, so name any others "
+            "to `read_table` itself."
+        ) from None
+    names = named_columns(design)
+    cells = {c.title: c for c in sheet_of(frame[names]).columns} if names else {}
+    kept = [name for name in table.names if name not in names]
+    nodes = replace(
+        table,
+        values=table.values[:, np.isin(table.names, kept)],
+        names=tuple(kept),
+        coding={name: table.coding[name] for name in kept if name in table.coding},
+        design=Design(),
+    )
+    return without_design_gaps(with_design(nodes, design, cells, Rules()))
 
 
 def _orders(order: Any) -> tuple[tuple[str, ...], ...]:
@@ -128,12 +190,15 @@ class _Choice:
     columns: Items | None
     exclude: Items | None
     group: str | None
+    study: Mapping[str, Any]
+    design: Design = field(default_factory=Design)
+    describing: set[int] = field(default_factory=set)
     modelled: set[int] = field(default_factory=set)
     grouping: set[int] = field(default_factory=set)
 
     @property
     def named(self) -> set[int]:
-        return self.grouping if self.columns is None else self.grouping | self.modelled
+        return self.grouping | self.describing | (set() if self.columns is None else self.modelled)
 
     def positions(self, names: list[str]) -> list[int]:
         """The columns to load. IDs are among them even if unwanted, to see whether they repeat."""
@@ -142,15 +207,18 @@ class _Choice:
         for j, title in enumerate(titles):
             where.setdefault(title, []).append(j)
         grouping = _find([] if self.group is None else [self.group], where, "--group")
-        unwanted = {*grouping, *_find(self.exclude, where, "--exclude")}
+        self.design = _requested(self.study, where)
+        describing = [j for name in named_columns(self.design) for j in where[name]]
+        unwanted = {*grouping, *describing, *_find(self.exclude, where, "--exclude")}
         everything = range(len(names))
         chosen = everything if self.columns is None else _find(self.columns, where, "--columns")
         kept = [j for j in dict.fromkeys(chosen) if j not in unwanted]
         refuse_too_wide(len(kept))
-        _refuse_duplicates([(names[j], j) for j in kept + grouping if names[j]])
-        self.modelled, self.grouping = set(kept), set(grouping)
+        used = list(dict.fromkeys(kept + grouping + describing))
+        _refuse_duplicates([(names[j], j) for j in used if names[j]])
+        self.modelled, self.grouping, self.describing = set(kept), set(grouping), set(describing)
         ids = [j for j, name in enumerate(names) if may_name_people(name)]
-        return list(dict.fromkeys(kept + grouping + ids))
+        return list(dict.fromkeys(used + ids))
 
 
 def _find(wanted: Items | None, where: dict[str, list[int]], flag: str) -> list[int]:
@@ -266,7 +334,8 @@ def _with_groups(table: Table, column: Column, rules: Rules) -> Table:
     column = without_missing(column, replace(rules, orders=(*rules.orders, rules.real, places)))
     lost = sorted(words - set(column.words().values()) - set(rules.missing))
     positions, labels = cell_labels(column)
-    table = replace(table, groups=np.array([*labels, ""], dtype=object)[positions])
+    groups = np.array([*labels, ""], dtype=object)[positions]
+    table = replace(table, groups=groups, group_column=column.title)
     ungrouped = positions < 0
     if not ungrouped.any():
         return table

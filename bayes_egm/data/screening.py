@@ -68,8 +68,8 @@ def repeated_identifier(column: Column) -> str | None:
     return (
         f"Column {quoted(column.title)} looks like IDs that repeat: {len(counts):,} values in "
         f"{counted(int(counts.sum()), 'row')}. The model takes every row to be independent, so "
-        "with repeated measures its intervals are too narrow. Keep one row for each ID, such as "
-        "one wave at a time."
+        "with repeated measures its intervals are too narrow. To allow for them, pass --cluster "
+        f"{quoted(column.title)}."
     )
 
 

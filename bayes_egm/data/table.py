@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.errors import InputError
 
@@ -35,6 +36,8 @@ class Table:
         rows: how a message names each row: its line in the file, or its DataFrame label.
         groups: the group of each row, if a grouping column was named.
         real_values: numbers that the user vouched for, though they look like missing codes.
+        design: covariates, weights, clusters and any cut-off, as named to ``read_table``.
+        group_column: the name of the grouping column.
     """
 
     values: np.ndarray
@@ -44,6 +47,8 @@ class Table:
     rows: pd.Index = None
     groups: np.ndarray | None = None
     real_values: tuple[float, ...] = ()
+    design: Design = field(default_factory=Design)
+    group_column: str = "group"
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)
@@ -80,7 +85,7 @@ class Table:
 
     def describe(self) -> list[str]:
         """All that the user should know of how the rows were read."""
-        notices = [*self.notices, *self.describe_coding()]
+        notices = [*self.notices, *self.describe_coding(), *self.design.describe(self.num_rows)]
         if incomplete := int(np.isnan(self.values).any(axis=1).sum()):
             notices.append(
                 f"Kept {incomplete:,} of {self.num_rows:,} rows that have gaps, and treated the "
@@ -94,7 +99,8 @@ class Table:
         if chosen.size == 0:
             chosen = chosen.astype(int)
         groups = None if self.groups is None else self.groups[chosen]
-        return replace(self, values=self.values[chosen], rows=self.rows[chosen], groups=groups)
+        values, design = self.values[chosen], self.design.select_rows(chosen)
+        return replace(self, values=values, rows=self.rows[chosen], groups=groups, design=design)
 
     def by_group(self) -> dict[str, Table]:
         """One table for each group, in the order of the groups' names."""
@@ -114,13 +120,14 @@ class Table:
 
     def drop_incomplete(self) -> Table:
         """The rows without a gap."""
-        return self._drop(np.isnan(self.values).any(axis=1), "a gap")
+        return self.drop_rows(np.isnan(self.values).any(axis=1), "a gap")
 
     def drop_empty_rows(self) -> Table:
         """The rows with at least one value."""
-        return self._drop(np.isnan(self.values).all(axis=1), "no values")
+        return self.drop_rows(np.isnan(self.values).all(axis=1), "no values")
 
-    def _drop(self, unwanted: np.ndarray, reason: str) -> Table:
+    def drop_rows(self, unwanted: np.ndarray, reason: str) -> Table:
+        """The other rows, with a notice of the "rows with {reason}"."""
         dropped = int(unwanted.sum())
         if not dropped:
             return self
@@ -131,8 +138,8 @@ class Table:
             where = listed([f"{quoted(self.names[j])} ({gaps[j]:,})" for j in worst])
             raise InputError(
                 f"Dropping the rows with {reason} leaves {left} of {self.num_rows:,}, and a model "
-                f"needs at least 2. The most gaps are in {where}. Leave such columns out with "
-                "--exclude, and check --missing-codes."
+                f"needs at least 2.{f' The most gaps are in {where}.' * bool(worst)} Leave such "
+                "columns out with --exclude, and check --missing-codes."
             )
         first = name_row(self.rows, int(unwanted.argmax()))
         notice = (

@@ -7,10 +7,10 @@ from bayes_egm.engine.annealing import (
     run_annealing,
     run_sweeps,
 )
-from bayes_egm.engine.clamped import condition, exact_normalizer, joined, unjoined_log_z
+from bayes_egm.engine.clamped import Clamped, condition, exact_normalizer, joined, unjoined_log_z
 from bayes_egm.engine.conditionals import NUM_STAGES, conditionals, filled
 from bayes_egm.engine.draws import annealed_draws, draws_at, exact_draws, mixed_draws
-from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.exact import Exact, ExactByPattern
 from bayes_egm.engine.gibbs import sweep_layers
 from bayes_egm.engine.log_z import (
     LogZ,
@@ -22,6 +22,7 @@ from bayes_egm.engine.log_z import (
     exact_log_z,
     in_chunks,
     mean_error,
+    pattern_offsets,
 )
 from bayes_egm.engine.normalizer import Estimate, Normalizer, gradient_at, inject
 from bayes_egm.engine.over_draws import Sums, free_sums, row_sums, simulates

@@ -9,11 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bayes_egm.engine.clamped import unjoined_log_z
 from bayes_egm.engine.gibbs import sweep, sweep_layers
 from bayes_egm.engine.randomness import random_key
-from bayes_egm.model import Array, StateSpace, bipartite, draw_codes, namespace
+from bayes_egm.model import GAP, Array, StateSpace, bipartite, draw_codes, namespace
 
 NUM_PARTICLES = 1024
+#: Nodes without edges are drawn in one sweep. A cut-off ties them, and they then need these.
+SCREENING_SWEEPS = 60
 
 
 @partial(jax.jit, static_argnums=0)
@@ -82,10 +85,12 @@ class Particles(NamedTuple):
         rng: np.random.Generator,
         count: int = NUM_PARTICLES,
     ) -> "Particles":
-        """Exact draws at a θ without edges."""
-        logits = space.node_logits(theta)
-        codes = draw_codes(softmax(logits, axis=1), count, rng)
-        return cls(space, theta, codes, logsumexp(logits, axis=1).sum(), 0.0)
+        """Draws at a θ without edges or covariates."""
+        codes = draw_codes(softmax(space.node_logits(theta), axis=1), count, rng)
+        if space.min_total is not None:
+            codes = run_sweeps(space, theta, codes, SCREENING_SWEEPS, rng)
+        log_z = unjoined_log_z(space, theta, np.full((space.num_nodes, 1), GAP))[0]
+        return cls(space, theta, codes, log_z, 0.0)
 
     def moved(self, theta: np.ndarray, num_steps: int, rng: np.random.Generator) -> "Particles":
         """Anneal to ``theta`` and resample. Moving to the same θ is plain Gibbs sampling."""

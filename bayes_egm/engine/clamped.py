@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.engine.exact import MOST_STATES, Exact
+from bayes_egm.engine.exact import MOST_STATES, Exact, ExactByPattern
 from bayes_egm.engine.normalizer import Normalizer
+from bayes_egm.engine.screening import log_admitted
 from bayes_egm.errors import InputError
 from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, static
 
@@ -25,26 +26,29 @@ _MOST_PADDED = 32
 def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Array]:
     """(rows,) log q of the observed nodes alone, and (p, K, rows) node logits given them."""
     xp = namespace(theta, codes)
-    seen, codes = codes != GAP, xp.maximum(codes, 0)
+    seen, codes = codes[: space.num_nodes] != GAP, xp.maximum(codes, 0)
     table, own = space.scores.astype(theta.dtype), space.node_logits(theta)
     scores = space.look_up(table, codes) * seen[:, None]
-    fields = space.fields(theta, scores)
+    fields, shifts = space.fields(theta, scores, codes), space.shifts(theta, codes)
     observed = xp.where(seen, space.look_up(own, codes), 0).sum(axis=0)
-    logits = own[..., None] + (table[..., None] * fields[:, None]).sum(axis=2)
-    return observed + (fields * scores).sum(axis=(0, 1)) / 2, logits
+    logits = own[..., None] + (table[..., None] * (fields + shifts)[:, None]).sum(axis=2)
+    return observed + ((fields / 2 + shifts) * scores).sum(axis=(0, 1)), logits
 
 
 def unjoined_log_z(space: StateSpace, theta: Array, codes: Array) -> Array:
     """(rows,) the closed form, which holds where no edge joins two of a row's gaps."""
     xp, (observed, logits) = namespace(theta, codes), condition(space, theta, codes)
     sums = np.logaddexp.reduce(logits, axis=1) if xp is np else jax.nn.logsumexp(logits, axis=1)
-    return observed + xp.where(codes == GAP, sums, 0).sum(axis=0)
+    total = observed + xp.where(codes[: space.num_nodes] == GAP, sums, 0).sum(axis=0)
+    return total if space.min_total is None else total + log_admitted(space, logits, codes)
 
 
 def joined(space: StateSpace, thetas: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """(rows,) whether any of the (..., d) θ has an edge between two of a row's gaps."""
-    gaps, used = codes == GAP, (thetas != 0).reshape(-1, space.size).any(axis=0)
-    return ((space.edges(used.astype(np.float32)) @ gaps.astype(np.float32) > 0) & gaps).any(axis=0)
+    gaps = codes[: space.num_nodes] == GAP
+    used = (thetas[..., space.pair_terms] != 0).reshape(-1, len(space.edge_set)).any(axis=0)
+    links = space.edge_set.matrix(used.astype(np.float32))
+    return ((links @ gaps.astype(np.float32) > 0) & gaps).any(axis=0)
 
 
 def completions(space: StateSpace, codes: np.ndarray) -> np.ndarray:
@@ -85,7 +89,14 @@ class Clamped:
         logits = jnp.take_along_axis(logits, own_codes.clip(0)[..., None], axis=1)
         logits = jnp.where(own_codes[..., None] < 0, _IMPOSSIBLE, logits)
         # Node −1 is the padding: it has one state and no edges.
-        edges = jnp.pad(self.space.edges(theta), (0, 1))
+        whole = self.space
+        edges = whole.edge_set.matrix(theta[whole.pair_terms].reshape(-1, len(whole.edge_set)))
+        edges = jnp.pad(edges, ((0, 0), (0, 1), (0, 1)))
+        codes = jnp.asarray(self.codes)
+        by = jnp.ones((1, codes.shape[1]), theta.dtype)
+        if whole.num_moderators:
+            by = jnp.vstack([by, whole.covariates(codes, theta.dtype)[: whole.num_moderators]])
+        seen = jnp.where(codes[: whole.num_nodes].T == GAP, 0, whole.decode(codes.clip(0)))
         padding = jnp.full((1, *logits.shape[1:]), _IMPOSSIBLE, theta.dtype).at[0, 0].set(0)
         logits = jnp.concatenate([logits, padding])
 
@@ -93,8 +104,13 @@ class Clamped:
             row, nodes = entry
             space = _gap_space(self.space, len(nodes))
             j, k = space.edge_set.ends
-            flat = jnp.concatenate([logits[nodes, :, row].ravel(), edges[nodes[j], nodes[k]]])
-            return function(Exact(space), flat, row)
+            pairs = edges[:, nodes[j], nodes[k]]
+            pairs = by[:, row] @ pairs if whole.num_moderators else pairs[0]
+            least = whole.min_total
+            if least is not None:  # a padding node holds the lowest value
+                least += space.values[0, 0] * (nodes < 0).sum() - seen[row].sum()
+            flat = jnp.concatenate([logits[nodes, :, row].ravel(), pairs])
+            return function(Exact(space, least), flat, row)
 
         for rows, nodes in self.groups:
             if len(rows) <= 16 * _ROWS_AT_ONCE:
@@ -134,21 +150,27 @@ class Clamped:
 
 
 @pytree
-class ExactWithGaps(Normalizer):
+class ExactForRows(Normalizer):
     """N(θ) of ``engine.population``. ``shares`` are the clamped rows' counts over n."""
 
     space: StateSpace = static()
-    clamped: Clamped
-    shares: Array
+    pattern_shares: Array
+    clamped: Clamped | None = None
+    shares: Array = None
 
     def log_z(self, theta: Array) -> jax.Array:
-        return Exact(self.space).log_z(theta) - self.shares @ self.clamped.log_z(theta)
+        free = ExactByPattern(self.space).log_z(theta) @ self.pattern_shares
+        return free if self.clamped is None else free - self.shares @ self.clamped.log_z(theta)
 
 
 def exact_normalizer(rows: Rows) -> Normalizer:
-    whole, partial = Exact(rows.space), rows.incomplete()
+    whole, partial = ExactByPattern(rows.space), rows.incomplete()
     if not rows.has_gaps:
-        return whole
+        return (
+            ExactForRows(whole.space, rows.pattern_shares)
+            if rows.space.terms
+            else Exact(rows.space)
+        )
     if (count := completions(rows.space, partial.codes).sum()) > MOST_STATES:
         raise InputError(
             f"The gaps can be filled in {count:.3g} ways, and the exact likelihood sums over at "
@@ -159,7 +181,7 @@ def exact_normalizer(rows: Rows) -> Normalizer:
     groups = [g.padded() if completions(g.space, g.codes)[0] <= _MOST_PADDED else g for g in groups]
     clamped = Clamped.from_codes(rows.space, np.hstack([group.codes for group in groups]))
     shares = np.concatenate([group.counts for group in groups]) / rows.num_rows
-    return ExactWithGaps(rows.space, clamped, shares)
+    return ExactForRows(rows.space, rows.pattern_shares, clamped, shares)
 
 
 def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def conditionals(
         found[0][..., rows] = batches.mean(axis=(0, 1))
         found[1][..., rows] = batches.std(axis=(0, 1), ddof=1) / np.sqrt(2 * _BATCHES)
         apart = np.abs(np.subtract(*batches.mean(axis=1))).max(axis=1)
-        stuck[rows] = ((apart > 0.5) & (codes[:, rows] == GAP)).any(axis=0)
+        stuck[rows] = ((apart > 0.5) & (codes[: space.num_nodes, rows] == GAP)).any(axis=0)
     return Conditionals(found[0], found[1], stuck)
 
 
@@ -67,7 +67,7 @@ def filled(
         clamped = Clamped.from_codes(space, codes[:, rows])
         with jax.enable_x64():
             sets[..., rows] = [clamped.filled(theta, random_key(rng)) for theta in thetas]
-    sizes = space.possible.sum(axis=1)[:, None]
+    sizes = space.with_patterns(space.possible.sum(axis=1)[:, None], 1)
     for rows in _chunks(~summed & (codes == GAP).any(axis=0)):
         free = codes[:, rows] == GAP
         for theta, own in zip(thetas, sets, strict=True):
@@ -89,7 +89,7 @@ def _gibbs_batches(
     space: StateSpace, thetas: np.ndarray, codes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """(2, batch, p, K, rows) mean node conditionals, from a low start and from a high one."""
-    gaps, highest = codes == GAP, space.possible.sum(axis=1)[:, None] - 1
+    gaps, highest = codes == GAP, space.with_patterns(space.possible.sum(axis=1)[:, None] - 1, 0)
     state, free = np.hstack([codes.clip(0), np.where(gaps, highest, codes)]), np.tile(gaps, 2)
     state = run_sweeps(space, thetas[0], state, _BURN_IN, rng, free)
     batches = np.zeros((_BATCHES, *space.values.shape, state.shape[1]))

@@ -15,17 +15,21 @@ from bayes_egm.engine.annealing import (
     resampled,
     run_sweeps,
 )
+from bayes_egm.engine.clamped import completions
+from bayes_egm.engine.conditionals import filled
 from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.log_z import exact_log_z
+from bayes_egm.engine.log_z import exact_log_z, to_patterns
 from bayes_egm.engine.policy import OFTEN
 from bayes_egm.engine.randomness import independent_codes, random_key
-from bayes_egm.model import Array, StateSpace
+from bayes_egm.model import GAP, Array, StateSpace
 
 #: From θ = 0, particles are resampled after each stage, which gives each mode its share.
 _STAGES, _STEPS_PER_STAGE = 20, 30
 #: Resampling leaves copies, which these sweeps part.
 _FINAL_SWEEPS = 30
 _ROWS_AT_ONCE = 2**14
+#: Up to this many patterns of covariates, each is drawn as a model of its own.
+_FEW_PATTERNS = 8
 
 
 @partial(jax.jit, static_argnums=(0, 3))
@@ -62,12 +66,18 @@ def draws_at(
     num_rows: int,
     rng: np.random.Generator,
     num_sweeps: int = 0,
+    patterns: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """(p, num_rows) codes from each of (k, d) θ in turn: exact where the states can be summed.
 
     Elsewhere particles pass from one θ to the next, so those should lie close together.
-    ``num_sweeps`` asks for more Gibbs sweeps at each than usual.
+    ``num_sweeps`` asks for more Gibbs sweeps at each than usual. With covariates,
+    ``patterns`` (k, num_rows) gives those of each row.
     """
+    if space.terms:
+        assert patterns is not None
+        yield from _pattern_draws(space, thetas.astype(float), patterns, rng, num_sweeps)
+        return
     particles = None
     for theta in thetas.astype(float):
         if OFTEN.sums(space) and exact_log_z(space, theta):  # else the sum underflows
@@ -85,14 +95,43 @@ def draws_at(
         yield codes
 
 
+def _pattern_draws(
+    space: StateSpace,
+    thetas: np.ndarray,
+    patterns: np.ndarray,
+    rng: np.random.Generator,
+    num_sweeps: int,
+) -> Iterator[np.ndarray]:
+    num_rows = patterns.shape[1]
+    nothing = np.full((space.num_nodes, num_rows), GAP)
+    if space.num_patterns <= _FEW_PATTERNS:
+        local = (np.array([space.localise(t, w) for t in thetas]) for w in space.patterns.T)
+        streams = [draws_at(space.local, own, num_rows, rng, num_sweeps) for own in local]
+        for wanted, *drawn in zip(patterns, *streams, strict=True):
+            yield space.with_patterns(np.choose(wanted, drawn), wanted)
+    elif OFTEN.affords(completions(space, nothing)).all():
+        for theta, wanted in zip(thetas, patterns, strict=True):
+            yield filled(space, theta[None], space.with_patterns(nothing, wanted), rng)[0]
+    else:
+        starts = draws_at(space.at_mean, thetas[:, : space.at_mean.size], num_rows, rng)
+        for theta, wanted, start in zip(thetas, patterns, starts, strict=True):
+            codes = to_patterns(space, theta, start, wanted, rng)[0]
+            yield run_sweeps(space, theta, codes, max(num_sweeps, _FINAL_SWEEPS), rng)
+
+
 def mixed_draws(
-    space: StateSpace, thetas: np.ndarray, num_rows: int, rng: np.random.Generator
+    space: StateSpace,
+    thetas: np.ndarray,
+    num_rows: int,
+    rng: np.random.Generator,
+    pattern_shares: np.ndarray | None = None,
 ) -> np.ndarray:
     """(p, num_rows) codes in random order, with an equal share from each θ."""
     share = -(-num_rows // len(thetas))
     rounds = -(-share // _ROWS_AT_ONCE)
-    parts = (
-        part for _ in range(rounds) for part in draws_at(space, thetas, -(-share // rounds), rng)
-    )
-    codes = np.hstack([part.astype(np.int16) for part in parts])
+    shape, parts = (len(thetas), -(-share // rounds)), []
+    for _ in range(rounds):
+        patterns = rng.choice(space.num_patterns, shape, p=pattern_shares) if space.terms else None
+        parts += [x.astype(np.int16) for x in draws_at(space, thetas, shape[1], rng, 0, patterns)]
+    codes = np.hstack(parts)
     return codes[:, rng.permutation(codes.shape[1])[:num_rows]]

@@ -26,45 +26,73 @@ def sweep(
     The nodes go in blocks: one matrix product gives what the other blocks add to a block's fields.
     The last block may overlap the one before, and a node that is drawn twice does no harm.
     """
-    (p, count), codes = codes.shape, jnp.asarray(codes, jnp.int32)
+    p, count, codes = space.num_nodes, codes.shape[1], jnp.asarray(codes, jnp.int32)
     edges, logits, table, signs = _tables(space, theta)
-    binary = space.num_codes == 2
+    shifts, by = _row_tables(space, theta, codes)
+    binary, screened = space.num_codes == 2, space.min_total is not None
     num_blocks = math.ceil((p / 2) ** 0.5) if binary or p > _MOST_IN_ONE_BLOCK else 1
     size = -(-p // num_blocks)
     starts = np.minimum(np.arange(num_blocks) * size, p - size)
     members = starts[:, None] + np.arange(size)
-    outside = edges[members] * (members[..., None] != np.arange(p)).all(axis=1)[:, None]
-    inside = edges[members[..., None], members[:, None]]
+    elsewhere = (members[..., None] != np.arange(p)).all(axis=1)[:, None]
+    outside = edges[..., members, :] * elsewhere.reshape(*[1] * (edges.ndim - 2), *elsewhere.shape)
+    inside = edges[..., members[..., None], members[:, None]]
     noise = uniforms(key, (num_blocks, size, count))
+    values = jnp.asarray(np.nan_to_num(space.values), jnp.float32)
+    greatest = jnp.asarray(space.greatest, jnp.float32)
 
-    def update_block(block: int, whole: tuple) -> tuple:
-        start = jnp.minimum(block * size, p - size)
-        fields = outside[block] @ whole[0] if num_blocks > 1 else jnp.zeros_like(whole[0])
+    def update_block(block: int, state: tuple) -> tuple:
+        (whole, total), start = state, jnp.minimum(block * size, p - size)
+        fields = jnp.zeros_like(whole[0])
+        if num_blocks > 1:
+            fields = _pull(outside[..., block, :, :], whole[0], by)
+        if shifts is not None:
+            fields += jax.lax.dynamic_slice_in_dim(shifts, start, size)
 
-        def update(place: int, own: tuple) -> tuple:
-            node = start + place
-            pull = (fields[place] + inside[block, place] @ own[0]).reshape(1, -1, count)
+        def update(place: int, state: tuple) -> tuple:
+            (own, total), node = state, start + place
+            pull = fields[place] + _pull(inside[..., block, place, :], own[0], by)
+            pull = pull.reshape(1, -1, count)
+            if screened:
+                total -= values[node][own[-1][place].astype(jnp.int32)]
+                needed = jnp.minimum(space.min_total - total, greatest[node])
             if binary:
                 odds_against = jnp.exp(logits[node, 0] - logits[node, 1] - pull[0, 0])
                 new = (noise[block, place] * (1 + odds_against) < 1).astype(jnp.int32)
+                new = jnp.where(values[node, 0] < needed, 1, new) if screened else new
             else:
-                pull = ((table[node] * signs[None])[..., None] * pull).sum(axis=1)
-                new = choose(logits[node][:, None] + pull, noise[block, place])
+                odds = logits[node][:, None] + ((table[node] * signs[None])[..., None] * pull).sum(
+                    1
+                )
+                if screened:
+                    odds = jnp.where(values[node][:, None] < needed[None], -np.inf, odds)
+                new = choose(odds, noise[block, place])
             if free is not None:
                 new = jnp.where(jnp.asarray(free)[node], new, codes[node])
             rows = (new.astype(jnp.float32),) if binary else (table[node].T[:, new].ravel(), new)
-            return jax.tree.map(partial(_put, place), own, rows)
+            total = total + values[node][new] if screened else None
+            return jax.tree.map(partial(_put, place), own, rows), total
 
         own = tuple(jax.lax.dynamic_slice_in_dim(x, start, size) for x in whole)
-        return jax.tree.map(partial(_put, start), whole, jax.lax.fori_loop(0, size, update, own))
+        own, total = jax.lax.fori_loop(0, size, update, (own, total))
+        return jax.tree.map(partial(_put, start), whole, own), total
 
     whole = (
-        (codes.astype(jnp.float32),)
+        (codes[:p].astype(jnp.float32),)
         if binary
-        else (space.look_up(table, codes).reshape(p, -1), codes)
+        else (space.look_up(table, codes).reshape(p, -1), codes[:p])
     )
+    total = space.look_up(values, codes).sum(axis=0) if screened else None
     first = 0 if free is None else jnp.argmax(jnp.asarray(free).any(axis=1)) // size
-    return jax.lax.fori_loop(first, num_blocks, update_block, whole)[-1].astype(jnp.int32)
+    whole = jax.lax.fori_loop(first, num_blocks, update_block, (whole, total))[0]
+    return space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
+
+
+def _pull(edges: Array, scores: Array, by: Array | None) -> jax.Array:
+    """edges @ scores. With moderators ``edges`` is a stack, which each chain weights ``by``."""
+    if by is None:
+        return edges @ scores
+    return ((edges @ scores) * by.reshape(len(by), *[1] * (edges.ndim - 2), -1)).sum(axis=0)
 
 
 def _put(start: Array, whole: Array, rows: Array) -> jax.Array:
@@ -72,7 +100,7 @@ def _put(start: Array, whole: Array, rows: Array) -> jax.Array:
 
 
 def _tables(space: StateSpace, theta: Array) -> tuple[jax.Array, ...]:
-    """Twice the couplings, and the node logits, scores and signs.
+    """Twice the couplings, with any moderation stacked after them, and node logits, scores, signs.
 
     Two-valued nodes are restated with the scores 0 and 1, so that a code is its own score.
     """
@@ -85,8 +113,30 @@ def _tables(space: StateSpace, theta: Array) -> tuple[jax.Array, ...]:
     if space.num_codes == 2:
         rise = (scores[:, 1] - scores[:, 0]) * signs
         logits = logits.at[:, 1].add((edges * (rise @ scores[:, 0].T)).sum(axis=1))
-        edges = edges * (rise @ (scores[:, 1] - scores[:, 0]).T)
+        factor = rise @ (scores[:, 1] - scores[:, 0]).T
+    else:
+        factor = np.ones(edges.shape, np.float32)
+    edges = edges * factor
+    if space.num_moderators:
+        moderation = 2 * space.edge_set.matrix(space.moderation(theta)) * factor[None]
+        edges = jnp.concatenate([edges[None], moderation])
     return edges, logits, jnp.asarray(scores), jnp.asarray(signs)
+
+
+def _row_tables(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Array]:
+    """(p, chains) what covariates add to the fields of ``_tables``, and its stack's weights."""
+    if not space.terms:
+        return None, None
+    theta, scores = jnp.asarray(theta, jnp.float32), space.scores[..., 0].astype(np.float32)
+    covariates, sign = space.covariates(codes, np.float32), float(space.signs[0])
+    effects, count = space.effects(theta), space.num_moderators
+    if space.num_codes == 2:
+        at_lowest = 2 * sign * space.edge_set.matrix(space.moderation(theta)) @ scores[:, 0]
+        effects = effects.at[:count].add(at_lowest) * (scores[:, 1] - scores[:, 0])[None]
+    else:
+        effects = sign * effects
+    by = jnp.vstack([jnp.ones_like(covariates[:1]), covariates[:count]]) if count else None
+    return effects.T @ covariates, by
 
 
 def sweep_layers(
@@ -132,11 +182,13 @@ def expected_statistics(
     theta, codes = jnp.asarray(theta, jnp.float32), jnp.asarray(codes)
     weights, split = jnp.asarray(weights, jnp.float32), space.node_shape[1]
     table = jnp.asarray(np.concatenate([space.node_statistics, space.scores], axis=2), jnp.float32)
-    scores = space.look_up(table[..., split:], codes)
-    if space.num_codes == 2:
-        edges, logits, *_ = _tables(space, theta)
-        second = jax.nn.sigmoid(logits[:, 1:] - logits[:, :1] + edges @ codes.astype(jnp.float32))
-        second = second if free is None else jnp.where(free, second, codes)
+    scores, own = space.look_up(table[..., split:], codes), codes[: space.num_nodes]
+    free = None if free is None else free[: space.num_nodes]
+    if space.num_codes == 2 and space.min_total is None:
+        (edges, logits, *_), (shifts, by) = _tables(space, theta), _row_tables(space, theta, codes)
+        pull = _pull(edges, own.astype(jnp.float32), by) + (0 if shifts is None else shifts)
+        second = jax.nn.sigmoid(logits[:, 1:] - logits[:, :1] + pull)
+        second = second if free is None else jnp.where(free, second, own)
         low, rise = table[:, 0], table[:, 1] - table[:, 0]
         means = low[:, split:, None] + rise[:, split:, None] * second[:, None]
         totals = low * weights.sum() + rise * (second @ weights)[:, None]
@@ -152,4 +204,5 @@ def expected_statistics(
     centre = scores @ (abs(weights) / abs(weights).sum())
     nodes = totals[:, :split]
     control = space.pack(0 * nodes, surprise[..., None], centre[..., None])
-    return space.pack(nodes, means * weights[None, None], scores) - control
+    weighted = means * weights[None, None]
+    return space.stack(codes, space.pack(nodes, weighted, scores) - control, weighted, scores)

@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 
 from bayes_egm.engine.annealing import (
     NUM_PARTICLES,
+    SCREENING_SWEEPS,
     Particles,
     log_mean_weight,
     run_annealing,
@@ -22,7 +23,7 @@ from bayes_egm.engine.annealing import (
 )
 from bayes_egm.engine.bipartite import side_work, summed_sides
 from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_z
-from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.exact import Exact, ExactByPattern
 from bayes_egm.engine.normalizer import Normalizer, log_z_at
 from bayes_egm.engine.policy import ONCE, Budget
 from bayes_egm.model import GAP, Array, Machine, Rows, StateSpace, bipartite
@@ -31,6 +32,8 @@ _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000
 _MOST_WORK = 400_000_000  # steps times the square of the nodes
 _ROW_PARTICLES, _ROW_STEPS = 16, 100
+#: Over all patterns of covariates, where they are few.
+_PATTERN_PARTICLES = 8192
 
 
 class LogZ(NamedTuple):
@@ -50,7 +53,7 @@ class LogZ(NamedTuple):
 
 
 def exact_log_z(space: StateSpace, theta: np.ndarray, budget: Budget = ONCE) -> LogZ | None:
-    """None if there are too many states, or if the sum underflows."""
+    """Without covariates. None if there are too many states, or if the sum underflows."""
     value, nothing = np.nan, np.full((space.num_nodes, 1), GAP)
     if (machine := bipartite(space)) and 4 * side_work(machine, nothing)[0] <= budget.states:
         value = summed_sides(machine, theta, nothing)[0]
@@ -59,7 +62,7 @@ def exact_log_z(space: StateSpace, theta: np.ndarray, budget: Budget = ONCE) -> 
     return LogZ.exact(value) if np.isfinite(value) else None
 
 
-def exact_at(normalizer: Normalizer | Clamped, thetas: np.ndarray) -> Array:
+def exact_at(normalizer: Normalizer | Clamped | ExactByPattern, thetas: np.ndarray) -> Array:
     """Its log z at (..., d) θ, in double precision."""
     with jax.enable_x64():
         values = np.asarray(
@@ -94,6 +97,45 @@ def annealed_log_z(
             return LogZ(*map(float, estimates)), forward.codes
         # The variance of a log weight falls as 1 / steps.
         num_steps = min(int(num_steps * max(2, 1.5 * (error / _TARGET_ERROR) ** 2)), most)
+
+
+def pattern_offsets(
+    data: Rows, theta: np.ndarray, rng: np.random.Generator, budget: Budget = ONCE
+) -> tuple[np.ndarray, np.ndarray]:
+    """(patterns,) log z at each pattern of covariates less that at their mean, and its error."""
+    space, middle, errors = data.space, theta[: data.space.at_mean.size], np.zeros(1)
+    if not space.terms:
+        return np.zeros(1), errors
+    if budget.sums(space):
+        offsets = exact_at(ExactByPattern(space), theta) - exact_at(Exact(space.at_mean), middle)
+        if np.isfinite(offsets).all():
+            return offsets, np.zeros(len(offsets))
+    starts = data.at_mean().resample(_PATTERN_PARTICLES, rng)
+    draws = run_sweeps(space.at_mean, middle, starts, _FEWEST_STEPS, rng)
+    count = max(_ROW_PARTICLES, _PATTERN_PARTICLES // space.num_patterns)
+
+    def estimate(patterns: np.ndarray) -> np.ndarray:
+        log_weights = to_patterns(space, theta, draws, patterns[0].repeat(count), rng)[1]
+        log_mean, error = log_mean_weight(log_weights.reshape(-1, count))
+        return np.stack([log_mean + error**2 / 2, error])
+
+    everything = np.arange(space.num_patterns)[None]
+    offsets, errors = in_chunks(estimate, everything, _PATTERN_PARTICLES // count)
+    return offsets, errors
+
+
+def to_patterns(
+    space: StateSpace,
+    theta: np.ndarray,
+    draws: np.ndarray,
+    patterns: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Anneal some of the draws at the covariates' mean to (rows,) patterns: codes, log weights."""
+    picks = np.resize(rng.permutation(draws.shape[1]), len(patterns))
+    at_mean = theta * (np.arange(space.size) < space.at_mean.size)
+    codes = space.with_patterns(draws[:, picks], patterns)
+    return run_annealing(space, at_mean, theta, codes, _ROW_STEPS, rng)
 
 
 def corner_bound(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> float:
@@ -151,16 +193,16 @@ def annealed_rows(
     """(2, rows) ``clamped_log_z`` by annealing. With one step it is Geyer's estimate."""
 
     def estimate(part: np.ndarray) -> np.ndarray:
-        gaps = (part == GAP).astype(np.float32)
-        base = theta.copy()
-        base[space.num_node_terms :][space.edge_set.pairs(gaps @ gaps.T) > 0] = 0
+        gaps = (part[: space.num_nodes] == GAP).astype(np.float32)
+        base = np.where(space.on_pairs(space.edge_set.pairs(gaps @ gaps.T) > 0), 0, theta)
         if isinstance(space, Machine) and num_steps > 1:
             # A machine's biases offset large weights. Keep each lost edge's pull at one half.
             base[: space.num_nodes] += space.edges(theta - base).sum(axis=1)
         copies = np.repeat(part, num_particles, axis=1)
         free = copies == GAP
         # Without an edge between two gaps, one sweep is an exact draw.
-        starts = run_sweeps(space, base, copies.clip(0), 1, rng, free)
+        num_sweeps = 1 if space.min_total is None else SCREENING_SWEEPS
+        starts = run_sweeps(space, base, copies.clip(0), num_sweeps, rng, free)
         log_weights = run_annealing(space, base, theta, starts, num_steps, rng, free)[1]
         log_mean, error = log_mean_weight(log_weights.reshape(-1, num_particles))
         return np.stack([unjoined_log_z(space, base, part) + log_mean, error])

@@ -10,18 +10,22 @@ import numpy as np
 
 from bayes_egm.engine.annealing import log_mean_weight, run_annealing, run_sweeps
 from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_z
-from bayes_egm.engine.exact import Exact
+from bayes_egm.engine.exact import ExactByPattern
 from bayes_egm.engine.log_z import (
     annealed_log_z,
     annealed_rows,
     corner_bound,
     exact_at,
     exact_log_z,
+    mean_error,
+    pattern_offsets,
+    to_patterns,
 )
 from bayes_egm.engine.policy import NEVER, ONCE, Budget
 from bayes_egm.model import GAP, Rows, StateSpace, spaced
 
 _ROWS_AT_ONCE, _PILOT_DRAWS, _BURN_IN = 512, 8, 100
+_FREE_PARTICLES, _ROW_PARTICLES = 128, 8
 
 
 class Sums(NamedTuple):
@@ -64,23 +68,32 @@ def simulates(rows: Rows, draws: np.ndarray, budget: Budget) -> bool:
 
 
 def free_sums(data: Rows, draws: np.ndarray, rng: np.random.Generator, budget: Budget) -> Sums:
-    """log z(θ) at (chain, draw, d) draws, as one row."""
+    """log z(θ) at (chain, draw, d) draws, with one row for each pattern of covariates."""
     space = data.space
     if budget.sums(space):
-        values = exact_at(Exact(space), draws)[..., None]
+        values = exact_at(ExactByPattern(space), draws)
         if np.isfinite(values).all():
             return Sums.exact(values)
     # The noise enters every row's log-likelihood, so more rows call for less of it.
-    effort = _Effort(128, min(1e-3, 0.3 / data.num_rows), 256)
-    chains = []
+    particles = max(_ROW_PARTICLES, min(_FREE_PARTICLES, 4 * _FREE_PARTICLES // space.num_patterns))
+    variance = min(1e-3, 0.3 / data.num_rows) * min(space.num_patterns, 50)
+    effort, chains = _Effort(particles, variance, 256), []
     for thetas in draws:
         anchor = thetas.mean(axis=0)
-        log_z, codes = annealed_log_z(data, anchor, rng)
-        log_z = exact_log_z(space, anchor, ONCE.allowed(budget != NEVER)) or log_z
-        error = max(log_z.error, corner_bound(space, anchor, rng) - log_z.value)
-        codes = codes[:, rng.permutation(codes.shape[1])[: effort.particles]]
+        middle = anchor[: space.at_mean.size]
+        log_z, codes = annealed_log_z(data.at_mean(), middle, rng)
+        log_z = exact_log_z(space.at_mean, middle, ONCE.allowed(budget != NEVER)) or log_z
+        error = max(log_z.error, corner_bound(space.at_mean, middle, rng) - log_z.value)
+        offsets, errors = pattern_offsets(data, anchor, rng, ONCE.allowed(budget != NEVER))
+        if space.terms:
+            patterns = np.arange(space.num_patterns).repeat(particles)
+            codes = to_patterns(space, anchor, codes, patterns, rng)[0]
+        else:
+            codes = codes[:, rng.permutation(codes.shape[1])[:particles]]
         ratios, variances = _log_ratios(space, anchor, thetas, codes, None, effort, rng)
-        chains.append((log_z.value + ratios, variances, np.array([error])))
+        # What is kept of each pattern's own error is its part in the mean over the rows.
+        error = mean_error(error, errors, data.pattern_shares)
+        chains.append((log_z.value + offsets + ratios, variances, np.full(len(errors), error)))
     return Sums.of_chains(chains)
 
 
@@ -114,7 +127,7 @@ def row_sums(
 def _annealed_rows(
     space: StateSpace, codes: np.ndarray, draws: np.ndarray, rng: np.random.Generator
 ) -> Sums:
-    effort = _Effort(8, 0.045, 64)
+    effort = _Effort(_ROW_PARTICLES, 0.045, 64)
     copies = np.repeat(codes, effort.particles, axis=1)
     free, chains = copies == GAP, []
     for thetas in draws:

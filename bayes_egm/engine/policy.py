@@ -8,6 +8,8 @@ from bayes_egm.engine.clamped import completions
 from bayes_egm.engine.exact import MOST_STATES
 from bayes_egm.model import Rows, StateSpace
 
+_SLOWEST = 16
+
 
 class Budget(NamedTuple):
     """The most states to sum over: for log z, for one row's gaps, and for all rows' gaps."""
@@ -21,7 +23,9 @@ class Budget(NamedTuple):
         return self if enumeration else NEVER
 
     def sums(self, space: StateSpace) -> bool:
-        return space.num_states <= self.states
+        # Many small sums, one for each row of covariates, run slower than one large one.
+        slowness = min(space.num_patterns, _SLOWEST)
+        return space.num_states * space.num_patterns * slowness <= self.states
 
     def sums_likelihood(self, rows: Rows) -> bool:
         """Whether to sum for log z and for every gap."""

@@ -7,6 +7,8 @@ log z(θ | its observed nodes) in place of θ · T, so the same form holds with
 
 in place of log z. Free chains of weight 1/C estimate the gradient of the first term, and one
 clamped chain of weight −1/n for each row with gaps that of the second.
+
+With covariates the first term is a mean over the rows, and each pattern has free chains of its own.
 """
 
 from dataclasses import replace
@@ -43,18 +45,24 @@ class Population:
 
     @classmethod
     def from_data(cls, data: Rows, num_chains: int, rng: np.random.Generator) -> "Population":
-        """``num_chains`` free chains started at data rows, and a clamped one per row with gaps."""
-        chains = cls.from_codes(data.space, data.resample(num_chains, rng))
+        """``num_chains`` or more free chains at data rows, and a clamped one per row with gaps."""
+        codes, weights = data.stratified(num_chains, rng)
         if not data.has_gaps:
-            return chains
+            return cls(data.space, codes, weights.astype(np.float32))
         incomplete = data.incomplete()
-        rows = np.repeat(incomplete.codes, incomplete.counts.astype(int), axis=1)
+        copies = incomplete.copies
+        rows = np.repeat(incomplete.codes, copies, axis=1)
+        shares = np.repeat(incomplete.counts / copies, copies) / data.num_rows
         return cls(
             data.space,
-            np.hstack([chains.codes, data.filled(rows, rng)]),
-            np.append(chains.weights, np.full(rows.shape[1], -1 / data.num_rows, np.float32)),
-            np.hstack([np.ones(chains.codes.shape, bool), rows == GAP]),
+            np.hstack([codes, data.filled(rows, rng)]),
+            np.append(weights, -shares).astype(np.float32),
+            np.hstack([np.ones(codes.shape, bool), rows == GAP]),
         )
+
+    @property
+    def num_free(self) -> int:
+        return int((self.weights > 0).sum())
 
     def padded(self) -> "Population":
         """With copies of the last chain, which weigh nothing, up to a ``bucket``."""

@@ -1,6 +1,7 @@
 """Geyer's importance sampling estimate, z(θ) / z(φ) = E_φ[q_θ / q_φ], from a bank of draws."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -118,16 +119,28 @@ class MovingBank:
         return Geyer(self.chains.space, self.anchor, codes, ones, 0.0, self.correction)
 
     def log_z(self, theta: Array) -> jax.Array:
-        return self._bank().log_z(theta)
+        space = self.chains.space
+        if not space.terms:
+            return self._bank().log_z(theta)
+        # Each pattern of covariates has a z, and so a bank, of its own.
+        change, codes = theta - self.anchor, self.chains.codes[:, : self.num_free]
+        total = partial(jax.ops.segment_sum, segment_ids=codes[-1], num_segments=space.num_patterns)
+        ratios = space.dot_statistics(change.astype(jnp.float32), codes).astype(change.dtype)
+        weights = self.chains.weights[: self.num_free].astype(change.dtype)
+        shares = total(weights)
+        means = jax.lax.stop_gradient(total(weights * ratios) / shares)
+        spreads = jnp.log(total(weights * jnp.exp(ratios - means[codes[-1]])) / shares)
+        return shares @ (means + spreads) + self.correction @ change
 
     def moved(self, theta: Array, key: jax.Array) -> "MovingBank":
         """Resampling spares the chains their lag, unless it would leave too few of them."""
         bank, (pick_key, sweep_key) = self._bank(), jax.random.split(key)
-        shares = bank._weights(theta)[1]
-        picked = resampled(
-            bank.codes, jnp.log(shares), jax.random.uniform(pick_key, (), shares.dtype)
-        )
-        picked = jnp.where(shares @ shares < 4 / self.num_free, picked, bank.codes)
+        picked = bank.codes
+        if not bank.space.terms:  # else chains would leave their patterns
+            shares = bank._weights(theta)[1]
+            uniform = jax.random.uniform(pick_key, (), shares.dtype)
+            picked = resampled(bank.codes, jnp.log(shares), uniform)
+            picked = jnp.where(shares @ shares < 4 / self.num_free, picked, bank.codes)
         weights, codes = self.chains.weights, self.chains.codes.at[:, : self.num_free].set(picked)
         counted = replace(self.chains, codes=codes, weights=weights.clip(min=0))
         chains, moments = simulate(counted, theta, sweep_key, 1, self.num_sweeps)

@@ -64,8 +64,9 @@ class Pseudolikelihood:
 
     def __call__(self, theta: Array) -> jax.Array:
         logits = self.space.conditional_logits(jnp.asarray(theta), self.codes)
+        codes = self.codes[: self.space.num_nodes]
         if self.space.num_codes == 2:
-            terms = jax.nn.log_sigmoid((logits[:, 1] - logits[:, 0]) * (2 * self.codes - 1))
+            terms = jax.nn.log_sigmoid((logits[:, 1] - logits[:, 0]) * (2 * codes - 1))
         else:
-            terms = jnp.take_along_axis(jax.nn.log_softmax(logits, 1), self.codes[:, None], 1)[:, 0]
+            terms = jnp.take_along_axis(jax.nn.log_softmax(logits, 1), codes[:, None], 1)[:, 0]
         return terms.sum(axis=0) @ self.counts

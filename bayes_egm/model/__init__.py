@@ -1,6 +1,14 @@
 """What a model of a graph is: its nodes, its edges, θ, and rows of data in its terms."""
 
-from bayes_egm.model.arrays import Array, bucket, namespace, principal_directions, pytree, static
+from bayes_egm.model.arrays import (
+    Array,
+    bucket,
+    namespace,
+    principal_directions,
+    pytree,
+    static,
+    summing,
+)
 from bayes_egm.model.builtin import ISING, ordinal, poisson, truncated_poisson
 from bayes_egm.model.edges import EdgeSet, allowed_pairs
 from bayes_egm.model.family import Family
@@ -12,6 +20,7 @@ from bayes_egm.model.fitted import (
     describe,
     graphs_of,
     spaced,
+    wald,
     wald_intervals,
 )
 from bayes_egm.model.layers import layer_mask, layer_sizes

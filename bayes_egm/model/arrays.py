@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 
 #: A NumPy or a JAX array, traced or not.
 Array = Any
@@ -37,6 +38,11 @@ def principal_directions(rows: np.ndarray, rank: int, rng: np.random.Generator) 
     projected = (rows @ basis).astype(float)
     values, rotation = np.linalg.eigh(projected.T @ projected)
     return values.astype(np.float32), (basis @ rotation).T.astype(np.float32, order="C")
+
+
+def summing(labels: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+    """The matrix that sums weighted rows by their labels, which count from 0."""
+    return sparse.csr_array((weights, (labels, np.arange(len(labels)))))
 
 
 def bucket(count: int) -> int:

@@ -1,7 +1,7 @@
 """What a posterior, a fit and a score's estimate share, so that findings can take any of them."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError
+from bayes_egm.model.rows import Rows
 from bayes_egm.model.space import StateSpace
 
 #: Intervals are central, and hold this much probability.
@@ -30,6 +32,7 @@ class Graph:
         draws: (chain, draw, d) flat θ. A point estimate is one chain of one draw.
         values: (n, p) the observed data, with NaN for gaps and hidden units. A point estimate
             keeps no rows, and its ``num_hidden`` last nodes are the hidden ones.
+        design: of the data's rows. ``space`` is under it.
     """
 
     site: str
@@ -39,12 +42,21 @@ class Graph:
     draws: np.ndarray
     values: np.ndarray
     num_hidden: int = 0
+    design: Design = field(default_factory=Design)
 
     @classmethod
-    def at_point(cls, space: StateSpace, columns: tuple[str, ...], theta: np.ndarray) -> "Graph":
+    def at_point(
+        cls,
+        space: StateSpace,
+        columns: tuple[str, ...],
+        theta: np.ndarray,
+        design: Design | None = None,
+    ) -> "Graph":
         count = space.num_nodes - len(columns)
         names, no_rows = (*columns, *map(hidden_name, range(count))), np.zeros((0, space.num_nodes))
-        return cls("x", "theta", space, names, theta[None, None], no_rows, count)
+        return cls(
+            "x", "theta", space, names, theta[None, None], no_rows, count, design or Design()
+        )
 
     @cached_property
     def visible(self) -> np.ndarray:
@@ -57,6 +69,31 @@ class Graph:
     def columns(self) -> tuple[str, ...]:
         """The names of the visible nodes."""
         return tuple(itertools.compress(self.names, self.visible))
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Of the observed data."""
+        return self.space.encode(self.values, self.names, self.design)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(n,) of the observed rows, with a mean of 1."""
+        return self.design.row_weights(len(self.values))
+
+    @property
+    def rows(self) -> Rows:
+        return Rows.from_codes(self.space, self.codes, self.weights)
+
+    def effect_labels(self) -> pd.DataFrame:
+        """The columns node and covariate, in the order of ``space.effects``."""
+        cells = [(node, term.name) for term in self.space.terms for node in self.names]
+        return pd.DataFrame(cells, columns=["node", "covariate"])
+
+    def moderation_labels(self) -> pd.DataFrame:
+        """The columns source, target and moderator, in the order of ``space.moderation``."""
+        pairs = self.space.edge_set.labels(self.names).to_numpy()
+        cells = [(*pair, t.name) for t in self.space.terms if t.moderates for pair in pairs]
+        return pd.DataFrame(cells, columns=["source", "target", "moderator"])
 
     def pooled(self, most: int) -> np.ndarray:
         """(draws, d) at most ``most`` draws, chain after chain, in double precision."""
@@ -135,16 +172,15 @@ def describe(draws: np.ndarray, level: float = INTERVAL) -> pd.DataFrame:
     )
 
 
-def wald_intervals(graph: Graph, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
-    """``Fitted.intervals`` from (pairs,) estimates and standard errors. No error, no width."""
+def wald(estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of ``describe``, from estimates and standard errors. No error, no width."""
     reach = ndtri((1 + INTERVAL) / 2) * np.nan_to_num(errors)
-    columns = {
-        "mean": estimates,
-        "sd": errors,
-        "lower": estimates - reach,
-        "upper": estimates + reach,
-    }
-    return graph.space.edge_set.labels(graph.names).assign(**columns)
+    return {"mean": estimates, "sd": errors, "lower": estimates - reach, "upper": estimates + reach}
+
+
+def wald_intervals(graph: Graph, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+    """``Fitted.intervals`` from (pairs,) estimates and standard errors."""
+    return graph.space.edge_set.labels(graph.names).assign(**wald(estimates, errors))
 
 
 def spaced(count: int, most: int) -> np.ndarray:

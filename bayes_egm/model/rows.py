@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
+from bayes_egm.data.design import Design
 from bayes_egm.model.arrays import bucket
 from bayes_egm.model.space import GAP, StateSpace
 
@@ -18,29 +19,60 @@ class Rows:
 
     Attributes:
         codes: (p, distinct rows), with GAP for a cell that was not observed.
-        counts: (distinct rows,).
+        counts: (distinct rows,). Survey weights make them fractions, with the same sum.
+        index: (n,) which of them each row of the data is, where that is known.
     """
 
     space: StateSpace
     codes: np.ndarray
     counts: np.ndarray
+    index: np.ndarray | None = None
 
     @classmethod
     def from_values(
-        cls, space: StateSpace, values: np.ndarray, names: tuple[str, ...] | None = None
+        cls,
+        space: StateSpace,
+        values: np.ndarray,
+        names: tuple[str, ...] | None = None,
+        design: Design | None = None,
     ) -> "Rows":
-        return cls.from_codes(space, space.encode(values, names))
+        """``space`` is already ``under`` the design."""
+        weights = design.row_weights(len(values)) if design else None
+        return cls.from_codes(space, space.encode(values, names, design), weights)
 
     @classmethod
-    def from_codes(cls, space: StateSpace, codes: np.ndarray) -> "Rows":
+    def from_codes(
+        cls, space: StateSpace, codes: np.ndarray, weights: np.ndarray | None = None
+    ) -> "Rows":
         rows = np.ascontiguousarray(codes.T, np.int16)
         whole_rows = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
-        _, first, counts = np.unique(whole_rows, return_index=True, return_counts=True)
-        return cls(space, rows[first].T.astype(np.int32), counts.astype(float))
+        _, first, index = np.unique(whole_rows, return_index=True, return_inverse=True)
+        counts = np.bincount(index, weights, len(first)).astype(float)
+        return cls(space, rows[first].T.astype(np.int32), counts, index)
 
     @property
     def num_rows(self) -> int:
-        return int(self.counts.sum())
+        return round(self.counts.sum())
+
+    @property
+    def copies(self) -> np.ndarray:
+        """(distinct rows,) the counts rounded up: how many Gibbs chains each row deserves."""
+        return np.ceil(self.counts - 1e-9).astype(int).clip(min=1)
+
+    @property
+    def node_codes(self) -> np.ndarray:
+        """(p, distinct rows) without the row of patterns."""
+        return self.codes[: self.space.num_nodes]
+
+    @property
+    def pattern_shares(self) -> np.ndarray:
+        """(patterns,) which sum to 1."""
+        patterns = self.space.pattern_of(self.codes)
+        return np.bincount(patterns, self.counts, self.space.num_patterns) / self.counts.sum()
+
+    def at_mean(self) -> "Rows":
+        """The same rows, in the space without covariates."""
+        return Rows(self.space.at_mean, self.node_codes, self.counts)
 
     @property
     def has_gaps(self) -> bool:
@@ -76,7 +108,10 @@ class Rows:
         """(p, K) each node's observed frequencies, with one more row spread over its support."""
         space = self.space
         counts = np.array(
-            [np.bincount(node - GAP, self.counts, space.num_codes + 1)[1:] for node in self.codes]
+            [
+                np.bincount(node - GAP, self.counts, space.num_codes + 1)[1:]
+                for node in self.node_codes
+            ]
         )
         counts = counts + softmax(space.log_base, axis=1)
         return counts / counts.sum(axis=1, keepdims=True)
@@ -103,13 +138,29 @@ class Rows:
         """``codes`` with each gap drawn from its node's marginal."""
         if not (codes == GAP).any():
             return codes
-        return np.where(codes == GAP, draw_codes(self.marginals(), codes.shape[1], rng), codes)
+        drawn = self.space.with_patterns(draw_codes(self.marginals(), codes.shape[1], rng), 0)
+        return np.where(codes == GAP, drawn, codes)
 
     def resample(self, num_rows: int, rng: np.random.Generator) -> np.ndarray:
         """(p, num_rows) rows spread evenly over the data, gaps filled: where chains start."""
-        points = (np.arange(num_rows) + rng.random()) * self.num_rows / num_rows
+        points = (np.arange(num_rows) + rng.random()) * self.counts.sum() / num_rows
         rows = rng.permutation(np.searchsorted(np.cumsum(self.counts), points))
-        return self.filled(self.codes[:, rows], rng)
+        return self.filled(self.codes[:, rows.clip(max=len(self.counts) - 1)], rng)
+
+    def stratified(self, num_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """``num_rows`` or more rows in random order, and weights that give each pattern its share.
+
+        How many each pattern gets depends on nothing but the shares.
+        """
+        if not self.space.terms:
+            return self.resample(num_rows, rng), np.full(num_rows, 1 / num_rows)
+        shares, order = self.pattern_shares, np.argsort(self.codes[-1], kind="stable")
+        sizes = np.ceil(shares * num_rows - 1e-9).astype(int).clip(min=1)
+        patterns = rng.permutation(np.arange(len(sizes)).repeat(sizes))
+        points = np.cumsum(shares)[patterns] - rng.random(len(patterns)) * shares[patterns]
+        rows = np.searchsorted(np.cumsum(self.counts[order])[:-1] / self.counts.sum(), points)
+        codes = self.space.with_patterns(self.codes[:, order[rows]], patterns)
+        return self.filled(codes, rng), (shares / sizes)[patterns]
 
 
 def draw_codes(probabilities: np.ndarray, num_rows: int, rng: np.random.Generator) -> np.ndarray:

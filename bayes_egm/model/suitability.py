@@ -36,7 +36,7 @@ def _correlations(observations: Rows) -> tuple[np.ndarray, np.ndarray]:
     The z-score divides by the spread of the products themselves, so that one row in which two
     rare counts coincide raises no alarm.
     """
-    counts, seen = observations.counts, observations.codes != GAP
+    counts, seen = observations.counts, observations.node_codes != GAP
     values = observations.space.decode(observations.codes.clip(0)).T * seen
     means = values @ counts / np.maximum(seen @ counts, 1)
     centred = (values - means[:, None]) * seen

@@ -13,11 +13,15 @@ class Theta:
         nodes: shape (p,), or (p, S) for a family with S statistics per node.
         pairs: θ_jk for j < k, shape (p (p − 1) / 2,), row by row.
         name: what results call these parameters; by default, the name of the observed site.
+        moderation: γ, shape (moderators, pairs), per unit of each moderator; None without any.
+        effects: β, shape (terms, p), per unit of each covariate, the moderators first; or None.
     """
 
     nodes: Array
     pairs: Array
     name: str | None = static(default=None)
+    moderation: Array | None = None
+    effects: Array | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, nodes: Array | None = None) -> "Theta":

@@ -14,6 +14,7 @@ from bayes_egm.engine import (
     corner_bound,
     exact_log_z,
     mean_error,
+    pattern_offsets,
 )
 from bayes_egm.model import GAP, Machine, Rows
 
@@ -31,6 +32,8 @@ class Normalized(NamedTuple):
 def normalize(
     data: Rows, theta: np.ndarray, enumeration: bool, rng: np.random.Generator
 ) -> Normalized:
+    """At the mean of any covariates."""
+    data, theta = data.at_mean(), theta[: data.space.at_mean.size]
     log_z = exact_log_z(data.space, theta, ONCE.allowed(enumeration))
     if log_z is not None:
         return Normalized(log_z, None, [])
@@ -70,12 +73,12 @@ def log_likelihoods(
     fields: dict[str, Any] = {"log_z": log_z}
     for name, rows in (("log_likelihood", data), ("test_log_likelihood", test)):
         if rows is not None:
-            values, errors = clamped_log_z(
-                rows.space, theta, rows.codes, rng, ONCE.allowed(enumeration)
-            )
-            shares = rows.counts / rows.num_rows
-            fields[name] = float(shares @ values - log_z.value)
-            fields[f"{name}_error"] = mean_error(log_z.error, errors, shares)
+            budget, shares = ONCE.allowed(enumeration), rows.counts / rows.num_rows
+            values, errors = clamped_log_z(rows.space, theta, rows.codes, rng, budget)
+            offsets, of_offsets = pattern_offsets(rows, theta, rng, budget)
+            common = mean_error(log_z.error, of_offsets, rows.pattern_shares)
+            fields[name] = float(shares @ values - log_z.value - rows.pattern_shares @ offsets)
+            fields[f"{name}_error"] = mean_error(common, errors, shares)
     return fields
 
 

@@ -2,8 +2,11 @@
 
 θ = origin + J u. The origin is the independence model. J centres each pair statistic, so that
 moving an edge leaves the marginals almost alone, and gives each statistic unit variance. It only
-rescales the edges, so an edge is zero, or negative, in u exactly when it is in θ.
+rescales the edges, so an edge is zero, or negative, in u exactly when it is in θ. A moderator's
+terms are treated as the edges are, with its effects in the place of the node terms.
 """
+
+import math
 
 import numpy as np
 
@@ -20,6 +23,7 @@ class Coordinates:
         slopes: (p, S, R) the regression of each node's scores on its statistics.
         centres: (p, R) 2 sign_r E score_r.
         scales: (pairs,) the standard deviation of each centred pair statistic.
+        spreads: (p,) that of each score, for the effects of covariates.
     """
 
     space: StateSpace = static()
@@ -28,6 +32,7 @@ class Coordinates:
     slopes: Array
     centres: Array
     scales: Array
+    spreads: Array
 
     @classmethod
     def from_data(cls, data: Rows) -> "Coordinates":
@@ -47,6 +52,7 @@ class Coordinates:
             slopes=whitening @ whitening.transpose(0, 2, 1) @ cross,
             centres=2 * space.signs * np.einsum("pk,pkr->pr", mass, space.scores),
             scales=_pair_scales(data, mass, scores),
+            spreads=np.sqrt(np.einsum("pk,pkr->p", mass, scores**2)),
         )
 
     @classmethod
@@ -55,56 +61,95 @@ class Coordinates:
         space = data.space
         (p, s), r = space.node_shape, len(space.signs)
         tables = np.tile(np.eye(s), (p, 1, 1)), np.zeros((p, s, r)), np.zeros((p, r))
-        return cls(space, data.independence_fit(), *tables, np.ones(space.size - p * s))
+        return cls(
+            space, data.independence_fit(), *tables, np.ones(len(space.edge_set)), np.ones(p)
+        )
 
     @property
     def live(self) -> np.ndarray:
         """(d,) False for a coordinate that moves nothing."""
-        return np.append(self.whitening.any(axis=1), np.ones(len(self.scales), bool))
+        return np.append(
+            self.whitening.any(axis=1), np.ones(self.space.size - self.space.num_node_terms, bool)
+        )
 
     def log_odds_change(self, move: Array) -> Array:
         """The most that a move in u changes a log odds ratio between neighbouring values."""
         gaps = np.linalg.norm(np.diff(self.space.scores, axis=1), axis=-1)
         gap = np.median(gaps[self.space.possible[:, 1:] & (gaps > 0)])
-        return 2 * float(gap) ** 2 * abs(move[self.space.num_node_terms :] / self.scales).max()
+        return 2 * float(gap) ** 2 * abs(self._by_pair(move) / self.scales[None]).max()
+
+    def _by_pair(self, vector: Array) -> Array:
+        """(..., 1 + moderators, pairs) the edges' entries, and then the moderation's."""
+        return vector[..., self.space.pair_terms].reshape(*vector.shape[:-1], -1, len(self.scales))
+
+    def _mixed_in(self, pairs: Array) -> tuple[Array, Array]:
+        """What ``_by_pair`` entries of θ take from the (p, S) node terms and (terms, p) effects."""
+        space = self.space
+        pull = space.edge_set.matrix(pairs) @ self.centres
+        unmoved = (0, len(space.terms) - space.num_moderators), (0, 0)
+        effects = namespace(pull).pad(pull[1:, :, 0], unmoved)
+        return (self.slopes * pull[0][:, None]).sum(-1), effects
+
+    def push_forward(self, change: Array) -> Array:
+        """(d,) J u."""
+        xp, space = namespace(change, self.origin), self.space
+        pairs = self._by_pair(change) / self.scales[None]
+        from_nodes, from_effects = self._mixed_in(pairs)
+        own = change[: space.num_node_terms].reshape(space.node_shape)
+        nodes = (self.whitening * own[:, None]).sum(-1) - from_nodes
+        effects = space.effects(change) / self.spreads[None] - from_effects
+        return xp.concatenate([nodes.ravel(), pairs.ravel(), effects.ravel()])
 
     def to_theta(self, position: Array) -> Array:
-        xp, split = namespace(position, self.origin), self.space.num_node_terms
-        pairs = position[split:] / self.scales
-        pull = self.space.edge_set.matrix(pairs) @ self.centres
-        own = position[:split].reshape(self.space.node_shape)
-        nodes = (self.whitening * own[:, None]).sum(-1) - (self.slopes * pull[:, None]).sum(-1)
-        return self.origin + xp.concatenate([nodes.ravel(), pairs])
+        return self.origin + self.push_forward(position)
 
-    def from_theta(self, theta: np.ndarray) -> np.ndarray:
-        split = self.space.num_node_terms
-        position = np.append(np.zeros(split), theta[split:] * self.scales)
-        nodes = (theta - self.to_theta(position))[:split].reshape(self.space.node_shape)
-        position[:split] = np.einsum("pst,pt->ps", np.linalg.pinv(self.whitening), nodes).ravel()
-        return position
+    def from_theta(self, theta: Array) -> Array:
+        """It can be traced in θ."""
+        xp, space, change = namespace(theta), self.space, theta - self.origin
+        from_nodes, from_effects = self._mixed_in(pairs := self._by_pair(change))
+        nodes = change[: space.num_node_terms].reshape(space.node_shape) + from_nodes
+        nodes = xp.einsum("pst,pt->ps", np.linalg.pinv(self.whitening), nodes)
+        effects = (space.effects(change) + from_effects) * self.spreads[None]
+        return xp.concatenate([nodes.ravel(), (pairs * self.scales[None]).ravel(), effects.ravel()])
 
     def pull_back(self, gradient: Array) -> Array:
         """(..., d) Jᵀ g: gradients, or statistics, in these coordinates."""
-        xp, split = namespace(gradient, self.origin), self.space.num_node_terms
-        batch = gradient.shape[:-1]
-        nodes = gradient[..., :split].reshape(*batch, *self.space.node_shape)
-        scores = xp.einsum("...ps,psr->...pr", nodes, self.slopes)
-        j, k = self.space.edge_set.ends
+        xp, space, batch = namespace(gradient, self.origin), self.space, gradient.shape[:-1]
+        nodes = gradient[..., : space.num_node_terms].reshape(*batch, *space.node_shape)
+        scores = xp.einsum("...ps,psr->...pr", nodes, self.slopes)[..., None, :, :]
+        effects = space.effects(gradient)
+        if space.num_moderators:
+            scores = xp.concatenate(
+                [scores, effects[..., : space.num_moderators, :, None]], axis=-3
+            )
+        j, k = space.edge_set.ends
         shift = xp.einsum("...er,er->...e", scores[..., j, :], self.centres[k])
         shift += xp.einsum("...er,er->...e", scores[..., k, :], self.centres[j])
-        own = xp.einsum("...ps,pst->...pt", nodes, self.whitening).reshape(*batch, split)
-        pairs = xp.einsum("...e,e->...e", gradient[..., split:] - shift, 1 / self.scales)
-        return xp.concatenate([own, pairs], axis=-1)
+        parts = (
+            xp.einsum("...ps,pst->...pt", nodes, self.whitening),
+            xp.einsum("...e,e->...e", self._by_pair(gradient) - shift, 1 / self.scales),
+            xp.einsum("...p,p->...p", effects, 1 / self.spreads),
+        )
+        sizes = (math.prod(part.shape[-2:]) for part in parts)
+        return xp.concatenate([x.reshape(*batch, n) for x, n in zip(parts, sizes, strict=True)], -1)
 
     def statistics(self, codes: np.ndarray) -> np.ndarray:
         """(rows, d) Jᵀ T(x)."""
         return self.pull_back(self.space.statistics(codes))
 
-    def penalty(self, l1: float) -> "Penalty":
-        """λ Σ |θ_jk|, and the family's bound on edges."""
-        nodes = np.zeros(self.space.num_node_terms)
-        upper = np.append(nodes + np.inf, self.scales * self.space.edge_set.upper_bound)
-        return Penalty(np.append(nodes, l1 / self.scales), np.full(len(upper), -np.inf), upper)
+    def penalty(self, l1: float | np.ndarray) -> "Penalty":
+        """λ Σ |θ_jk| with the moderation too, and the family's bound on edges.
+
+        An array gives the weight of each coordinate of u itself.
+        """
+        space = self.space
+        weights, upper = np.zeros(space.size), np.full(space.size, np.inf)
+        upper[space.pairs] = self.scales * space.edge_set.upper_bound
+        if isinstance(l1, np.ndarray):
+            weights = l1
+        else:
+            weights[space.pair_terms] = np.tile(l1 / self.scales, 1 + space.num_moderators)
+        return Penalty(weights, np.full(space.size, -np.inf), upper)
 
 
 @pytree
@@ -134,7 +179,7 @@ def _pair_scales(data: Rows, mass: np.ndarray, scores: np.ndarray) -> np.ndarray
     total = (means * signs) @ means.T
     for factor, sign in enumerate(signs):
         seen = space.look_up(squares[..., factor], data.codes.clip(0))
-        rows = np.where(data.codes == GAP, means[:, factor, None], seen)
+        rows = np.where(data.node_codes == GAP, means[:, factor, None], seen)
         total += sign * (rows * data.counts) @ rows.T / data.num_rows
     variances = space.edge_set.pairs(total) / 2
     return np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, 1))

@@ -32,7 +32,7 @@ class Curvature:
         rows = np.empty((num_rows, size), np.float32)
         for at in range(0, num_rows, block):
             rows[at : at + block] = coordinates.statistics(codes[:, at : at + block])
-        rows -= rows.mean(axis=0, dtype=float)
+        rows = data.space.deviations(codes, rows)
         rows /= num_rows**0.5
         rank = min(size, num_rows, max(16, _MOST_ENTRIES // size))
         variances, axes = principal_directions(rows, rank, rng)

@@ -35,7 +35,7 @@ class ExactSolver:
             return 1e10, np.zeros_like(position)
         return -value, -self.coordinates.pull_back(gradient)
 
-    def solve(self, l1: float, rough: bool = False) -> np.ndarray:
+    def solve(self, l1: float | np.ndarray, rough: bool = False) -> np.ndarray:
         """(d,) θ. Each edge is split into a positive and a negative part, with bounds at zero."""
         penalty = self.coordinates.penalty(l1)
         split = np.flatnonzero((penalty.weights > 0) & (penalty.upper > 0))
@@ -74,8 +74,9 @@ class ExactSolver:
         return self.theta
 
     def log_z(self) -> float:
-        """At the last solution."""
-        return float(exact_at(Exact(self.coordinates.space), self.theta))
+        """At the last solution, and at the mean of any covariates."""
+        space = self.coordinates.space.at_mean
+        return float(exact_at(Exact(space), self.theta[: space.size]))
 
     def information(self) -> np.ndarray:
         """(d, d) the observed information per row in u, by differences of the exact gradient."""

@@ -11,15 +11,15 @@ import numpy as np
 import scipy.linalg
 from scipy.optimize import linprog
 
-from bayes_egm.engine import NUM_PARTICLES, Population, in_chunks, random_key, simulate
-from bayes_egm.model import Rows
+from bayes_egm.engine import Population, in_chunks, random_key, simulate
+from bayes_egm.model import GAP, Rows
 from bayes_egm.optimisers.coordinates import Coordinates
 
 #: The most parameters for which the information is formed and inverted.
 MOST_PARAMETERS = 6000
 _MOST_FLAT_DIRECTIONS = 100
 _NO_INFORMATION = 1e-3  # in rows
-_THINNING = 3
+_THINNING, _FEWEST_STATES = 3, 20
 
 
 def standard_errors(
@@ -32,26 +32,69 @@ def standard_errors(
         free: (d,) the coordinates that were estimated, and are not held at a bound.
     """
     space = coordinates.space
-    ridged = information + _NO_INFORMATION * np.eye(len(information))
-    try:
-        covariance = scipy.linalg.cho_solve(scipy.linalg.cho_factor(ridged), np.eye(len(ridged)))
-    except np.linalg.LinAlgError:  # with gaps, noise can push a vanishing eigenvalue below zero
-        values, axes = np.linalg.eigh(information)
-        covariance = axes / (values.clip(0) + _NO_INFORMATION) @ axes.T
-    split = space.num_node_terms
-    jacobian = coordinates.pull_back(np.eye(split, space.size))[:, free]
+    covariance = inverse(information)
+    mixed, jacobian, factors = _jacobian(coordinates, free)
     spread = jacobian @ covariance
     variance, square = np.zeros((2, space.size))
     variance[free], square[free] = covariance.diagonal(), (covariance**2).sum(axis=1)
-    for part, nodes in ((variance, spread * jacobian), (square, spread**2)):
-        part[:split] = nodes.sum(axis=1)
-        part[split:] /= coordinates.scales**2
+    for part, own in ((variance, spread * jacobian), (square, spread**2)):
+        part *= factors**2
+        part[mixed] = own.sum(axis=1)
     # This much of the variance is held in check by the ridge alone.
     ridge_part = _NO_INFORMATION * square
     unbounded = ridge_part > variance / 2
-    estimated = np.append(space.free_nodes, free[split:])
+    estimated = np.append(space.free_nodes, free[space.num_node_terms :])
     errors = np.sqrt(np.where(estimated & ~unbounded, variance + ridge_part, np.nan))
     return errors, unbounded & estimated
+
+
+def inverse(information: np.ndarray) -> np.ndarray:
+    """With a slight ridge, which holds a parameter that the data leave unbounded."""
+    ridged = information + _NO_INFORMATION * np.eye(len(information))
+    try:
+        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(ridged), np.eye(len(ridged)))
+    except np.linalg.LinAlgError:  # with gaps, noise can push a vanishing eigenvalue below zero
+        values, axes = np.linalg.eigh(information)
+        return axes / (values.clip(0) + _NO_INFORMATION) @ axes.T
+
+
+def _jacobian(coordinates: Coordinates, free: np.ndarray) -> tuple[np.ndarray, ...]:
+    """∂θ/∂u: the entries of θ that mix coordinates, their rows, and (d,) the others' diagonal."""
+    space = coordinates.space
+    factors = np.zeros(space.size)
+    factors[space.pair_terms] = np.tile(1 / coordinates.scales, 1 + space.num_moderators)
+    mixed = np.flatnonzero(factors == 0)
+    rows = coordinates.pull_back(1.0 * (mixed[:, None] == np.arange(space.size)))
+    return mixed, rows[:, free], factors
+
+
+def in_theta(changes: np.ndarray, coordinates: Coordinates, free: np.ndarray) -> np.ndarray:
+    """(k, d) changes of θ, from (k, d) changes of u that are zero where it is not free."""
+    mixed, jacobian, factors = _jacobian(coordinates, free)
+    result = changes * factors.astype(changes.dtype)
+    result[:, mixed] = changes[:, free] @ jacobian.T
+    return result
+
+
+def unbounded_effects(data: Rows) -> np.ndarray:
+    """(terms, p) the effects that are infinite, since covariates separate a node's extremes."""
+    space = data.space
+    unbounded = np.zeros((len(space.terms), space.num_nodes), bool)
+    basis = np.vstack([space.patterns, np.ones(space.num_patterns)]).T
+    for node, codes in enumerate(data.node_codes if space.terms else ()):
+        seen, last = codes != GAP, space.possible[node].sum() - 1
+        above, below = (
+            np.bincount(data.codes[-1, seen & side], minlength=space.num_patterns) > 0
+            for side in (codes > 0, codes < last)
+        )
+        # A direction may raise the node where it is always highest, and lower it where lowest.
+        flat = scipy.linalg.null_space(np.linalg.qr(basis[above & below], mode="r"), 1e-9)
+        walls = np.vstack([-basis[above & ~below], basis[below & ~above]]) @ flat
+        if walls.size:
+            found = linprog(walls.sum(axis=0), walls, np.zeros(len(walls)), bounds=(-1, 1))
+            if found.success and found.fun < -1e-6:
+                unbounded[:, node] = np.abs(flat @ found.x)[:-1] > 1e-6
+    return unbounded
 
 
 def unbounded_nodes(data: Rows) -> np.ndarray:
@@ -62,7 +105,7 @@ def unbounded_nodes(data: Rows) -> np.ndarray:
     """
     space = data.space
     unbounded = np.zeros(space.node_shape, bool)
-    for node, (codes, table) in enumerate(zip(data.codes, space.node_statistics, strict=True)):
+    for node, (codes, table) in enumerate(zip(data.node_codes, space.node_statistics, strict=True)):
         seen = np.isin(np.arange(space.num_codes), codes)
         offsets = table - table[seen.argmax()]
         flat = scipy.linalg.null_space(offsets[seen])
@@ -82,11 +125,11 @@ def empty_triangles(data: Rows) -> np.ndarray:
     space = data.space
     found = np.zeros((space.num_nodes, space.num_nodes), bool)
     if space.num_codes == 2 and not data.has_gaps:
-        one_way = (data.codes * data.counts) @ (1.0 - data.codes).T
+        one_way = data.node_codes @ (1.0 - data.node_codes).T
         differ, others = one_way + one_way.T, ~np.eye(space.num_nodes, dtype=bool)
         for node, row in enumerate(differ):
             two_sides = row[:, None] + row
-            empty = (two_sides == differ) | (two_sides + differ == 2 * data.num_rows)
+            empty = (two_sides == differ) | (two_sides + differ == 2 * len(data.counts))
             empty &= others & np.outer(others[node], others[node])
             found |= empty
             found[node] |= empty.any(axis=1)
@@ -107,28 +150,41 @@ def simulated_information(
     """
     size = int(free.sum())
     num_draws = max(8 * size, 20_000, min(20 * data.num_rows, 2e10 / size**2, 1e6))
-    states = []
-    for _ in range(int(num_draws // NUM_PARTICLES) + 1):
+    count, states = chains.num_free, []
+    shares = np.asarray(chains.weights, float)
+    worth = 1 / (shares[:count] ** 2).sum() / (2 if data.space.terms else 1)
+    for _ in range(max(int(num_draws // worth) + 1, _FEWEST_STATES)):
         run = simulate(chains, theta.astype(np.float32), random_key(rng), _THINNING, 0)
         chains = jax.device_get(run.chains)
         states.append(chains.codes.astype(np.int16))
-    draws = np.hstack([codes[:, :NUM_PARTICLES] for codes in states])
-    clamped = [codes[:, NUM_PARTICLES:] for codes in states]
+    statistics, half = _Statistics(coordinates, free), len(states) // 2
 
-    statistics = _Statistics(coordinates, free)
-    rows = np.hstack([data.complete().codes, clamped[-1]])
-    on_face = _on_face(statistics, rows, draws)
-    if on_face is not None and on_face.mean() > 0.5:
-        draws = draws[:, on_face]
+    def within_chains(part: slice, repeats: int) -> np.ndarray:
+        """Σ_chains weight × Cov(T), from states that lie far apart in each chain."""
+        first, second = (np.hstack([x[:, part] for x in states[at:][:repeats]]) for at in (0, half))
+        weights = np.tile(np.abs(shares[part]) / (2 * repeats), repeats)
+        return statistics.squared_differences(np.vstack([first, second]), weights)
+
+    if data.space.terms:  # each pattern has a mean of its own
+        covariance, num_draws, checked = (
+            within_chains(slice(count), half),
+            worth * len(states),
+            True,
+        )
+    else:
+        draws = np.hstack([codes[:, :count] for codes in states])
+        rows = np.hstack([data.complete().codes, states[-1][:, count:]])
+        on_face = _on_face(statistics, rows, draws)
+        if on_face is not None and on_face.mean() > 0.5:
+            draws = draws[:, on_face]
+        covariance, checked = statistics.covariance(draws), on_face is not None
+        num_draws = draws.shape[1]
     # The inverse of a sample covariance is too large by this factor.
-    inflation = draws.shape[1] / (draws.shape[1] - size)
-    information = data.num_rows * inflation * statistics.covariance(draws)
+    information = covariance * num_draws / (num_draws - size)
     if data.has_gaps:
-        half = len(clamped) // 2
-        repeats = int(np.clip(num_draws // clamped[0].shape[1], 1, half))
-        pairs = np.vstack([np.hstack(clamped[:repeats]), np.hstack(clamped[half:][:repeats])])
-        information -= statistics.squared_differences(pairs) / (2 * repeats)
-    return information, on_face is not None
+        repeats = int(np.clip(num_draws // (len(shares) - count), 1, half))
+        information -= within_chains(slice(count, None), repeats)
+    return data.num_rows * information, checked
 
 
 class _Statistics:
@@ -153,11 +209,12 @@ class _Statistics:
             total += rows.T @ rows
         return total
 
-    def squared_differences(self, pairs: np.ndarray) -> np.ndarray:
-        """Σ (T − T′)(T − T′)ᵀ over (2 p, rows) codes that stack two states."""
+    def squared_differences(self, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Σ weight (T − T′)(T − T′)ᵀ over (2 p, rows) codes that stack two states."""
         total = np.zeros((self.size, self.size))
         for at in range(0, pairs.shape[1], self.block):
             rows = np.subtract(*map(self, np.split(pairs[:, at : at + self.block], 2)))
+            rows *= np.sqrt(weights[at : at + self.block, None])
             total += rows.T @ rows
         return total
 

@@ -55,7 +55,7 @@ class MonteCarloSolver:
         self.error, self.effective_draws, self.num_steps = np.inf, np.inf, 0
         self.chains = _chains(whole, data, rng)
         self._num_rows = data.num_rows
-        self._particles = Particles.independent(data.space, coordinates.origin, rng)
+        self._particles = Particles.independent(data.space.at_mean, self._middle, rng)
         self._dual = np.zeros(data.space.size)
         self._plain_step = method.step_size if isinstance(method, Diagonal) else None
         self._plain = Coordinates.plain(whole) if self._plain_step else None
@@ -66,7 +66,7 @@ class MonteCarloSolver:
         )
         self._likelihood = Likelihood.of(data, source, per_row=True)
 
-    def solve(self, l1: float, rough: bool = False) -> np.ndarray:
+    def solve(self, l1: float | np.ndarray, rough: bool = False) -> np.ndarray:
         """(d,) θ: the average over the last three quarters of a run whose two halves agree."""
         tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
         most = _MOST_ROUGH_BATCHES if rough else _MOST_BATCHES
@@ -90,10 +90,15 @@ class MonteCarloSolver:
         return self.theta
 
     @property
+    def _middle(self) -> np.ndarray:
+        """The last solution at the mean of any covariates."""
+        return self.theta[: self.coordinates.space.at_mean.size]
+
+    @property
     def collapsed(self) -> bool:
         return self.effective_draws < COLLAPSE
 
-    def _start(self, l1: float) -> tuple[Coordinates, Any]:
+    def _start(self, l1: float | np.ndarray) -> tuple[Coordinates, Any]:
         if self._plain is None:
             penalty = self.coordinates.penalty(l1)
             rule = ProximalNewton.start(self._curvature, penalty, self.position, self._dual)
@@ -147,7 +152,7 @@ class MonteCarloSolver:
     def log_z(self) -> float:
         """At the last solution, annealed from the one before, so that differences are precise."""
         num_steps = 60 if self._particles.error else 200
-        self._particles = self._particles.moved(self.theta, num_steps, self._rng)
+        self._particles = self._particles.moved(self._middle, num_steps, self._rng)
         return self._particles.log_z
 
     def audit(self, l1: float, draws: np.ndarray) -> float:
@@ -157,7 +162,8 @@ class MonteCarloSolver:
         stretches of the chains, leaves out the noise of the audit itself.
         """
         theta = self.theta.astype(np.float32)
-        codes = np.hstack([draws, self.chains.codes[:, NUM_PARTICLES:]])
+        codes, count = self.chains.codes.copy(), self.chains.num_free
+        codes[: len(draws), :count] = draws[:, np.arange(count) % draws.shape[1]]
         self.chains = replace(self.chains, codes=codes.astype(np.int32))
         num_sweeps = int(np.clip(50 * self._num_rows / NUM_PARTICLES, 100, 2000))
         steps = []
@@ -178,7 +184,8 @@ class MonteCarloSolver:
 def _chains(whole: Rows, data: Rows, rng: np.random.Generator) -> Population:
     """Chains for ``whole``, with each clamped one weighted by its row's part in ``data``."""
     chains = Population.from_data(whole, NUM_PARTICLES, rng)
-    copies = whole.incomplete().counts
-    shares = np.repeat(data.incomplete().counts / copies, copies.astype(int))
-    weights = np.append(chains.weights[:NUM_PARTICLES], -shares / data.num_rows)
+    copies, count = whole.incomplete().copies, chains.num_free
+    shares = np.repeat(data.incomplete().counts / copies, copies)
+    ratios = (data.pattern_shares / whole.pattern_shares)[whole.space.pattern_of(chains.codes)]
+    weights = np.append((chains.weights * ratios)[:count], -shares / data.num_rows)
     return replace(chains, codes=chains.codes.astype(np.int32), weights=weights.astype(np.float32))

@@ -92,8 +92,13 @@ def rows_of(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
 
 def clearest_differences(table: pd.DataFrame) -> pd.DataFrame:
     """The declared differences first, and within each kind the largest first."""
-    free = table[(table["sd"] > 0) | (table["mean"] != 0)]
+    free = table if "inclusion" in table else table[(table["sd"] > 0) | (table["mean"] != 0)]
     return free.iloc[np.lexsort((-free["mean"].abs(), ~free["differs"]))]
+
+
+def changes_network(view: GraphView, changes: np.ndarray, signs: tuple[str, str]) -> Chart:
+    """(pairs,) changes in the edges, on the layout of the network itself."""
+    return network_chart(view.names, changes, affinity=view.affinity, signs=signs)
 
 
 def difference_chart(table: pd.DataFrame, group: str, reference: str, top: int) -> Chart:

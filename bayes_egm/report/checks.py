@@ -83,6 +83,8 @@ def _predictive_checks(posterior: Posterior) -> list[Block]:
             "pairs, so the totals and the triples are the harder tests.",
         ),
     ]
+    if posterior.graphs[0].design.cluster is not None:
+        blocks.append("The replicates have no clusters, so the data stand out more than is fair.")
     for heading, rows in _by_graph(statistics):
         charts = [check_chart(part, check) for check, part in rows.groupby("check", sort=False)]
         blocks += [*heading, Figure(charts, "Light bars hold 95% of the replicates.")]
@@ -102,15 +104,16 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
     result = analysis.loo(posterior)
     facts = {
         "expected log predictive density (elpd)": f"{result.elpd:,.1f} nats".replace("-", "−"),
-        "its standard error over rows": f"{result.se:,.1f}",
+        "its standard error": f"{result.se:,.1f}",
         "its error from simulating log z": f"{result.log_z_error:,.1f}",
         "effective number of parameters": f"{result.p_loo:,.1f}",
         "rows with a large Pareto k": f"{result.unreliable_rows:,} of {len(result.pointwise):,}",
     }
     worst = result.pointwise.nsmallest(20, "elpd")
+    others = "rows" if posterior.graphs[0].design.cluster is None else "clusters"
     return [
-        "How well the model predicts each row from the other rows. The figure means something only "
-        "beside another model's on the same data, and the compare command ranks them.",
+        f"How well the model predicts each row from the other {others}. The figure means something "
+        "only beside another model's on the same data, and the compare command ranks them.",
         Facts(facts),
         Table(worst, "The rows that were predicted worst", folded=True),
     ]

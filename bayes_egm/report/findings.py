@@ -1,9 +1,14 @@
 """The sections on evidence, centrality and groups. None of them simulates or compiles."""
 
+import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.analysis.differences import comparable_graphs
+from bayes_egm.analysis.differences import (
+    comparable_graphs,
+    describe_group_evidence,
+    has_group_evidence,
+)
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.plots import findings
 from bayes_egm.plots.views import MOST_IN_COLUMN_ORDER, GraphView
@@ -61,29 +66,42 @@ def groups_section(posterior: Posterior, views: list[GraphView]) -> Section:
     if len(views) < 2 or not comparable_graphs(posterior):
         return Section("Group differences", [])
     edges, strength = analysis.group_differences(posterior)
-    edges = findings.clearest_differences(edges)
-    blocks: list[Block] = [
-        "Each difference is the group's value less the reference's. It is declared when its 95% "
-        "interval excludes zero.",
+    blocks: list[Block] = []
+    rule = "It is declared when its 95% interval excludes zero."
+    if has_group_evidence(posterior):
+        blocks.append(describe_group_evidence(posterior))
+        rule = (
+            "Edges are declared to differ at a false discovery rate of 5%, and a sum of edges when "
+            "its 95% interval excludes zero. The table gives each edge's Bayes factor."
+        )
+    blocks += [
+        f"Each difference is the group's value less the reference's. {rule}",
         Table(strength.drop(columns="sd"), "The networks as a whole:"),
     ]
-    comparisons = list(edges.sort_index().groupby(["group", "reference"], sort=False))
+    comparisons = list(edges.groupby(["group", "reference"], sort=False))
     for (group, reference), rows in comparisons[:_MOST_COMPARISONS]:
-        blocks += _comparison(rows, group, reference)
+        blocks += _comparison(rows, GraphView.of(posterior, group), reference)
     if len(comparisons) > _MOST_COMPARISONS:
         blocks.append(
             f"{_MOST_COMPARISONS} of {len(comparisons)} comparisons are drawn. The table covers "
             "them all."
         )
     caption = "Table of edge differences, clearest first"
-    table = Table(edges, caption, folded=True)
+    shown = findings.clearest_differences(edges)
+    table = Table(shown.loc[:, ~shown.columns.str.endswith("_mcse")], caption, folded=True)
     return Section("Group differences", [*blocks, table])
 
 
-def _comparison(rows: pd.DataFrame, group: str, reference: str) -> list[Block]:
-    chart = findings.difference_chart(rows, group, reference, _NAMED_DIFFERENCES)
+def _comparison(rows: pd.DataFrame, view: GraphView, reference: str) -> list[Block]:
+    group = view.graph.prefix
+    charts = [findings.difference_chart(rows, group, reference, _NAMED_DIFFERENCES)]
+    if rows["differs"].any() and not view.hidden.any():
+        signs = f"higher in {quoted(group)}", f"lower in {quoted(group)}"
+        charts += [
+            findings.changes_network(view, np.where(rows["differs"], rows["mean"], 0), signs)
+        ]
     caption = (
         f"A difference is declared for {rows['differs'].sum():,} of {counted(len(rows), 'pair')}. "
         "The clearest are drawn, with their 95% intervals."
     )
-    return [Heading(f"{quoted(group)} against {quoted(reference)}"), Figure([chart], caption)]
+    return [Heading(f"{quoted(group)} against {quoted(reference)}"), Figure(charts, caption)]

@@ -9,6 +9,7 @@ from bayes_egm.engine import mixed_draws
 from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Dots, Mark, vertical
 from bayes_egm.plots.graphs import heat_map_chart
 from bayes_egm.plots.views import GraphView
+from bayes_egm.report.covariates import effects_section, moderation_section
 from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
@@ -22,7 +23,9 @@ def write_fit_report(fit: Fit, path: str | Path) -> None:
     if isinstance(fit, BoltzmannFit):
         sections = [_weights(fit), _reconstructions(fit), _training(fit)]
     else:
-        sections = [_network(fit), _edges(fit), _selection(fit)]
+        views = [GraphView.of(fit, None)]
+        terms = effects_section(fit.effects, views), moderation_section(fit.moderation, views)
+        sections = [_network(fit), *terms, _edges(fit), _selection(fit)]
     sections = [_likelihood(fit), *sections, Section("Node terms", [_folded(fit.nodes, "nodes")])]
     summary = "Every check of this fit passed." if fit.ok else "Do not rely on this fit as it is."
     write_page(
@@ -48,7 +51,9 @@ def _likelihood(fit: Fit) -> Section:
     facts = {
         "Log-likelihood per row": with_error(fit.log_likelihood, fit.log_likelihood_error),
         "On the test rows": with_error(fit.test_log_likelihood, fit.test_log_likelihood_error),
-        "log z": with_error(fit.log_z.value, fit.log_z.error),
+        "log z" + " at the covariates' mean" * bool(fit.space.terms): with_error(
+            fit.log_z.value, fit.log_z.error
+        ),
         "log z, forward and in reverse": annealed,
         "Method": fit.method,
         "Penalty λ": fit.l1 or None,

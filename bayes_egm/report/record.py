@@ -76,7 +76,7 @@ def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
         f"the run's draws, by {source}, and estimates how far the run is from the true "
         f"posterior. This run {'passed' if audit['passed'] else 'failed'} it."
     ]
-    if "inclusion" in posterior.tree.children:
+    if {"inclusion", "differences"} & set(posterior.tree.children):
         blocks.append("It checks the weights, and does not vouch for the inclusion probabilities.")
     if any(view.hidden.any() for view in GraphView.all_of(posterior)):
         blocks.append("With hidden units the posterior has many modes, which it does not weigh.")

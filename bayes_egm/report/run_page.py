@@ -8,6 +8,7 @@ from bayes_egm.plots.views import GraphView
 from bayes_egm.report import estimates, findings, record
 from bayes_egm.report.checks import checks_sections
 from bayes_egm.report.convergence import convergence_section
+from bayes_egm.report.covariates import effects_section, moderation_section
 from bayes_egm.report.page import write_page
 from bayes_egm.results import Posterior
 
@@ -34,6 +35,8 @@ def write_report(
     views = GraphView.all_of(posterior)
     sections = [
         estimates.network_section(views, fdr),
+        *([effects_section(posterior.effects, views)] if views else []),
+        *([moderation_section(posterior.moderation, views)] if views else []),
         estimates.edges_section(views),
         findings.evidence_section(views),
         findings.groups_section(posterior, views),

@@ -1,6 +1,7 @@
 """A fitted model: what it holds, and how it is written to a folder."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,15 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.data.coding import Coding, Labels
-from bayes_egm.engine import LogZ, clamped_log_z
+from bayes_egm.data.design import Design
+from bayes_egm.data.design_checks import refuse_below_cut_off
+from bayes_egm.engine import LogZ, clamped_log_z, pattern_offsets
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model import Fitted, Graph, StateSpace, Theta, wald_intervals
+from bayes_egm.model import Fitted, Graph, Rows, StateSpace, Theta, wald_intervals
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
     FORMAT_VERSION,
+    design_to_dataset,
     space_to_dataset,
     write_tree,
 )
@@ -39,6 +43,7 @@ class Fit(Fitted):
         method: how the gradient of log z was found.
         l1: the penalty λ that was used; 0 for none.
         log_z: its ``value`` and ``error``, and the ``forward`` and ``reverse`` estimates.
+            With covariates, it is log z at their mean.
         log_likelihood_error: the Monte Carlo standard error; 0 when every sum was exact.
         monte_carlo_error: how far the estimates may be from the true maximum, in standard errors
             (root mean square); None for a Boltzmann machine.
@@ -62,6 +67,7 @@ class Fit(Fitted):
     problems: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    design: Design = field(default_factory=Design)
     #: (d,) where the optimiser stopped, finite even where the estimate is not.
     _flat: np.ndarray
     _errors: np.ndarray
@@ -69,7 +75,7 @@ class Fit(Fitted):
 
     @property
     def graphs(self) -> list[Graph]:
-        return [Graph.at_point(self.space, self.names, self._flat)]
+        return [Graph.at_point(self.space, self.names, self._flat, self.design)]
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -82,7 +88,7 @@ class Fit(Fitted):
 
     @property
     def standard_errors(self) -> Theta:
-        """From the Fisher information. NaN under a penalty, and for an edge at its bound."""
+        """From the Fisher information, or a survey's design. NaN under a penalty or at a bound."""
         return self.space.unflatten(self._errors.copy())
 
     @property
@@ -105,10 +111,31 @@ class Fit(Fitted):
             }
         )
 
+    @property
+    def effects(self) -> pd.DataFrame:
+        """node, covariate, estimate and se, per unit of each covariate. Empty without any."""
+        return self._with_estimates(self.graph().effect_labels(), self.space.effects)
+
+    @property
+    def moderation(self) -> pd.DataFrame:
+        """source, target, moderator, estimate and se: each edge's change per unit."""
+        return self._with_estimates(self.graph().moderation_labels(), self.space.moderation)
+
+    def _with_estimates(self, labels: pd.DataFrame, part: Callable) -> pd.DataFrame:
+        both = np.array([np.where(self._unbounded, np.nan, self._flat), self._errors])
+        estimate, se = part(both / self.space.units).reshape(2, len(labels))
+        return labels.assign(estimate=estimate + 0.0, se=se)
+
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability of the observed cells in each of some new rows."""
         rng = np.random.default_rng(seed)
-        return clamped_log_z(self.space, self._flat, self._encode(data), rng)[0] - self.log_z.value
+        table = Coding(self.names, self.coding, self.design).read(data)
+        refuse_below_cut_off(table, self.space.greatest[: len(self.names)])
+        space = self.space.under(table.design)
+        codes = space.encode(table.values, self.names, table.design)
+        offsets = pattern_offsets(Rows.from_codes(space, codes), self._flat, rng)[0]
+        log_z = self.log_z.value + offsets[space.pattern_of(codes)]
+        return clamped_log_z(space, self._flat, codes, rng)[0] - log_z
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
@@ -121,11 +148,16 @@ class Fit(Fitted):
             (folder / name).unlink(missing_ok=True)
         for name, table in ({"edges": self.edges, "nodes": self.nodes} | self.tables).items():
             write_table(folder / f"{name}.csv", table)
+        for name, table in (("effects", self.effects), ("moderation", self.moderation)):
+            if len(table):
+                write_table(folder / f"{name}.csv", table)
         summary = self._summary()
         attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
         groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
         groups["/"] = xr.Dataset(self._arrays(), attrs=attrs)
         groups["family"] = space_to_dataset(self.space)
+        if self.design.flags:
+            groups["design"] = design_to_dataset(self.design)
         write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
         write_json(folder / "fit.json", summary)
 
@@ -154,7 +186,9 @@ class Fit(Fitted):
 
     def _summary(self) -> dict[str, Any]:
         """fit.json: every field that is not an array or a table, and a few derived ones."""
-        listed = (item.name for item in fields(self) if item.name not in ("space", "tables"))
+        listed = (
+            item.name for item in fields(self) if item.name not in ("space", "tables", "design")
+        )
         summary = {name: getattr(self, name) for name in listed if not name.startswith("_")}
         summary["log_z"] = self.log_z._asdict()
         for direction in ("forward", "reverse"):

@@ -10,7 +10,10 @@ from bayes_egm.errors import InputError
 
 #: Each is written last, so its presence marks a finished run or fit.
 FINISHED_MARKERS = ("diagnostics.json", "fit.json")
-_RESULT_FILES = ("posterior.nc", "fit.nc", "edges.csv", "parameters.csv", "report.html")
+_RESULT_FILES = (
+    *("posterior.nc", "fit.nc", "report.html", "edges.csv", "parameters.csv"),
+    *("effects.csv", "moderation.csv", "differences.csv"),
+)
 _LOCK = ".lock"
 
 

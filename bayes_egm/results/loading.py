@@ -13,7 +13,7 @@ from bayes_egm.model import Machine
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import MODEL_FILE, Fit
 from bayes_egm.results.posterior import Posterior, load
-from bayes_egm.results.storage import read_tree, space_from_dataset
+from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
 
 
 def load_fit(folder: str | Path) -> Fit:
@@ -28,7 +28,8 @@ def load_fit(folder: str | Path) -> Fit:
     }
     tables = tree["tables"].children if "tables" in tree.children else {}
     stored |= {
-        "space": space_from_dataset(tree["family"].to_dataset()),
+        "design": (design := stored_design(tree, "design")),
+        "space": space_from_dataset(tree["family"].to_dataset()).under(design),
         "log_z": LogZ(**summary["log_z"]),
         "tables": {
             name: table.to_dataset().to_dataframe().reset_index(drop=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.model import Fitted, Graph, describe
-from bayes_egm.results.storage import read_tree, space_from_dataset
+from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
 
 #: What the ``inclusion`` group holds for each prior that selects edges.
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
@@ -55,15 +56,16 @@ class Posterior(Fitted):
         return self.edges
 
     def _graph(self, site: str, prefix: str) -> Graph:
-        edges, nodes = (self.tree["posterior"][f"{prefix}_{x}"] for x in ("edges", "nodes"))
-        return Graph(
-            site,
-            prefix,
-            space_from_dataset(self.tree[f"family_{site}"].to_dataset()),
-            tuple(str(name) for name in nodes[nodes.dims[2]].values),
-            np.concatenate([nodes.values.reshape(*nodes.shape[:2], -1), edges.values], axis=-1),
-            self.tree["observed_data"][site].values,
-        )
+        variables, design = self.tree["posterior"], stored_design(self.tree, f"design_{site}")
+        space = space_from_dataset(self.tree[f"family_{site}"].to_dataset()).under(design)
+        kinds = ["nodes", "edges", *["moderation"] * bool(space.num_moderators)]
+        parts = [variables[f"{prefix}_{kind}"] for kind in kinds + ["effects"] * bool(space.terms)]
+        draws = np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in parts], axis=-1)
+        if space.terms:
+            draws *= space.units
+        names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)
+        values = self.tree["observed_data"][site].values
+        return Graph(site, prefix, space, names, draws, values, design=design)
 
     def _describe(self, name: str) -> pd.DataFrame:
         draws = self.tree["posterior"][name].values
@@ -82,14 +84,30 @@ class Posterior(Fitted):
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """One row for each node and covariate, per unit of the covariate. Empty without any."""
+        return self._terms("effects", Graph.effect_labels)
+
+    @cached_property
+    def moderation(self) -> pd.DataFrame:
+        """One row for each pair and moderator: the edge's change per unit. Empty without any."""
+        return self._terms("moderation", Graph.moderation_labels)
+
+    def _terms(self, kind: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+        tables = []
+        for graph in self.networks:
+            if len(table := labels_of(graph)):
+                table = table.join(self._describe(f"{graph.prefix}_{kind}"))
+            tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
+        return pd.concat(tables, ignore_index=True)
+
     def _evidence(self, prefix: str) -> dict[str, np.ndarray]:
         stored = self.tree.children.get("inclusion", {})
         if f"{prefix}_inclusion" not in stored:
             return {}
         columns = {name: stored[f"{prefix}_{name}"].values for name in COLUMNS}
-        strength = np.nan_to_num(columns["log10_bayes_factor"], nan=-np.inf)  # NaN: masked
-        verdict = np.select([strength > 1, strength < -1], ["present", "absent"], "undecided")
-        return columns | {"verdict": verdict}
+        return columns | {"verdict": verdicts(columns["log10_bayes_factor"], "present", "absent")}
 
     def selected_edges(self, fdr: float = 0.05) -> pd.DataFrame:
         """The rows of ``edges`` in the largest graph whose expected false share is within ``fdr``.
@@ -102,16 +120,14 @@ class Posterior(Fitted):
                 "This run's prior selects no edges. Sample the model ising_selection, or use "
                 "`priors.spike_and_slab` in your own."
             )
-        if not 0 < fdr < 1:
-            raise InputError(f"The false discovery rate is {fdr}. Give a number between 0 and 1.")
-        ranked = self.edges.sort_values(["inclusion", "log10_bayes_factor"], ascending=False)
-        expected_share = (1 - ranked["inclusion"]).expanding().mean()
-        return ranked[(expected_share <= fdr) & (ranked["inclusion"] > 0.5)]
+        return discoveries(self.edges, fdr)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row for each parameter that is not in ``edges``."""
+        """One row for each parameter that is not in ``edges``, ``effects`` or ``moderation``."""
         edges = {f"{prefix}_edges" for prefix in self.record("graphs").values()}
+        adjusted = (graph.prefix for graph in self.graphs if graph.space.terms)
+        edges |= {f"{prefix}_{kind}" for prefix in adjusted for kind in ("effects", "moderation")}
         tables = []
         for name, variable in self.tree["posterior"].data_vars.items():
             if name in edges:
@@ -151,6 +167,21 @@ class Posterior(Fitted):
             f"<Posterior of {self.tree.attrs['model_name']}: {found['likelihood']} likelihood, "
             f"{found['chains']} × {found['draws']} draws, ok={found['ok']}>"
         )
+
+
+def verdicts(log10_factors: np.ndarray, yes: str, no: str) -> np.ndarray:
+    """A verdict needs a Bayes factor of 10 either way. NaN, as for a masked pair, is a no."""
+    strength = np.nan_to_num(log10_factors, nan=-np.inf)
+    return np.select([strength > 1, strength < -1], [yes, no], "undecided")
+
+
+def discoveries(table: pd.DataFrame, fdr: float) -> pd.DataFrame:
+    """The most rows, in order of evidence, whose expected false share is within ``fdr``."""
+    if not 0 < fdr < 1:
+        raise InputError(f"The false discovery rate is {fdr}. Give a number between 0 and 1.")
+    ranked = table.sort_values(["inclusion", "log10_bayes_factor"], ascending=False)
+    expected_share = (1 - ranked["inclusion"]).expanding().mean()
+    return ranked[(expected_share <= fdr) & (ranked["inclusion"] > 0.5)]
 
 
 def element_labels(name: str, variable: xr.DataArray) -> list[str]:

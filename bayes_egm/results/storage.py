@@ -1,15 +1,19 @@
-"""What stored runs and fits share: a format version, safe writing and the family's tables."""
+"""What stored runs and fits share: a format version, safe writing, family and design."""
 
+import json
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayes_egm.data.design import Design, Term
 from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
 from bayes_egm.model import StateSpace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TABLE_DIMS = {
     "values": ("node", "code"),
@@ -58,9 +62,35 @@ def space_to_dataset(space: StateSpace) -> xr.Dataset:
 
 
 def space_from_dataset(dataset: xr.Dataset) -> StateSpace:
+    tables: dict[str, Any] = {name: np.array(dataset[name]) for name in _TABLE_DIMS}
     return StateSpace(
         name=dataset.attrs["family"],
         negative_edges=bool(dataset.attrs["negative_edges"]),
         unbounded=bool(dataset.attrs["unbounded"]),
-        **{name: np.array(dataset[name]) for name in _TABLE_DIMS},
+        **tables,
     )
+
+
+def design_to_dataset(design: Design) -> xr.Dataset:
+    """The columns are numbered, since a name in a netCDF file cannot hold every character."""
+    record = {field.name: getattr(design, field.name) for field in fields(design)}
+    return xr.Dataset(
+        {f"column_{at}": ("row", values) for at, values in enumerate(design.columns.values())},
+        attrs={"design": json.dumps(record | {"columns": list(design.columns)})},
+    )
+
+
+def stored_design(tree: xr.DataTree, group: str) -> Design:
+    """The design in a group of the tree. Without that group the rows were independent."""
+    if group not in tree.children:
+        return Design()
+    record, columns = json.loads(tree[group].attrs["design"]), {}
+    for at, name in enumerate(record["columns"]):
+        values = tree[group][f"column_{at}"].values
+        columns[name] = values.astype(float if values.dtype.kind == "f" else object)
+    record |= {
+        "columns": columns,
+        "terms": tuple(Term(*term) for term in record["terms"]),
+        "levels": {name: tuple(levels) for name, levels in record["levels"].items()},
+    }
+    return Design(**record | {part: tuple(record[part]) for part in ("covariates", "moderators")})

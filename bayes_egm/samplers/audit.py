@@ -65,7 +65,8 @@ class Audit:
             standard deviations, with the audit's own noise taken out.
         noise: that noise, on the same scale.
         precision_error: true precision over the run's, less one. Negative: intervals too narrow.
-        edges: for each site without hidden units, the errors of each edge.
+        edges: for each site without hidden units, the errors of each edge, and after them of
+            each term of the covariates.
         labels: for the same sites, the name of each edge.
         mixing: the worst check of the Gibbs chains; None if states were summed.
     """
@@ -195,6 +196,7 @@ def _audit(
     if fixed:
         coordinates = np.concatenate([thetas[site.name] for site in target.sites], axis=-1)
         moving = (coordinates != 0) & (np.ptp(coordinates, axis=(0, 1)) > 0)
+        dimension -= (positions == 0).sum(axis=-1).mean()  # what a selection prior leaves out
         dimension = float(np.clip(moving.sum(axis=-1).mean(), 1, dimension))
     coordinates = _centred(coordinates, bool(visible_moments))
     flat = coordinates.reshape(total, -1)
@@ -243,7 +245,7 @@ def _audit(
     labels = {
         site.name: [
             title + f" in {site.name}" * (len(target.sites) > 1)
-            for title in site.rows.space.edge_set.titles(site.names, " – ")
+            for title in site.rows.space.titles(site.names, " – ")
         ]
         for site in target.sites
     }
@@ -256,6 +258,7 @@ def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.nda
     space = site.rows.space
     touches = (np.array(space.edge_set.ends) == np.arange(space.num_nodes)[:, None, None]).any(1)
     rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
+    rows = np.pad(rows, ((0, 0), (0, space.size - rows.shape[1])))
     return target.density.pull_back(position, {site.name: rows}, np.float32)
 
 

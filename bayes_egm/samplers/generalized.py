@@ -61,6 +61,7 @@ class ScoreMethod(Deterministic):
                 else f"A scoring rule needs whole rows, and the site {site.name!r} has gaps. "
                 "Pass --missing drop."
             )
+        self.check_design(site)
         self._loss(site)
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:

@@ -1,35 +1,56 @@
 """Inclusion probabilities and Bayes factors, from the draws of a spike-and-slab prior."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from bayes_egm.binding.target import Target
+from bayes_egm.priors.edges import Slab
 from bayes_egm.samplers import mixing
 from bayes_egm.samplers.kernel import Draws
 from bayes_egm.samplers.selection import LOG_ODDS
 
 
-def edge_evidence(
+class Indicators(NamedTuple):
+    """(chain, draw, k) log odds of being present given the rest, and whether each is present.
+
+    ``rate`` (chain, draw, 1) is the prior chance of that.
+    """
+
+    conditional: np.ndarray
+    included: np.ndarray
+    rate: np.ndarray
+
+    def evidence(self) -> np.ndarray:
+        """(4, k) the inclusion probability, its error, the log₁₀ Bayes factor and its error."""
+        log_odds, error = posterior_log_odds(self.conditional, self.included)
+        factor = (log_odds - _prior_log_odds(self.conditional, self.rate)) / np.log(10)
+        probability = expit(log_odds)
+        return np.array(
+            [probability, error * probability * expit(-log_odds), factor, error / np.log(10)]
+        )
+
+
+def indicators(
     target: Target, draws: Draws, variables: dict[str, np.ndarray]
-) -> dict[str, np.ndarray]:
-    """(4, pairs) inclusion, log₁₀ Bayes factor and their errors, by prior. NaN: a masked pair."""
-    evidence, start = {}, 0
+) -> Iterator[tuple[Slab, Indicators]]:
+    start = 0
     for site, slab in target.slabs.items():
         included = draws.positions[..., target.indices(site)] != 0
         end = start + included.shape[-1]
         conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
-        log_odds, error = posterior_log_odds(conditional, included)
         rate = np.asarray(variables.get(f"{slab.name}_inclusion_rate", slab.inclusion), float)
-        start, probability = end, expit(log_odds)
-        table = np.repeat([[0.0], [0.0], [np.nan], [np.nan]], len(slab.allowed), axis=1)
-        table[:, slab.allowed] = (
-            probability,
-            error * probability * expit(-log_odds),
-            (log_odds - _prior_log_odds(conditional, rate[..., None])) / np.log(10),
-            error / np.log(10),
-        )
-        evidence[slab.name] = table
-    return evidence
+        start = end
+        yield slab, Indicators(conditional, included, rate[..., None])
+
+
+def edge_evidence(slab: Slab, found: Indicators) -> np.ndarray:
+    """(4, pairs) ``Indicators.evidence``, with no Bayes factor for a masked pair."""
+    table = np.repeat([[0.0], [0.0], [np.nan], [np.nan]], len(slab.allowed), axis=1)
+    table[:, slab.allowed] = found.evidence()
+    return table
 
 
 def _prior_log_odds(conditional: np.ndarray, rate: np.ndarray) -> np.ndarray:

@@ -43,12 +43,12 @@ def slowed(
 def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
     space, simulator = site.rows.space, Simulator(site, runtime, clamped=False)
-    table, node_table = (x.astype(np.float32) for x in (space.scores, space.node_statistics))
+    table = space.scores.astype(np.float32)
     paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
 
     def centred_scores(path: np.ndarray) -> np.ndarray:
         scores = space.look_up(table, path).reshape(-1, path.shape[1])
-        return scores - scores.mean(axis=1, keepdims=True)
+        return space.deviations(path, scores.T).T
 
     shift = _LAG * paths[0].shape[1] // _NUM_SWEEPS
     now, later = np.zeros((2, *[table.shape[0] * table.shape[2]] * 2))
@@ -62,6 +62,10 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.nda
     covariances = np.zeros((len(memory), space.size))
     for path in paths:
         weights = modes[:, -NUM_SLOWED:].T.astype(np.float32) @ centred_scores(path)
-        nodes, scores = (space.look_up(x, path) for x in (node_table, table))
-        covariances += [space.pack(nodes @ row, scores * row, scores) / len(row) for row in weights]
-    return (1 + correlation) / (1 - correlation), covariances / len(paths)
+        nodes, scores = (
+            space.look_up(x, path) for x in (space.node_statistics.astype(np.float32), table)
+        )
+        for total, row in zip(covariances, weights, strict=True):
+            weighted = scores * row
+            total += space.stack(path, space.pack(nodes @ row, weighted, scores), weighted, scores)
+    return (1 + correlation) / (1 - correlation), covariances / (len(paths) * paths[0].shape[1])

@@ -80,6 +80,7 @@ class Method(ABC):
     generalized: ClassVar[bool] = False
     handles_gaps: ClassVar[bool] = False
     handles_slabs: ClassVar[bool] = False
+    handles_designs: ClassVar[bool] = False
     #: Pilot draws that ``prepare`` is given. None if the method needs no pilot.
     num_pilot_draws: ClassVar[int | None] = 200
 
@@ -92,6 +93,15 @@ class Method(ABC):
             )
         if site.rows.has_gaps and not self.handles_gaps:
             raise InputError(gaps_message(self.name, site))
+        self.check_design(site)
+
+    def check_design(self, site: Site) -> None:
+        if not self.handles_designs:
+            site.design.refuse(
+                f"--likelihood {self.name}",
+                "it is built for independent rows from one population. Use auto, exact, expansion "
+                "or persistent.",
+            )
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws near the posterior, if the method needs them; else ``start``."""
@@ -147,7 +157,8 @@ class Deterministic(Method):
 
 class ExactMethod(Deterministic):
     name = "exact"
-    audited, handles_gaps, num_pilot_draws = False, True, None
+    audited, num_pilot_draws = False, None
+    handles_gaps = handles_designs = True
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -160,7 +171,7 @@ class ExactMethod(Deterministic):
 class PseudoMethod(Deterministic):
     name = "pseudo"
     remedy = "The pseudolikelihood is not the likelihood. Use --likelihood auto."
-    num_pilot_draws = None
+    handles_designs, num_pilot_draws = True, None
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         rows = site.rows.padded()
@@ -169,7 +180,7 @@ class PseudoMethod(Deterministic):
 
 class ExpansionMethod(Deterministic):
     name = "expansion"
-    handles_gaps = quadratic = True
+    handles_gaps = handles_designs = quadratic = True
 
     def check(self, site: Site) -> None:
         super().check(site)
@@ -194,7 +205,7 @@ class ExpansionMethod(Deterministic):
         num_sweeps = simulator.sweeps_for(_ROWS_PER_DATA_ROW * self.effort, 2 * len(thetas), mixing)
         runs = simulator.runs(thetas.repeat(2, axis=0), mixing.burn_in, num_sweeps, "expanding")
         expansion = Expansion.from_twins(thetas, zip(runs, runs, strict=True))
-        count = 2 * len(thetas) * num_sweeps * NUM_CHAINS
+        count = 2 * len(thetas) * num_sweeps * simulator.num_chains
         return Prepared.of(site, Likelihood.of(site.rows, expansion), simulated_rows=count)
 
 
@@ -294,7 +305,7 @@ class DiagonalMethod(Method):
 class PersistentMethod(Method):
     name = "persistent"
     samplers = ("noisy-hmc",)
-    handles_gaps, num_pilot_draws = True, None
+    handles_gaps, handles_designs, num_pilot_draws = True, True, None
     #: Gibbs chains for each row of data, at least, and at most: more would leave the cache.
     chains = 2, 256, 2048
     #: With far more rows than chains, the gradient's noise then widens sums of edges by about 5%.
@@ -329,7 +340,7 @@ class PersistentSelectionMethod(Method):
     """Persistent chains under a spike-and-slab prior, whose jumps need values as well as slopes."""
 
     name = "persistent"
-    handles_gaps = handles_slabs = True
+    handles_gaps = handles_slabs = handles_designs = True
     #: Simulated rows for each row of data, which widen the posterior by about 2%.
     chains = 16, 2048, 16_384
 
@@ -337,7 +348,7 @@ class PersistentSelectionMethod(Method):
         count, anchor = _per_row(site, *self.chains), thetas.mean(axis=0)
         num_sweeps = np.ceil(self.effort * self.chains[0] * site.rows.num_rows / count)
         chains = Population.from_data(site.rows, count, runtime.rng).padded()
-        bank = MovingBank(chains, count, np.int32(num_sweeps), anchor, 0 * anchor)
+        bank = MovingBank(chains, chains.num_free, np.int32(num_sweeps), anchor, 0 * anchor)
         return Prepared.of(site, Likelihood.of(site.rows, bank))
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:

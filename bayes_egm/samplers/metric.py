@@ -212,7 +212,9 @@ def _score_rows(
             codes = simulator.states(thetas[site.name][index], burn_in)
             statistics = site.rows.space.statistics(codes, np.float32)
             weight = site.rows.num_rows / (num_blocks * NUM_CHAINS)
-            rows[site.name] = (statistics - statistics.mean(axis=0)) * np.float32(weight**0.5)
+            rows[site.name] = site.rows.space.deviations(codes, statistics) * np.float32(
+                weight**0.5
+            )
         yield target.density.pull_back(position, rows)
 
 

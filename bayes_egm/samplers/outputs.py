@@ -20,13 +20,21 @@ def posterior_variables(
     target: Target, positions: np.ndarray, runtime: Runtime
 ) -> dict[str, np.ndarray]:
     """The model's own sites, the edges and node terms of each graph, and any invariants."""
-    variables, thetas = target.density.at(positions, lambda parts: (parts.variables, parts.thetas))
+    variables, thetas = target.density.at(
+        positions, lambda parts: (parts.variables, parts.thetas | parts.estimands)
+    )
     for site in target.graphs:
         space = site.rows.space
-        nodes, edges = np.split(thetas[site.name], [space.num_node_terms], axis=-1)
+        theta = thetas[site.name]
+        nodes, edges = theta[..., : space.num_node_terms], theta[..., space.pairs]
         if space.node_shape[1] > 1:
             nodes = nodes.reshape(*nodes.shape[:-1], *space.node_shape)
         variables |= {f"{prefix(site)}_edges": edges, f"{prefix(site)}_nodes": nodes}
+        if space.terms:
+            typed = theta / space.units.astype(theta.dtype)
+            variables[f"{prefix(site)}_effects"] = space.effects(typed)
+            if space.num_moderators:
+                variables[f"{prefix(site)}_moderation"] = space.moderation(typed)
         if site.hidden.any():
             found = invariants(site, thetas[site.name], runtime)
             variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
@@ -51,13 +59,15 @@ def support_problems(target: Target, positions: np.ndarray) -> list[str]:
 
     With edges at or below zero, a node is largest when alone, so that case bounds its tail.
     """
-    problems = []
+    problems, rng = [], np.random.default_rng(0)
     thetas = target.density.thetas(evenly_spaced(positions, 100))
     for site in target.graphs:
         space = site.rows.space
         if not space.unbounded:
             continue
-        tails = [softmax(space.node_logits(theta), axis=1)[:, -1] for theta in thetas[site.name]]
+        covariates = space.patterns.T[space.pattern_of(site.rows.resample(100, rng))]
+        local = map(space.localise, thetas[site.name], covariates)
+        tails = [softmax(space.local.node_logits(theta), axis=1)[:, -1] for theta in local]
         expected = site.rows.num_rows * np.mean(tails, axis=0)
         if expected.max() > 0.1:
             node = int(expected.argmax())

@@ -13,7 +13,8 @@ from bayes_egm.engine import Population, Simulated, simulate
 from bayes_egm.model import draw_codes
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
-#: Every simulation uses this many free chains, so that one compilation serves them all.
+#: Every simulation uses this many free chains, so that one compilation serves them all. Covariates
+#: can call for more, in random order, so that the first so many are still a fair sample.
 NUM_CHAINS = 512
 MOST_SWEEPS = 1024
 _MIXING_DRAWS = 8
@@ -51,6 +52,12 @@ class Simulator:
             return Population.from_codes(data.space, data.resample(NUM_CHAINS, self.runtime.rng))
         return Population.from_data(self.site.rows, NUM_CHAINS, self.runtime.rng).padded()
 
+    @property
+    def num_chains(self) -> int:
+        """How many equally weighted chains the free ones are worth."""
+        weights = self.site.rows.stratified(NUM_CHAINS, np.random.default_rng(0))[1]
+        return round(1 / (weights @ weights))
+
     def states(self, theta: np.ndarray, burn_in: int) -> np.ndarray:
         """(p, NUM_CHAINS) codes, ``burn_in`` sweeps on from data rows."""
         chains = simulate(self._chains(), theta, self.runtime.key(), burn_in, 0).chains
@@ -85,22 +92,23 @@ class Simulator:
         correlation_time = max(1.0, mixing.burn_in / 8) ** 0.5
         rows = rows_per_data_row * self.site.rows.num_rows * correlation_time
         least = 3 * rows_per_data_row / num_runs if self.clamped and self.site.rows.has_gaps else 0
-        return int(np.ceil(max(rows / (num_runs * NUM_CHAINS), least, mixing.burn_in / 4)))
+        return int(np.ceil(max(rows / (num_runs * self.num_chains), least, mixing.burn_in / 4)))
 
     def mixing(self, thetas: np.ndarray) -> Mixing:
         """Run chains from data rows, all-low, all-high and random states until they agree."""
         space, rng = self.site.rows.space, self.runtime.rng
         thetas = thetas[np.linspace(0, len(thetas) - 1, _MIXING_DRAWS).astype(int)].astype(float)
         size = NUM_CHAINS // 4
-        seen = self.site.rows.codes.max(axis=1, keepdims=True)
+        seen = self.site.rows.node_codes.max(axis=1, keepdims=True)
         highest = np.where(seen < 0, space.possible.sum(axis=1, keepdims=True) - 1, seen)
         spread = softmax(np.where(np.arange(space.num_codes) <= highest, 0, -np.inf), axis=1)
         populations = []
         for _ in thetas:
             chains = self._chains()
             codes = chains.codes.copy()
-            codes[:, size : 2 * size], codes[:, 2 * size : 3 * size] = 0, highest
-            codes[:, 3 * size : NUM_CHAINS] = draw_codes(spread, size, rng)
+            nodes = codes[: space.num_nodes]
+            nodes[:, size : 2 * size], nodes[:, 2 * size : 3 * size] = 0, highest
+            nodes[:, 3 * size : NUM_CHAINS] = draw_codes(spread, size, rng)
             populations.append(replace(chains, codes=codes))
 
         done, total = 0, 4

@@ -97,7 +97,9 @@ def _flat_bounds(parameters: Any, bounds: Bounds) -> tuple[np.ndarray, np.ndarra
 
 
 def graph_problem(family: Family, data: Any, rule: Rule) -> Problem:
-    table = _announced(check_network(family.prepare(usable_rows(read_table(data), "keep"))))
+    table = read_table(data)
+    table.design.refuse("A scoring rule", "it is calibrated for independent rows. Use `fit`.")
+    table = _announced(check_network(family.prepare(usable_rows(table, "keep"))))
     space = family.space(table.num_nodes)
     observations = Rows.from_values(space, table.values, table.names)
     loss = graph_loss(rule, observations)

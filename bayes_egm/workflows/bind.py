@@ -11,7 +11,7 @@ import scipy.optimize
 
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
 from bayes_egm.binding.model_file import Model, ModelSource, load_model
-from bayes_egm.binding.target import Target
+from bayes_egm.binding.target import Site, Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, distrust
@@ -45,6 +45,7 @@ class BoundModel:
     _model: Model
     _log_likelihoods: dict[str, Callable]
     _heights: dict[str, float]
+    _sites: dict[str, Site]
 
     def __call__(self, *unwanted: Any) -> Any:
         if unwanted:
@@ -54,7 +55,7 @@ class BoundModel:
             # JAX caches a traced constant by identity, and not by precision, so each trace
             # gets arrays of its own.
             own = jax.tree.map(np.array, self._log_likelihoods[name])
-            theta = jnp.asarray(distribution.flat_theta)
+            theta = jnp.asarray(self._sites[name].flat_theta(distribution))
             if theta.dtype == np.float64 or not self._heights[name]:
                 return own(theta)
             return _in_double_precision((own, self._heights[name]), theta)
@@ -107,7 +108,13 @@ def bind(
     )
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64():
-        target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
+        loaded = load_model(model, model_arguments, settings.can_select)
+        target = Target(loaded, read_table(data), missing == "keep")
+        if target.table.design.is_survey:
+            raise InputError(
+                "A bound model cannot take weights, strata or clusters, which change the spread of "
+                "the whole posterior and not one site's likelihood. Use `sample`."
+            )
         methods = plan(target, settings, runtime)
         pilot = Pilot.at_start(target, settings.num_chains, runtime)
         for method in methods:
@@ -130,4 +137,5 @@ def bind(
         }
     problems += [method.remedy] * bool(problems)
     distrust("The bound likelihood", problems)
-    return BoundModel(target.table, method.name, problems, target.model, terms, heights)
+    sites = {site.name: site for site in target.sites}
+    return BoundModel(target.table, method.name, problems, target.model, terms, heights, sites)

@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_egm.data import Table, as_binary
+from bayes_egm.data import Table, as_binary, read_table
 from bayes_egm.data.coding import Coding
+from bayes_egm.data.design import HIDDEN_UNITS
+from bayes_egm.data.network import usable_rows
 from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.data.table import with_notices
 from bayes_egm.engine import ONCE, clamped_log_z, generator
@@ -20,7 +22,6 @@ from bayes_egm.optimisers.limits import check_machine_size
 from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent
 from bayes_egm.optimisers.training import Schedule, Trained, train
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
-from bayes_egm.workflows.fitter import training_rows
 
 _FEWEST_ROWS, _HELD_OUT_SHARE, _MOST_HELD_OUT, _NUM_EXAMPLES = 10, 0.1, 2000, 12
 _MOST_ANNEALED = 5000
@@ -74,7 +75,14 @@ def fit_boltzmann(
         step_size = method.step_size if step_size is None else step_size
     require_count("The batch size", batch_size)
     require_count("The most steps", max_steps)
-    table = _prepared(training_rows(data, missing))
+    table = read_table(data)
+    table.design.refuse("A Boltzmann machine", HIDDEN_UNITS)
+    if table.groups is not None:
+        raise InputError(
+            "A Boltzmann machine is one network, and the data have groups. Fit each group's rows "
+            "in turn, or leave the grouping column out with --exclude in place of --group."
+        )
+    table = _prepared(usable_rows(table, missing))
     layers = (table.num_nodes, *sizes)
     check_machine_size(layers, table.num_rows + batch_size)
     step_size = min(0.01, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size

@@ -1,43 +1,24 @@
 """A family and a data set, made ready for any number of fits to all or some of the rows."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayes_egm.data.network import check_network, usable_rows
 from bayes_egm.data.reader import read_table
-from bayes_egm.data.table import Table
-from bayes_egm.engine import OFTEN, generator
+from bayes_egm.data.table import Table, with_notices
+from bayes_egm.engine import generator
 from bayes_egm.errors import InputError
 from bayes_egm.model import GAP, Rows
-from bayes_egm.optimisers.coordinates import Coordinates
-from bayes_egm.optimisers.curvature import Curvature
-from bayes_egm.optimisers.exact import ExactSolver
+from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
 from bayes_egm.optimisers.methods import Diagonal, Method, Persistent
-from bayes_egm.optimisers.monte_carlo import MonteCarloSolver
 from bayes_egm.workflows.family_source import FamilyLike, family_for
 
 
-def training_rows(data: Any, missing: str) -> Table:
-    table = read_table(data)
-    if table.groups is not None:
-        raise InputError(
-            "fit estimates one network, and the data have groups. Fit each group's rows in turn, "
-            "or leave the grouping column out with --exclude in place of --group."
-        )
-    return usable_rows(table, missing)
-
-
-class Fitter:
-    """Checks its inputs, and hands out solvers.
-
-    Attributes:
-        raw: the table before the family recoded it.
-        exact: whether the solvers enumerate.
-    """
+class Fitter(Estimator):
+    """Checks its inputs, and hands out solvers. ``raw`` is the table before any recoding."""
 
     def __init__(
         self,
@@ -53,50 +34,58 @@ class Fitter:
                 f"The method is {method!r}. Choose Persistent or Diagonal; contrastive divergence "
                 "is for Boltzmann machines only."
             )
-        self.rng = generator(seed)
-        self.raw = training_rows(data, missing)
+        rng = generator(seed)
+        self.raw = usable_rows(_groups_as_moderator(read_table(data)), missing)
         self.family = family_for(family, self.raw)
         self.table = check_network(self.family.prepare(self.raw))
-        self.space = self.family.space(self.table.num_nodes)
-        check_size(self.space, self.table)
-        self.data = Rows.from_values(self.space, self.table.values, self.table.names)
-        if isinstance(method, Diagonal) and self.data.has_gaps:
-            raise InputError(
-                "The diagonal method cannot use rows with gaps. The default method and "
-                "--method persistent can; or pass --missing drop."
-            )
-        self.enumeration = enumeration
-        self.exact = method is None and OFTEN.allowed(enumeration).sums_likelihood(self.data)
-        self.method = method or Persistent()
-        self.coordinates = Coordinates.from_data(self.data)
-
-    @cached_property
-    def _curvature(self) -> Curvature:
-        return Curvature.from_data(self.data, self.coordinates, self.rng)
-
-    def solver(self, counts: np.ndarray | None = None) -> ExactSolver | MonteCarloSolver:
-        """For all rows, or for the subsample that has ``counts`` of each distinct row."""
-        rows = self.data if counts is None else replace(self.data, counts=counts)
-        if self.exact:
-            return ExactSolver(rows, self.coordinates)
-        return MonteCarloSolver(
-            self.data, rows, self.coordinates, self._curvature, self.method, self.rng
-        )
+        design = self.table.design
+        space = self.family.space(self.table.num_nodes).under(design)
+        check_size(space, self.table)
+        rows = Rows.from_values(space, self.table.values, self.table.names, design)
+        if isinstance(method, Diagonal):
+            design.refuse("The diagonal method", "it has no terms for that. Use the default one.")
+            if rows.has_gaps:
+                raise InputError(
+                    "The diagonal method cannot use rows with gaps. The default method and "
+                    "--method persistent can; or pass --missing drop."
+                )
+        super().__init__(rows, method, enumeration, rng)
+        self._clusters = design.units(self.table.num_rows)[0]
+        self.num_units = int(self._clusters.max()) + 1
 
     def shuffled(self) -> np.ndarray:
-        """(n,) each row's position among the distinct rows, in random order."""
-        positions = np.arange(len(self.data.counts))
-        return self.rng.permutation(np.repeat(positions, self.data.counts.astype(int)))
+        """The clusters, or without any the rows, in random order."""
+        return self.rng.permutation(self.num_units)
 
-    def subsample(self, rows: np.ndarray) -> np.ndarray:
-        """The counts of ``rows``, plus any row without which a node term would be infinite."""
-        counts = np.bincount(rows, minlength=len(self.data.counts)).astype(float)
-        for codes, table in zip(self.data.codes, self.space.node_statistics, strict=True):
+    def subsample(self, units: np.ndarray) -> np.ndarray:
+        """The distinct rows' counts in ``units``, and any that keep a node term finite."""
+        data, weights = self.data, self.table.design.row_weights(self.table.num_rows)
+        assert data.index is not None
+        counts = np.bincount(data.index, weights * np.isin(self._clusters, units), len(data.counts))
+        for codes, table in zip(data.node_codes, self.space.node_statistics, strict=True):
             everywhere, here = (np.setdiff1d(seen, GAP) for seen in (codes, codes[counts > 0]))
             if _dimension(table[here]) < _dimension(table[everywhere]):
                 for code in np.setdiff1d(everywhere, here):
-                    counts[self.rng.choice(np.flatnonzero(codes == code))] = 1
+                    row = self.rng.choice(np.flatnonzero(codes == code))
+                    counts[row] = min(1, data.counts[row])
         return counts
+
+
+def _groups_as_moderator(table: Table) -> Table:
+    if table.groups is None:
+        return table
+    name, design = table.group_column, table.design
+    design = replace(
+        design,
+        columns=design.columns | {name: table.groups},
+        moderators=tuple(dict.fromkeys([name, *design.moderators])),
+        covariates=tuple(other for other in design.covariates if other != name),
+    )
+    notice = (
+        "A fit takes groups as a moderator: the table of moderation holds each group's "
+        "differences from the first."
+    )
+    return with_notices(replace(table, design=design, groups=None), [notice])
 
 
 def _dimension(points: np.ndarray) -> int:

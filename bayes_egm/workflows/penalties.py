@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bayes_egm.engine import ONCE, clamped_log_z
+from bayes_egm.engine import ONCE, clamped_log_z, pattern_offsets
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import GAP
 from bayes_egm.optimisers.methods import Method
@@ -93,10 +93,11 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
     """
     require_count("The number of folds", num_folds, 2)
     data = fitter.data
-    if data.num_rows < 2 * num_folds:
+    clustered = fitter.table.design.cluster is not None
+    if fitter.num_units < (1 if clustered else 2) * num_folds:
         raise InputError(
-            f"{data.num_rows} rows are too few for {num_folds} folds. Give --l1 a number, or use "
-            "fewer folds with --folds."
+            f"{fitter.num_units} {'clusters' if clustered else 'rows'} are too few for {num_folds} "
+            "folds. Give --l1 a number, or use fewer folds with --folds."
         )
     order = fitter.shuffled()
     fold = np.arange(len(order)) % num_folds
@@ -113,14 +114,12 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
             edges[index] = np.count_nonzero(_edges(fitter, solver, l1))
             # Exact zeros would change which rows need a sum, and each new set compiles anew.
             theta, held_out = np.where(solver.theta, solver.theta, 1e-30), data.counts - counts
-            log_q, _ = clamped_log_z(
-                fitter.space,
-                theta,
-                data.codes,
-                fitter.rng,
-                ONCE.allowed(fitter.enumeration),
-                not fitter.exact,
-            )
+            budget = ONCE.allowed(fitter.enumeration)
+            log_q = clamped_log_z(
+                fitter.space, theta, data.codes, fitter.rng, budget, not fitter.exact
+            )[0]
+            offsets = pattern_offsets(data, theta, fitter.rng, budget)[0]
+            log_q -= offsets[fitter.space.pattern_of(data.codes)]
             totals[index], sizes[index] = held_out @ (log_q - solver.log_z()), held_out.sum()
         error = np.std(totals[sizes > 0] / sizes[sizes > 0]) / (num_folds - 1) ** 0.5
         rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))
@@ -136,11 +135,11 @@ def _edges(fitter: Fitter, solver: Any, l1: float, rough: bool = True) -> np.nda
             f"At l1 = {l1:.3g} the diagonal method's weights collapsed, so its fits cannot be "
             "compared. Use the default method."
         )
-    return theta[fitter.space.num_node_terms :]
+    return theta[fitter.space.pairs]
 
 
 def _half(fitter: Fitter) -> np.ndarray:
-    return fitter.subsample(fitter.shuffled()[: fitter.data.num_rows // 2])
+    return fitter.subsample(fitter.shuffled()[: fitter.num_units // 2])
 
 
 def _penalty_for(fitter: Fitter, num_edges: float) -> float:
@@ -168,7 +167,7 @@ def _noise(fitter: Fitter) -> np.ndarray:
 def _largest_penalty(fitter: Fitter) -> float:
     """A little more than the steepest slope of an edge at the independence model."""
     space, data = fitter.space, fitter.data
-    seen = (data.codes != GAP)[:, None]
+    seen = (data.node_codes != GAP)[:, None]
     scores = space.look_up(space.scores, data.codes.clip(0))
     means = fitter.coordinates.centres / (2 * space.signs)
     centred = (scores - means[..., None]) * seen

@@ -11,15 +11,17 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from bayes_egm.analysis.differences import group_differences, has_group_evidence
 from bayes_egm.binding.model_file import ModelSource, load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.data import read_table
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.model import family_warnings
-from bayes_egm.options import Settings
+from bayes_egm.options import Items, Settings
 from bayes_egm.results import Posterior
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
@@ -31,6 +33,7 @@ from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.run import run_plan
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import Rule
+from bayes_egm.workflows.survey import adjust_for_design, describe_effects
 from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
 
@@ -58,6 +61,12 @@ def sample(
     force: bool = False,
     resume: bool = False,
     progress: bool = True,
+    covariates: Items | None = None,
+    moderators: Items | None = None,
+    weights: str | None = None,
+    strata: str | None = None,
+    cluster: str | None = None,
+    min_total: float | None = None,
 ) -> Posterior:
     """Draw from the posterior, audit the draws, and warn if they cannot be trusted.
 
@@ -80,6 +89,12 @@ def sample(
         force: replace finished results in ``output``.
         resume: continue an interrupted run in ``output``.
         progress: show progress bars in a terminal.
+        covariates: columns, of numbers or labels, that move each node's term.
+        moderators: covariates that move the edges too.
+        weights: the column of survey weights.
+        strata: the column that gives each row's stratum.
+        cluster: the column that gives each row's cluster, within its stratum.
+        min_total: only rows whose codes sum to this or more could enter the sample.
     """
     settings = Settings(
         likelihood=likelihood,
@@ -97,11 +112,23 @@ def sample(
         raise InputError("resume=True needs the folder of the interrupted run, as `output`.")
     if resume and jax.process_count() > 1:
         raise InputError("A run over several hosts keeps no checkpoints. Start it with --force.")
+    loaded = load_model(model, model_arguments, settings.can_select)
+    data = read_table(
+        data,
+        covariates=covariates,
+        moderators=moderators,
+        weights=weights,
+        strata=strata,
+        cluster=cluster,
+        min_total=min_total,
+    )
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64(), ExitStack() as stack:
-        target = Target(load_model(model, model_arguments), read_table(data), missing == "keep")
+        target = Target(loaded, data, missing == "keep")
         methods = plan(target, settings, runtime)
         check_memory(target, settings)
+        surveyed = target.table.design.is_survey
+        effects = adjust_for_design(target, enumeration, seed) if surveyed else None
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
         record["model_arguments"] = target.model.settings
@@ -116,12 +143,14 @@ def sample(
 
         unsuited = (w for site in target.graphs for w in family_warnings(site.rows, site.names))
         notices = [*target.table.describe(), *dict.fromkeys(unsuited)]
+        notices += [describe_effects(effects)] if effects else []
         for notice in notices:
             logger.warning("%s", notice)
         # Between small products, idle BLAS threads spin on the cores that the chains need.
         with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
             attempts = run_plan(target, methods, settings, runtime)
         diagnostics = diagnose(target, attempts, likelihood == "auto", notices)
+        diagnostics["design_effect"] = effects
         posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
         del attempts
         if folder:
@@ -137,6 +166,10 @@ def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> No
     tables = {"parameters.csv": posterior.summary}
     if posterior.record("graphs"):
         tables["edges.csv"] = posterior.edges
+        further = {"effects.csv": posterior.effects, "moderation.csv": posterior.moderation}
+        tables |= {name: table for name, table in further.items() if len(table)}
+    if has_group_evidence(posterior):
+        tables["differences.csv"] = group_differences(posterior).edges
     with held_folder(output, force) as folder:
         clear_results(folder)
         write_tree(folder / "posterior.nc", posterior.tree)
@@ -169,6 +202,10 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     """What must stay the same for a run to resume."""
     data = hashlib.sha256(repr(target.table.names).encode())
     data.update(np.nan_to_num(target.table.values, nan=np.pi).tobytes())
+    design = target.table.design
+    if design.flags:
+        data.update(repr((design.terms, design.flags, design.min_total)).encode())
+        data.update(pd.DataFrame(design.columns).to_csv().encode())
     # The prior's gradient at one point also catches a change in a file that the model reads.
     probe = target.density.gradients(np.sin(np.arange(1.0, target.size + 1))[None])
     return {

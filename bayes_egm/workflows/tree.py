@@ -11,9 +11,11 @@ import xarray as xr
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.data import Table
 from bayes_egm.model import EdgeSet
+from bayes_egm.priors.edges import Slab
 from bayes_egm.results.posterior import COLUMNS
-from bayes_egm.results.storage import FORMAT_VERSION, space_to_dataset
-from bayes_egm.samplers.inclusion import edge_evidence
+from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
+from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
+from bayes_egm.samplers.inclusion import Indicators, edge_evidence, indicators
 from bayes_egm.samplers.outputs import prefix
 from bayes_egm.samplers.run import Attempt
 
@@ -47,10 +49,16 @@ def build_tree(
             dims[f"{prefix(site)}_edges"] = (edge,)
             dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
             groups[f"family_{site.name}"] = space_to_dataset(site.rows.space)
+            if site.design.flags:
+                groups[f"design_{site.name}"] = design_to_dataset(site.design)
+                coords["covariate"] = [term.name for term in site.design.terms]
+                coords["moderator"] = coords["covariate"][: site.space.num_moderators]
+                dims[f"{prefix(site)}_effects"] = ("covariate", node)
+                dims[f"{prefix(site)}_moderation"] = ("moderator", edge)
             if attempt.audit and site.name in attempt.audit.edges:
-                found = attempt.audit.edges[site.name]
-                edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift)
-                edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width)
+                found, pairs = attempt.audit.edges[site.name], slice(len(site.space.edge_set))
+                edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift[pairs])
+                edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width[pairs])
 
     def dims_of(name: str) -> tuple[str, ...]:
         shape = attempt.variables[name].shape[2:]
@@ -84,14 +92,15 @@ def build_tree(
     }
     if edge_errors:
         groups |= {"audit": dataset(edge_errors), "audit_width": dataset(edge_widths)}
-    if target.slabs:
-        groups["inclusion"] = dataset(
-            {
-                f"{name}_{column}": (dims_of(f"{name}_edges"), values)
-                for name, table in edge_evidence(target, attempt.draws, attempt.variables).items()
-                for column, values in zip(COLUMNS, table, strict=True)
-            }
-        )
+    inclusion = {}
+    for slab, drawn in indicators(target, attempt.draws, attempt.variables):
+        if slab.groups:
+            groups["differences"] = _differences(slab, drawn)
+            continue
+        for column, found_values in zip(COLUMNS, edge_evidence(slab, drawn), strict=True):
+            inclusion[f"{slab.name}_{column}"] = (dims_of(f"{slab.name}_edges"), found_values)
+    if inclusion:
+        groups["inclusion"] = dataset(inclusion)
     tree = xr.DataTree.from_dict(groups)
     records = {
         "settings": settings,
@@ -110,6 +119,16 @@ def build_tree(
         **{name: json.dumps(record, default=str) for name, record in records.items()},
     }
     return tree
+
+
+def _differences(slab: Slab, drawn: Indicators) -> xr.Dataset:
+    evidence = pair_evidence(slab.groups, drawn)
+    tables, (references, others) = np.stack(list(evidence.values()), 1), zip(*evidence, strict=True)
+    return xr.Dataset(
+        {name: (("comparison", "pair"), x) for name, x in zip(COLUMNS, tables, strict=True)},
+        {"reference": ("comparison", list(references)), "group": ("comparison", list(others))},
+        overall_evidence(slab, drawn),
+    )
 
 
 def _row_coords(site: Site, table: Table) -> dict[str, Any]:

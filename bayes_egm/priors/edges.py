@@ -1,15 +1,4 @@
-"""Priors on θ, as ordinary NumPyro code. Each returns a ``Theta``.
-
-A prior called ``name`` records ``{name}_edges`` (the pairs j < k) and ``{name}_nodes``. Its
-latent sites end in ``_base``, and results leave those out. Arguments that they share:
-
-    data: the table that the model was given.
-    family: the family of the observed site. Where it allows only θ_jk ≤ 0, the prior on each
-        edge is cut at zero.
-    mask: a symmetric 0/1 matrix, or a DataFrame labelled by column name. Edges where it is 0
-        are fixed at zero.
-    node_scale: node terms are Normal(0, node_scale).
-"""
+"""Priors on the edges of one network."""
 
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -24,9 +13,8 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.model import ISING, Array, EdgeSet, Family, StateSpace, Theta, allowed_pairs
-
-__all__ = ["bayesian_lasso", "double_pareto", "from_edges", "laplace", "normal", "spike_and_slab"]
+from bayes_egm.model import ISING, Array, EdgeSet, Family, Theta, allowed_pairs
+from bayes_egm.priors.assembly import TermPrior, from_edges, score_moments
 
 _MANY_ROWS = 5000
 #: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
@@ -42,11 +30,22 @@ def bayesian_lasso(
     shape: float = 0.01,
     rate: float = 0.01,
     node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Laplace(0, 1/λ) with one λ for all edges, and λ² ~ Gamma(shape, rate)."""
     squared = numpyro.sample(f"{name}_lambda_base", dist.Gamma(shape, rate))
     penalty = numpyro.deterministic(f"{name}_lambda", jnp.sqrt(squared))
-    return laplace(name, data, family, scale=1 / penalty, mask=mask, node_scale=node_scale)
+    return laplace(
+        name,
+        data,
+        family,
+        scale=1 / penalty,
+        mask=mask,
+        node_scale=node_scale,
+        effects=effects,
+        moderation=moderation,
+    )
 
 
 def double_pareto(
@@ -58,6 +57,8 @@ def double_pareto(
     shape: float = 1.0,
     rate: float = 1.0,
     node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Laplace(0, 1/λ_jk) with its own λ_jk ~ Gamma(shape, rate).
 
@@ -67,7 +68,16 @@ def double_pareto(
     exponent = _laplace_edges(name, data, family, mask, 1 / shape)
     edges = rate * _odd(jnp.expm1, exponent)
     _note_density(name, jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
-    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
+    return from_edges(
+        name,
+        data,
+        edges,
+        family,
+        mask=mask,
+        node_scale=node_scale,
+        effects=effects,
+        moderation=moderation,
+    )
 
 
 def laplace(
@@ -78,11 +88,22 @@ def laplace(
     mask: ArrayLike | None = None,
     scale: ArrayLike = 0.5,
     node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Laplace(0, scale). The scale may be a latent variable of your own."""
     edges = _laplace_edges(name, data, family, mask, scale)
     _note_density(name, -jnp.abs(edges) / scale - jnp.log(2 * scale))
-    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
+    return from_edges(
+        name,
+        data,
+        edges,
+        family,
+        mask=mask,
+        node_scale=node_scale,
+        effects=effects,
+        moderation=moderation,
+    )
 
 
 def normal(
@@ -93,19 +114,31 @@ def normal(
     mask: ArrayLike | None = None,
     scale: ArrayLike = 1.0,
     node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Normal(0, scale)."""
     if family.negative_edges:
         edges = -_draw_edges(name, data, mask, dist.HalfNormal(scale))
     else:
         edges = _draw_edges(name, data, mask, dist.Normal(0.0, scale))
-    return from_edges(name, data, edges, family, mask=mask, node_scale=node_scale)
+    return from_edges(
+        name,
+        data,
+        edges,
+        family,
+        mask=mask,
+        node_scale=node_scale,
+        effects=effects,
+        moderation=moderation,
+    )
 
 
 class Slab(NamedTuple):
     """What ``spike_and_slab`` tells a run about itself, in the ``infer`` of its slab site.
 
     ``inclusion`` and ``scale`` may be latent. If the first is, it is ``{name}_inclusion_rate``.
+    With ``groups``, the site holds each group's deviations in turn; of two, only the second's.
     """
 
     name: str
@@ -113,6 +146,8 @@ class Slab(NamedTuple):
     scale: Array
     allowed: np.ndarray
     one_sided: bool
+    groups: tuple[str, ...] = ()
+    shapes: tuple[float, ...] | None = None  # of the rate's beta prior
 
 
 def spike_and_slab(
@@ -124,6 +159,8 @@ def spike_and_slab(
     inclusion: float | Sequence[float] = (1, 1),
     scale: ArrayLike = 0.5,
     node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
 ) -> Theta:
     """Each edge is Laplace(0, scale) with probability ``inclusion``, and otherwise exactly zero.
 
@@ -131,17 +168,41 @@ def spike_and_slab(
     the rate suits the graph, so by default it is learnt. The scale may be a latent variable of
     your own, but must not depend on the edges.
     """
+    allowed = allowed_pairs(mask, data.names)
+    edges = selected(name, inclusion, scale, allowed, family.negative_edges)
+    return from_edges(
+        name,
+        data,
+        edges,
+        family,
+        mask=mask,
+        node_scale=node_scale,
+        effects=effects,
+        moderation=moderation,
+    )
+
+
+def selected(
+    name: str,
+    inclusion: float | Sequence[float],
+    scale: Array,
+    allowed: np.ndarray,
+    one_sided: bool = False,
+    groups: tuple[str, ...] = (),
+) -> Array:
+    """One value for each allowed entry, which is zero or Laplace(0, scale)."""
     rate: Array
+    shapes = None
     if isinstance(inclusion, Real) and 0 < float(inclusion) < 1:
         rate = float(inclusion)
     elif isinstance(inclusion, Sequence) and np.shape(inclusion) == (2,) and min(inclusion) > 0:
-        rate = numpyro.sample(f"{name}_inclusion_rate", dist.Beta(*map(float, inclusion)))
+        shapes = tuple(map(float, inclusion))
+        rate = numpyro.sample(f"{name}_inclusion_rate", dist.Beta(*shapes))
     else:
         raise InputError(
             f"inclusion is {inclusion!r}. Give a probability between 0 and 1, or the two positive "
             "shapes of a beta prior, as in --set inclusion=[1,1]."
         )
-    allowed = allowed_pairs(mask, data.names)
     count = int(allowed.sum())
     included = numpyro.sample(
         f"{name}_included_base",
@@ -151,50 +212,9 @@ def spike_and_slab(
     slab = numpyro.sample(
         f"{name}_edges_base",
         dist.Laplace(0.0, scale).expand((count,)).to_event(1),
-        infer={"slab": Slab(name, rate, scale, allowed, family.negative_edges)},
+        infer={"slab": Slab(name, rate, scale, allowed, one_sided, groups, shapes)},
     )
-    if family.negative_edges:
-        slab = jnp.where(slab < 0, slab, -slab)
-    return from_edges(name, data, included * slab, family, mask=mask, node_scale=node_scale)
-
-
-def from_edges(
-    name: str,
-    data: Table,
-    edges: Array,
-    family: Family = ISING,
-    *,
-    mask: ArrayLike | None = None,
-    node_scale: float = 10.0,
-) -> Theta:
-    """θ from edges that you drew yourself, with a normal prior on the node terms.
-
-    ``edges`` has one entry for each pair j < k that the mask allows, row by row.
-    """
-    allowed = allowed_pairs(mask, data.names)
-    if jnp.shape(edges) != (allowed.sum(),):
-        raise InputError(
-            f"The edges of {name!r} have shape {jnp.shape(edges)}, but there are {allowed.sum()} "
-            "free pairs. Give a vector with one entry for each."
-        )
-    pairs = _scatter(edges, allowed)
-    space = family.space(data.num_nodes)
-    free = space.free_nodes.ravel()
-
-    # The latent variable is the node term plus the mean pull of the other nodes. Its prior
-    # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
-    weights, mean_scores = _score_weights(space), _score_moments(space, data)[0]
-    pull = 2 * Theta(np.zeros(data.num_nodes), pairs).edges @ (mean_scores * space.signs)
-    shift = (weights * pull[:, None, :]).sum(axis=-1).ravel()[np.flatnonzero(free)]
-    centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event(1))
-    nodes = _scatter(centred - shift, free)
-    if space.node_shape[1] > 1:
-        nodes = nodes.reshape(space.node_shape)
-    return Theta(
-        numpyro.deterministic(f"{name}_nodes", nodes),
-        numpyro.deterministic(f"{name}_edges", pairs),
-        name,
-    )
+    return included * (jnp.where(slab < 0, slab, -slab) if one_sided else slab)
 
 
 def _draw_edges(name: str, data: Table, mask: ArrayLike | None, edge: dist.Distribution) -> Array:
@@ -219,7 +239,7 @@ def _laplace_edges(
         return -_draw_edges(name, data, mask, dist.Exponential(1 / scale))
     if data.num_rows > _MANY_ROWS:
         return _draw_edges(name, data, mask, dist.Laplace(0.0, scale))
-    spread = _score_moments(family.space(data.num_nodes), data)[1].sum(axis=1)
+    spread = score_moments(family.space(data.num_nodes), data)[1].sum(axis=1)
     information = 2.5 * data.num_rows * EdgeSet(len(spread)).pairs(np.outer(spread, spread))
     power = 1 / (1 + information[allowed_pairs(mask, data.names)] * _USUAL_SCALE**2)
     latent_scale = scale * jnp.exp(-power * jnp.log(scale / _USUAL_SCALE))
@@ -236,32 +256,3 @@ def _odd(function: Callable[[Array], Array], value: Array) -> Array:
     """sign(x) f(|x|), with the right slope at x = 0."""
     sign = jnp.where(value < 0, -1, 1)
     return sign * function(sign * value)
-
-
-def _scatter(values: Array, where: np.ndarray) -> jax.Array:
-    values = jnp.asarray(values)
-    if where.all():
-        return values
-    return jnp.zeros(len(where), values.dtype).at[np.flatnonzero(where)].set(values)
-
-
-def _score_weights(space: StateSpace) -> np.ndarray:
-    """(p, S, R) each score regressed on its node's statistics."""
-    weights = []
-    for node, inside in enumerate(space.possible):
-        statistics, scores = space.node_statistics[node, inside], space.scores[node, inside]
-        weights.append(np.linalg.lstsq(statistics - statistics.mean(axis=0), scores)[0])
-    return np.array(weights)
-
-
-def _score_moments(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
-    """(p, R) the mean and the variance of each score, roughly. A hidden unit counts as uniform."""
-    means, variances = [], []
-    for node, column in enumerate(data.values[:: 1 + data.num_rows // 10_000].T):
-        inside = space.possible[node]
-        support, seen = space.values[node, inside], column[~np.isnan(column)]
-        seen = seen if seen.size else support
-        scores = [np.interp(seen, support, score) for score in space.scores[node, inside].T]
-        means.append(np.mean(scores, axis=1))
-        variances.append(np.var(scores, axis=1))
-    return np.array(means), np.array(variances)

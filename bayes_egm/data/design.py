@@ -1,0 +1,151 @@
+"""How the rows came about: their covariates, their weights and clusters, and any cut-off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.errors import InputError
+
+HIDDEN_UNITS = (
+    "hidden units can stand in for a covariate or a cut-off, and have no weights of their own to "
+    "which a design's errors could apply. Use a network of the observed columns."
+)
+
+
+class Term(NamedTuple):
+    """A numeric covariate, or the indicator of one level of a labelled one.
+
+    Algorithms see (value − mean) / scale, and users see effects per unit as typed.
+    """
+
+    column: str
+    level: str | None
+    mean: float
+    scale: float
+    moderates: bool
+
+    @property
+    def name(self) -> str:
+        return self.column if self.level is None else f"{self.column}={self.level}"
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The columns that describe each row and are no nodes, and the part that each plays.
+
+    Attributes:
+        columns: (n,) floats, or labels in an object array, with no gaps.
+        covariates: the columns that move only node terms.
+        moderators: those that move the edges too.
+        terms: of both, the moderators' first. They are set once the rows to use are known.
+        levels: of each labelled one, in sorted order. The first has no term.
+    """
+
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    covariates: tuple[str, ...] = ()
+    moderators: tuple[str, ...] = ()
+    weights: str | None = None
+    strata: str | None = None
+    cluster: str | None = None
+    min_total: float | None = None
+    terms: tuple[Term, ...] = ()
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return (*self.moderators, *self.covariates)
+
+    @property
+    def is_survey(self) -> bool:
+        """Whether the spread of estimates must come from the design."""
+        return any(name is not None for name in (self.weights, self.strata, self.cluster))
+
+    @property
+    def flags(self) -> list[str]:
+        """The flags that are in use; none for independent rows from one population."""
+        parts = ("covariates", "moderators", "weights", "strata", "cluster", "min_total")
+        return [f"--{p.replace('_', '-')}" for p in parts if getattr(self, p) not in (None, ())]
+
+    def refuse(self, subject: str, reason: str) -> None:
+        """For a method that takes only independent rows from one population."""
+        if self.flags:
+            raise InputError(f"{subject} cannot take {listed(self.flags)}: {reason}")
+
+    def select_rows(self, chosen: np.ndarray) -> "Design":
+        return replace(self, columns={name: x[chosen] for name, x in self.columns.items()})
+
+    def row_weights(self, num_rows: int) -> np.ndarray:
+        """(n,) with a mean of 1."""
+        if self.weights is None:
+            return np.ones(num_rows)
+        return self.columns[self.weights] / self.columns[self.weights].mean()
+
+    def units(self, num_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """(n,) each row's cluster and (clusters,) each one's stratum, both numbered from 0.
+
+        Clusters are nested in strata. Without any, each row is a cluster of its own.
+        """
+        strata, clusters = (
+            default if name is None else pd.factorize(self.columns[name], sort=True)[0]
+            for name, default in (
+                (self.strata, np.zeros(num_rows, int)),
+                (self.cluster, np.arange(num_rows)),
+            )
+        )
+        keys, clusters = np.unique(strata * num_rows + clusters, return_inverse=True)
+        return clusters, keys // num_rows
+
+    def written(self, rows: np.ndarray) -> pd.DataFrame:
+        """The covariates of some rows, as the user wrote them."""
+        frame = pd.DataFrame({name: self.columns[name][rows] for name in self.predictors})
+        numeric = frame.select_dtypes(float)
+        return frame.astype({name: int for name, x in numeric.items() if not (x % 1).any()})
+
+    def matrix(self) -> np.ndarray:
+        """(terms, n) standardised values."""
+        return np.array([(self.raw(t.column, t.level) - t.mean) / t.scale for t in self.terms])
+
+    def raw(self, column: str, level: str | None) -> np.ndarray:
+        return self.columns[column] if level is None else (self.columns[column] == level) * 1.0
+
+    @cached_property
+    def patterns(self) -> tuple[np.ndarray, np.ndarray]:
+        """(terms, patterns) the distinct columns of ``matrix``, and (n,) each row's among them."""
+        distinct, index = np.unique(self.matrix(), axis=1, return_inverse=True)
+        return distinct, index.ravel()
+
+    def describe(self, num_rows: int) -> list[str]:
+        """One sentence for each part of the design."""
+        sentences = []
+        for names, verb in ((self.covariates, "node terms"), (self.moderators, "nodes and edges")):
+            shown = [
+                quoted(name) + (f" (against {quoted(levels[0])})" if levels else "")
+                for name, levels in ((name, self.levels.get(name)) for name in names)
+            ]
+            sentences += [f"The {verb} are adjusted for {listed(shown, 12)}."] * bool(names)
+        if self.moderators:
+            sentences[-1] += " The table of edges holds them at the moderators' mean."
+        if self.is_survey:
+            strata = self.units(num_rows)[1]
+            parts = [f"the weights in {quoted(self.weights)}"] * (self.weights is not None)
+            parts += [counted(len(strata), "cluster")] * (self.cluster is not None)
+            parts += [f"{strata.max() + 1:,} strata"] * (self.strata is not None)
+            sentences.append(f"The uncertainty allows for {listed(parts)}.")
+        if self.min_total is not None:
+            sentences.append(
+                f"Only rows whose codes sum to {number_text(self.min_total)} or more could enter "
+                "the sample. The estimates describe the population before that screening."
+            )
+        return sentences
+
+
+def joined_designs(designs: Sequence[Design]) -> Design:
+    """The design of some parts of one table, one below another."""
+    first = designs[0]
+    columns = {name: np.concatenate([d.columns[name] for d in designs]) for name in first.columns}
+    return replace(first, columns=columns)

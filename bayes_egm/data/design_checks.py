@@ -1,0 +1,137 @@
+"""Settling a design on the rows that a model gets, and refusing one that cannot be estimated."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.data.cells import fold
+from bayes_egm.data.design import Design, Term
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.data.table import Table, name_row, with_notices
+from bayes_egm.errors import InputError
+
+#: Each distinct row of covariates has a normalizing constant, and Gibbs chains, of its own.
+MOST_PATTERNS = 30_000
+#: The share of a covariate's variance that the others must leave unexplained.
+_LEAST_OWN_VARIANCE = 1e-6
+#: With fewer degrees of freedom, t exceeds the normal's 95% limit by over 5%.
+_FEW_DEGREES = 24
+
+
+def settled(table: Table) -> Table:
+    """The table with its design's terms, centred and scaled on these rows."""
+    design, weights = table.design, table.design.row_weights(table.num_rows)
+    terms, levels = [], {}
+    for name in design.predictors:
+        distinct = pd.unique(design.columns[name])
+        if len(distinct) < 2:
+            value = distinct[0] if distinct.dtype == object else number_text(distinct[0])
+            raise InputError(
+                f"The covariate {quoted(name)} is {quoted(value)} in all "
+                f"{counted(table.num_rows, 'row')} used, so it has no effect to estimate. Leave "
+                "it out."
+            )
+        if distinct.dtype == object:
+            levels[name] = tuple(sorted(distinct, key=lambda label: (fold(label), label)))
+        for level in levels[name][1:] if name in levels else [None]:
+            values = design.raw(name, level)
+            mean = float(np.average(values, weights=weights))
+            scale = float(np.average((values - mean) ** 2, weights=weights) ** 0.5)
+            terms.append(Term(name, level, mean, scale, name in design.moderators))
+    table = replace(table, design=replace(design, terms=tuple(terms), levels=levels))
+    if terms:
+        refuse_many_patterns(table.design)
+        parts = {None: table} | ({} if table.groups is None else table.by_group())
+        for label, part in parts.items():
+            _refuse_collinear(part.design, label)
+    return with_notices(table, _survey_notices(table) if design.is_survey else [])
+
+
+def refuse_many_patterns(design: Design) -> None:
+    if (count := design.patterns[0].shape[1]) > MOST_PATTERNS:
+        finest = max(design.predictors, key=lambda name: len(pd.unique(design.columns[name])))
+        raise InputError(
+            f"The covariates take {count:,} distinct combinations of values, each with a "
+            f"normalizing constant of its own, and the limit is {MOST_PATTERNS:,}. Round "
+            f"{quoted(finest)} more coarsely."
+        )
+
+
+def _refuse_collinear(design: Design, group: str | None) -> None:
+    matrix, where = design.matrix(), "" if group is None else f" within group {quoted(group)}"
+    matrix -= matrix.mean(axis=1, keepdims=True)
+    products = matrix @ matrix.T / matrix.shape[1]
+    for at, term in enumerate(design.terms):
+        slopes = np.linalg.solve(products[:at, :at], products[:at, at])
+        if products[at, at] - slopes @ products[:at, at] > _LEAST_OWN_VARIANCE:
+            continue
+        others = [quoted(design.terms[k].name) for k in np.flatnonzero(np.abs(slopes) > 1e-3)]
+        cause = f"is collinear with {listed(others)}" if others else "is constant"
+        merge = ", or merge its levels" * bool(term.level)
+        raise InputError(
+            f"The covariate {quoted(term.name)} {cause}{where}, so its effect cannot be told "
+            f"apart. Leave {quoted(term.column)} out{merge}."
+        )
+
+
+def _survey_notices(table: Table) -> list[str]:
+    design = table.design
+    clusters, strata = design.units(table.num_rows)
+    sizes = np.bincount(strata)
+    if (lonely := sizes[strata[clusters]] == 1).any():
+        if design.strata is None:
+            raise InputError(
+                f"Column {quoted(design.cluster)} has one value, so the rows form a single "
+                "cluster, and nothing shows how clusters vary. Name another with --cluster."
+            )
+        names = [quoted(label) for label in pd.unique(design.columns[design.strata][lonely])]
+        raise InputError(
+            f"In column {quoted(design.strata)}, only one {'cluster' if design.cluster else 'row'} "
+            f"is left in the {'stratum' if len(names) == 1 else 'strata'} {listed(names)}, and a "
+            "variance needs two. Merge each such stratum with a similar one."
+        )
+    if (degrees := len(strata) - len(sizes)) >= _FEW_DEGREES:
+        return []
+    return [
+        f"The design has {counted(degrees, 'degree')} of freedom (clusters less strata), so each "
+        f"standard error is itself uncertain by about {(2 * degrees) ** -0.5:.0%}, and the "
+        "intervals, which ignore that, are somewhat too narrow."
+    ]
+
+
+def refuse_below_cut_off(table: Table, greatest: np.ndarray) -> None:
+    """Refuse a row that ``min_total`` would have kept out, were its gaps at their (p,) greatest."""
+    least, gaps = table.design.min_total, np.isnan(table.values)
+    if least is None:
+        return
+    totals = np.where(gaps, greatest, table.values).sum(axis=1)
+    if (below := totals < least).any():
+        at = int(below.argmax())
+        raise InputError(
+            f"--min-total is {number_text(least)}, but {counted(int(below.sum()), 'row')} could "
+            f"not have been admitted: {name_row(table.rows, at)} sums to "
+            f"{'at most ' * bool(gaps[at].any())}{number_text(totals[at])}. {_scale(greatest)} "
+            "Give the cut-off on that scale, and model every column that counted towards it."
+        )
+
+
+def _scale(greatest: np.ndarray) -> str:
+    return (
+        "The total is of the model's codes, in which a binary or ordinal column starts at 0, and "
+        f"it can reach {number_text(greatest.sum())}."
+    )
+
+
+def check_cut_off(table: Table) -> list[str]:
+    """A notice if no row comes near ``min_total``. The table is in the family's coding."""
+    if (least := table.design.min_total) is None:
+        return []
+    refuse_below_cut_off(table, greatest := np.nanmax(table.values, axis=0))
+    lowest = np.fmin.reduce(table.values.sum(axis=1), initial=np.nan)
+    if not lowest >= least + 1:
+        return []
+    return [
+        f"--min-total is {number_text(least)}, but no complete row sums to less than "
+        f"{number_text(lowest)}. Check the cut-off. {_scale(greatest)}"
+    ]

@@ -1,0 +1,69 @@
+"""Rows made ready for any number of fits: which solver serves them, and what it can tell."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bayes_egm.engine import OFTEN
+from bayes_egm.model import Rows
+from bayes_egm.optimisers.coordinates import Coordinates
+from bayes_egm.optimisers.curvature import Curvature
+from bayes_egm.optimisers.exact import ExactSolver
+from bayes_egm.optimisers.information import inverse, simulated_information
+from bayes_egm.optimisers.linearization import exact_scores, simulated_scores
+from bayes_egm.optimisers.methods import Diagonal, Persistent
+from bayes_egm.optimisers.monte_carlo import MonteCarloSolver
+
+Solver = ExactSolver | MonteCarloSolver
+
+
+class Estimator:
+    """``exact`` says whether the solvers enumerate."""
+
+    def __init__(
+        self,
+        data: Rows,
+        method: Persistent | Diagonal | None,
+        enumeration: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        self.data, self.space, self.enumeration, self.rng = data, data.space, enumeration, rng
+        self.exact = method is None and OFTEN.allowed(enumeration).sums_likelihood(data)
+        self.method = method or Persistent()
+        self.coordinates = Coordinates.from_data(data)
+
+    @cached_property
+    def _curvature(self) -> Curvature:
+        return Curvature.from_data(self.data, self.coordinates, self.rng)
+
+    def solver(self, counts: np.ndarray | None = None) -> Solver:
+        """For all rows, or for the subsample that has ``counts`` of each distinct row."""
+        rows = self.data
+        if counts is not None:  # weighted counts must still sum to a whole number
+            rows = replace(rows, counts=counts * max(1, round(counts.sum())) / counts.sum())
+        if self.exact:
+            return ExactSolver(rows, self.coordinates)
+        return MonteCarloSolver(
+            self.data, rows, self.coordinates, self._curvature, self.method, self.rng
+        )
+
+    def information(self, solver: Solver, free: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Of all rows, among the free coordinates, and whether it would show an infinite one."""
+        if isinstance(solver, ExactSolver):
+            return self.data.num_rows * solver.information()[np.ix_(free, free)], True
+        return simulated_information(
+            self.data, self.coordinates, free, solver.chains, solver.theta, self.rng
+        )
+
+    def influence(self, solver: Solver, free: np.ndarray, information: np.ndarray) -> np.ndarray:
+        """(distinct rows, d) how far one more of each row would move the estimate of u."""
+        if self.exact:
+            scores = exact_scores(self.data, solver.theta)
+        else:
+            scores = simulated_scores(self.data, solver.theta, self.rng)
+        covariance = inverse(information)
+        for part in np.array_split(scores, 1 + scores.size // 2**22):
+            part[:, free] = self.coordinates.pull_back(part)[:, free] @ covariance
+        scores[:, ~free] = 0
+        return scores

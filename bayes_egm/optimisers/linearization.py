@@ -1,0 +1,99 @@
+"""Taylor linearization: the variance of estimates under weights, strata and clusters.
+
+An estimate moves by the sum of its rows' weighted influences H⁻¹ g. Its variance is that of the
+clusters' totals of those, as if clusters were drawn with replacement within each stratum.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from bayes_egm.data.design import Design, joined_designs
+from bayes_egm.engine import NUM_PARTICLES, Clamped, ExactByPattern, run_sweeps
+from bayes_egm.memory import require_memory
+from bayes_egm.model import GAP, Array, Rows, summing
+
+#: Simulation then adds under 1% to the variance of a row's score.
+_BURN_IN, _NUM_STATES, _THINNING = 100, 150, 3
+_CELLS_AT_ONCE = 2**22
+
+
+def _require_room(data: Rows) -> None:
+    size = 12.0 * len(data.counts) * data.space.size
+    require_memory(size, "A design's errors need a gradient for each row. Use fewer columns.")
+
+
+def exact_scores(data: Rows, theta: np.ndarray) -> np.ndarray:
+    """(distinct rows, d) the gradient of each row's log-likelihood."""
+    _require_room(data)
+    space = data.space
+    with jax.enable_x64():
+        rows, free = Clamped.from_codes(space, data.codes), ExactByPattern(space)
+        slopes = _slopes(rows, free, space.pattern_of(data.codes), theta)
+    return np.array(slopes.T)
+
+
+@jax.jit
+def _slopes(rows: Clamped, free: ExactByPattern, patterns: Array, theta: Array) -> jax.Array:
+    slope = jax.linearize(lambda at: rows.log_z(at) - free.log_z(at)[patterns], theta)[1]
+    return jax.lax.map(lambda k: slope(1.0 * (jnp.arange(len(theta)) == k)), jnp.arange(len(theta)))
+
+
+def simulated_scores(data: Rows, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """``exact_scores`` as E[T | the row] − E[T | its covariates], by Gibbs sampling."""
+    _require_room(data)
+    space, gappy = data.space, (data.codes == GAP).any(axis=0)
+    starts, count = data.stratified(NUM_PARTICLES, rng)[0], int(gappy.sum())
+    codes = np.hstack([data.filled(data.codes[:, gappy], rng), starts])
+    free = np.hstack([data.codes[:, gappy] == GAP, np.ones(starts.shape, bool)])
+    means = np.zeros((codes.shape[1], space.size), np.float32)
+    for index in range(_NUM_STATES):
+        codes = run_sweeps(space, theta, codes, _THINNING if index else _BURN_IN, rng, free)
+        means += space.statistics(codes, np.float32)
+    means /= _NUM_STATES
+    scores = space.statistics(data.codes.clip(0), np.float32).copy()
+    scores[gappy] = means[:count]
+    patterns = space.pattern_of(starts)
+    expected = summing(patterns, 1 / np.bincount(patterns)[patterns]) @ means[count:]
+    scores -= expected.astype(np.float32)[space.pattern_of(data.codes)]
+    return scores
+
+
+class Sample(NamedTuple):
+    """One network's rows, their design, and (distinct rows, d) influences."""
+
+    rows: Rows
+    design: Design
+    influence: np.ndarray
+
+    @property
+    def independent_variance(self) -> np.ndarray:
+        """(d,) if the weights were counts of independent rows."""
+        return np.einsum("i,id,id->d", self.rows.counts, self.influence, self.influence)
+
+
+def design_covariance(samples: Sequence[Sample]) -> np.ndarray:
+    """(d, k, k) the covariance of each parameter among k networks, which may share clusters."""
+    sizes = [sample.rows.num_rows for sample in samples]
+    clusters, strata = joined_designs([sample.design for sample in samples]).units(sum(sizes))
+    totals = [
+        sparse.csr_array(
+            (sample.design.row_weights(len(own)), (own, sample.rows.index)),
+            (len(strata), len(sample.influence)),
+        )
+        for sample, own in zip(samples, np.split(clusters, np.cumsum(sizes)[:-1]), strict=True)
+    ]
+    counts = np.bincount(strata)[strata]
+    averaging, factors = summing(strata, 1 / counts), counts / np.maximum(counts - 1, 1)
+    size, blocks = samples[0].influence.shape[1], []
+    for part in np.array_split(
+        np.arange(size), min(size, 1 + size * len(strata) // _CELLS_AT_ONCE)
+    ):
+        sums = [total @ s.influence[:, part] for total, s in zip(totals, samples, strict=True)]
+        centred = np.array([own - (averaging @ own)[strata] for own in sums])
+        blocks.append(np.einsum("c,acd,bcd->dab", factors, centred, centred, optimize=True))
+    return np.concatenate(blocks)

@@ -1,0 +1,28 @@
+"""Priors on θ, as ordinary NumPyro code. Each returns a ``Theta``.
+
+A prior called ``name`` records ``{name}_edges`` (the pairs j < k) and ``{name}_nodes``. Its
+latent sites end in ``_base``, and results leave those out. Arguments that they share:
+
+    data: the table that the model was given.
+    family: the family of the observed site. Where it allows only θ_jk ≤ 0, the prior on each
+        edge is cut at zero.
+    mask: a symmetric 0/1 matrix, or a DataFrame labelled by column name. Edges where it is 0
+        are fixed at zero.
+    node_scale: node terms are Normal(0, node_scale).
+    effects, moderation: priors for the terms that covariates bring: see ``with_covariates``.
+"""
+
+from bayes_egm.priors.assembly import from_edges, with_covariates
+from bayes_egm.priors.edges import bayesian_lasso, double_pareto, laplace, normal, spike_and_slab
+from bayes_egm.priors.group_networks import groups
+
+__all__ = [
+    "bayesian_lasso",
+    "double_pareto",
+    "from_edges",
+    "groups",
+    "laplace",
+    "normal",
+    "spike_and_slab",
+    "with_covariates",
+]

@@ -1,0 +1,171 @@
+"""From edges to a whole θ: the node terms, and the terms that covariates bring."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.typing import ArrayLike
+
+from bayes_egm.data import Table
+from bayes_egm.errors import InputError
+from bayes_egm.model import ISING, Array, Family, StateSpace, Theta, allowed_pairs, as_theta
+
+#: A distribution for each entry, or a function from the shape to an array that it has drawn.
+TermPrior: TypeAlias = dist.Distribution | Callable[[tuple[int, int]], Array] | None
+
+#: For binary nodes, per standard deviation of a covariate: the sd of an effect's normal prior, and
+#: the median of the scale that all of the moderation shares.
+_EFFECT_SCALE, _USUAL_MODERATION = 2.5, 0.05
+
+
+def from_edges(
+    name: str,
+    data: Table,
+    edges: Array,
+    family: Family = ISING,
+    *,
+    mask: ArrayLike | None = None,
+    node_scale: float = 10.0,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
+) -> Theta:
+    """θ from edges that you drew yourself, with a normal prior on the node terms.
+
+    ``edges`` has one entry for each pair j < k that the mask allows, row by row.
+    """
+    allowed = allowed_pairs(mask, data.names)
+    if jnp.shape(edges) != (allowed.sum(),):
+        raise InputError(
+            f"The edges of {name!r} have shape {jnp.shape(edges)}, but there are {allowed.sum()} "
+            "free pairs. Give a vector with one entry for each."
+        )
+    pairs = _scatter(edges, allowed)
+    space = family.space(data.num_nodes)
+    free = space.free_nodes.ravel()
+
+    # The latent variable is the node term plus the mean pull of the other nodes. Its prior
+    # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
+    weights, mean_scores = _score_weights(space), score_moments(space, data)[0]
+    pull = 2 * Theta(np.zeros(data.num_nodes), pairs).edges @ (mean_scores * space.signs)
+    shift = (weights * pull[:, None, :]).sum(axis=-1).ravel()[np.flatnonzero(free)]
+    centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event(1))
+    nodes = _scatter(centred - shift, free)
+    if space.node_shape[1] > 1:
+        nodes = nodes.reshape(space.node_shape)
+    theta = Theta(
+        numpyro.deterministic(f"{name}_nodes", nodes),
+        numpyro.deterministic(f"{name}_edges", pairs),
+        name,
+    )
+    return with_covariates(
+        name, data, theta, family, mask=mask, effects=effects, moderation=moderation
+    )
+
+
+def with_covariates(
+    name: str,
+    data: Table,
+    theta: Theta | Array,
+    family: Family = ISING,
+    *,
+    mask: ArrayLike | None = None,
+    effects: TermPrior = None,
+    moderation: TermPrior = None,
+) -> Theta:
+    """θ with the terms of the data's covariates, if they have any. The other priors call this.
+
+    ``effects`` and ``moderation`` replace the default priors, and are per standard deviation of
+    each covariate. Each is a NumPyro distribution, or a function that takes the shape, (terms,
+    nodes) or (moderators, free pairs), and returns an array that it has drawn. An effect's prior
+    is on its size where the other nodes are at their means.
+    """
+    theta, space = as_theta(theta), family.space(data.num_nodes).under(data.design)
+    if data.design.predictors and not space.terms:
+        raise InputError("A table with covariates needs `bayes_egm.sample` or `bayes_egm.bind`.")
+    if not space.terms:
+        return theta
+    means, variances = (moment[:, 0] for moment in score_moments(space, data))
+    scales = np.array([[term.scale] for term in space.terms])
+    if effects is None:
+        effects = dist.Normal(0.0, _EFFECT_SCALE * node_units(space, data))
+    slopes = _drawn(f"{name}_effects", effects, (len(scales), space.num_nodes))
+    if count := space.num_moderators:
+        allowed = allowed_pairs(mask, data.names)
+        shape = count, int(allowed.sum())
+        if moderation is None:
+            units, spreads = (
+                space.edge_set.pairs(np.outer(x, x))[allowed]
+                for x in (node_units(space, data), variances)
+            )
+            changes = _shrunken(name, shape, units, 2.5 * data.num_rows * spreads)
+        else:
+            changes = _drawn(f"{name}_moderation", moderation, shape)
+        changes = _scatter(changes.ravel(), np.tile(allowed, count)).reshape(count, -1)
+        slopes = slopes.at[:count].add(-2 * space.edge_set.matrix(changes) @ (means * space.signs))
+        typed = numpyro.deterministic(f"{name}_moderation", changes / scales[:count])
+        theta = replace(theta, moderation=typed)
+    typed = numpyro.deterministic(f"{name}_effects", slopes / scales)
+    return replace(theta, effects=typed, name=theta.name or name)
+
+
+def _drawn(name: str, prior: TermPrior, shape: tuple[int, int]) -> jax.Array:
+    if isinstance(prior, dist.Distribution):
+        return jnp.asarray(numpyro.sample(f"{name}_base", prior.expand(shape).to_event(2)))
+    values = prior(shape) if callable(prior) else None
+    if values is None or jnp.shape(values) != shape:
+        raise InputError(
+            f"The prior of {name!r} must be a NumPyro distribution, or a function that takes the "
+            f"shape {shape} and returns an array of that shape."
+        )
+    return jnp.asarray(values)
+
+
+def _shrunken(
+    name: str, shape: tuple[int, int], units: np.ndarray, information: np.ndarray
+) -> jax.Array:
+    """Logistic(0, scale × units) with one learnt scale, non-centred as far as the data are weak."""
+    factor = numpyro.sample(f"{name}_moderation_scale_base", dist.LogNormal(0.0, 1.0))
+    numpyro.deterministic(f"{name}_moderation_scale", _USUAL_MODERATION * factor)
+    usual = np.broadcast_to(_USUAL_MODERATION * units, shape)
+    power = 1 / (1 + information * usual**2)
+    latent = _drawn(f"{name}_moderation", dist.Logistic(0.0, factor ** (1 - power)), shape)
+    return usual * factor**power * latent
+
+
+def node_units(space: StateSpace, data: Table) -> np.ndarray:
+    """(p,) what a step in each node's score is worth, beside a binary node's: 1 / (2 sd), or 1."""
+    return 0.5 / np.sqrt(score_moments(space, data)[1].sum(axis=1)).clip(min=0.5)
+
+
+def _scatter(values: Array, where: np.ndarray) -> jax.Array:
+    values = jnp.asarray(values)
+    if where.all():
+        return values
+    return jnp.zeros(len(where), values.dtype).at[np.flatnonzero(where)].set(values)
+
+
+def _score_weights(space: StateSpace) -> np.ndarray:
+    """(p, S, R) each score regressed on its node's statistics."""
+    weights = []
+    for node, inside in enumerate(space.possible):
+        statistics, scores = space.node_statistics[node, inside], space.scores[node, inside]
+        weights.append(np.linalg.lstsq(statistics - statistics.mean(axis=0), scores)[0])
+    return np.array(weights)
+
+
+def score_moments(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
+    """(p, R) the mean and the variance of each score, roughly. A hidden unit counts as uniform."""
+    means, variances = [], []
+    for node, column in enumerate(data.values[:: 1 + data.num_rows // 10_000].T):
+        inside = space.possible[node]
+        support, seen = space.values[node, inside], column[~np.isnan(column)]
+        seen = seen if seen.size else support
+        scores = [np.interp(seen, support, score) for score in space.scores[node, inside].T]
+        means.append(np.mean(scores, axis=1))
+        variances.append(np.var(scores, axis=1))
+    return np.array(means), np.array(variances)
