@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data.network import check_network, usable_rows
 from bayes_egm.data.reader import read_table
@@ -55,7 +56,8 @@ class Fitter(Estimator):
 
     def shuffled(self) -> np.ndarray:
         """The clusters, or without any the rows, in random order."""
-        return self.rng.permutation(self.num_units)
+        by_value = self._clusters[np.argsort(np.asarray(self.data.index), kind="stable")]
+        return self.rng.permutation(pd.unique(by_value))
 
     def subsample(self, units: np.ndarray) -> np.ndarray:
         """The distinct rows' counts in ``units``, and any that keep a node term finite."""

@@ -50,7 +50,8 @@ def test_analyze_writes_every_finding(folder, capsys):
     assert found["predictions"].set_index("value").probability["yes"] > 0.75
     assert sorted(set(found["missing_cells"].row)) == [5, 202]
     assert len(found["loo"]) == 300 and len(found["prior_predictive"]) == 50 * 300
-    assert {"spread", "shared"} <= set(found["prior_sensitivity"].prior)
+    assert {"difference_edges", "shared"} <= set(found["prior_sensitivity"].prior)
+    assert found["group_evidence"].verdict.item() == "different"
     assert found["checks_summary"].p_value.min() > 0.01
     assert ("a", "=b") in networkx.read_graphml(run / "findings" / "network_treated.graphml").edges
 
@@ -95,10 +96,10 @@ def test_bad_input_gives_one_message(folder, command, message, monkeypatch, caps
 
 
 @pytest.mark.parametrize("num_groups", [2, 3])
-def test_the_group_model_has_the_prior_that_it_states(num_groups):
+def test_without_selection_the_group_model_has_the_prior_that_it_states(num_groups):
     rows = np.random.default_rng(0).integers(2, size=(6, 40))
     data = egm.Table(rows, tuple(map(str, range(40))), groups=np.arange(6) % num_groups)
-    model = ReplaceLikelihood(load_model("ising_groups"), lambda *site: 0.0)
+    model = ReplaceLikelihood(load_model("ising_groups", can_select=False), lambda *site: 0.0)
     rng = np.random.default_rng(1)
     latents = {
         "shared_scale": 0.2,

@@ -12,7 +12,7 @@ import bayes_egm as egm
 from bayes_egm.cli import fit as fit_command
 from bayes_egm.cli.main import main
 from bayes_egm.fitting import BoltzmannFit, fit, load_fit, simulate
-from bayes_egm.results.storage import read_tree
+from bayes_egm.results.storage import FORMAT_VERSION, read_tree
 
 STORED = Path(__file__).parents[1] / "fixtures" / "fit_v1"
 NAMES = ["<script>é", "=1+1", "$x$", "名"]
@@ -150,7 +150,7 @@ def test_a_fit_in_format_1_opens_whole(name, tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     tree = read_tree(STORED / "ordinal" / "fit.nc")
-    tree.attrs["format_version"] += 1
+    tree.attrs["format_version"] = FORMAT_VERSION + 1
     tree.to_netcdf(tmp_path / "fit.nc", engine="h5netcdf")
     with pytest.raises(egm.InputError, match="Upgrade"):
         load_fit(tmp_path)
