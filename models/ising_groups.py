@@ -11,13 +11,13 @@ import bayes_egm as egm
 
 def model(
     data: egm.Table,
-    difference_scale: float = 0.03,
+    difference_scale: float | None = None,
     select: bool = True,
     scale: float = 0.3,
     inclusion: float | tuple = (1, 1),
 ) -> None:
     # `difference_scale` belongs to the prior that shrinks differences and selects none.
-    if select and difference_scale == 0.03:
+    if select and difference_scale is None:
         groups = egm.priors.groups(data, scale=scale, inclusion=inclusion)
     else:
         groups = egm.priors.groups(data, select=False, scale=difference_scale)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from bayes_egm.analysis.graphs import edge_blocks
 from bayes_egm.analysis.nodes import MEASURES
+from bayes_egm.data.phrases import counted
 from bayes_egm.errors import InputError
 from bayes_egm.model import INTERVAL, Graph, describe, graphs_of
 from bayes_egm.results import Posterior
@@ -64,9 +66,9 @@ def has_group_evidence(posterior: Posterior) -> bool:
 def group_evidence(posterior: Posterior) -> pd.DataFrame:
     """Do the groups' networks differ in any edge? One row.
 
-    The columns are probability (that some edge differs), prior_probability, log10_bayes_factor
-    (for a difference, against none) and verdict: different or same if the Bayes factor reaches 10
-    either way, and else undecided.
+    The columns are log10_bayes_factor (for any number of differences, against none), probability
+    (of a difference, from even prior odds), most_differences (a 95% upper bound on how many there
+    are) and verdict: different or same if the Bayes factor reaches 10 either way, else undecided.
     """
     graphs_of(posterior, Posterior)
     if not has_group_evidence(posterior):
@@ -74,19 +76,31 @@ def group_evidence(posterior: Posterior) -> pd.DataFrame:
             "This run's prior selects no differences between groups. Sample ising_groups or "
             "ordinal_groups with --group COLUMN, and leave the sampler and the prior as they are."
         )
-    table = pd.DataFrame([posterior.tree["differences"].attrs])
-    return table.assign(verdict=verdicts(table["log10_bayes_factor"], "different", "same"))
+    stored = posterior.tree["differences"].attrs
+    factor = np.array([stored["log10_bayes_factor"]])
+    return pd.DataFrame(
+        {
+            "log10_bayes_factor": factor,
+            "probability": expit(factor * np.log(10)),
+            "most_differences": stored["most_differences"],
+            "verdict": verdicts(factor, "different", "same"),
+        }
+    )
 
 
 def describe_group_evidence(posterior: Posterior) -> str:
     found = group_evidence(posterior).iloc[0]
-    size, side = abs(found["log10_bayes_factor"]), found["log10_bayes_factor"] > 0
+    size, differ = abs(found["log10_bayes_factor"]), found["log10_bayes_factor"] > 0
     factor = "over 1,000" if size > 3 else f"{10**size:,.{int(size < 1)}f}"
-    answer = {"different": "Yes", "same": "No", "undecided": "The data do not settle it"}
-    return (
-        f"Do these networks differ? {answer[found['verdict']]}: the Bayes factor is {factor} "
-        f"{'for a difference in some edge' if side else 'for the same edges in every group'}."
+    answer = {"different": "Yes", "same": "Probably not", "undecided": "The data do not settle it"}
+    text = (
+        f"Do these networks differ? {answer[found['verdict']]}: the Bayes factor is {factor} for "
     )
+    if differ:
+        return f"{text}a difference in some edge."
+    most = int(found["most_differences"])
+    rest = f" Up to {counted(most, 'small difference')} cannot be ruled out." * bool(most)
+    return f"{text}the same edges in every group.{rest}"
 
 
 def _with_evidence(table: pd.DataFrame, posterior: Posterior, fdr: float) -> pd.DataFrame:

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betainc, expit, log_expit, logit, logsumexp
+from scipy.special import betainc, log_expit, logit, logsumexp
 
+from bayes_egm.model import INTERVAL
 from bayes_egm.priors.edges import Slab
 from bayes_egm.samplers.inclusion import Indicators
 
@@ -34,7 +35,7 @@ def pair_evidence(groups: Sequence[str], found: Indicators) -> dict[tuple[str, s
 
 
 def overall_evidence(slab: Slab, found: Indicators) -> dict[str, float]:
-    """The posterior and prior probabilities that any edge differs, and the log₁₀ Bayes factor.
+    """The log₁₀ Bayes factor that some edge differs, and how many deviations there may be.
 
     The draws give the posterior odds directly if they visit both answers. Otherwise each draw's
     Bayes factors for the single deviations are taken as independent, and the rate is summed out.
@@ -56,9 +57,10 @@ def overall_evidence(slab: Slab, found: Indicators) -> dict[str, float]:
             odds.append(logsumexp(prior_none + gains + np.log(-np.expm1(-gains))) - prior)
         log_odds = logsumexp(log_expit(np.array(odds))) - logsumexp(log_expit(-np.array(odds)))
     return {
-        "probability": float(expit(log_odds)),
-        "prior_probability": float(expit(prior_odds)),
         "log10_bayes_factor": float((log_odds - prior_odds) / np.log(10)),
+        "most_differences": int(
+            np.quantile(found.included.sum(axis=-1), INTERVAL, method="higher")
+        ),
     }
 
 
