@@ -1,0 +1,83 @@
+"""The evidence that groups differ, against a sum over every set of differences."""
+
+import itertools
+
+import naive
+import numpy as np
+import pytest
+import truth
+from numpyro import handlers
+from scipy import special, stats
+
+import bayes_egm as egm
+from bayes_egm import analysis
+from bayes_egm.priors.edges import Slab
+from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
+from bayes_egm.samplers.inclusion import Indicators
+
+
+def test_inclusion_and_the_overall_answer_match_the_sum_over_differences():
+    case, parts = naive.ising(3), []
+    for seed, (size, edge) in enumerate([(200, 0.0), (300, 0.45)]):
+        theta = egm.Theta(np.array([[-edge], [-edge], [0]]), np.array([edge, 0.2, 0]))
+        parts.append(case.enumerate(theta).draw(size, seed))
+    table = egm.Table(np.vstack(parts), tuple("abc"), groups=np.repeat(["x", "y"], [200, 300]))
+    likelihoods = [truth.log_likelihood(case, part) for part in parts]
+    scales = np.geomspace(0.01, 20, 150)
+    masses = stats.invgamma.logpdf(scales, 2, scale=0.25) + np.log(scales)
+    sets, evidence = np.array(list(itertools.product([False, True], repeat=3))), []
+    for differs in sets:
+
+        def log_density(free, differs=differs):
+            shared, change = free[:, 6:9], free[:, 9:] @ np.eye(3)[differs]
+            total = stats.laplace.logpdf(free[:, 9:], scale=0.3).sum(axis=1)
+            ratios = np.abs(shared[..., None]) / scales
+            logistic = (-ratios - 2 * np.log1p(np.exp(-ratios)) - np.log(scales)).sum(axis=1)
+            total += special.logsumexp(logistic + masses, axis=1) - (free[:, :6] ** 2).sum(1) / 200
+            total += likelihoods[0](np.hstack([free[:, :3], shared - 0.6 * change]))
+            return total + likelihoods[1](np.hstack([free[:, 3:6], shared + 0.4 * change]))
+
+        evidence.append(truth.importance_sample(log_density, 9 + differs.sum(), 9000).log_evidence)
+    prior = special.beta(1 + sets.sum(axis=1), 4 - sets.sum(axis=1))
+    posterior = special.softmax(evidence + np.log(prior))
+
+    run = egm.sample("ising_groups", table, num_chains=2, num_draws=3000)
+    edges = analysis.group_differences(run).edges
+    assert (np.abs(edges.inclusion - posterior @ sets) < 4.5 * edges.inclusion_mcse + 0.02).all()
+    factor = np.log10((1 / posterior[0] - 1) / (1 / prior[0] - 1))
+    error = 4.5 / np.sqrt(2000 * posterior[0] * (1 - posterior[0])) / np.log(10)
+    assert analysis.group_evidence(run).log10_bayes_factor.item() == pytest.approx(
+        factor, abs=error
+    )
+
+
+def independent_draws(factors, rate, count=20_000):
+    odds = np.log(factors) + special.logit(rate)
+    included = np.random.default_rng(0).random((2, count, len(odds))) < special.expit(odds)
+    return Indicators(np.broadcast_to(odds, included.shape), included, np.array([rate]))
+
+
+@pytest.mark.parametrize("factors", [[0.2, 0.5, 3], [1e9, 0.5, 3], [1e-6] * 3])
+def test_the_overall_factor_holds_whether_or_not_both_answers_are_drawn(factors):
+    found = overall_evidence(Slab("d", 0.3, 1, None, False), independent_draws(factors, 0.3))
+    wanted = (np.prod(0.7 + 0.3 * np.array(factors)) - 0.7**3) / (1 - 0.7**3)
+    assert found["log10_bayes_factor"] == pytest.approx(np.log10(wanted), abs=0.03)
+
+
+def test_two_of_three_groups_differ_where_either_deviates():
+    factors = np.array([0.3, 5, 1e8])
+    chances = 0.2 * factors / (0.8 + 0.2 * factors)
+    found = pair_evidence("abc", independent_draws(factors, 0.2))
+    either = 1 - (1 - chances[0]) * (1 - chances[1])
+    assert found["a", "b"][0, 0] == pytest.approx(either, abs=0.01)
+    assert found["a", "b"][2, 0] == pytest.approx(
+        np.log10(either / (1 - either) / (0.36 / 0.64)), abs=0.02
+    )
+    assert found["a", "c"][2, 0] > 6
+
+
+def test_a_sampler_that_cannot_jump_gets_the_prior_that_only_shrinks():
+    rows = np.random.default_rng(0).integers(3, size=(60, 2))
+    table = egm.Table(rows, ("a", "b"), groups=np.arange(60) % 2)
+    trace = handlers.trace(handlers.seed(egm.bind("ordinal_groups", table, "exact"), 0)).get_trace()
+    assert "spread_base" in trace and "difference_inclusion_rate" not in trace
