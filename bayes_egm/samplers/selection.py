@@ -44,6 +44,8 @@ _ROWS_PER_SCANNED_EDGE, _SHORTEST_SCAN, _LONGEST_SCAN = 8, 8, 48
 _CURVATURE_DRAWS, _TANGENTS = 4, 32
 #: Moves, of two sweeps or more, that take a bank from the data's rows to a new θ.
 _SETTLING_MOVES = 10
+#: Strides of an inclusion rate in each draw, and their standard deviation in log odds.
+_STRIDES, _RATE_STEP = 2, 1.5
 
 
 class Surrogate(NamedTuple):
@@ -103,7 +105,9 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 
 @pytree
 class Selection(Kernel):
-    """``edges`` and ``others`` index u. ``slabs`` has each one's name, size and one-sidedness.
+    """``edges`` and ``others`` index u, and so do the inclusion ``rates`` that take strides.
+
+    ``slabs`` has each one's name, size and one-sidedness.
 
     Likelihoods on a ``MovingBank`` are moved whenever ``changes_per_move`` edges have changed.
     """
@@ -112,6 +116,7 @@ class Selection(Kernel):
     likelihoods: dict[str, Any]
     edges: Array
     others: Array
+    rates: Array
     slabs: tuple[tuple[str, int, bool], ...] = static()
     scan_length: int = static()
     changes_per_move: float | None
@@ -133,7 +138,12 @@ class Selection(Kernel):
             1 if quadratic else -(-len(edges) // np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN))
         )
         length = int(-(-len(edges) // num_scans))
-        return cls(target.density, likelihoods, edges, others, slabs, length, changes_per_move)
+        # Differences between groups are many and faint. A moving bank cannot follow a stride.
+        learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
+        rates = [target.indices(f"{name}_inclusion_rate")[0] for name in learnt]
+        rates = [] if changes_per_move else rates
+        indices = edges, others, np.array(rates, int)
+        return cls(target.density, likelihoods, *indices, slabs, length, changes_per_move)
 
     @property
     def _banks(self) -> dict[str, Likelihood] | None:
@@ -214,18 +224,60 @@ class Selection(Kernel):
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
         return self.adopt(metric, seen.positions, target, runtime)
 
-    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple:
-        """Visit every edge in a random order, with a test after each scan."""
-        prior, diagonal = self._slab_settings(position), curvature.diagonal().astype(float)
-        order_key, noise_key, accept_key, move_key = jax.random.split(key, 4)
-        orders = scan_orders(order_key, len(self.edges), self.scan_length)
-        noise = jax.random.uniform(noise_key, (*orders.shape, 2), minval=1e-300)
+    def _scan(
+        self, here: _Point, start: Array, curvature: Array, order: Array, uniforms: Array
+    ) -> tuple[_Point, Array]:
+        """Redraw some edges in turn under Q: the proposal, and the chance of accepting it.
+
+        ``start`` is where the scan sets out from. It is ``here``, but for any inclusion rate.
+        """
+        diagonal = curvature.diagonal().astype(float)
+        before, prior = self._slab_settings(here.position), self._slab_settings(start)
 
         def visit(slopes: Array, inputs: tuple) -> tuple:
             edge, old, uniforms = inputs
             at_zero = slopes[edge] + diagonal[edge] * old
             new = draw_edge(at_zero, diagonal[edge], prior[:, edge], uniforms)
             return slopes - (new - old) * curvature[edge], (new, at_zero)
+
+        old = here.position[self.edges[order]]
+        visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))
+        slopes, (new, at_zero) = visited
+        there = self._point(start.at[self.edges[order]].set(new))
+
+        def log_chance(values: Array, slopes: Array, prior: Array) -> jax.Array:
+            """Of a scan's values, over their prior."""
+            masses = log_masses(slopes, diagonal[order], prior[:, order])[0]
+            heights = values * (slopes - diagonal[order] * values / 2)
+            log_odds = jnp.logaddexp(*prior[:2, order]) - jnp.log(prior[2, order])
+            evidence = jax.nn.softplus(jnp.logaddexp(*masses)) - jax.nn.softplus(log_odds)
+            return (heights - evidence).sum()
+
+        # On the way back each edge meets the others as it did on the way out.
+        back = log_chance(old, at_zero + (there.slopes - slopes)[order], before)
+        return there, acceptance(
+            there.smooth - here.smooth + back - log_chance(new, at_zero, prior)
+        )
+
+    def _stride(self, here: _Point, curvature: Array, key: jax.Array) -> _Point:
+        """Move the ``rates`` and redraw every edge under them, with one test.
+
+        Given its indicators a rate can barely move, so where the data say little about each of
+        them it would take a hundred draws to cross its posterior.
+        """
+        keys, count = jax.random.split(key, 4), len(self.edges)
+        move = _RATE_STEP * jax.random.normal(keys[0], self.rates.shape)
+        order = jnp.argsort(jax.random.uniform(keys[1], (count,)))
+        uniforms = jax.random.uniform(keys[2], (count, 2), minval=1e-300)
+        start = here.position.at[self.rates].add(move)
+        there, chance = self._scan(here, start, curvature, order, uniforms)
+        return choose_state(jax.random.uniform(keys[3]) < chance, there, here)
+
+    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple:
+        """Visit every edge in a random order, with a test after each scan."""
+        order_key, noise_key, accept_key, move_key = jax.random.split(key, 4)
+        orders = scan_orders(order_key, len(self.edges), self.scan_length)
+        noise = jax.random.uniform(noise_key, (*orders.shape, 2), minval=1e-300)
 
         def refresh(here: _Point, banks: Any, key: jax.Array) -> tuple:
             banks = self._holding(banks)._moved_banks(here.position, key)
@@ -237,30 +289,24 @@ class Selection(Kernel):
             here, banks, changes = jax.lax.cond(
                 due, lambda: refresh(carry[0], carry[1], key), lambda: carry
             )
-            old = here.position[self.edges[order]]
-            visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))
-            slopes, (new, at_zero) = visited
-            there = self._holding(banks)._point(here.position.at[self.edges[order]].set(new))
-
-            def log_chance(values: Array, slopes: Array) -> jax.Array:
-                """Of a scan's values, less their prior, which cancels."""
-                masses = log_masses(slopes, diagonal[order], prior[:, order])[0]
-                heights = values * (slopes - diagonal[order] * values / 2)
-                return (heights - jax.nn.softplus(jnp.logaddexp(*masses))).sum()
-
-            # On the way back each edge meets the others as it did on the way out.
-            back = log_chance(old, at_zero + (there.slopes - slopes)[order])
-            chance = acceptance(there.smooth - here.smooth + back - log_chance(new, at_zero))
-            changes += (new != old).sum()
+            there, chance = self._holding(banks)._scan(
+                here, here.position, curvature, order, uniforms
+            )
+            changes += (there.position != here.position).sum()
             return (choose_state(uniform < chance, there, here), banks, changes), chance
 
         tests = (
             jax.random.uniform(accept_key, orders.shape[:1]),
             jax.random.split(move_key, len(orders)),
         )
-        start = _Point(position, jnp.zeros(()), 0 * diagonal), self._banks, np.inf
+        start = _Point(position, jnp.zeros(()), jnp.zeros(len(self.edges))), self._banks, np.inf
         chances: Array
         (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
+        if len(self.rates):
+            keys = jax.random.split(jax.random.fold_in(key, 2**20), _STRIDES)
+            end = jax.lax.fori_loop(
+                0, _STRIDES, lambda at, here: self._stride(here, curvature, keys[at]), end
+            )
         return end.position, banks, chances.mean()
 
     def _glide(self, state: SelectionState, factor: Array, key: jax.Array) -> tuple:
