@@ -12,19 +12,19 @@ _ROWS_AT_ONCE = 2048
 
 
 def leave_clusters_out(
-    values: np.ndarray, design: Design, effect: float, efficiency: float
+    values: np.ndarray, design: Design, powers: np.ndarray, efficiency: float
 ) -> pd.DataFrame:
     """Each row predicted without its cluster, from (rows, draws) log-likelihoods.
 
-    The posterior holds each weighted row to about the power 1 / ``effect``, the mean design
-    effect, so that is the power which takes a cluster out again.
+    The posterior holds each row's likelihood to about these (rows,) ``powers``: its weight within
+    its graph, over the mean design effect. So those take a cluster out again.
     """
     from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
     weights, clusters = design.row_weights(len(values)), design.units(len(values))[0]
     with pareto_smoothing():
         log_weights, pareto_k = array_stats.psislw(
-            summing(clusters, weights / effect) @ values, r_eff=efficiency
+            summing(clusters, powers) @ values, r_eff=efficiency
         )
     log_weights -= logsumexp(log_weights, axis=1, keepdims=True)
     elpd, fitted = np.empty((2, len(values)))

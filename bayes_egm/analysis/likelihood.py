@@ -182,7 +182,8 @@ def cross_validate(
     if surveyed:
         design = joined_designs([block[0].design for block in blocks])
         effect = posterior.diagnostics["design_effect"]["mean"]
-        table = table.join(leave_clusters_out(np.vstack(held), design, effect, efficiency))
+        powers = np.concatenate([block[0].weights for block in blocks]) / effect
+        table = table.join(leave_clusters_out(np.vstack(held), design, powers, efficiency))
     limit = min(_LARGEST_PARETO_K, 1 - 1 / np.log10(count))
     unreliable = int((~(table["pareto_k"] <= limit)).sum())
     problems = []

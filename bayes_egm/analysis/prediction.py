@@ -1,11 +1,13 @@
 """Predicting some nodes from the others: in new rows, and in the gaps of a run's own data."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
+from bayes_egm.data import Table
 from bayes_egm.data.coding import Coding, answers
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
@@ -32,6 +34,8 @@ class _Problem(NamedTuple):
         return self.graph.space.under(self.design)
 
     def codes(self) -> np.ndarray:
+        table = Table(self.values, self.coding.names, rows=self.rows, design=self.design)
+        refuse_below_cut_off(table, self.space.greatest[self.graph.visible])
         values = np.full((len(self.values), len(self.graph.names)), np.nan)
         values[:, self.graph.visible] = self.values
         return self.space.encode(values, self.graph.names, self.design).astype(np.int32)
@@ -143,9 +147,9 @@ def _new_rows(
     if rows is None:
         raise InputError("There are no rows to work on. Pass them as the second argument.")
     graph = chosen_graph(result, name)
-    coding = Coding(graph.columns, result.coding, graph.design)
+    coding = Coding(graph.columns, result.coding, replace(graph.design, weights=None))
     table = coding.read(rows, missing_codes, partial=True)
-    refuse_below_cut_off(table, graph.space.greatest[graph.visible])
+
     return _Problem(
         graph, graph.pooled(num_draws), coding, table.values, table.rows.to_numpy(), table.design
     )

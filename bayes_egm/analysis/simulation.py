@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import covariate_value
 from bayes_egm.data.phrases import listed, number_text, quoted
-from bayes_egm.engine import generator, mixed_draws
+from bayes_egm.engine import NUM_PARTICLES, draws_at, generator, mixed_draws, pattern_offsets
 from bayes_egm.errors import InputError, UntrustedResultWarning, distrust, require_count
 from bayes_egm.memory import require_memory
-from bayes_egm.model import ISING, Family, Fitted, Graph, StateSpace, as_theta
+from bayes_egm.model import ISING, Family, Fitted, Graph, Rows, StateSpace, as_theta
 from bayes_egm.results import Posterior
 from bayes_egm.results.loading import load_any
 
@@ -77,13 +78,25 @@ def simulate(
     thetas, shares = model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), None
     if space.terms:
         index = design.patterns[1]
-        shares = np.bincount(index, design.row_weights(len(index))) / len(index)
+        log_shares = np.log(np.bincount(index, design.row_weights(len(index))))
+        sampled = replace(model.space, patterns=space.patterns)
+        if space != sampled and space.num_patterns > 1:
+            # Holding a node, or lifting the cut-off, makes some covariates likelier than others.
+            theta = thetas.mean(axis=0)
+            log_shares += _offsets(space, theta, rng) - _offsets(sampled, theta, rng)
+        shares = softmax(log_shares)
     codes = mixed_draws(space, thetas, num_rows, rng, shares)
     _check_tails(model, space, codes[: space.num_nodes])
     rows = coding.write(space.decode(codes)[:, model.visible], labels or coding.codes_differ)
     if not space.terms:
         return rows
     return rows.join(design.written(np.unique(index, return_index=True)[1][codes[-1]]))
+
+
+def _offsets(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(patterns,) log z, up to a constant."""
+    starts = next(draws_at(space.at_mean, theta[None, : space.at_mean.size], NUM_PARTICLES, rng))
+    return pattern_offsets(Rows.from_codes(space, space.with_patterns(starts, 0)), theta, rng)[0]
 
 
 def _at_covariates(design: Design, given: Mapping[str, Any]) -> Design:

@@ -1,7 +1,7 @@
 """A model with its data: which sites it observes, and where each unknown lies in the vector u."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -170,16 +170,16 @@ class Target:
     def _part(self, name: str, values: np.ndarray) -> Table:
         """The table, or the group of it, whose rows a site observes."""
         table = self.table
-        if not table.design.flags or len(values) == table.num_rows:
+        if not table.design.flags:
             return table
-        parts = [] if table.groups is None else table.by_group().values()
+        parts = [table, *(() if table.groups is None else table.by_group().values())]
         found = [part for part in parts if part.num_rows == len(values)]
         found = [part for part in found if _has_columns(part, values)] if found[1:] else found
-        if not found:
+        if not found or _is_reordered(found[0], values):
             raise InputError(
-                f"The site {name!r} observes rows that are neither the whole table nor one group, "
-                f"so {listed(table.design.flags)} cannot be matched to them. Select rows before "
-                "reading the table, or with `data.by_group()`."
+                f"The site {name!r} observes rows that are neither the whole table nor one group "
+                f"in its own order, so {listed(table.design.flags)} cannot be matched to them. "
+                "Select or sort rows before reading the table, or use `data.by_group()`."
             )
         alike = sum(np.array_equal(site.values, values, equal_nan=True) for site in self.sites)
         return found[alike % len(found)]
@@ -282,6 +282,11 @@ def _has_columns(table: Table, values: np.ndarray) -> bool:
         any(np.array_equal(column, own, equal_nan=True) for own in table.values.T)
         for column in values.T
     )
+
+
+def _is_reordered(table: Table, values: np.ndarray) -> bool:
+    ascending = replace(table, values=np.sort(table.values, axis=0))
+    return _has_columns(ascending, np.sort(values, axis=0)) and not _has_columns(table, values)
 
 
 def _column_names(values: np.ndarray, table: Table) -> tuple[str, ...]:

@@ -37,6 +37,7 @@ class Column:
         texts: (n,) positions in `vocabulary`, NO_TEXT where the cell is not text.
         categories: the labels of an ordered Categorical, lowest first.
         labels: the value labels of an SPSS or Stata variable.
+        is_categorical: whether it came as a Categorical, ordered or not.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Column:
     vocabulary: Sequence[str] = ()
     categories: tuple[str, ...] = ()
     labels: dict[float, str] = field(default_factory=dict)
+    is_categorical: bool = False
 
     @property
     def title(self) -> str:

@@ -1,6 +1,7 @@
 """Turning one column of cells into numbers, or saying why it is not a variable."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -59,6 +60,14 @@ def without_missing(column: Column, rules: Rules) -> Column:
         texts = np.where(np.isin(texts, gaps), NO_TEXT, texts)
     categories = tuple(label for label in column.categories if label_key(label) not in missing)
     return replace(column, numbers=numbers, texts=texts, categories=categories)
+
+
+def names_without_missing(column: Column, rules: Rules) -> Column:
+    """``without_missing`` for names. Beside codes of two capitals, such as EU, NA is a place."""
+    words = set(column.words().values())
+    are_places = all(re.fullmatch("[A-Z]{2}", word) for word in words) and len(words) > 1
+    answers = (*rules.orders, rules.real, ("NA",) * are_places)
+    return without_missing(column, replace(rules, orders=answers))
 
 
 def cell_labels(column: Column) -> tuple[np.ndarray, list[str]]:

@@ -14,6 +14,7 @@ from bayes_egm.data.columns import (
     Rules,
     cell_labels,
     label_key,
+    names_without_missing,
     with_local_numbers,
     without_missing,
 )
@@ -26,6 +27,7 @@ from bayes_egm.errors import InputError
 #: A labelled covariate with more levels than this is more likely an ID or free text.
 MOST_LEVELS = 50
 _FEW_LEVELS = 10
+_LONGEST_NUMBER = 2**53
 _SINGLE = ("weights", "strata", "cluster")
 
 
@@ -60,19 +62,16 @@ def named_columns(design: Design) -> list[str]:
 def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules: Rules) -> Table:
     """The table with the design's columns, which may still have gaps."""
     columns, notices = {}, []
-    # A code for a missing answer, such as 9, is an ordinary number for a stratum.
-    plain = Rules(orders=(rules.real,))
     for name, column in cells.items():
         if name in design.predictors:
-            column = without_missing(column, replace(rules, orders=(*rules.orders, rules.real)))
+            column = names_without_missing(column, rules)
             columns[name] = _covariate(column, table.rows)
-            notices += _doubts(column, table.rows, rules)
-        elif name != design.weights:
-            columns[name] = _labels(without_missing(column, plain))
-    if design.weights is not None:
-        columns[design.weights] = _weights(
-            without_missing(cells[design.weights], plain), table.rows
-        )
+            notices += _doubts(column, columns[name], table.rows, rules)
+        elif name == design.weights:
+            columns[name] = _weights(without_missing(column, rules), table.rows)
+        else:
+            columns[name], doubts = _identifiers(column, rules)
+            notices += doubts
     return with_notices(replace(table, design=replace(design, columns=columns)), notices)
 
 
@@ -125,9 +124,10 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
         if math.isfinite(number := parse_number(text)):
             return number
         raise InputError(f"The covariate {quoted(name)} is a number, and got {quoted(text)}.")
-    for level in design.levels[name]:
-        if _level_key(level) == _level_key(text):
-            return level
+    for key in (label_key, _level_key):
+        for level in design.levels[name]:
+            if key(level) == key(text):
+                return level
     raise InputError(
         f"The covariate {quoted(name)} had no level {quoted(text)} in the model's rows. Choose "
         f"among {listed([quoted(level) for level in design.levels[name]], most=12)}."
@@ -140,11 +140,38 @@ def _level_key(label: str) -> str:
 
 
 def _labels(column: Column) -> np.ndarray:
-    """Each cell's label, or None. Spellings that differ only in case become the commonest."""
+    """Each cell's label, or None. Spellings of one label, as Yes and y, become the commonest."""
     positions, labels = cell_labels(column)
+    key = _level_key if {label_key(label) for label in labels} <= set(YES_NO) else label_key
     counts = np.bincount(positions[positions >= 0], minlength=len(labels))
-    usual = {label_key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
-    return np.array([*(usual[label_key(label)] for label in labels), None], object)[positions]
+    usual = {key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
+    return np.array([*(usual[key(label)] for label in labels), None], object)[positions]
+
+
+def _identifiers(column: Column, rules: Rules) -> tuple[np.ndarray, list[str]]:
+    """The labels of strata or clusters, and notices of any that may not be what they seem."""
+    # A code for a missing answer, such as 9, is an ordinary number for a stratum.
+    ordinary = [code for code in rules.missing if parse_number(code) >= 0]
+    missing = tuple(code for code in rules.missing if code not in ordinary)
+    column = names_without_missing(column, replace(rules, missing=missing))
+    numbers, title = column.numbers[~np.isnan(column.numbers)], quoted(column.title)
+    if (np.abs(numbers) > _LONGEST_NUMBER).any():
+        raise InputError(
+            f"Column {title} holds IDs of over 15 digits, which cannot be told apart as numbers. "
+            "Put a letter before each, or number them afresh."
+        )
+    labels, notices = _labels(column), []
+    if used := [code for code in ordinary if parse_number(code) in numbers]:
+        notices.append(
+            f"In column {title}, {listed(used)} was read as an ID and not as a missing code. If it "
+            "is one, empty those cells."
+        )
+    if (numbers % 1).any() or len(set(labels) - {None}) < len(cell_labels(column)[1]):
+        notices.append(
+            f"In column {title}, IDs that differ only in letter case or in final zeros, as 1.1 and "
+            "1.10 do, count as one."
+        )
+    return labels, notices
 
 
 def _numbers(column: Column, rows: pd.Index, kind: str) -> np.ndarray:
@@ -175,7 +202,7 @@ def _covariate(column: Column, rows: pd.Index) -> np.ndarray:
     column = with_local_numbers(column, rows)
     numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
     num_words, num_numbers = (column.texts != NO_TEXT).sum(), (~np.isnan(column.numbers)).sum()
-    declared = column.categories or (len(numbers) and set(numbers) <= set(column.labels))
+    declared = column.is_categorical or (len(numbers) and set(numbers) <= set(column.labels))
     # Words among mostly numbers are slips, unless both are levels, as in 0, 1, 2 and "3 or more".
     is_scale = num_words and len(numbers) <= _FEW_LEVELS and not (numbers % 1).any()
     if not (declared or is_scale or num_words > num_numbers):
@@ -198,7 +225,10 @@ def _identifier(column: Column, count: int) -> InputError:
     )
 
 
-def _doubts(column: Column, rows: pd.Index, rules: Rules) -> list[str]:
+def _doubts(column: Column, values: np.ndarray, rows: pd.Index, rules: Rules) -> list[str]:
+    """Notices for a covariate that was read as numbers, and may not be a measurement."""
+    if values.dtype == object:
+        return []
     suspect = suspect_code(column, rows, False)
     if suspect and suspect.split()[0] not in map(label_key, rules.real):
         return [
@@ -209,5 +239,11 @@ def _doubts(column: Column, rows: pd.Index, rules: Rules) -> list[str]:
         return [
             f"The covariate {quoted(column.title)} counts up as an ID does, and was taken as a "
             "straight-line trend. If it names people or places, pass it as --cluster."
+        ]
+    distinct = np.unique(values[~np.isnan(values)])
+    if 2 < len(distinct) <= _FEW_LEVELS and not (distinct % 1).any():
+        return [
+            f"The covariate {quoted(column.title)} holds {len(distinct)} whole numbers, and was "
+            "taken as a straight-line trend. If they are codes for categories, write them as words."
         ]
     return []

@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data.apart import refuse_values_apart
 from bayes_egm.data.cells import Column, Sheet, default_name, parse_number
@@ -20,6 +20,7 @@ from bayes_egm.data.columns import (
     cell_labels,
     code_column,
     label_key,
+    names_without_missing,
     without_missing,
 )
 from bayes_egm.data.design import Design
@@ -145,9 +146,10 @@ def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
     if all(option is None for option in study.values()):
         return table
     old = table.design
-    study = {part: getattr(old, part) if new is None else new for part, new in study.items()}
     frame = Coding(table.names, table.coding).write(table.values, separator=None)
-    frame = frame.assign(**old.columns)
+    for name, values in old.columns.items():
+        frame[name] = pd.Categorical(values) if values.dtype == object else values
+    study = {part: getattr(old, part) if new is None else new for part, new in study.items()}
     try:
         design = _requested(study, {name: [j] for j, name in enumerate(frame)})
     except InputError as error:
@@ -155,6 +157,9 @@ def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
             f"{error} A table holds only the columns that it read as nodes, so name any others "
             "to `read_table` itself."
         ) from None
+    moderators = tuple(dict.fromkeys(old.moderators + design.moderators))
+    covariates = dict.fromkeys(c for c in old.covariates + design.covariates if c not in moderators)
+    design = replace(design, covariates=tuple(covariates), moderators=moderators)
     names = named_columns(design)
     cells = {c.title: c for c in sheet_of(frame[names]).columns} if names else {}
     kept = [name for name in table.names if name not in names]
@@ -327,11 +332,7 @@ def _skip_notices(skipped: dict[str, list[str]]) -> list[str]:
 
 def _with_groups(table: Table, column: Column, rules: Rules) -> Table:
     words = set(column.words().values())
-    # Among other codes of two capitals, such as EU and AS, NA is a place.
-    places = (
-        ("NA",) if all(re.fullmatch("[A-Z]{2}", word) for word in words) and len(words) > 1 else ()
-    )
-    column = without_missing(column, replace(rules, orders=(*rules.orders, rules.real, places)))
+    column = names_without_missing(column, rules)
     lost = sorted(words - set(column.words().values()) - set(rules.missing))
     positions, labels = cell_labels(column)
     groups = np.array([*labels, ""], dtype=object)[positions]

@@ -166,6 +166,8 @@ def _from_series(series: pd.Series, name: str, position: int) -> Column:
     splitter = CellSplitter()
     # A gap has the code −1, which picks the empty cell at the end.
     numbers, texts = splitter.split(np.array([*map(str, distinct), ""], dtype=object))
-    ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
+    categorical = isinstance(series.dtype, pd.CategoricalDtype)
+    ordered = categorical and series.cat.ordered
     categories = tuple(tidy(str(label)) for label in series.cat.categories) if ordered else ()
-    return Column(name, position, numbers[codes], texts[codes], splitter.vocabulary, categories)
+    cells = numbers[codes], texts[codes], splitter.vocabulary
+    return Column(name, position, *cells, categories, is_categorical=categorical)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +129,7 @@ class Fit(Fitted):
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability of the observed cells in each of some new rows."""
         rng = np.random.default_rng(seed)
-        table = Coding(self.names, self.coding, self.design).read(data)
+        table = Coding(self.names, self.coding, replace(self.design, weights=None)).read(data)
         refuse_below_cut_off(table, self.space.greatest[: len(self.names)])
         space = self.space.under(table.design)
         codes = space.encode(table.values, self.names, table.design)

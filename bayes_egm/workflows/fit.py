@@ -8,6 +8,7 @@ import numpy as np
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.design_checks import refuse_below_cut_off
+from bayes_egm.data.design_columns import without_design_gaps
 from bayes_egm.engine import Particles
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.model import Rows, family_warnings
@@ -138,7 +139,7 @@ def _test_rows(fitter: Fitter, test: Any) -> Rows:
         rows = fitter.family.prepare(Coding(raw.names, raw.coding, raw.design).read(test))
     else:
         rows = Coding(table.names, table.coding, table.design).read(test)
-    rows = rows.drop_empty_rows()
+    rows = without_design_gaps(rows.drop_empty_rows())
     refuse_below_cut_off(rows, fitter.space.greatest)
     try:
         space = fitter.space.under(rows.design)

@@ -32,7 +32,8 @@ def penalty_path(
     """The edges at each λ, from the largest down, with each fit started at the one before.
 
     By default there are 20 penalties, and the first leaves no edge. The other arguments are
-    those of ``fit``. The table has the columns l1, source, target and estimate.
+    those of ``fit``; name covariates, weights or clusters to ``read_table``. The table has the
+    columns l1, source, target and estimate.
     """
     fitter = Fitter(family, data, method, enumeration, missing, seed)
     if penalties is None:

@@ -89,7 +89,7 @@ def _block(
     values, axes = np.linalg.eigh(ratios)
     roots = (axes / np.sqrt(values.clip(min=_LEAST_EFFECT))[:, None]) @ axes.swapaxes(1, 2)
     matrices = roots * spreads[:, :, None] / spreads[:, None]
-    effects = ratios.diagonal(axis1=1, axis2=2)[known]
+    effects = ratios.diagonal(axis1=1, axis2=2)[known].clip(min=_LEAST_EFFECT)
     return _Block(coordinates, np.array(maxima), matrices, effects)
 
 

@@ -1,10 +1,12 @@
 """Fits under a design, against a naive likelihood and a naive linearization."""
 
+import copy
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logsumexp
 
 import bayes_egm as egm
 from bayes_egm.cli.main import main
@@ -77,9 +79,17 @@ def test_the_command_stores_a_fit_that_predicts_and_simulates(survey, tmp_path):
     rows = egm.simulate(out, 20_000, given={"age": row.age, "arm": row.arm.upper()})
     assert set(rows.arm) == {row.arm} and rows[s.names].sum(axis=1).min() == 1
     np.testing.assert_allclose(rows[s.names].mean(), mean, atol=4.5 * 0.5 / 20_000**0.5)
-    everyone = egm.simulate(out, 20_000, screened=False)
-    assert everyone[s.names].sum(axis=1).min() == 0
-    assert everyone.age.mean() == pytest.approx(s.weights @ s.frame.age / 600, abs=4.5 * 4.3 / 141)
+    # Lifting the cut-off and holding a node both change which covariates are likely.
+    held = egm.simulate(out, 20_000, given={"v0": 0}, screened=False)
+    admitted = logsumexp(s.log_q(s.fit.theta), axis=1, keepdims=True)
+    everyone = copy.copy(s)
+    everyone.min_total = None
+    joint = np.exp(everyone.log_q(s.fit.theta) - admitted) * (s.whole.states[:, 0] == 0)
+    joint *= s.weights[:, None] / (s.weights @ joint.sum(axis=1))
+    wanted = [*joint.sum(axis=0) @ s.whole.states, joint.sum(axis=1) @ (s.frame.arm == "b")]
+    found = [*held[s.names].mean(), (held.arm == "b").mean()]
+    np.testing.assert_allclose(found, wanted, atol=4.5 * 0.5 / 20_000**0.5)
+    assert abs(wanted[-1] - s.weights @ (s.frame.arm == "b") / 600) > 0.03
     with pytest.raises(egm.InputError, match="lack column 'age'"):
         s.fit.log_prob(s.frame.drop(columns="age"))
     with pytest.raises(egm.InputError, match="no level 'c'"):

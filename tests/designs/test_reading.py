@@ -39,9 +39,34 @@ def test_a_file_as_typed_and_a_table_give_the_same_design(tmp_path):
     found = read(tmp_path / "data.csv", covariates="age,site", weights="w").design
     assert found.levels == wanted.levels
     np.testing.assert_allclose(found.matrix(), wanted.matrix())
-    table = egm.read_table(FRAME, columns="a,b,c,d,age,w", covariates="site")
-    later = usable_rows(egm.read_table(table, covariates="age,site", weights="w"), "keep")
+    table = egm.read_table(
+        FRAME, columns="a,b,c,d,site,w", covariates="age", order="north,South,east"
+    )
+    later = usable_rows(egm.read_table(table, covariates="site", weights="w"), "keep")
     assert later.names == tuple("abcd") and later.design.terms == wanted.terms
+
+
+@pytest.mark.parametrize(
+    ("values", "terms"),
+    [
+        (pd.Categorical([1, 2, 10] * 20), ["k=10", "k=2"]),
+        (["yes", "yes", "no", "no", "Y", "N"] * 10, ["k=yes"]),
+        (["EU", "NA", "AS"] * 20, ["k=EU", "k=NA"]),
+        ([1, 2, 3] * 20, ["k"]),
+    ],
+)
+def test_labels_are_told_from_numbers(values, terms):
+    table = read(FRAME.assign(k=values), covariates="k")
+    assert [term.name for term in table.design.terms] == terms and table.num_rows == 60
+    again = egm.read_table(table, covariates="d")
+    assert usable_rows(again, "keep").design.terms[:-1] == table.design.terms
+    assert ("straight-line" in " ".join(table.notices)) == (terms == ["k"])
+
+
+def test_a_missing_code_among_the_weights_is_dropped_or_pointed_out():
+    frame = FRAME.assign(w=FRAME.w.mask(FRAME.index == 5, 9999))
+    assert read(frame, weights="w", missing_codes=9999).num_rows == 59
+    assert "Check the largest, in row 5" in read(frame, weights="w").notices[0]
 
 
 def test_rows_with_a_gap_in_the_design_are_counted():
@@ -70,6 +95,13 @@ def test_rows_with_a_gap_in_the_design_are_counted():
             "stratum '0'",
         ),
         ({"psu": 1}, {"cluster": "psu"}, "single cluster"),
+        ({}, {"cluster": "site", "covariates": "site"}, "all lie in one cluster"),
+        (
+            {"psu": (FRAME.index - 29).map(lambda x: max(x, 0))},
+            {"cluster": "psu", "group": "stratum"},
+            "'stratum' is '0'",
+        ),
+        ({"psu": 10**17 + FRAME.index}, {"cluster": "psu"}, "over 15 digits"),
         ({}, {"min_total": 2}, r"could not have been admitted: row \d+ sums to [01]\."),
         ({}, {"min_total": "many"}, "Give a number"),
     ],
@@ -88,6 +120,11 @@ def some_rows(data):
     numpyro.sample("x", egm.Ising(egm.priors.normal("theta", data)), obs=data.values[:20])
 
 
+def sorted_rows(data):
+    rows = data.values[data.values[:, 0].argsort()]
+    numpyro.sample("x", egm.Ising(egm.priors.normal("theta", data)), obs=rows)
+
+
 @pytest.mark.parametrize(
     ("call", "options", "message"),
     [
@@ -99,6 +136,7 @@ def some_rows(data):
         (lambda t: egm.bind("ising", t), {"weights": "w"}, "Use `sample`"),
         (lambda t: egm.sample(by_hand, t), {"covariates": "age"}, "with_covariates"),
         (lambda t: egm.sample(some_rows, t), {"weights": "w"}, "neither the whole table"),
+        (lambda t: egm.sample(sorted_rows, t), {"covariates": "age"}, "its own order"),
     ],
 )
 def test_what_would_ignore_the_design_is_refused(call, options, message):
