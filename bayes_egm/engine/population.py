@@ -64,6 +64,12 @@ class Population:
     def num_free(self) -> int:
         return int((self.weights > 0).sum())
 
+    def by_pattern(self) -> "Population":
+        """With the free chains in order of their covariates, so that two populations line up."""
+        order, count = np.arange(len(self.weights)), self.num_free
+        order[:count] = np.argsort(self.space.pattern_of(self.codes)[:count], kind="stable")
+        return replace(self, codes=self.codes[:, order], weights=self.weights[order])
+
     def padded(self) -> "Population":
         """With copies of the last chain, which weigh nothing, up to a ``bucket``."""
         more = 0, bucket(len(self.weights)) - len(self.weights)

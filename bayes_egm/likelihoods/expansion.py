@@ -56,9 +56,10 @@ class Expansion(Normalizer):
         while some := list(itertools.islice(twins, _TWINS_AT_ONCE)):
             changes = []
             for first, second in some:
-                space, weights = first.chains.space, first.chains.weights
-                change = space.statistics(first.chains.codes, np.float32)
-                change -= space.statistics(second.chains.codes, np.float32)
+                one, other = first.chains.by_pattern(), second.chains.by_pattern()
+                space, weights = one.space, one.weights
+                change = space.statistics(one.codes, np.float32)
+                change -= space.statistics(other.codes, np.float32)
                 changes.append(change * np.sqrt(abs(weights[:, None]) / (2 * len(thetas))))
                 means.append((first.moments + second.moments) / 2)
                 noise.append((first.moments - second.moments) / 2)

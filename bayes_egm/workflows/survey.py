@@ -15,6 +15,7 @@ import numpy as np
 
 from bayes_egm.binding.density import BySite
 from bayes_egm.binding.target import Site, Target
+from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError
 from bayes_egm.optimisers.coordinates import Coordinates
@@ -86,11 +87,26 @@ def _block(
     spreads = np.where(known, spreads, 1)
     ratios = design_covariance(samples) / (spreads[:, :, None] * spreads[:, None])
     ratios += ~known[..., None] * np.eye(len(sites))
+    strata = joined_designs([site.design for site in sites]).units(
+        sum(len(s.values) for s in sites)
+    )[1]
+    ratios = _steadied(ratios, len(strata) - strata.max() - 1)
     values, axes = np.linalg.eigh(ratios)
     roots = (axes / np.sqrt(values.clip(min=_LEAST_EFFECT))[:, None]) @ axes.swapaxes(1, 2)
     matrices = roots * spreads[:, :, None] / spreads[:, None]
     effects = ratios.diagonal(axis1=1, axis2=2)[known].clip(min=_LEAST_EFFECT)
     return _Block(coordinates, np.array(maxima), matrices, effects)
+
+
+def _steadied(covariances: np.ndarray, degrees: int) -> np.ndarray:
+    """(d, k, k) with each block's correlations drawn towards their mean over the parameters.
+
+    From few clusters, some contrast among many groups would seem by chance to have no variance.
+    """
+    spreads = np.sqrt(covariances.diagonal(axis1=1, axis2=2).clip(min=1e-12))
+    products = spreads[:, :, None] * spreads[:, None]
+    share = min(1, 2 * covariances.shape[1] / degrees)
+    return (1 - share) * covariances + share * (covariances / products).mean(axis=0) * products
 
 
 def describe_effects(effects: dict[str, float]) -> str:

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from bayes_egm import engine
 from bayes_egm.engine.policy import NEVER
 from bayes_egm.families import Family
+from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.model import GAP
 from bayes_egm.optimisers.coordinates import Coordinates
 
@@ -44,6 +45,25 @@ def test_the_likelihood_and_its_simulated_gradient(study, case, least):
         runs.append(s.rows.statistics - 40 * np.asarray(run.moments))
     limit = stats.t.isf(1e-5, 19) * stats.sem(runs) + 1e-4
     np.testing.assert_array_less(np.abs(np.mean(runs, axis=0) - gradient), limit)
+
+
+def test_an_expansion_has_the_covariance_within_patterns(study):
+    s, rng = study("ising"), np.random.default_rng(0)
+    runs = (
+        jax.device_get(engine.simulate(chains, s.flat, engine.random_key(rng), 20, 1))
+        for chains in (engine.Population.from_data(s.rows, 200, rng) for _ in range(400))
+    )
+    found = Expansion.from_twins(np.tile(s.flat, (200, 1)), zip(runs, runs, strict=True))
+    sides = [
+        [s.weights @ s.scores(s.flat + h) for h in step * np.eye(s.space.size)]
+        for step in (-1e-3, 1e-3)
+    ]
+    wanted = np.subtract(*sides) / 2e-3 / 40
+    scales = np.sqrt(wanted.diagonal())
+    error = 3 / np.sqrt(200 * 200)  # these statistics have a kurtosis below 10
+    np.testing.assert_array_less(
+        np.abs(found.covariance - wanted) / np.outer(scales, scales), 4.5 * error
+    )
 
 
 def test_the_split_sum_and_its_draws_keep_to_the_cut_off(study):
