@@ -25,6 +25,8 @@ nav:
       - likelihoods.md
       - report.md
       - selection.md
+      - designs.md
+      - groups.md
       - findings.md
       - fitting.md
       - boltzmann.md

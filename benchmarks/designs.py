@@ -165,12 +165,14 @@ def groups(arguments: argparse.Namespace) -> Iterator[dict]:
         }
 
 
-def boredom(arguments: argparse.Namespace) -> Iterator[dict]:
-    path = arguments.data / "boredom.csv"
-    cost, _, found = measures.run_command("ordinal_groups", path, "--group", "language")
-    yield {"Used": found["likelihood"], "ok": found["ok"], "CPU s": round(cost.cpu_seconds)}
+def real_groups(arguments: argparse.Namespace) -> Iterator[dict]:
+    for model, name, group in (("ordinal", "boredom", "language"), ("ising", "adhd", "group")):
+        path = arguments.data / f"{name}.csv"
+        cost, _, found = measures.run_command(f"{model}_groups", path, "--group", group)
+        seconds = round(cost.cpu_seconds)
+        yield {"Data": name, "Used": found["likelihood"], "ok": found["ok"], "CPU s": seconds}
 
 
 if __name__ == "__main__":
-    parts = (references, confounder, coverage, groups, boredom)
+    parts = (references, confounder, coverage, groups, real_groups)
     measures.main(__doc__, {part.__name__: part for part in parts})
