@@ -17,6 +17,7 @@ MOST_PATTERNS = 30_000
 _LEAST_OWN_VARIANCE = 1e-6
 #: With fewer degrees of freedom, t exceeds the normal's 95% limit by over 5%.
 _FEW_DEGREES = 24
+_FEW_ROWS = 5
 #: Weights that leave less than this share of the rows' worth are more likely a mistake.
 _LEAST_WORTH = 0.1
 
@@ -47,7 +48,21 @@ def settled(table: Table) -> Table:
         parts = {None: table} | ({} if table.groups is None else table.by_group())
         for label, part in parts.items():
             _refuse_collinear(part.design, label)
-    return with_notices(table, _survey_notices(table) if design.is_survey else [])
+    notices = _rare_levels(table.design) + (_survey_notices(table) if design.is_survey else [])
+    return with_notices(table, notices)
+
+
+def _rare_levels(design: Design) -> list[str]:
+    found = [
+        f"{quoted(level)} in column {quoted(name)} ({counted(count, 'row')})"
+        for name in design.levels
+        for level, count in pd.Series(design.columns[name]).value_counts().items()
+        if count < _FEW_ROWS
+    ]
+    return [
+        f"Few rows have the level {listed(found)}, so little can be said of its effects. If it is "
+        "a slip in the spelling, correct it; otherwise merge it with another."
+    ] * bool(found)
 
 
 def refuse_many_patterns(design: Design) -> None:

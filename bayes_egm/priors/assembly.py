@@ -132,7 +132,8 @@ def _shrunken(
     factor = numpyro.sample(f"{name}_moderation_scale_base", dist.LogNormal(0.0, 1.0))
     numpyro.deterministic(f"{name}_moderation_scale", _USUAL_MODERATION * factor)
     usual = np.broadcast_to(_USUAL_MODERATION * units, shape)
-    power = 1 / (1 + information * usual**2)
+    # Most moderators move little, and the scale then settles well below its prior median.
+    power = 1 / (1 + information * (usual / 3) ** 2)
     latent = _drawn(f"{name}_moderation", dist.Logistic(0.0, factor ** (1 - power)), shape)
     return usual * factor**power * latent
 

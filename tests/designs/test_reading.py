@@ -63,6 +63,11 @@ def test_labels_are_told_from_numbers(values, terms):
     assert ("straight-line" in " ".join(table.notices)) == (terms == ["k"])
 
 
+def test_a_misspelt_level_is_pointed_out():
+    table = read(FRAME.assign(site=[*FRAME.site[:59], "east."]), covariates="site")
+    assert "'east.' in column 'site' (1 row)" in table.notices[0]
+
+
 def test_a_missing_code_among_the_weights_is_dropped_or_pointed_out():
     frame = FRAME.assign(w=FRAME.w.mask(FRAME.index == 5, 9999))
     assert read(frame, weights="w", missing_codes=9999).num_rows == 59
