@@ -5,7 +5,8 @@ Both work in single precision whatever JAX is set to: Monte Carlo error dwarfs t
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import jax
 import jax.numpy as jnp
@@ -92,7 +93,14 @@ def _pull(edges: Array, scores: Array, by: Array | None) -> jax.Array:
     """edges @ scores. With moderators ``edges`` is a stack, which each chain weights ``by``."""
     if by is None:
         return edges @ scores
-    return ((edges @ scores) * by.reshape(len(by), *[1] * (edges.ndim - 2), -1)).sum(axis=0)
+    # XLA is several times slower at a sum over the first axis.
+    return reduce(
+        add,
+        (
+            (one @ scores) * w.reshape(*[1] * (one.ndim - 1), -1)
+            for one, w in zip(edges, by, strict=True)
+        ),
+    )
 
 
 def _put(start: Array, whole: Array, rows: Array) -> jax.Array:

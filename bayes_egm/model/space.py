@@ -336,9 +336,9 @@ class StateSpace:
         """
         pull = (self.edges(theta) @ scores.reshape(self.num_nodes, -1)).reshape(scores.shape)
         if self.num_moderators:
-            moved = self.edge_set.matrix(self.moderation(theta)) @ scores[:, 0]
-            by = self.covariates(codes, theta.dtype)[: self.num_moderators, None]
-            pull += (moved * by).sum(axis=0)[:, None]
+            matrices = self.edge_set.matrix(self.moderation(theta))
+            for matrix, by in zip(matrices, self.covariates(codes, theta.dtype), strict=False):
+                pull += ((matrix @ scores[:, 0]) * by[None])[:, None]
         return pull * (2 * self.signs[:, None]).astype(theta.dtype)
 
     def shifts(self, theta: Array, codes: Array) -> Array:
