@@ -25,6 +25,7 @@ from bayes_egm.model.fitted import (
 )
 from bayes_egm.model.layers import layer_mask, layer_sizes
 from bayes_egm.model.machine import Blocks, Machine, bipartite
+from bayes_egm.model.residuals import deviations
 from bayes_egm.model.rows import Rows, draw_codes
 from bayes_egm.model.space import GAP, StateSpace
 from bayes_egm.model.suitability import family_warnings

@@ -20,7 +20,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import scipy.linalg
 
 from bayes_egm.data.design import Design, Term
 from bayes_egm.errors import InputError
@@ -30,8 +29,6 @@ from bayes_egm.model.theta import Theta, as_theta
 
 #: The code of a cell that was not observed.
 GAP = -1
-#: With more covariates than this, ``deviations`` leaves out their products.
-_MOST_CROSSED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -401,23 +398,6 @@ class StateSpace:
         ]
         effects = (by @ left[:, 0].T).ravel()
         return namespace(packed).concatenate([packed, *moderation, effects])
-
-    def deviations(self, codes: np.ndarray, quantities: np.ndarray) -> np.ndarray:
-        """(rows, k) quantities of the states less their mean given the covariates, in place.
-
-        That mean is taken to be a polynomial, which is close enough to tune an algorithm.
-        """
-        quantities -= quantities.mean(axis=0, dtype=float)
-        if not self.terms:
-            return quantities
-        linear = self.covariates(codes)
-        j, k = np.triu_indices(len(linear), 1) if len(linear) <= _MOST_CROSSED else ([], [])
-        basis = np.vstack([linear, linear**2, linear**3, linear[j] * linear[k]])
-        basis = basis[: max(1, len(quantities) // 4)]
-        axes = scipy.linalg.orth((basis - basis.mean(axis=1, keepdims=True)).T, 1e-6)
-        axes = axes.astype(quantities.dtype)
-        quantities -= axes @ (axes.T @ quantities)
-        return quantities
 
     def pack(self, nodes: Array, left: Array, right: Array) -> Array:
         """The sums of the node and pair statistics, from two (p, R, rows) factors of the pairs."""

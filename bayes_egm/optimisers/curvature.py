@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayes_egm.model import Array, Rows, principal_directions, pytree
+from bayes_egm.model import Array, Rows, deviations, principal_directions, pytree
 from bayes_egm.optimisers.coordinates import Coordinates
 
 _MOST_ENTRIES = 500_000  # in the axes, which are read twice at every step
@@ -32,7 +32,7 @@ class Curvature:
         rows = np.empty((num_rows, size), np.float32)
         for at in range(0, num_rows, block):
             rows[at : at + block] = coordinates.statistics(codes[:, at : at + block])
-        rows = data.space.deviations(codes, rows)
+        rows = deviations(data.space, codes, rows)
         rows /= num_rows**0.5
         rank = min(size, num_rows, max(16, _MOST_ENTRIES // size))
         variances, axes = principal_directions(rows, rank, rng)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from bayes_egm.binding.target import Site, Target
-from bayes_egm.model import Array
+from bayes_egm.model import Array, deviations
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, Metric, SlowedMetric
 from bayes_egm.samplers.runtime import Runtime
@@ -48,7 +48,7 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.nda
 
     def centred_scores(path: np.ndarray) -> np.ndarray:
         scores = space.look_up(table, path).reshape(-1, path.shape[1])
-        return space.deviations(path, scores.T).T
+        return deviations(space, path, scores.T).T
 
     shift = _LAG * paths[0].shape[1] // _NUM_SWEEPS
     now, later = np.zeros((2, *[table.shape[0] * table.shape[2]] * 2))

@@ -13,7 +13,7 @@ import scipy.linalg
 
 from bayes_egm.binding.target import Target
 from bayes_egm.likelihoods.likelihood import Likelihood
-from bayes_egm.model import Array, principal_directions, pytree
+from bayes_egm.model import Array, deviations, principal_directions, pytree
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 
@@ -212,9 +212,7 @@ def _score_rows(
             codes = simulator.states(thetas[site.name][index], burn_in)
             statistics = site.rows.space.statistics(codes, np.float32)
             weight = site.rows.num_rows / (num_blocks * NUM_CHAINS)
-            rows[site.name] = site.rows.space.deviations(codes, statistics) * np.float32(
-                weight**0.5
-            )
+            rows[site.name] = deviations(site.space, codes, statistics) * np.float32(weight**0.5)
         yield target.density.pull_back(position, rows)
 
 

@@ -1,0 +1,27 @@
+"""Taking out of simulated rows what their covariates explain."""
+
+import numpy as np
+import scipy.linalg
+
+from bayes_egm.model.space import StateSpace
+
+#: With more covariates than this, their products are left out.
+_MOST_CROSSED = 8
+
+
+def deviations(space: StateSpace, codes: np.ndarray, quantities: np.ndarray) -> np.ndarray:
+    """(rows, k) quantities of the states less their mean given the covariates, in place.
+
+    That mean is taken to be a polynomial, which is close enough to tune an algorithm.
+    """
+    quantities -= quantities.mean(axis=0, dtype=float)
+    if not space.terms:
+        return quantities
+    linear = space.covariates(codes)
+    j, k = np.triu_indices(len(linear), 1) if len(linear) <= _MOST_CROSSED else ([], [])
+    basis = np.vstack([linear, linear**2, linear**3, linear[j] * linear[k]])
+    basis = basis[: max(1, len(quantities) // 4)]
+    axes = scipy.linalg.orth((basis - basis.mean(axis=1, keepdims=True)).T, 1e-6)
+    axes = axes.astype(quantities.dtype)
+    quantities -= axes @ (axes.T @ quantities)
+    return quantities
