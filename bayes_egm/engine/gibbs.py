@@ -213,4 +213,12 @@ def expected_statistics(
     nodes = totals[:, :split]
     control = space.pack(0 * nodes, surprise[..., None], centre[..., None])
     weighted = means * weights[None, None]
-    return space.stack(codes, space.pack(nodes, weighted, scores) - control, weighted, scores)
+    summed = space.stack(codes, space.pack(nodes, weighted, scores) - control, weighted, scores)
+    if not space.num_moderators:
+        return summed
+    misses = scores * weights[None, None] - weighted
+    controls = [
+        space.pack(control[:0], (misses @ by)[..., None], centre[..., None])
+        for by in space.covariates(codes, np.float32)[: space.num_moderators]
+    ]
+    return summed.at[space.pairs.stop : space.pair_terms.stop].add(-jnp.concatenate(controls))
