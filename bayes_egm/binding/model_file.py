@@ -57,7 +57,7 @@ def load_model(
                 f"{shipped_models()['ising']}."
             )
     select = inspect.signature(function).parameters.get("select")
-    if not can_select and select and Path(filename) in shipped_models().values():
+    if not can_select and select and source in _shipped_sources():
         settings = {"select": False, **(settings or {})}
     try:
         inspect.signature(function).bind(None, **(settings or {}))
@@ -67,6 +67,11 @@ def load_model(
             "the data first, and each further argument from --set NAME=VALUE."
         ) from error
     return Model(function, dict(settings or {}), name, source, filename)
+
+
+def _shipped_sources() -> list[str]:
+    """A shipped model is known by its text, since a user may name it by any path or copy it."""
+    return [path.read_text(encoding="utf-8-sig") for path in shipped_models().values()]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The evidence that groups differ, against a sum over every set of differences."""
 
 import itertools
+import shutil
 
 import naive
 import numpy as np
@@ -11,6 +12,8 @@ from scipy import special, stats
 
 import bayes_egm as egm
 from bayes_egm import analysis
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.options import shipped_models
 from bayes_egm.priors.edges import Slab
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators
@@ -81,3 +84,9 @@ def test_a_sampler_that_cannot_jump_gets_the_prior_that_only_shrinks():
     table = egm.Table(rows, ("a", "b"), groups=np.arange(60) % 2)
     trace = handlers.trace(handlers.seed(egm.bind("ordinal_groups", table, "exact"), 0)).get_trace()
     assert "spread_base" in trace and "difference_inclusion_rate" not in trace
+
+
+def test_that_holds_for_a_shipped_model_under_any_path(tmp_path):
+    copy = shutil.copy(shipped_models()["ising_groups"], tmp_path)
+    assert load_model(copy, can_select=False).settings == {"select": False}
+    assert load_model(copy).settings == {}
