@@ -11,6 +11,7 @@ from . import scores as scores
 from .analysis.simulation import simulate as simulate
 from .data import Table as Table
 from .data import read_table as read_table
+from .data.mixed import reads_labels as reads_labels
 from .distributions import Ising as Ising
 from .distributions import MarkovField as MarkovField
 from .errors import InputError as InputError

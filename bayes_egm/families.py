@@ -1,5 +1,25 @@
 """Families: what a state is. Only the names in ``__all__`` are public."""
 
-from bayes_egm.model import ISING, Family, Theta, layer_mask, ordinal, poisson, truncated_poisson
+from bayes_egm.model import (
+    ISING,
+    Family,
+    Theta,
+    counts,
+    layer_mask,
+    mixed,
+    ordinal,
+    poisson,
+    truncated_poisson,
+)
 
-__all__ = ["ISING", "Family", "Theta", "layer_mask", "ordinal", "poisson", "truncated_poisson"]
+__all__ = [
+    "ISING",
+    "Family",
+    "Theta",
+    "counts",
+    "layer_mask",
+    "mixed",
+    "ordinal",
+    "poisson",
+    "truncated_poisson",
+]

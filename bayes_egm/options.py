@@ -23,7 +23,7 @@ SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
 CALIBRATIONS = ("curvature", "scalar", "none")
 #: What ``fit`` takes by name: families, and kinds of Boltzmann machine.
-FAMILIES = ("ising", "poisson", "truncated_poisson", "ordinal")
+FAMILIES = ("ising", "poisson", "truncated_poisson", "ordinal", "counts", "mixed")
 KINDS = ("rbm", "bm", "dbm")
 
 Items = str | float | Iterable[str | float]

@@ -51,7 +51,7 @@ def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) 
                 f"{count:,} replicates of the data would fill memory. Lower num_draws."
             )
         sets = replicates(posterior, graph, np.arange(len(graph.values)), count, rng)
-        values = np.array([graph.space.decode(codes) for codes in sets], np.float32)
+        values = np.array([graph.space.drawn_values(codes, rng) for codes in sets], observed.dtype)
         values[:, np.isnan(graph.values)] = np.nan
         variables[graph.site] = xr.DataArray(
             values.reshape(num_chains, -1, *observed.shape),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.features import Features
 from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
 from bayes_egm.engine import draws_at, generator
@@ -43,6 +44,9 @@ def predictive_checks(
     rows with each sum) and "triple" (the mean product of three standardised columns). Replicates
     get the data's gaps, covariates, weights and cut-off, but their rows are independent. At most
     5,000 rows and 2,000 triples are used, chosen at random.
+
+    A count is taken as log(1 + x), and a nominal column as an indicator for each level. Counts and
+    continuous columns have the further check "shape": their sd, skewness and share of zeros.
     """
     require_count("The number of draws", num_draws, 20)
     graphs, rng = graphs_of(posterior, Posterior), generator(seed)
@@ -54,24 +58,38 @@ def predictive_checks(
 def _check(
     posterior: Posterior, graph: Graph, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    shown, names = graph.visible, np.array(graph.columns, object)
-    chosen = rng.permutation(len(graph.values))[:_MOST_ROWS]
-    data, weights = graph.values[chosen][:, shown].astype(float), graph.weights[chosen]
-    seen = ~np.isnan(data)
+    features, chosen = (
+        Features(graph, posterior.coding),
+        rng.permutation(len(graph.values))[:_MOST_ROWS],
+    )
+    data, weights, names = features.of(graph.values[chosen]), graph.weights[chosen], features.names
+    seen, pairs = ~np.isnan(data), EdgeSet(len(names))
+    # The levels of one column are tied to each other, whatever the model says.
     triples = _triples(len(names), rng)
+    triples = triples[(np.diff(features.nodes[triples]) != 0).all(axis=1)]
+    apart = pairs.pairs(features.nodes[:, None] != features.nodes)
     simulated_sets = (
-        graph.space.decode(codes)[:, shown]
+        np.where(seen, features.of(graph.space.drawn_values(codes, rng)), np.nan)
         for codes in replicates(posterior, graph, chosen, num_draws, rng)
     )
     # The data come first in each array, and the replicates after them.
     measured = [
-        _measure(x, seen, weights, triples) for x in itertools.chain([data], simulated_sets)
+        (
+            *_measure(x, seen, weights, triples),
+            features.totals(x),
+            [*features.shapes(x, weights).values()],
+        )
+        for x in itertools.chain([data], simulated_sets)
     ]
-    means, correlations, totals, moments = (np.array(part) for part in zip(*measured, strict=True))
+    means, correlations, moments, totals, shapes = map(np.array, zip(*measured, strict=True))
     checks = {
         "mean": (list(names), means),
-        "correlation": (EdgeSet(len(names)).titles(graph.columns), correlations),
-        "total": _shares(totals, weights),
+        "shape": (list(features.shapes(data, weights)), shapes),
+        "correlation": (
+            list(itertools.compress(pairs.titles(names), apart)),
+            correlations[:, apart],
+        ),
+        "total": _shares(totals, weights) if np.ptp(totals) else ([], totals),
         "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
     }
     tables, summary = [], []
@@ -116,7 +134,7 @@ def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:
 def _measure(
     rows: np.ndarray, seen: np.ndarray, weights: np.ndarray, triples: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Column means, correlations, row totals and third moments, over the cells that were seen."""
+    """Column means, correlations and third moments, over the cells that were seen."""
     rows, whole, seen = np.where(seen, rows, 0).T, seen.all(), seen.T.astype(float)
     counts = np.maximum(seen @ weights, _TINY)
     means = rows @ weights / counts
@@ -132,7 +150,7 @@ def _measure(
         count = weights.sum() if whole else (seen[second] * seen[third]) @ counted[first]
         products = (standard[second] * standard[third]) @ weighted[first]
         moments[own] = products / np.maximum(count, _TINY)
-    return means, EdgeSet(len(pairs)).pairs(pairs), rows.sum(axis=0), moments
+    return means, EdgeSet(len(pairs)).pairs(pairs), moments
 
 
 def _shares(totals: np.ndarray, weights: np.ndarray) -> tuple[list[str], np.ndarray]:

@@ -102,9 +102,23 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
             raise InputError(f"{start}: {len(wanted):,} rows against {len(table):,}. {_REMEDY}")
         if not np.array_equal(wanted.to_numpy()[orders[first]], table.to_numpy()[orders[name]]):
             raise InputError(f"{start}: their rows hold different values. {_REMEDY}")
+        if odd := _rescaled(runs[first], runs[name]):
+            raise InputError(f"{start}: the units of {columns_named(odd)} differ. {_REMEDY}")
         if not np.allclose(_units(runs[first], orders[first]), _units(runs[name], orders[name])):
             raise InputError(f"{start}: their weights or clusters differ. {_REMEDY}")
     return orders
+
+
+def _rescaled(*runs: Posterior) -> list[str]:
+    """The continuous columns whose spreads differ. Unlike a probability, a density has units."""
+    graphs = [graphs_of(run) for run in runs]
+    first, second = (
+        pd.concat([pd.DataFrame(g.values, columns=g.names) for g in own]).std() for own in graphs
+    )
+    names = {
+        n for own in graphs for g in own for n in np.array(g.names)[g.space.continuous].tolist()
+    }
+    return sorted(name for name in names if not np.isclose(first[name], second[name], 1e-4, 0))
 
 
 def _units(posterior: Posterior, order: np.ndarray) -> np.ndarray:
@@ -124,4 +138,4 @@ def _ranks(posterior: Posterior) -> pd.DataFrame:
         values = np.hstack([graph.values[:, graph.visible] for graph in block])
         names = np.concatenate([graph.columns for graph in block])
         blocks.append(pd.DataFrame(values, row_labels(posterior, block[0]).astype(str), names))
-    return pd.concat(blocks).sort_index(axis=1).rank(method="dense").fillna(0).astype(np.int16)
+    return pd.concat(blocks).sort_index(axis=1).rank(method="dense").fillna(0).astype(np.int32)

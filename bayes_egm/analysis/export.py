@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.files import write_atomically
-from bayes_egm.model import Fitted, chosen_graph
+from bayes_egm.model import Fitted, chosen_graph, excludes_zero
 from bayes_egm.results import Posterior
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def to_networkx(
 
     Edges carry their columns of ``posterior.edges``, and nodes their mean centralities. The
     edges are ``selected_edges()`` under a selection prior, and otherwise those whose 95% interval
-    excludes zero.
+    excludes zero. With mixed nodes the weight is the standardised one, and ``theta`` is θ_jk.
 
     Args:
         posterior: a run or a fit.
@@ -37,14 +37,16 @@ def to_networkx(
     if all_edges:
         edges = edges[(edges["mean"] != 0) | (edges["sd"] > 0)]
     elif isinstance(posterior, Posterior) and "inclusion" in edges:
-        edges = posterior.selected_edges()
+        edges = edges.loc[posterior.selected_edges().index]
     else:
-        edges = edges[(edges["lower"] > 0) | (edges["upper"] < 0)]
+        edges = edges[excludes_zero(edges)]
     if len(posterior.networks) > 1:
         edges = edges[edges["graph"] == chosen.prefix].drop(columns="graph")
     network = networkx.Graph(name=chosen.prefix, family=chosen.space.name)
     for name, shown in zip(chosen.names, chosen.visible, strict=True):
         network.add_node(name, hidden=not shown)
+    for name, kind in zip(chosen.names, chosen.space.kinds, strict=False):
+        network.nodes[name]["type"] = kind
     for node, measure, mean in centrality_of(chosen)[["node", "measure", "mean"]].to_numpy():
         network.nodes[node][measure] = float(mean)
     for edge in edges.rename(columns={"mean": "weight"}).to_dict("records"):

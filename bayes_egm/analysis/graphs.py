@@ -40,8 +40,7 @@ def row_labels(posterior: Posterior, graph: Graph) -> np.ndarray:
 
 def edge_blocks(graph: Graph, most: int) -> Iterator[tuple[slice, np.ndarray]]:
     """The same draws of the edges, as (draws, some pairs) blocks of bounded size."""
-    draws = graph.draws.reshape(-1, graph.space.size)[:, graph.space.pairs]
-    kept = spaced(len(draws), most)
+    draws, kept = graph.edges, spaced(len(graph.edges), most)
     for start in range(0, draws.shape[1], _PAIRS_AT_ONCE):
         pairs = slice(start, start + _PAIRS_AT_ONCE)
         yield pairs, draws[kept, pairs].astype(float)

@@ -98,7 +98,7 @@ def log_likelihood(
         observed = tree["observed_data"][graph.site]
         row = observed.dims[0]
         variables[graph.site] = xr.DataArray(
-            values[..., rows.inverse],
+            values[..., rows.inverse] + rows.within,
             dims=("chain", "draw", row),
             coords={name: tree["posterior"][name] for name in ("chain", "draw")}
             | {row: observed[row].values},
@@ -176,8 +176,14 @@ def cross_validate(
         table = pd.concat(parts)
         errors.append(rows.total_error(table["error"].to_numpy(), table["noise"].to_numpy()))
         table = table.iloc[rows.inverse].reset_index(drop=True)
+        if not surveyed:
+            table["elpd"] += rows.within
         tables.append(pd.DataFrame({"row": row_labels(posterior, block[0])}).join(table))
-        held += [np.vstack(values)[rows.inverse]] if surveyed else []
+        held += (
+            [np.vstack(values)[rows.inverse] + rows.within[:, None].astype(np.float32)]
+            if surveyed
+            else []
+        )
     table = stacked(labels_of([block[0] for block in blocks]), tables)
     if surveyed:
         design = joined_designs([block[0].design for block in blocks])
@@ -254,6 +260,8 @@ class _Rows:
             np.vstack(codes).T, axis=0, return_index=True, return_inverse=True, return_counts=True
         )
         self.inverse = self.inverse.ravel()
+        #: (n,) what each row's values add to the log-likelihood of its codes.
+        self.within = np.sum([graph.space.log_within(graph.values) for graph in graphs], axis=0)
         self.parts = []
         for graph, own in zip(graphs, codes, strict=True):
             draws = graph.draws[:, kept].astype(float)

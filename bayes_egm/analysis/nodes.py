@@ -22,7 +22,8 @@ def centrality(posterior: Fitted) -> pd.DataFrame:
 
     The columns are node, measure, mean, sd, lower, upper and probability_highest, the posterior
     probability that the node comes first on that measure. An edge to a hidden unit counts in
-    strength only, since flipping the unit changes its sign.
+    strength only, since flipping the unit changes its sign. With mixed nodes the sums are of
+    standardised weights. A nominal node's edges have no sign, and it has no expected influence.
     """
     graphs_of(posterior)
     return each_graph(posterior.networks, centrality_of)
@@ -33,17 +34,18 @@ def centrality_of(graph: Graph) -> pd.DataFrame:
     j, k = space.edge_set.ends
     ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
     incidence = sparse.csr_array((np.ones(2 * len(j)), ends))
-    signed = space.edge_set.among(shown)
+    signed = space.edge_set.among(shown) & space.signed
     sums = sum(
         np.array([np.abs(block) @ incidence[pairs], (block * signed[pairs]) @ incidence[pairs]])
         for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
     )
     tables = []
     for measure, draws in zip(MEASURES, np.asarray(sums), strict=True):
-        draws = draws[:, shown]
-        first = draws == draws.max(axis=1, keepdims=True)
+        kept = shown if measure == "strength" else shown & ~space.of_kind("nominal")
+        draws = draws[:, kept]
+        first = draws == draws.max(axis=1, keepdims=True, initial=-np.inf)
         highest = (first / first.sum(axis=1, keepdims=True)).mean(axis=0)
-        labels = pd.DataFrame({"node": graph.columns, "measure": measure})
+        labels = pd.DataFrame({"node": np.array(graph.names, object)[kept], "measure": measure})
         tables.append(labels.join(describe(draws)).assign(probability_highest=highest))
     return pd.concat(tables, ignore_index=True)
 
@@ -58,6 +60,9 @@ def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
 
     Any covariates count among the other columns. Gaps are drawn from their posterior. Hidden units
     are summed out as if independent given a row, which they are in a restricted Boltzmann machine.
+
+    A count's R² is that of log(1 + x), and a nominal node's is the mean over its contrasts. Counts
+    and continuous nodes have no accuracy.
     """
     rng = generator(seed)
     return each_graph(graphs_of(posterior, Posterior), lambda graph: _predictability(graph, rng))
@@ -72,21 +77,26 @@ def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
         given = graph.codes[
             :, rng.choice(len(graph.values), most, p=graph.weights / graph.weights.sum())
         ]
-    gaps, values = given == GAP, np.nan_to_num(space.values)[shown, :, None]
+    values = space.node_scores if space.kinds else np.nan_to_num(space.values)[..., None]
+    gaps, values = given == GAP, values[shown, ..., None]
     codes = Rows.from_codes(space, given).filled(given, rng)
     thetas, given = graph.pooled(_PREDICTABILITY_DRAWS), given[: space.num_nodes]
     explained, hits = [], np.zeros(len(values))
     for index, theta in enumerate(thetas):
         if gaps.any():
             codes = run_sweeps(space, theta, codes, _SWEEPS if index else _BURN_IN, rng, gaps)
-        mass = softmax(_logits_given_columns(space, theta, codes, shown, rng), axis=1)
-        means = (mass * values).sum(axis=1)
-        within = (mass * (values - means[:, None]) ** 2).sum(axis=1).mean(axis=1)
-        between = (means - means[:, :1]).var(axis=1)
+        logits = _logits_given_columns(space, theta, codes, shown, rng)
+        mass = space.masses(logits) if shown.all() else softmax(logits, axis=1)
+        means = (mass[:, :, None] * values).sum(axis=1)
+        within = (mass * ((values - means[:, None]) ** 2).sum(axis=2)).sum(axis=1).mean(axis=1)
+        between = (means - means[..., :1]).var(axis=2).sum(axis=1)
         explained.append(between / np.maximum(between + within, np.finfo(float).tiny))
         hits += (mass.argmax(axis=1) == given[shown]).sum(axis=1) / len(thetas)
-    seen = np.maximum((given[shown] != GAP).sum(axis=1), 1)
-    commonest = np.array([np.bincount(node[node != GAP], minlength=1).max() for node in given])
+    seen = np.maximum((given[shown] != GAP).sum(axis=1), 1.0)
+    seen[space.of_kind("count", "continuous")[shown]] = np.nan
+    commonest = np.array(
+        [np.unique(x[x != GAP], return_counts=True)[1].max(initial=0) for x in given]
+    )
     table = pd.DataFrame({"node": graph.columns}).join(describe(np.array(explained)))
     return table.assign(accuracy=hits / seen, baseline_accuracy=commonest[shown] / seen)
 

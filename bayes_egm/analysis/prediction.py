@@ -12,9 +12,9 @@ from bayes_egm.data.coding import Coding, answers
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.phrases import counted, listed, quoted
-from bayes_egm.engine import NUM_STAGES, conditionals, filled, generator
+from bayes_egm.engine import NUM_STAGES, Conditionals, conditionals, filled, generator
 from bayes_egm.errors import InputError, distrust, require_count
-from bayes_egm.model import GAP, Fitted, Graph, StateSpace, chosen_graph, graphs_of
+from bayes_egm.model import GAP, Fitted, Graph, StateSpace, bins, chosen_graph, graphs_of
 from bayes_egm.options import Items, split_list
 from bayes_egm.results import Posterior
 
@@ -52,7 +52,9 @@ def predict(
 ) -> pd.DataFrame:
     """The probability of each value of some nodes, given the rest of each new row.
 
-    The columns are row, node, value, probability (averaged over the posterior) and mcse.
+    The columns are row, node, value, probability (averaged over the posterior) and mcse. A count
+    has a row for each bin, from value up to highest. A continuous node has one row, whose value is
+    its mean and whose mcse is that mean's. Both have the further columns mean and sd.
 
     Args:
         result: a posterior or a fit.
@@ -169,7 +171,8 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
             "those rows more answers."
         )
         distrust("Probabilities with a large mcse", [doubt], stacklevel=4)
-    row, column, code = np.nonzero(wanted[asked][..., None] & space.possible[shown])
+    listed_codes = space.possible & ~(space.continuous[:, None] & (np.arange(space.num_codes) > 0))
+    row, column, code = np.nonzero(wanted[asked][..., None] & listed_codes[shown])
     labels = np.full((len(shown), space.num_codes), None)
     for at, (node, name) in enumerate(zip(shown, problem.graph.columns, strict=True)):
         possible = space.possible[node]
@@ -177,7 +180,7 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
             space.values[node, possible], problem.coding.labels.get(name, {})
         )
     cells = (shown[column], code, inverse.ravel()[row])
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "row": problem.rows[asked][row],
             "node": np.array(problem.graph.columns, object)[column],
@@ -185,6 +188,34 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
             "probability": found.probabilities[cells],
             "mcse": found.errors[cells],
         }
+    )
+    if not space.of_kind("count", "continuous").any():
+        return table
+    return _with_moments(table, space, found, cells)
+
+
+def _with_moments(
+    table: pd.DataFrame, space: StateSpace, found: Conditionals, cells: tuple[np.ndarray, ...]
+) -> pd.DataFrame:
+    """``cells`` holds the node, the code and the distinct row of each line of the table."""
+    (node, code, row), values = cells, np.full((3, *space.values.shape), np.nan)
+    for at in np.flatnonzero(space.of_kind("count", "continuous")):
+        own = space.values[at, space.possible[at]]
+        tables = [own, 0 * own, np.nan * own] if space.continuous[at] else bins.summaries(own)
+        values[:, at] = np.pad(tables, ((0, 0), (0, space.num_codes - len(own))))
+    centres, within, highest = values
+    means = np.einsum("pk,pkr->pr", centres, found.probabilities)
+    squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
+    spreads = np.sqrt((squares * found.probabilities).sum(axis=1))
+    errors = np.einsum("pk,pkr->pr", abs(centres - centres[:, 1:2]), found.errors)
+    is_continuous = space.continuous[node]
+    return table.assign(
+        value=table["value"].astype(object).mask(is_continuous, means[node, row]).infer_objects(),
+        probability=table["probability"].mask(is_continuous),
+        mcse=table["mcse"].mask(is_continuous, errors[node, row]),
+        highest=highest[node, code],
+        mean=means[node, row],
+        sd=spreads[node, row],
     )
 
 
@@ -194,5 +225,6 @@ def _completed(problem: _Problem, num_sets: int, rng: np.random.Generator) -> pd
     open_rows = (codes[np.flatnonzero(problem.graph.visible)] == GAP).any(axis=0)
     thetas = np.resize(problem.thetas, (num_sets, space.size))
     sets[..., open_rows] = filled(space, thetas, codes[:, open_rows], rng)
-    values = np.array([space.decode(own.clip(0))[:, problem.graph.visible] for own in sets])
+    drawn = np.array([space.drawn_values(own.clip(0), rng) for own in sets])
+    values = np.where(np.isnan(problem.values), drawn[..., problem.graph.visible], problem.values)
     return as_written(values, problem.coding, "set", problem.rows)

@@ -13,7 +13,7 @@ from numpyro import handlers
 from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.prediction import as_written, by_graph
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
-from bayes_egm.binding.model_file import ModelSource, load_model
+from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
@@ -71,7 +71,8 @@ def prior_predictive(
         if isinstance(data, Posterior):
             target = model_of_run(data, model, model_arguments)
         else:
-            target = Target(load_model(model, model_arguments), read_table(data))
+            loaded = load_model(model, model_arguments)
+            target = Target(loaded, read_table(data, nominal=nominal_for(loaded, None)))
         if not target.graphs:
             raise InputError(f"The model {target.model.name!r} has no graph to draw rows from.")
         thetas = prior_draws(target, max(num_draws, _FEWEST_DRAWS), rng)[0]
@@ -91,7 +92,7 @@ def prior_predictive(
             draws_at(space, theta[None], count, rng, 0, patterns)
             for theta in thetas[site.name][:num_draws]
         )
-        sets = [space.decode(next(codes))[:, ~site.hidden] for codes in drawn]
+        sets = [space.drawn_values(next(codes), rng)[:, ~site.hidden] for codes in drawn]
         if count > 1 and (constant := (np.ptp(sets, axis=1) == 0).mean()) >= _VAGUE_SHARE:
             logger.warning(
                 "%.0f%% of the simulated columns of %r are constant. A smaller `node_scale` in "
@@ -144,6 +145,7 @@ def _stored_table(posterior: Posterior) -> Table:
         rows=np.concatenate([row_labels(posterior, graph) for graph in graphs]),
         groups=groups if len(graphs) > 1 else None,
         design=joined_designs([graph.design for graph in graphs]),
+        kinds=dict(zip(names, graphs[0].space.kinds, strict=False)),
     )
 
 

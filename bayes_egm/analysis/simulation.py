@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayes_egm.data.cells import default_name
+from bayes_egm.data.cells import default_name, parse_number
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import covariate_value
@@ -47,8 +47,8 @@ def simulate(
             rows, and all of them come back as further columns.
         family: of a given θ; Ising by default.
         graph: the site to draw from, in a posterior with several graphs.
-        labels: write words as words. They are so in any case where a code would mean different
-            words in different columns.
+        labels: write words as words. They are so in any case for mixed nodes, and where a code
+            would mean different words in different columns.
         screened: False lifts the model's ``min_total``, to draw from the whole population.
     """
     require_count("The number of rows", num_rows)
@@ -87,7 +87,8 @@ def simulate(
         shares = softmax(log_shares)
     codes = mixed_draws(space, thetas, num_rows, rng, shares)
     _check_tails(model, space, codes[: space.num_nodes])
-    rows = coding.write(space.decode(codes)[:, model.visible], labels or coding.codes_differ)
+    values = space.drawn_values(codes, rng)[:, model.visible]
+    rows = coding.write(values, labels or coding.codes_differ or bool(space.kinds))
     if not space.terms:
         return rows
     return rows.join(design.written(np.unique(index, return_index=True)[1][codes[-1]]))
@@ -132,7 +133,7 @@ def _from_theta(theta: Any, family: Family) -> Graph:
 
 def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
     """The space in which each given node has one possible value."""
-    space, log_base = model.space, model.space.log_base.copy()
+    space = model.space
     choices = (*model.design.predictors, *model.columns)
     for name, value in given.items():
         if str(name) not in model.columns:
@@ -141,6 +142,13 @@ def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
                 f"{listed([quoted(known) for known in choices], most=12)}."
             )
         node = model.names.index(str(name))
+        if space.of_kind("count", "continuous")[node]:
+            if not np.isfinite(number := parse_number(str(value))):
+                raise InputError(
+                    f"Column {quoted(name)} cannot be held at {quoted(value)}. Give a number."
+                )
+            space = space.holding(node, number, model.names)
+            continue
         support = space.values[node][space.possible[node]]
         labels = coding.labels.get(str(name)) or {number_text(x): x for x in support}
         labels = {label: code for label, code in labels.items() if code in support}
@@ -151,8 +159,8 @@ def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
                 f"Column {quoted(name)} cannot be held at {quoted(value)}. Choose among "
                 f"{listed(list(labels), most=12)}."
             )
-        log_base[node] = np.where(space.values[node] == code, 0.0, -np.inf)
-    return replace(space, log_base=log_base)
+        space = space.holding(node, code, model.names)
+    return space
 
 
 def _check_tails(model: Graph, held: StateSpace, codes: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.options import find_model, shipped_models
+from bayes_egm.options import Items, find_model, shipped_models
 
 ModelSource = str | Path | Callable[..., Any]
 
@@ -38,6 +38,8 @@ def load_model(
 
     Where the sampler cannot jump to zero, a shipped model with the argument ``select`` gets False.
     """
+    if isinstance(model, Model):
+        return model
     if callable(model):
         function, name = model, getattr(model, "__name__", type(model).__name__)
         filename = getattr(getattr(model, "__code__", None), "co_filename", "")
@@ -72,6 +74,12 @@ def load_model(
 def _shipped_sources() -> list[str]:
     """A shipped model is known by its text, since a user may name it by any path or copy it."""
     return [path.read_text(encoding="utf-8-sig") for path in shipped_models().values()]
+
+
+def nominal_for(model: Any, nominal: Items | None) -> Items | None:
+    """The option ``nominal`` of ``read_table``, for a model or a family that may read labels."""
+    function = model.function if isinstance(model, Model) else model
+    return () if nominal is None and getattr(function, "reads_labels", False) else nominal
 
 
 @contextmanager

@@ -222,7 +222,7 @@ class Target:
         latents = {n: x.reshape(s) for (n, s), x in zip(self.shapes.items(), pieces, strict=True)}
         model = handlers.trace(ReplaceLikelihood(TakeSlabs(self.model, slabs), note_theta))
         smooth = -potential_energy(model, (self.table,), {}, latents)
-        selection = {name: _slab_density(slab, latents[name]) for name, slab in slabs.items()}
+        selection = {name: slab.log_density(latents[name]) for name, slab in slabs.items()}
         values = {
             name: site["value"]
             for name, site in model.trace.items()
@@ -268,13 +268,6 @@ class Target:
                         f"The {what} of the site {name!r} is NaN or infinite where sampling "
                         "starts. Check its arguments for a log, a root or a scale of zero or less."
                     )
-
-
-def _slab_density(slab: Slab, values: Array) -> jax.Array:
-    """The log prior of edges, with respect to length plus a point mass at zero."""
-    height = slab.inclusion / (slab.scale if slab.one_sided else 2 * slab.scale)
-    included = jnp.log(height) - jnp.abs(values) / slab.scale
-    return jnp.where(values == 0, jnp.log1p(-slab.inclusion), included).sum()
 
 
 def _has_columns(table: Table, values: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ from bayes_egm.report.fit_page import write_fit_report
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
 from bayes_egm.workflows.boltzmann import fit_boltzmann
+from bayes_egm.workflows.family_source import nominal_of
 from bayes_egm.workflows.fit import fit
 from bayes_egm.workflows.penalties import penalty_path, stability_selection
 
@@ -28,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         "seed": arguments.seed,
         "progress": True,
     }
+    arguments.nominal = nominal_of(arguments.family, arguments.nominal)
     table = table_from_arguments(arguments.data, arguments)
     with held_folder(arguments.output, arguments.force) as folder:
         result = (_fit_machine if is_machine else _fit_network)(arguments, table, options)

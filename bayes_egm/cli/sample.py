@@ -10,7 +10,9 @@ from bayes_egm.analysis.differences import (
     group_differences,
     has_group_evidence,
 )
+from bayes_egm.binding.model_file import load_model, nominal_for
 from bayes_egm.data import table_from_arguments
+from bayes_egm.options import Settings
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import COLUMNS
 from bayes_egm.samplers.audit import describe_edge
@@ -32,8 +34,11 @@ def _join_hosts(arguments: argparse.Namespace) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.coordinator:
         _join_hosts(arguments)
+    can_select = Settings(arguments.likelihood, arguments.sampler).can_select
+    model = load_model(arguments.model, dict(arguments.set), can_select)
+    arguments.nominal = nominal_for(model, arguments.nominal)
     posterior = sample(
-        arguments.model,
+        model,
         table_from_arguments(arguments.data, arguments),
         output=arguments.output,
         likelihood=arguments.likelihood,
@@ -46,7 +51,6 @@ def run(arguments: argparse.Namespace) -> None:
         enumeration=not arguments.no_enumeration,
         missing=arguments.missing,
         calibration=arguments.calibration,
-        model_arguments=dict(arguments.set),
         force=arguments.force,
         resume=arguments.resume,
     )
@@ -59,8 +63,9 @@ def _summary(posterior: Posterior) -> str:
     found = posterior.diagnostics
     identified = len(found["judged_on"]) == len(posterior.tree["posterior"].data_vars)
     if posterior.record("graphs") and identified:
-        edges = posterior.edges.drop(columns=list(COLUMNS[1:]), errors="ignore")
-        title, table = "Strongest edges", edges.loc[edges["mean"].abs().nlargest(5).index]
+        edges = posterior.intervals.drop(columns=[*COLUMNS[1:], "theta", "clear"], errors="ignore")
+        title = "Strongest edges" + " as standardised weights" * ("signed" in edges)
+        table = edges.loc[edges["mean"].abs().nlargest(5).index]
     else:
         judged = posterior.summary["parameter"].str.split("[").str[0].isin(found["judged_on"])
         title, table = "Parameters", posterior.summary[judged].head(12)

@@ -38,6 +38,15 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add("--separator", metavar="CHARACTER", help="between cells: one character, tab or space")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
 
+    add = parser.add_argument_group("types of columns, for the model mixed").add_argument
+    for flag, meaning in (
+        ("--nominal", "categories with no order; columns of labels need no flag"),
+        ("--continuous", "measurements; columns with fractions need no flag"),
+        ("--counts", "counts of any size"),
+        ("--ordinal", "ordered categories; columns within a range of 10 need no flag"),
+    ):
+        add(flag, metavar="A,B", type=split_list, action="extend", help=meaning)
+
     add = parser.add_argument_group("how the rows came about").add_argument
     for flag, meaning in (
         ("--covariates", "columns of numbers or labels that move each node's term"),

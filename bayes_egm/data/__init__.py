@@ -3,6 +3,7 @@
 from bayes_egm.cli.table_flags import add_table_arguments, table_from_arguments
 from bayes_egm.data.export import write_csv
 from bayes_egm.data.kinds import as_binary, as_counts, as_ordinal
+from bayes_egm.data.mixed import as_mixed
 from bayes_egm.data.network import check_network, empty_cells
 from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table
@@ -12,6 +13,7 @@ __all__ = [
     "add_table_arguments",
     "as_binary",
     "as_counts",
+    "as_mixed",
     "as_ordinal",
     "check_network",
     "empty_cells",

@@ -8,7 +8,7 @@ values beyond such a stretch do not repeat.
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -44,16 +44,23 @@ def cliff_evidence(last: float, before: float) -> float:
     return last * math.log1p(min(1, last / max(before, 1)) / 2)
 
 
-def refuse_values_apart(columns: Sequence[Column], rules: Rules, rows: pd.Index) -> None:
+def refuse_values_apart(
+    columns: Sequence[Column], rules: Rules, rows: pd.Index, kinds: Mapping[str, str]
+) -> None:
     """Stop at any value or label that looks like a missing answer and was not declared real."""
     real = {label_key(value) for value in rules.real}
     real |= {label_key(label) for order in rules.orders for label in order if not _is_number(label)}
     tallies = {column: _tally(column, real, rules) for column in columns}
-    short = [tally for tally in tallies.values() if 0 < len(tally) <= _MOST_POOLED_LEVELS]
+    # A nominal column has no scale, and counts and measurements share theirs with no other.
+    tallies |= {
+        c: tally.iloc[:0] for c, tally in tallies.items() if kinds.get(c.title) == "nominal"
+    }
+    pooled = [c for c in columns if kinds.get(c.title) not in ("count", "continuous")]
+    short = [tallies[c] for c in pooled if 0 < len(tallies[c]) <= _MOST_POOLED_LEVELS]
     shared = _apart(pd.concat(short).groupby(level=0).sum(), []) if short else []
     found: dict[str, list[Column]] = {}
     for column, tally in tallies.items():
-        is_shared = tally.index.isin(shared)
+        is_shared = tally.index.isin(shared if column in pooled else [])
         # A column that lies wholly among the shared values is on a scale of its own.
         minority = tally[is_shared].sum() < tally[~is_shared].sum()
         numbers = {*_apart(tally, short), *tally.index[is_shared & minority]}

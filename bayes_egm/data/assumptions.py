@@ -39,7 +39,8 @@ def refuse_square_matrix(table: Table) -> None:
 def cut_off_totals(table: Table) -> list[str]:
     """A notice if the totals of the complete rows end at a cliff, short of what is possible."""
     rows = table.values[~np.isnan(table.values).any(axis=1)]
-    if table.num_nodes < _FEWEST_TOTALLED or not len(rows) or (rows % 1).any():
+    is_scale = set(table.kinds.values()) <= {"binary", "ordinal"}
+    if table.num_nodes < _FEWEST_TOTALLED or not (is_scale and len(rows)) or (rows % 1).any():
         return []
     totals, notices = rows.sum(axis=1), []
     width = max(1, round(_BIN_WIDTH * totals.std()))

@@ -16,6 +16,7 @@ from bayes_egm.data.columns import (
     cell_labels,
     label_key,
     threshold_labels,
+    with_local_numbers,
     without_missing,
 )
 from bayes_egm.data.design import Design
@@ -118,7 +119,10 @@ class Coding:
             known = self.labels.get(title) or self.design.levels.get(title, ())
             column = without_missing(column, Rules(split_list(missing_codes), (tuple(known),)))
             if title in self.names:
-                cells[title] = cell_labels(column)
+                numeric = title not in self.labels
+                cells[title] = cell_labels(
+                    with_local_numbers(column, sheet.rows) if numeric else column
+                )
             else:
                 others[title] = column
         return cells, others, sheet.rows if index is None else index
@@ -187,6 +191,8 @@ def code_of(label: str, known: Labels, cut: bool = True) -> float:
 
 def answers(values: np.ndarray, known: Labels, separator: str | None = " / ") -> np.ndarray:
     """A column of the model's numbers as the user wrote them, with NaN for a gap."""
+    if not known and (np.floor(values) < values).any():
+        return values.astype(float)
     levels, inverse = np.unique(values, return_inverse=True)
     written = [_answer(float(level), known, separator) for level in levels]
     text = any(isinstance(answer, str) for answer in written)

@@ -24,10 +24,15 @@ from bayes_egm.errors import InputError
 
 _FEW_LABELS = 12
 _FEW_SLIPS = 3
+MOST_NOMINAL_LEVELS = 30
 
 
 class NotAVariable(Exception):
     """The column cannot be modelled. The message completes "it ..."."""
+
+
+class Unordered(NotAVariable):
+    """The column holds labels that repeat, and has no order."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,38 @@ def cell_labels(column: Column) -> tuple[np.ndarray, list[str]]:
     among_texts, texts = pd.factorize(column.texts[is_text])
     positions[is_text] = len(labels) + among_texts
     return positions, labels + [column.vocabulary[k] for k in texts]
+
+
+def level_key(label: str) -> str:
+    key = label_key(label)
+    return number_text(YES_NO[key]) if key in YES_NO else key
+
+
+def merged_labels(column: Column) -> np.ndarray:
+    """Each cell's label, or None. Spellings of one label, as Yes and y, become the commonest."""
+    positions, labels = cell_labels(column)
+    key = level_key if {label_key(label) for label in labels} <= set(YES_NO) else label_key
+    counts = np.bincount(positions[positions >= 0], minlength=len(labels))
+    usual = {key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
+    return np.array([*(usual[key(label)] for label in labels), None], object)[positions]
+
+
+def code_nominal(column: Column) -> tuple[np.ndarray, dict[str, float]]:
+    """``code_column`` for labels with no order, which are numbered as they sort."""
+    labels = merged_labels(column)
+    levels = sorted(set(labels) - {None}, key=lambda label: (fold(label), label))
+    if len(levels) > MOST_NOMINAL_LEVELS:
+        raise too_many_levels(column.title, len(levels))
+    coding = {level: float(code) for code, level in enumerate(levels)}
+    return np.array([coding.get(label, np.nan) for label in labels]), coding
+
+
+def too_many_levels(name: str, count: int) -> InputError:
+    return InputError(
+        f"The nominal column {quoted(name)} has {count:,} levels, and the limit is "
+        f"{MOST_NOMINAL_LEVELS}, since each level has edges of its own. Merge the rare levels. If "
+        "it names people or places, pass it as --cluster or leave it out with --exclude."
+    )
 
 
 def code_column(
@@ -197,7 +234,7 @@ def _code_labels(
     wordy = ~fit & np.array([any(map(str.isalpha, label)) for label in labels], dtype=bool)
     mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > _FEW_SLIPS
     if not fit.any() or mostly_text:
-        raise NotAVariable(_describe_text(labels, int(counts.sum())))
+        raise _not_a_scale(labels, int(counts.sum()))
     stray = np.append(~fit, False)[positions]
     i = int(stray.argmax())
     raise _stray(column, labels[positions[i]], rows, stray, expected)
@@ -215,12 +252,18 @@ def _value_labels(labels: list[str], numbers: np.ndarray) -> dict[str, float]:
     return dict(zip(labels, map(float, numbers), strict=True))
 
 
-def _describe_text(labels: list[str], num_cells: int) -> str:
-    if len(labels) > _FEW_LABELS or len(labels) == num_cells or len(labels) == 1:
-        return f"holds text, such as {quoted(labels[0])}"
-    return (
+def _not_a_scale(labels: list[str], num_cells: int) -> NotAVariable:
+    count = len(set(map(label_key, labels)))
+    if (
+        not 1 < count <= MOST_NOMINAL_LEVELS
+        or count == num_cells
+        or (count > _FEW_LABELS and 2 * count > num_cells)
+    ):
+        return NotAVariable(f"holds text, such as {quoted(labels[0])}")
+    return Unordered(
         f"holds labels with no stated order ({listed([quoted(label) for label in sorted(labels)])}"
-        "); to model them, list them from lowest to highest with --order"
+        "); to model them, list them from lowest to highest with --order, or use the model mixed "
+        "with --nominal"
     )
 
 

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, YES_NO, Column, parse_number
+from bayes_egm.data.cells import NO_TEXT, Column, parse_number
 from bayes_egm.data.columns import (
     Rules,
     cell_labels,
     label_key,
+    level_key,
+    merged_labels,
     names_without_missing,
     with_local_numbers,
     without_missing,
@@ -104,7 +106,7 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
     for name in (*design.predictors, *filter(None, [weights])):
         values = cells[name]
         if isinstance(values, Column):
-            read = _weights if name == weights else lambda column, _: _labels(column)
+            read = _weights if name == weights else lambda column, _: merged_labels(column)
             values = read(with_local_numbers(values, rows), rows)
         if (gaps := pd.isna(values)).any():
             raise InputError(
@@ -124,7 +126,7 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
         if math.isfinite(number := parse_number(text)):
             return number
         raise InputError(f"The covariate {quoted(name)} is a number, and got {quoted(text)}.")
-    for key in (label_key, _level_key):
+    for key in (label_key, level_key):
         for level in design.levels[name]:
             if key(level) == key(text):
                 return level
@@ -132,20 +134,6 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
         f"The covariate {quoted(name)} had no level {quoted(text)} in the model's rows. Choose "
         f"among {listed([quoted(level) for level in design.levels[name]], most=12)}."
     )
-
-
-def _level_key(label: str) -> str:
-    key = label_key(label)
-    return number_text(YES_NO[key]) if key in YES_NO else key
-
-
-def _labels(column: Column) -> np.ndarray:
-    """Each cell's label, or None. Spellings of one label, as Yes and y, become the commonest."""
-    positions, labels = cell_labels(column)
-    key = _level_key if {label_key(label) for label in labels} <= set(YES_NO) else label_key
-    counts = np.bincount(positions[positions >= 0], minlength=len(labels))
-    usual = {key(labels[at]): labels[at] for at in np.argsort(counts, kind="stable")}
-    return np.array([*(usual[key(label)] for label in labels), None], object)[positions]
 
 
 def _identifiers(column: Column, rules: Rules) -> tuple[np.ndarray, list[str]]:
@@ -160,7 +148,7 @@ def _identifiers(column: Column, rules: Rules) -> tuple[np.ndarray, list[str]]:
             f"Column {title} holds IDs of over 15 digits, which cannot be told apart as numbers. "
             "Put a letter before each, or number them afresh."
         )
-    labels, notices = _labels(column), []
+    labels, notices = merged_labels(column), []
     if used := [code for code in ordinary if parse_number(code) in numbers]:
         notices.append(
             f"In column {title}, {listed(used)} was read as an ID and not as a missing code. If it "
@@ -179,7 +167,7 @@ def _numbers(column: Column, rows: pd.Index, kind: str) -> np.ndarray:
     if wrong.any():
         at = int(wrong.argmax())
         raise InputError(
-            f"Column {quoted(column.title)} has {quoted(_labels(column)[at])} in "
+            f"Column {quoted(column.title)} has {quoted(merged_labels(column)[at])} in "
             f"{name_row(rows, at)}, and {kind} must be a finite number. Correct it, or empty the "
             "cell if it is missing."
         )
@@ -209,7 +197,7 @@ def _covariate(column: Column, rows: pd.Index) -> np.ndarray:
         if may_name_people(column.name) and is_identifier(column, True, True):
             raise _identifier(column, len(numbers))
         return _numbers(column, rows, "a covariate whose other cells are numbers")
-    labels = _labels(column)
+    labels = merged_labels(column)
     count = len(set(labels) - {None})
     if count > MOST_LEVELS or (count > _FEW_LEVELS and 2 * count > len(labels)):
         raise _identifier(column, count)

@@ -17,7 +17,8 @@ _LONGEST_GAP = 2  # unchosen categories in a row; so a 9 is off a scale from 1 t
 
 def as_binary(table: Table) -> Table:
     """The table coded 0/1, from columns coded 0/1, −1/+1 or 1/2."""
-    levels = _levels(table)
+    _refuse_other_types(table, "a binary")
+    levels = distinct_values(table)
     fits = [[pair for pair in _BINARY_CODES if set(seen) <= set(pair)] for seen in levels]
     for j, pairs in enumerate(fits):
         if not pairs:
@@ -36,11 +37,12 @@ def as_binary(table: Table) -> Table:
         low, high = _labelled_pair(table, j, fits[j])
         if (low, high) != (0.0, 1.0):
             maps[j] = {low: 0.0, high: 1.0}
-    return _recode(table, maps)
+    return recode(table, maps)
 
 
 def as_counts(table: Table, largest: int = 100) -> Table:
     """The table, once it is known to hold whole numbers from 0 to `largest`."""
+    _refuse_other_types(table, "a count", "count")
     values = table.values
     _refuse_any(
         table,
@@ -51,28 +53,29 @@ def as_counts(table: Table, largest: int = 100) -> Table:
     _refuse_any(
         table,
         np.floor(values) < values,
-        "a count is a whole number. Use the raw counts, or replace each value x by "
-        "floor(log(1 + x)), as is usual for normalised RNA-seq data.",
+        "a count is a whole number. Give the raw counts to the model counts, with any library size "
+        "in --covariates. Measurements need the model mixed.",
     )
     _refuse_any(
         table,
         values > largest,
-        f"this family takes counts up to {largest:,}. Replace each count x by floor(log(1 + x)), "
-        "as is usual for RNA-seq data. If it marks a missing value, name it with --missing-codes.",
+        f"this family takes counts up to {largest:,}. The model counts takes larger ones as they "
+        "are. If it marks a missing value, name it with --missing-codes.",
     )
     return table
 
 
 def as_ordinal(table: Table) -> Table:
     """The table with each column shifted so that its lowest chosen category is 0."""
+    _refuse_other_types(table, "an ordinal", "ordinal")
     _refuse_any(
         table,
         np.floor(table.values) < table.values,
-        "ordinal categories are whole numbers. If it was imputed, leave the cell empty; "
-        "otherwise correct it, or leave the column out with --exclude.",
+        "ordinal categories are whole numbers. If it was imputed, leave the cell empty. If the "
+        "column is a measurement, use the model mixed, or leave it out with --exclude.",
     )
     maps, unchosen = {}, []
-    levels = _levels(table)
+    levels = distinct_values(table)
     in_use = _categories_in_use(table, levels)
     for j, seen in enumerate(levels):
         if not len(seen):
@@ -82,10 +85,10 @@ def as_ordinal(table: Table) -> Table:
         if seen[0] != 0:
             maps[j] = {float(level): float(level - seen[0]) for level in scale}
         unchosen += [
-            f"{_label(table, j, level)} in column {quoted(table.names[j])}"
+            f"{label_of(table, j, level)} in column {quoted(table.names[j])}"
             for level in np.setdiff1d(scale, seen)
         ]
-    table = _recode(table, maps)
+    table = recode(table, maps)
     if not unchosen:
         return table
     notice = (
@@ -95,13 +98,23 @@ def as_ordinal(table: Table) -> Table:
     return with_notices(table, [notice])
 
 
-def _levels(table: Table) -> list[np.ndarray]:
+def _refuse_other_types(table: Table, model: str, suitable: str = "binary") -> None:
+    """Two levels suit any of these families, whatever their column's type."""
+    for name, kind in table.kinds.items():
+        if kind != suitable and pd.Series(table.values[:, table.names.index(name)]).nunique() > 2:
+            raise InputError(
+                f"Column {quoted(name)} is of the type {kind}, which {model} model cannot take. "
+                "Use the model mixed, or leave the column out with --exclude."
+            )
+
+
+def distinct_values(table: Table) -> list[np.ndarray]:
     """The distinct values of each column, in increasing order."""
     distinct = (np.sort(pd.unique(column)) for column in table.values.T)
     return [seen[~np.isnan(seen)] for seen in distinct]
 
 
-def _label(table: Table, j: int, value: float) -> str:
+def label_of(table: Table, j: int, value: float) -> str:
     """A value of column j, as the user wrote it."""
     for label, code in table.coding.get(table.names[j], {}).items():
         if code == value:
@@ -113,7 +126,7 @@ def _cell(table: Table, j: int, where: np.ndarray) -> str:
     """The opening of a message about the first marked cell of column j."""
     i = int(where.argmax())
     return (
-        f"Column {quoted(table.names[j])} has {_label(table, j, table.values[i, j])} "
+        f"Column {quoted(table.names[j])} has {label_of(table, j, table.values[i, j])} "
         f"in {name_row(table.rows, i)}"
     )
 
@@ -126,7 +139,7 @@ def _refuse_any(table: Table, bad: np.ndarray, reason: str) -> None:
         raise InputError(f"{_cell(table, columns[0], bad[:, columns[0]])}, but {reason}{also}")
 
 
-def _recode(table: Table, maps: dict[int, dict[float, float]]) -> Table:
+def recode(table: Table, maps: dict[int, dict[float, float]]) -> Table:
     """Apply a mapping to each of some columns, and record it on top of any earlier one."""
     if not maps:
         return table
@@ -157,11 +170,11 @@ def _not_binary(table: Table, j: int, seen: np.ndarray) -> InputError:
     else:
         remedy = (
             "If it is a slip, correct it. For more than two levels, cut them with --threshold "
-            "or use an ordinal or count model"
+            "or use the model ordinal, counts or mixed"
         )
     return InputError(
         f"{_cell(table, j, stray)}, but a binary model needs 0/1, -1/+1, 1/2 or yes/no. The "
-        f"column holds {listed([_label(table, j, level) for level in seen])}, with "
+        f"column holds {listed([label_of(table, j, level) for level in seen])}, with "
         f"{counted(int(stray.sum()), 'value')} other than {low:g} and {high:g}. {remedy}. "
         "Name a code for missing answers with --missing-codes, or leave the column out with "
         "--exclude."
@@ -206,15 +219,16 @@ def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: se
             far = (column < main[0]) | (column > main[-1])
             raise InputError(
                 f"{_cell(table, j, far)}, far from its other categories "
-                f"({listed([_label(table, j, level) for level in main])}). If that marks a missing "
-                f"answer, pass --missing-codes={_label(table, j, column[far.argmax()])}. If it is "
-                "real, name it with --real-values, or list the whole scale with --order."
+                f"({listed([label_of(table, j, level) for level in main])}). If that marks a "
+                f"missing answer, pass --missing-codes={label_of(table, j, column[far.argmax()])}. "
+                "If it is real, name it with --real-values, or list the whole scale with --order. "
+                "For counts or measurements, use the model counts or mixed."
             )
     if seen[-1] - seen[0] >= _MOST_CATEGORIES:
         raise InputError(
             f"Column {quoted(table.names[j])} runs from {number_text(seen[0])} to "
             f"{number_text(seen[-1])} (in {name_row(table.rows, int(np.nanargmax(column)))}), but "
-            f"an ordinal item has at most {_MOST_CATEGORIES} categories. Leave it out with "
-            "--exclude, merge its categories, or name codes for missing answers with "
-            "--missing-codes."
+            f"an ordinal item has at most {_MOST_CATEGORIES} categories. For counts or "
+            "measurements, use the model counts or mixed. Otherwise leave it out with --exclude, "
+            "merge its categories, or name codes for missing answers with --missing-codes."
         )

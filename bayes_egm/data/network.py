@@ -26,9 +26,7 @@ def usable_rows(table: Table, missing: str) -> Table:
 
 def check_network(table: Table) -> Table:
     """Refuse a table that no graph model can use, and add a notice for each weak spot."""
-    _refuse_shape(table)
-    low, high = _range(table)
-    _refuse_constant(table, low, high)
+    low, high = refuse_unusable(table)
     notices = check_cut_off(table) + cut_off_totals(table) + constant_in_groups(table)
     if table.num_nodes > table.num_rows:
         notices.append(
@@ -47,6 +45,13 @@ def check_network(table: Table) -> Table:
             "penalty. Leave one of each pair out with --exclude, or fix the edge with a mask."
         )
     return with_notices(table, notices)
+
+
+def refuse_unusable(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Refuse a wrong shape or a constant column. Returns each column's least and greatest value."""
+    _refuse_shape(table)
+    _refuse_constant(table, *(ends := _range(table)))
+    return ends
 
 
 def empty_cells(table: Table) -> list[tuple[str, str]]:

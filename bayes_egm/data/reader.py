@@ -3,7 +3,8 @@
 import difflib
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -23,6 +24,7 @@ from bayes_egm.data.columns import (
     names_without_missing,
     without_missing,
 )
+from bayes_egm.data.declared import TYPES, code_typed, declared
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import named_columns, requested, with_design, without_design_gaps
 from bayes_egm.data.layout import Layout
@@ -65,13 +67,19 @@ def read_table(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    nominal: Items | None = None,
+    continuous: Items | None = None,
+    counts: Items | None = None,
+    ordinal: Items | None = None,
 ) -> Table:
     """Read a file, a DataFrame or an array as a table of numbers.
 
     Numbers stay as they are; yes/no, y/n and true/false become 1/0; ordered labels become
     0, 1, 2 and so on. Text and ID columns are skipped with a notice. Each list may also be one
-    comma-separated string. A `Table` is returned as it is, but for the last six arguments, which
-    describe the study. A column that they name is not modelled.
+    comma-separated string. A `Table` is returned as it is, but for the arguments from
+    `covariates` on. Those describe the study, in columns that are then not modelled, and give
+    types. With any of the types given, even as `nominal=()`, columns of unordered labels are
+    read as nominal and not skipped.
 
     Args:
         source: the path of a text, Excel, Parquet, SPSS, Stata or .npy file, or the data.
@@ -94,6 +102,10 @@ def read_table(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        nominal: columns of categories with no order, for the family ``mixed``.
+        continuous: columns of measurements.
+        counts: columns of counts.
+        ordinal: columns of ordered categories, where they have more than 11.
 
     Raises:
         InputError: naming the column, the row and the remedy.
@@ -106,20 +118,21 @@ def read_table(
         "cluster": cluster,
         "min_total": min_total,
     }
+    types = dict(zip(TYPES, (nominal, continuous, counts, ordinal), strict=True))
     if isinstance(source, Table):
-        return _redesigned(source, study)
+        return _retyped(_redesigned(source, study), types)
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
     rules = Rules(
         split_list(missing_codes), _orders(order), threshold, split_list(real_values), tick_boxes
     )
-    choice = _Choice(columns, exclude, None if group is None else tidy(str(group)), study)
+    choice = _Choice(columns, exclude, None if group is None else tidy(str(group)), study | types)
     answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
     layout = Layout(header, answers, keeps_empty=tick_boxes)
     loaded = load(source, layout, choice.positions, encoding, separator, sheet)
     loaded = without_extra_headers(loaded, skip_rows, choice.named)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
-    table = _code(replace(loaded, columns=modelled), rules, asked_for=columns is not None)
+    table = _code(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
     if choice.design.cluster is None:
         others = [c for c in loaded.columns if c.position not in choice.grouping]
         repeats = (
@@ -129,6 +142,8 @@ def read_table(
         )
         table = with_notices(table, list(filter(None, repeats)))
     cells = {c.title: c for c in loaded.columns if c.position in choice.describing}
+    for name in cells.keys() & (choice.kinds or {}):  # a covariate's numbers may be codes too
+        cells[name] = replace(cells[name], is_categorical=(choice.kinds or {})[name] == "nominal")
     table = with_design(table, choice.design, cells, rules)
     for column in loaded.columns:
         if column.position in choice.grouping:
@@ -136,9 +151,28 @@ def read_table(
     return without_design_gaps(table)
 
 
-def _requested(study: Mapping[str, Any], where: dict[str, list[int]]) -> Design:
+def _finder(where: dict[str, list[int]]) -> Callable[[Any, str], list[str]]:
+    """From what a flag names to the titles of those columns."""
     titles = {j: title for title, places in where.items() for j in places}
-    return requested(study, lambda names, flag: [titles[j] for j in _find(names, where, flag)])
+    return lambda names, flag: [titles[j] for j in _find(names, where, flag)]
+
+
+@contextmanager
+def _among(names: Iterable[str]) -> Iterator[Callable[[Any, str], list[str]]]:
+    """A ``_finder`` among the columns that a table has kept."""
+    try:
+        yield _finder({name: [j] for j, name in enumerate(names)})
+    except InputError as error:
+        raise InputError(
+            f"{error} A table holds only the columns that it read as nodes, so name any others "
+            "to `read_table` itself."
+        ) from None
+
+
+def _retyped(table: Table, types: Mapping[str, Any]) -> Table:
+    with _among(table.names) as find:
+        kinds = declared(types, find)
+    return replace(table, kinds=table.kinds | kinds) if kinds else table
 
 
 def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
@@ -150,26 +184,15 @@ def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
     for name, values in old.columns.items():
         frame[name] = pd.Categorical(values) if values.dtype == object else values
     study = {part: getattr(old, part) if new is None else new for part, new in study.items()}
-    try:
-        design = _requested(study, {name: [j] for j, name in enumerate(frame)})
-    except InputError as error:
-        raise InputError(
-            f"{error} A table holds only the columns that it read as nodes, so name any others "
-            "to `read_table` itself."
-        ) from None
+    with _among(frame) as find:
+        design = requested(study, find)
     moderators = tuple(dict.fromkeys(old.moderators + design.moderators))
     covariates = dict.fromkeys(c for c in old.covariates + design.covariates if c not in moderators)
     design = replace(design, covariates=tuple(covariates), moderators=moderators)
     names = named_columns(design)
     cells = {c.title: c for c in sheet_of(frame[names]).columns} if names else {}
-    kept = [name for name in table.names if name not in names]
-    nodes = replace(
-        table,
-        values=table.values[:, np.isin(table.names, kept)],
-        names=tuple(kept),
-        coding={name: table.coding[name] for name in kept if name in table.coding},
-        design=Design(),
-    )
+    nodes = table.select_columns([name for name in table.names if name not in names])
+    nodes = replace(nodes, design=Design())
     return without_design_gaps(with_design(nodes, design, cells, Rules()))
 
 
@@ -197,6 +220,7 @@ class _Choice:
     group: str | None
     study: Mapping[str, Any]
     design: Design = field(default_factory=Design)
+    kinds: dict[str, str] | None = None
     describing: set[int] = field(default_factory=set)
     modelled: set[int] = field(default_factory=set)
     grouping: set[int] = field(default_factory=set)
@@ -212,7 +236,8 @@ class _Choice:
         for j, title in enumerate(titles):
             where.setdefault(title, []).append(j)
         grouping = _find([] if self.group is None else [self.group], where, "--group")
-        self.design = _requested(self.study, where)
+        self.design = requested(self.study, _finder(where))
+        self.kinds = declared(self.study, _finder(where))
         describing = [j for name in named_columns(self.design) for j in where[name]]
         unwanted = {*grouping, *describing, *_find(self.exclude, where, "--exclude")}
         everything = range(len(names))
@@ -251,22 +276,26 @@ def _refuse_duplicates(named: Sequence[tuple[str, int]]) -> None:
             )
 
 
-def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
+def _code(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, str] | None) -> Table:
+    """``stated`` holds the types that the user gave, and is None unless types are wanted."""
     values = np.empty((len(sheet.columns), len(sheet.rows)))
     kept: list[Column] = []
     has_header = any(column.name for column in sheet.columns)
-    coding, suspects = {}, []
+    coding, kinds, suspects = {}, {}, []
     skipped: dict[str, list[str]] = {}
     for raw in sheet.columns:
-        column = without_missing(raw, rules)
-        if rules.tick_boxes and (marks := tick_marks(raw)):
+        column, kind = without_missing(raw, rules), (stated or {}).get(raw.title)
+        if rules.tick_boxes and not kind and (marks := tick_marks(raw)):
             values[len(kept)], coding[column.title] = ticked(raw, marks)
             kept.append(column)
             continue
         try:
-            if len(sheet.columns) > 1 and is_identifier(column, has_header, asked_for):
+            if len(sheet.columns) > 1 and not kind and is_identifier(column, has_header, asked_for):
                 raise NotAVariable("holds row numbers or IDs")
-            values[len(kept)], mapping = code_column(column, rules, sheet.rows)
+            if stated is None:
+                values[len(kept)], mapping = code_column(column, rules, sheet.rows)
+            else:
+                values[len(kept)], mapping, kind = code_typed(raw, kind, rules, sheet.rows)
         except NotAVariable as error:
             reason = str(error)
             if tick_marks(raw):
@@ -283,6 +312,8 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
         kept.append(column)
         if mapping:
             coding[column.title] = mapping
+        if kind:
+            kinds[column.title] = kind
         suspect = suspect_code(column, sheet.rows, rules.threshold is not None)
         if suspect and suspect.split()[0] not in map(label_key, rules.real):
             suspects.append(suspect)
@@ -291,7 +322,7 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
         remedy = notices or ["Check --columns and --exclude."]
         raise InputError(" ".join(["No column is left to model.", *remedy]))
     _refuse_duplicates([(column.title, column.position) for column in kept])
-    refuse_values_apart(kept, rules, sheet.rows)
+    refuse_values_apart(kept, rules, sheet.rows, kinds)
     unnamed = [column.title for column in kept if not column.name]
     if unnamed and has_header:
         notices.append(f"The header gives no name to {columns_named(unnamed)}, named by position.")
@@ -310,6 +341,7 @@ def _code(sheet: Sheet, rules: Rules, asked_for: bool) -> Table:
         sheet.rows,
         None,
         tuple(map(parse_number, rules.real)),
+        kinds=kinds,
     )
 
 

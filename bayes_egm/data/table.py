@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.errors import InputError
+
+_MOST_NAMED = 60
 
 
 def name_row(rows: pd.Index, position: int) -> str:
@@ -38,6 +41,7 @@ class Table:
         real_values: numbers that the user vouched for, though they look like missing codes.
         design: covariates, weights, clusters and any cut-off, as named to ``read_table``.
         group_column: the name of the grouping column.
+        kinds: the type of each column that has one: binary, ordinal, nominal, count or continuous.
     """
 
     values: np.ndarray
@@ -49,6 +53,7 @@ class Table:
     real_values: tuple[float, ...] = ()
     design: Design = field(default_factory=Design)
     group_column: str = "group"
+    kinds: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)
@@ -83,9 +88,19 @@ class Table:
             for text, names in users.items()
         ]
 
+    def describe_kinds(self) -> list[str]:
+        """One sentence for each type, with its columns."""
+        sentences = []
+        for kind in dict.fromkeys(self.kinds.values()):
+            names = [quoted(name) for name, own in self.kinds.items() if own == kind]
+            which = "every column" if len(names) == self.num_nodes else listed(names, _MOST_NAMED)
+            sentences.append(f"Type {kind}: {which}.")
+        return sentences
+
     def describe(self) -> list[str]:
         """All that the user should know of how the rows were read."""
-        notices = [*self.notices, *self.describe_coding(), *self.design.describe(self.num_rows)]
+        notices = [*self.notices, *self.describe_coding(), *self.describe_kinds()]
+        notices += self.design.describe(self.num_rows)
         if incomplete := int(np.isnan(self.values).any(axis=1).sum()):
             notices.append(
                 f"Kept {incomplete:,} of {self.num_rows:,} rows that have gaps, and treated the "
@@ -101,6 +116,18 @@ class Table:
         groups = None if self.groups is None else self.groups[chosen]
         values, design = self.values[chosen], self.design.select_rows(chosen)
         return replace(self, values=values, rows=self.rows[chosen], groups=groups, design=design)
+
+    def select_columns(self, names: list[str]) -> Table:
+        """These columns, in the table's order."""
+        marked = np.isin(self.names, names)
+        kept = tuple(itertools.compress(self.names, marked))
+        return replace(
+            self,
+            values=self.values[:, marked],
+            names=kept,
+            coding={name: self.coding[name] for name in kept if name in self.coding},
+            kinds={name: self.kinds[name] for name in kept if name in self.kinds},
+        )
 
     def by_group(self) -> dict[str, Table]:
         """One table for each group, in the order of the groups' names."""

@@ -8,7 +8,7 @@ from bayes_egm.engine.annealing import (
     run_sweeps,
 )
 from bayes_egm.engine.clamped import Clamped, condition, exact_normalizer, joined, unjoined_log_z
-from bayes_egm.engine.conditionals import NUM_STAGES, conditionals, filled
+from bayes_egm.engine.conditionals import NUM_STAGES, Conditionals, conditionals, filled
 from bayes_egm.engine.draws import annealed_draws, draws_at, exact_draws, mixed_draws
 from bayes_egm.engine.exact import Exact, ExactByPattern
 from bayes_egm.engine.gibbs import sweep_layers
@@ -36,4 +36,10 @@ from bayes_egm.engine.policy import (
     every_step,
 )
 from bayes_egm.engine.population import Population, Simulated, simulate
-from bayes_egm.engine.randomness import choose, generator, independent_codes, random_key, uniforms
+from bayes_egm.engine.randomness import (
+    draw_nodes,
+    generator,
+    independent_codes,
+    random_key,
+    uniforms,
+)

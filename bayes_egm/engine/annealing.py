@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 from bayes_egm.engine.clamped import unjoined_log_z
 from bayes_egm.engine.gibbs import sweep, sweep_layers
 from bayes_egm.engine.randomness import random_key
-from bayes_egm.model import GAP, Array, StateSpace, bipartite, draw_codes, namespace
+from bayes_egm.model import GAP, Array, StateSpace, bipartite, namespace
 
 NUM_PARTICLES = 1024
 #: Nodes without edges are drawn in one sweep. A cut-off ties them, and they then need these.
@@ -86,7 +86,7 @@ class Particles(NamedTuple):
         count: int = NUM_PARTICLES,
     ) -> "Particles":
         """Draws at a θ without edges or covariates."""
-        codes = draw_codes(softmax(space.node_logits(theta), axis=1), count, rng)
+        codes = space.draw_codes(space.masses(space.node_logits(theta)), count, rng)
         if space.min_total is not None:
             codes = run_sweeps(space, theta, codes, SCREENING_SWEEPS, rng)
         log_z = unjoined_log_z(space, theta, np.full((space.num_nodes, 1), GAP))[0]

@@ -15,7 +15,7 @@ from bayes_egm.engine.exact import MOST_STATES, Exact, ExactByPattern
 from bayes_egm.engine.normalizer import Normalizer
 from bayes_egm.engine.screening import log_admitted
 from bayes_egm.errors import InputError
-from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, static
+from bayes_egm.model import GAP, Array, Rows, StateSpace, gaussian, namespace, pytree, static
 
 _IMPOSSIBLE = -1e4  # a log odds that exponentiates to zero, yet survives a matrix product
 _ROWS_AT_ONCE = 128
@@ -27,34 +27,32 @@ def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Arr
     """(rows,) log q of the observed nodes alone, and (p, K, rows) node logits given them."""
     xp = namespace(theta, codes)
     seen, codes = codes[: space.num_nodes] != GAP, xp.maximum(codes, 0)
-    table, own = space.scores.astype(theta.dtype), space.node_logits(theta)
-    scores = space.look_up(table, codes) * seen[:, None]
+    scores = space.scores_at(codes, theta.dtype) * space.by_score(seen)[:, None]
     fields, shifts = space.fields(theta, scores, codes), space.shifts(theta, codes)
-    observed = xp.where(seen, space.look_up(own, codes), 0).sum(axis=0)
-    logits = own[..., None] + (table[..., None] * (fields + shifts)[:, None]).sum(axis=2)
+    observed = xp.where(seen, space.look_up(space.node_logits(theta), codes), 0).sum(axis=0)
+    logits = space.logits_under(theta, fields + shifts)
     return observed + ((fields / 2 + shifts) * scores).sum(axis=(0, 1)), logits
 
 
 def unjoined_log_z(space: StateSpace, theta: Array, codes: Array) -> Array:
     """(rows,) the closed form, which holds where no edge joins two of a row's gaps."""
     xp, (observed, logits) = namespace(theta, codes), condition(space, theta, codes)
-    sums = np.logaddexp.reduce(logits, axis=1) if xp is np else jax.nn.logsumexp(logits, axis=1)
-    total = observed + xp.where(codes[: space.num_nodes] == GAP, sums, 0).sum(axis=0)
+    total = observed + xp.where(codes[: space.num_nodes] == GAP, space.log_sums(logits), 0).sum(0)
     return total if space.min_total is None else total + log_admitted(space, logits, codes)
 
 
 def joined(space: StateSpace, thetas: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """(rows,) whether any of the (..., d) θ has an edge between two of a row's gaps."""
-    gaps = codes[: space.num_nodes] == GAP
-    used = (thetas[..., space.pair_terms] != 0).reshape(-1, len(space.edge_set)).any(axis=0)
-    links = space.edge_set.matrix(used.astype(np.float32))
+    gaps = space.by_score(codes) == GAP
+    used = (thetas[..., space.pair_terms] != 0).reshape(-1, len(space.cell_set)).any(axis=0)
+    links = space.cell_set.matrix(used.astype(np.float32))
     return ((links @ gaps.astype(np.float32) > 0) & gaps).any(axis=0)
 
 
 def completions(space: StateSpace, codes: np.ndarray) -> np.ndarray:
-    """(rows,) how many states ``Clamped`` sums for each row."""
-    sizes = _padded_sizes(space, codes)
-    return float(len(_shared_values(space)[0])) ** np.minimum(sizes, 64)
+    """(rows,) how many states ``Clamped`` sums for each row, with what its integrals cost."""
+    states = float(len(_shared_values(space)[0])) ** np.minimum(_padded_sizes(space, codes), 64)
+    return states + (codes[np.flatnonzero(space.continuous)] == GAP).sum(axis=0) ** 2
 
 
 @pytree
@@ -63,22 +61,29 @@ class Clamped:
 
     Attributes:
         codes: (p, rows), with GAP for the nodes to sum over.
-        groups: for each group of rows with about as many gaps, their positions (r,) and their
-            gap nodes (r, g), padded with −1. Grouping bounds the number of compiled sums.
+        groups: for each group of rows with about as many gaps, their positions (r,), their
+            discrete gap nodes (r, g), padded with −1, and their continuous ones, padded with −2.
+            Grouping bounds the number of compiled sums.
     """
 
     space: StateSpace = static()
     codes: Array
-    groups: tuple[tuple[Array, Array], ...]
+    groups: tuple[tuple[Array, Array, Array], ...]
 
     @classmethod
     def from_codes(cls, space: StateSpace, codes: np.ndarray) -> "Clamped":
-        gaps, sizes = (codes == GAP).T, _padded_sizes(space, codes)
+        gaps, sizes = (codes[: space.num_nodes] == GAP).T, _padded_sizes(space, codes)
+
+        def listed(marked: np.ndarray, size: int, padding: int) -> np.ndarray:
+            nodes = np.argsort(~marked, axis=1, kind="stable")[:, :size]
+            return np.where(np.take_along_axis(marked, nodes, axis=1), nodes, padding)
+
         groups = []
-        for size in np.unique(sizes[sizes > 0]):
-            rows = np.flatnonzero(sizes == size)
-            nodes = np.argsort(~gaps[rows], axis=1, kind="stable")[:, :size]
-            groups.append((rows, np.where(gaps[rows[:, None], nodes], nodes, -1)))
+        for size in np.unique(sizes[gaps.any(axis=1)]):
+            rows = np.flatnonzero((sizes == size) & gaps.any(axis=1))
+            discrete, continuous = gaps[rows] & ~space.continuous, gaps[rows] & space.continuous
+            most = continuous.sum(axis=1).max()
+            groups.append((rows, listed(discrete, size, -1), listed(continuous, most, -2)))
         return cls(space, codes, tuple(groups))
 
     def _over_groups(
@@ -88,35 +93,45 @@ class Clamped:
         own_codes = _shared_values(self.space)[1]
         logits = jnp.take_along_axis(logits, own_codes.clip(0)[..., None], axis=1)
         logits = jnp.where(own_codes[..., None] < 0, _IMPOSSIBLE, logits)
-        # Node −1 is the padding: it has one state and no edges.
+        # The padding nodes have no edges. Node −1 has one state, and −2 is a standard normal.
         whole = self.space
-        edges = whole.edge_set.matrix(theta[whole.pair_terms].reshape(-1, len(whole.edge_set)))
+        edges = whole.cell_set.matrix(theta[whole.pair_terms].reshape(-1, len(whole.cell_set)))
         edges = jnp.pad(edges, ((0, 0), (0, 1), (0, 1)))
+        slots = jnp.asarray(np.pad(whole.slots, ((0, 2), (0, 0)), constant_values=-1))
+        scores = jnp.asarray(np.pad(whole.scores, ((0, 1), (0, 0), (0, 0))), theta.dtype)
         codes = jnp.asarray(self.codes)
         by = jnp.ones((1, codes.shape[1]), theta.dtype)
         if whole.num_moderators:
             by = jnp.vstack([by, whole.covariates(codes, theta.dtype)[: whole.num_moderators]])
         seen = jnp.where(codes[: whole.num_nodes].T == GAP, 0, whole.decode(codes.clip(0)))
-        padding = jnp.full((1, *logits.shape[1:]), _IMPOSSIBLE, theta.dtype).at[0, 0].set(0)
+        padding = np.full((2, logits.shape[1], 1), _IMPOSSIBLE)
+        padding[1, 0] = 0
+        if whole.continuous.any():
+            padding[0, :3, 0] = -(gaussian.POINTS**2 + np.log(2 * np.pi)) / 2
+        padding = np.broadcast_to(padding.astype(theta.dtype), (2, *logits.shape[1:]))
         logits = jnp.concatenate([logits, padding])
 
-        def of_row(entry: tuple[jax.Array, jax.Array]) -> jax.Array:
-            row, nodes = entry
-            space = _gap_space(self.space, len(nodes))
-            j, k = space.edge_set.ends
-            pairs = edges[:, nodes[j], nodes[k]]
+        def of_row(entry: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
+            row, discrete, continuous = entry
+            space, nodes = _gap_space(whole, len(discrete), len(continuous)), jnp.hstack(entry[1:])
+            own = jnp.hstack([slots[discrete].ravel(), slots[continuous, 0]])
+            j, k = space.cell_set.ends
+            pairs = edges[:, own[j], own[k]]
             pairs = by[:, row] @ pairs if whole.num_moderators else pairs[0]
             least = whole.min_total
             if least is not None:  # a padding node holds the lowest value
                 least += space.values[0, 0] * (nodes < 0).sum() - seen[row].sum()
             flat = jnp.concatenate([logits[nodes, :, row].ravel(), pairs])
-            return function(Exact(space, least), flat, row)
+            return function(
+                Exact(space, least, scores=scores[own] if whole.kinds else None), flat, row
+            )
 
-        for rows, nodes in self.groups:
+        for group in self.groups:
+            rows, nodes = group[0], jnp.hstack(group[1:])
             if len(rows) <= 16 * _ROWS_AT_ONCE:
-                yield rows, nodes, jax.vmap(of_row)((rows, nodes))
+                yield rows, nodes, jax.vmap(of_row)(group)
             else:
-                yield rows, nodes, jax.lax.map(of_row, (rows, nodes), batch_size=_ROWS_AT_ONCE)
+                yield rows, nodes, jax.lax.map(of_row, group, batch_size=_ROWS_AT_ONCE)
 
     def log_z(self, theta: Array, tilt: Array = 0.0) -> jax.Array:
         """(rows,) for use under ``jit`` and ``grad``. ``tilt`` is added to the node logits."""
@@ -142,11 +157,12 @@ class Clamped:
             return exact.draw(flat, jax.random.fold_in(key, row), 1)[:, 0]
 
         own_codes = jnp.asarray(_shared_values(self.space)[1], jnp.int32)
-        codes = jnp.pad(self.codes.astype(jnp.int32), ((0, 1), (0, 0)))
+        codes = jnp.pad(self.codes.astype(jnp.int32), ((0, 2), (0, 0)))
         logits = condition(self.space, theta, self.codes)[1]
         for rows, nodes, values in self._over_groups(draw, theta, logits):
-            codes = codes.at[nodes, rows[:, None]].set(own_codes[nodes, values])
-        return codes[:-1]
+            found = values if self.space.kinds else own_codes[nodes, values]
+            codes = codes.at[nodes, rows[:, None]].set(found)
+        return codes[:-2]
 
 
 @pytree
@@ -185,31 +201,40 @@ def exact_normalizer(rows: Rows) -> Normalizer:
 
 
 def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:
-    """(rows,) the number of gaps, rounded up so that each size has about 16 times the states."""
-    num_gaps = (codes == GAP).sum(axis=0)
+    """(rows,) the discrete gaps, rounded up so that each size has about 16 times the states."""
+    num_gaps = (codes[np.flatnonzero(~space.continuous)] == GAP).sum(axis=0)
     step = max(1, round(4 / np.log2(len(_shared_values(space)[0]))))
     return np.minimum(-(-num_gaps // step) * step, num_gaps.max(initial=0))
 
 
 @lru_cache(maxsize=8)
 def _shared_values(space: StateSpace) -> tuple[np.ndarray, np.ndarray]:
-    """The V values that any node takes, and (p, V) each node's code for them, or −1."""
+    """The V values that any node takes, and (p, V) each node's code for them, or −1.
+
+    Nodes of mixed types share no values, and keep their codes.
+    """
+    if space.kinds:
+        return np.arange(space.num_codes), np.where(space.possible, np.arange(space.num_codes), -1)
     values = np.unique(space.values[space.possible])
     matches = (space.values[..., None] == values) & space.possible[..., None]
     return values, np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
 
 @lru_cache(maxsize=32)
-def _gap_space(space: StateSpace, size: int) -> StateSpace:
-    """``size`` interchangeable nodes, with one node term for each value."""
-    values, own_codes = _shared_values(space)
+def _gap_space(space: StateSpace, num_discrete: int, num_continuous: int) -> StateSpace:
+    """Interchangeable nodes, with one node term for each value. Mixed ones bring their scores."""
+    (values, own_codes), size = _shared_values(space), num_discrete + num_continuous
     holders = (own_codes >= 0).argmax(axis=0)
     scores = space.scores[holders, own_codes[holders, np.arange(len(values))]]
+    kinds = ("nominal",) * num_discrete + ("continuous",) * num_continuous
+    levels = (("",) * space.slots.shape[1],) * num_discrete + (("",),) * num_continuous
     return StateSpace(
         space.name,
         values=np.tile(values, (size, 1)),
         node_statistics=np.tile(np.eye(len(values)), (size, 1, 1)),
-        scores=np.tile(scores, (size, 1, 1)),
+        scores=np.tile(scores, (sum(map(len, levels)), 1, 1)),
         signs=space.signs,
         log_base=np.zeros((size, len(values))),
+        kinds=kinds if space.kinds else (),
+        levels=levels,
     )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import softmax
 
 from bayes_egm.engine.annealing import run_sweeps
 from bayes_egm.engine.clamped import Clamped, completions
@@ -67,11 +66,12 @@ def filled(
         clamped = Clamped.from_codes(space, codes[:, rows])
         with jax.enable_x64():
             sets[..., rows] = [clamped.filled(theta, random_key(rng)) for theta in thetas]
-    sizes = space.with_patterns(space.possible.sum(axis=1)[:, None], 1)
+    spread = space.masses(np.where(space.continuous[:, None] | ~space.possible, space.log_base, 0))
     for rows in _chunks(~summed & (codes == GAP).any(axis=0)):
         free = codes[:, rows] == GAP
         for theta, own in zip(thetas, sets, strict=True):
-            start = np.where(free, rng.integers(sizes, size=free.shape), codes[:, rows])
+            drawn = space.with_patterns(space.draw_codes(spread, len(rows), rng), 0)
+            start = np.where(free, drawn, codes[:, rows])
             own[:, rows] = run_sweeps(space, theta, start, _BURN_IN, rng, free)
     return sets
 
@@ -89,12 +89,13 @@ def _gibbs_batches(
     space: StateSpace, thetas: np.ndarray, codes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """(2, batch, p, K, rows) mean node conditionals, from a low start and from a high one."""
-    gaps, highest = codes == GAP, space.with_patterns(space.possible.sum(axis=1)[:, None] - 1, 0)
-    state, free = np.hstack([codes.clip(0), np.where(gaps, highest, codes)]), np.tile(gaps, 2)
+    gaps, ends = codes == GAP, space.with_patterns(space.extremes, 0)
+    state = np.hstack([np.where(gaps, end[:, None], codes) for end in ends.T])
+    free = np.tile(gaps, 2)
     state = run_sweeps(space, thetas[0], state, _BURN_IN, rng, free)
     batches = np.zeros((_BATCHES, *space.values.shape, state.shape[1]))
     for total, batch in zip(batches, np.array_split(thetas, _BATCHES), strict=True):
         for theta in batch:
             state = run_sweeps(space, theta, state, _SWEEPS, rng, free)
-            total += softmax(space.conditional_logits(theta, state), axis=1) / len(batch)
+            total += space.masses(space.conditional_logits(theta, state)) / len(batch)
     return np.stack(np.split(batches, 2, axis=-1))

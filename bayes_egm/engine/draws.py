@@ -132,6 +132,8 @@ def mixed_draws(
     shape, parts = (len(thetas), -(-share // rounds)), []
     for _ in range(rounds):
         patterns = rng.choice(space.num_patterns, shape, p=pattern_shares) if space.terms else None
-        parts += [x.astype(np.int16) for x in draws_at(space, thetas, shape[1], rng, 0, patterns)]
+        parts += [
+            x.astype(space.code_type) for x in draws_at(space, thetas, shape[1], rng, 0, patterns)
+        ]
     codes = np.hstack(parts)
     return codes[:, rng.permutation(codes.shape[1])[:num_rows]]

@@ -6,6 +6,7 @@ Split the nodes into blocks a, b and c. Every term of log q involves at most two
 
 and the inner sum is a matrix product. For N states that takes N multiply-adds but only about
 3 N^(2/3) exponentials. Under a cut-off there is one such product for each total of b.
+Continuous nodes are integrated out first.
 """
 
 import itertools
@@ -17,9 +18,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_egm.engine.continuous import Gaussians
 from bayes_egm.engine.normalizer import Normalizer
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, StateSpace, pytree, static
+from bayes_egm.model import Array, StateSpace, gaussian, pytree, static
 
 #: The most states that ``Exact`` accepts.
 MOST_STATES = 2**30
@@ -34,7 +36,7 @@ class _Blocks(NamedTuple):
 
     codes: np.ndarray  # (states, p)
     node_statistics: np.ndarray  # (states, p S)
-    scores: np.ndarray  # (R, states, p)
+    inside: np.ndarray  # (states, p) whether a node is in the state's block
     log_base: np.ndarray  # (states,)
     totals: np.ndarray  # (states,)
     parts: tuple[slice, slice, slice]
@@ -45,7 +47,9 @@ def _blocks(space: StateSpace) -> _Blocks:
     supports = [np.flatnonzero(row) for row in space.possible]
     members: list[list[int]] = [[], [], []]
     sizes = np.ones(3, int)
-    for node in sorted(range(space.num_nodes), key=lambda node: -len(supports[node])):
+    for node in sorted(
+        np.flatnonzero(~space.continuous).tolist(), key=lambda node: -len(supports[node])
+    ):
         block = int(sizes.argmin())
         members[block].append(node)
         sizes[block] *= len(supports[node])
@@ -60,31 +64,11 @@ def _blocks(space: StateSpace) -> _Blocks:
     return _Blocks(
         codes,
         (space.node_statistics[at] * inside[..., None]).reshape(len(codes), -1),
-        np.moveaxis(space.scores[at] * inside[..., None], 2, 0),
+        inside,
         np.where(inside, space.log_base[at], 0).sum(axis=1),
         np.where(inside, space.values[at], 0).sum(axis=1),
         (a, b, c),
     )
-
-
-# By default a GPU keeps about three digits of a product in single precision.
-@jax.default_matmul_precision("highest")
-def _block_logits(space: StateSpace, theta: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """L_ab, L_bc and L_ac."""
-    blocks = _blocks(space)
-    a, b, c = blocks.parts
-    theta = jnp.asarray(theta)
-    own = blocks.node_statistics.astype(theta.dtype) @ theta[: space.num_node_terms]
-    own += blocks.log_base.astype(theta.dtype)
-    edges = space.edges(theta)
-    ab = bc = ac = jnp.zeros((1, 1), theta.dtype)
-    for sign, scores in zip(space.signs.tolist(), blocks.scores.astype(theta.dtype), strict=True):
-        pull = (sign * scores) @ edges
-        own += (pull * scores).sum(axis=1)
-        ab += pull[a] @ (2 * scores[b].T)
-        bc += pull[b] @ (2 * scores[c].T)
-        ac += pull[a] @ (2 * scores[c].T)
-    return ab + own[None, b], bc, ac + own[a, None] + own[None, c]
 
 
 @lru_cache(maxsize=32)
@@ -92,13 +76,6 @@ def _table(space: StateSpace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of every state: (p, N) codes, (N, d) statistics and (N,) the base measure."""
     codes = np.array(list(itertools.product(*map(np.flatnonzero, space.possible))), np.int32).T
     return codes, space.statistics(codes), space.look_up(space.log_base, codes).sum(axis=0)
-
-
-def _tabulated_log_q(space: StateSpace, theta: Array, least: Array | None) -> jax.Array:
-    codes, statistics, base = _table(space)
-    log_q = jnp.matmul(statistics.astype(theta.dtype), theta, precision="highest")
-    log_q += base.astype(theta.dtype)
-    return log_q if least is None else jnp.where(space.decode(codes).sum(1) < least, -np.inf, log_q)
 
 
 def _outer_terms(
@@ -127,11 +104,20 @@ def _outer_terms(
 class Exact(Normalizer):
     """The sum over all states of a space without covariates.
 
-    ``least``, which may be traced, takes the place of the space's own cut-off.
+    Attributes:
+        least: takes the place of the space's own cut-off.
+        shift: (A,) adds to the log density per unit of each score, as covariates do.
+        scores: (A, K, R) takes the place of the space's own.
     """
 
     space: StateSpace = static()
     least: Array | None = None
+    shift: Array | None = None
+    scores: Array | None = None
+
+    @property
+    def _is_tabulated(self) -> bool:
+        return self.space.num_states <= _MOST_TABULATED and not self.space.kinds
 
     @property
     def _least(self) -> Array | None:
@@ -146,10 +132,50 @@ class Exact(Normalizer):
                 "through `bayes_egm.bind` first."
             )
 
+    def _tabulated_log_q(self, theta: jax.Array) -> jax.Array:
+        space, (codes, statistics, base) = self.space, _table(self.space)
+        log_q = jnp.matmul(statistics.astype(theta.dtype), theta, precision="highest")
+        log_q += base.astype(theta.dtype)
+        if self.shift is not None:
+            log_q += self.shift @ space.scores_at(codes, theta.dtype)[:, 0]
+        if self._least is None:
+            return log_q
+        return jnp.where(space.decode(codes).sum(1) < self._least, -np.inf, log_q)
+
+    def _block_scores(self, dtype: type) -> Array:
+        """(R, states, A)."""
+        space, blocks = self.space, _blocks(self.space)
+        table = (space.scores if self.scores is None else self.scores).astype(dtype)
+        found = table[np.arange(space.num_scores), blocks.codes[:, space.owners]]
+        return (found * blocks.inside[:, space.owners, None]).transpose(2, 0, 1)
+
+    # By default a GPU keeps about three digits of a product in single precision.
+    @jax.default_matmul_precision("highest")
+    def _block_logits(self, theta: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """L_ab, L_bc and L_ac."""
+        space, blocks, factors = self.space, _blocks(self.space), self._block_scores(theta.dtype)
+        (a, b, c), edges = blocks.parts, space.edges(theta)
+        own = blocks.node_statistics.astype(theta.dtype) @ theta[: space.num_node_terms]
+        own += blocks.log_base.astype(theta.dtype)
+        if self.shift is not None:
+            own += factors[0] @ self.shift
+        if space.continuous.any():
+            rest = Gaussians.of(space, theta, self.shift)
+            own = (own + factors[0] @ rest.shift).at[a].add(rest.log_z)
+            edges += rest.edges
+        ab = bc = ac = jnp.zeros((1, 1), theta.dtype)
+        for sign, scores in zip(space.signs.tolist(), factors, strict=True):
+            pull = (sign * scores) @ edges
+            own += (pull * scores).sum(axis=1)
+            ab += pull[a] @ (2 * scores[b].T)
+            bc += pull[b] @ (2 * scores[c].T)
+            ac += pull[a] @ (2 * scores[c].T)
+        return ab + own[None, b], bc, ac + own[a, None] + own[None, c]
+
     def log_z(self, theta: Array) -> jax.Array:
-        if self.space.num_states <= _MOST_TABULATED:
-            return jax.nn.logsumexp(_tabulated_log_q(self.space, jnp.asarray(theta), self._least))
-        ab, bc, ac = _block_logits(self.space, theta)
+        if self._is_tabulated:
+            return jax.nn.logsumexp(self._tabulated_log_q(jnp.asarray(theta)))
+        ab, bc, ac = self._block_logits(jnp.asarray(theta))
         shift, terms = _outer_terms(self.space, ab, bc, ac, self._least)
         total = terms.sum()
         # The shift is an upper bound. Should it be so loose that terms underflow, answer NaN,
@@ -160,12 +186,13 @@ class Exact(Normalizer):
 
     def draw(self, theta: Array, key: jax.Array, num_rows: int) -> jax.Array:
         """(p, num_rows) codes of independent, exact draws."""
-        if self.space.num_states <= _MOST_TABULATED:
-            mass = jax.nn.softmax(_tabulated_log_q(self.space, jnp.asarray(theta), self._least))
+        theta = jnp.asarray(theta)
+        if self._is_tabulated:
+            mass = jax.nn.softmax(self._tabulated_log_q(theta))
             picks = jax.random.choice(key, len(mass), (num_rows,), p=mass)
             return jnp.asarray(_table(self.space)[0])[:, picks]
         blocks = _blocks(self.space)
-        ab, bc, ac = _block_logits(self.space, theta)
+        ab, bc, ac = self._block_logits(theta)
         terms = _outer_terms(self.space, ab, bc, ac, self._least)[1]
         outer_key, inner_key = jax.random.split(key)
         flat = jax.random.choice(
@@ -183,8 +210,16 @@ class Exact(Normalizer):
 
         keys = jax.random.split(inner_key, num_rows)
         in_b = jax.lax.map(draw_b, (keys, in_a, in_c), batch_size=4096)
-        a, b, c = (jnp.asarray(blocks.codes[part]) for part in blocks.parts)
-        return (a[in_a] + b[in_b] + c[in_c]).T
+
+        def gathered(table: Array) -> jax.Array:
+            a, b, c = (jnp.asarray(table[part]) for part in blocks.parts)
+            return (a[in_a] + b[in_b] + c[in_c]).T
+
+        if not self.space.continuous.any():
+            return gathered(blocks.codes)
+        scores = gathered(self._block_scores(theta.dtype)[0])
+        z = Gaussians.of(self.space, theta, self.shift).draw(scores, jax.random.fold_in(key, 2))
+        return gathered(blocks.codes).at[self.space.continuous].set(gaussian.codes_of(z))
 
 
 @pytree
@@ -194,7 +229,7 @@ class ExactByPattern:
     space: StateSpace = static()
 
     def __post_init__(self) -> None:
-        Exact(self.space.local)
+        Exact(self.space.at_mean)
         if self.space.num_states * self.space.num_patterns > MOST_STATES:
             raise InputError(
                 f"The exact likelihood would sum over {self.space.num_states:,} states at each of "
@@ -208,8 +243,12 @@ class ExactByPattern:
         if not space.terms:
             return Exact(space).log_z(theta)[None]
         at_once = max(1, _TERMS_AT_ONCE // round(space.num_states ** (2 / 3)))
-        return jax.lax.map(
-            lambda covariates: Exact(space.local).log_z(space.localise(theta, covariates)),
-            space.patterns.T,
-            batch_size=min(at_once, space.num_patterns),
-        )
+
+        def at_pattern(covariates: jax.Array) -> jax.Array:
+            own = theta[: space.at_mean.size]
+            if count := space.num_moderators:
+                own = own.at[space.pairs].add(covariates[:count] @ space.moderation(theta))
+            return Exact(space.at_mean, shift=covariates @ space.effects(theta)).log_z(own)
+
+        patterns = space.patterns.T.astype(theta.dtype)
+        return jax.lax.map(at_pattern, patterns, batch_size=min(at_once, space.num_patterns))

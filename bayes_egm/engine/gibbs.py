@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.engine.randomness import choose, uniforms
-from bayes_egm.model import Array, Blocks, Machine, StateSpace, bipartite
+from bayes_egm.engine.continuous import Gaussians
+from bayes_egm.engine.randomness import choose, normal_positions, uniforms
+from bayes_egm.model import Array, Blocks, Machine, StateSpace, bipartite, gaussian
 
 #: With more than two codes the draw outweighs the fields, and blocks pay only beyond this.
 _MOST_IN_ONE_BLOCK = 48
@@ -26,25 +27,37 @@ def sweep(
 
     The nodes go in blocks: one matrix product gives what the other blocks add to a block's fields.
     The last block may overlap the one before, and a node that is drawn twice does no harm.
+    Continuous nodes are then drawn once more, all together, in the chains where all are free.
     """
     p, count, codes = space.num_nodes, codes.shape[1], jnp.asarray(codes, jnp.int32)
     edges, logits, table, signs = _tables(space, theta)
     shifts, by = _row_tables(space, theta, codes)
     binary, screened = space.num_codes == 2, space.min_total is not None
-    num_blocks = math.ceil((p / 2) ** 0.5) if binary or p > _MOST_IN_ONE_BLOCK else 1
+    in_blocks = (binary or p > _MOST_IN_ONE_BLOCK) and not space.has_blocks
+    num_blocks = math.ceil((p / 2) ** 0.5) if in_blocks else 1
     size = -(-p // num_blocks)
     starts = np.minimum(np.arange(num_blocks) * size, p - size)
     members = starts[:, None] + np.arange(size)
     elsewhere = (members[..., None] != np.arange(p)).all(axis=1)[:, None]
-    outside = edges[..., members, :] * elsewhere.reshape(*[1] * (edges.ndim - 2), *elsewhere.shape)
-    inside = edges[..., members[..., None], members[:, None]]
-    noise = uniforms(key, (num_blocks, size, count))
+    if space.has_blocks:  # a node has W rows of scores, and the last node needs room for them
+        width, firsts = space.slots.shape[1], jnp.asarray(space.slots[:, 0])
+        inside = jnp.pad(edges, [(0, 0)] * (edges.ndim - 1) + [(0, width)])[..., space.slots, :]
+        shifts = None if shifts is None else shifts[space.slots]
+    else:
+        outside = edges[..., members, :] * elsewhere.reshape(
+            *[1] * (edges.ndim - 2), *elsewhere.shape
+        )
+        inside = edges[..., members[..., None], members[:, None]]
+    noise, continuous = uniforms(key, (num_blocks, size, count)), jnp.asarray(space.continuous)
+    signed = table * signs[None, None]
     values = jnp.asarray(np.nan_to_num(space.values), jnp.float32)
     greatest = jnp.asarray(space.greatest, jnp.float32)
 
     def update_block(block: int, state: tuple) -> tuple:
         (whole, total), start = state, jnp.minimum(block * size, p - size)
         fields = jnp.zeros_like(whole[0])
+        if space.has_blocks:
+            fields = jnp.zeros((p, width, count), jnp.float32)
         if num_blocks > 1:
             fields = _pull(outside[..., block, :, :], whole[0], by)
         if shifts is not None:
@@ -52,7 +65,8 @@ def sweep(
 
         def update(place: int, state: tuple) -> tuple:
             (own, total), node = state, start + place
-            pull = fields[place] + _pull(inside[..., block, place, :], own[0], by)
+            row = inside[..., place, :, :] if space.has_blocks else inside[..., block, place, :]
+            pull = fields[place] + _pull(row, own[0], by)
             pull = pull.reshape(1, -1, count)
             if screened:
                 total -= values[node][own[-1][place].astype(jnp.int32)]
@@ -62,31 +76,58 @@ def sweep(
                 new = (noise[block, place] * (1 + odds_against) < 1).astype(jnp.int32)
                 new = jnp.where(values[node, 0] < needed, 1, new) if screened else new
             else:
-                odds = logits[node][:, None] + ((table[node] * signs[None])[..., None] * pull).sum(
-                    1
-                )
+                odds = logits[node][:, None] + (signed[node][..., None] * pull).sum(1)
                 if screened:
                     odds = jnp.where(values[node][:, None] < needed[None], -np.inf, odds)
                 new = choose(odds, noise[block, place])
+                if space.continuous.any():
+                    z = normal_positions(odds[None], noise[block, place][None])[0]
+                    new = jnp.where(continuous[node], gaussian.codes_of(z), new)
             if free is not None:
                 new = jnp.where(jnp.asarray(free)[node], new, codes[node])
-            rows = (new.astype(jnp.float32),) if binary else (table[node].T[:, new].ravel(), new)
             total = total + values[node][new] if screened else None
-            return jax.tree.map(partial(_put, place), own, rows), total
+            if binary:
+                return (_put(place, own[0], new.astype(jnp.float32)),), total
+            scores = table[node].T[:, new]
+            if space.continuous.any():
+                score = gaussian.SCORE * gaussian.positions(new, jnp.float32)
+                scores = jnp.where(continuous[node], score[None], scores)
+            if space.has_blocks:
+                old = jax.lax.dynamic_slice_in_dim(own[0], firsts[node], width)
+                scores = jnp.where(jnp.asarray(space.slots)[node][:, None] < 0, old, scores)
+                return (_put(firsts[node], own[0], scores), _put(place, own[1], new)), total
+            return (_put(place, own[0], scores.ravel()), _put(place, own[1], new)), total
 
+        if num_blocks == 1:
+            return jax.lax.fori_loop(0, size, update, (whole, total))
         own = tuple(jax.lax.dynamic_slice_in_dim(x, start, size) for x in whole)
         own, total = jax.lax.fori_loop(0, size, update, (own, total))
         return jax.tree.map(partial(_put, start), whole, own), total
 
-    whole = (
-        (codes[:p].astype(jnp.float32),)
-        if binary
-        else (space.look_up(table, codes).reshape(p, -1), codes[:p])
-    )
+    whole: tuple = (codes[:p].astype(jnp.float32),)
+    if not binary:
+        scores = space.scores_at(codes, np.float32).reshape(space.num_scores, -1)
+        whole = jnp.pad(scores, ((0, width), (0, 0))) if space.has_blocks else scores, codes[:p]
     total = space.look_up(values, codes).sum(axis=0) if screened else None
     first = 0 if free is None else jnp.argmax(jnp.asarray(free).any(axis=1)) // size
     whole = jax.lax.fori_loop(first, num_blocks, update_block, (whole, total))[0]
-    return space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
+    codes = space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
+    if space.continuous.sum() < 2:
+        return codes
+    return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
+
+
+def _with_normals(
+    space: StateSpace, theta: Array, codes: Array, key: jax.Array, free: Array | None
+) -> jax.Array:
+    """A joint draw, which is not slowed by strong edges among the continuous nodes."""
+    nodes, scores = np.flatnonzero(space.continuous), space.scores_at(codes, np.float32)[:, 0]
+    shifts = space.shifts(theta, codes)[space.slots[nodes, 0], 0] if space.terms else None
+    z = Gaussians.of(space, theta).draw(scores, jax.random.fold_in(key, 1), shifts)
+    wanted = jnp.isfinite(z) if free is None else jnp.isfinite(z) & jnp.asarray(free)[nodes]
+    return codes.at[nodes].set(
+        jnp.where(wanted.all(axis=0)[None], gaussian.codes_of(z), codes[nodes])
+    )
 
 
 def _pull(edges: Array, scores: Array, by: Array | None) -> jax.Array:
@@ -112,7 +153,7 @@ def _tables(space: StateSpace, theta: Array) -> tuple[jax.Array, ...]:
 
     Two-valued nodes are restated with the scores 0 and 1, so that a code is its own score.
     """
-    theta, scores = jnp.asarray(theta, jnp.float32), space.scores.astype(np.float32)
+    theta, scores = jnp.asarray(theta, jnp.float32), space.node_scores.astype(np.float32)
     edges, logits, signs = (
         2 * space.edges(theta),
         space.node_logits(theta),
@@ -126,7 +167,7 @@ def _tables(space: StateSpace, theta: Array) -> tuple[jax.Array, ...]:
         factor = np.ones(edges.shape, np.float32)
     edges = edges * factor
     if space.num_moderators:
-        moderation = 2 * space.edge_set.matrix(space.moderation(theta)) * factor[None]
+        moderation = 2 * space.cell_set.matrix(space.moderation(theta)) * factor[None]
         edges = jnp.concatenate([edges[None], moderation])
     return edges, logits, jnp.asarray(scores), jnp.asarray(signs)
 
@@ -189,8 +230,8 @@ def expected_statistics(
     """
     theta, codes = jnp.asarray(theta, jnp.float32), jnp.asarray(codes)
     weights, split = jnp.asarray(weights, jnp.float32), space.node_shape[1]
-    table = jnp.asarray(np.concatenate([space.node_statistics, space.scores], axis=2), jnp.float32)
-    scores, own = space.look_up(table[..., split:], codes), codes[: space.num_nodes]
+    table = np.concatenate([space.node_statistics, space.node_scores], axis=2).astype(np.float32)
+    scores, own = space.scores_at(codes, np.float32), codes[: space.num_nodes]
     free = None if free is None else free[: space.num_nodes]
     if space.num_codes == 2 and space.min_total is None:
         (edges, logits, *_), (shifts, by) = _tables(space, theta), _row_tables(space, theta, codes)
@@ -198,17 +239,19 @@ def expected_statistics(
         second = jax.nn.sigmoid(logits[:, 1:] - logits[:, :1] + pull)
         second = second if free is None else jnp.where(free, second, own)
         low, rise = table[:, 0], table[:, 1] - table[:, 0]
-        means = low[:, split:, None] + rise[:, split:, None] * second[:, None]
-        totals = low * weights.sum() + rise * (second @ weights)[:, None]
+        means = second[:, None] * rise[:, split:, None] + low[:, split:, None]
+        totals = weights.sum() * low + (second @ weights)[:, None] * rise
     else:
-        mass = jax.nn.softmax(space.conditional_logits(theta, codes), axis=1)
+        mass = space.masses(space.conditional_logits(theta, codes))
         means = jnp.einsum("pks,pkc->psc", table, mass)
         if free is not None:
             means = jnp.where(free[:, None], means, space.look_up(table, codes))
         means, totals = means[:, split:], means @ weights
+        if space.has_blocks:
+            means = means[space.slots >= 0][:, None]
     # A control variate of mean zero. Without it, averaging one node of a pair and not the other
     # adds noise in proportion to their mean scores, which piles up in sums over a node's pairs.
-    surprise = scores @ weights - totals[:, split:]
+    surprise = (scores - means) @ weights
     centre = scores @ (abs(weights) / abs(weights).sum())
     nodes = totals[:, :split]
     control = space.pack(0 * nodes, surprise[..., None], centre[..., None])

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import logsumexp
 
 from bayes_egm.engine.annealing import (
     NUM_PARTICLES,
@@ -144,12 +143,10 @@ def corner_bound(space: StateSpace, theta: np.ndarray, rng: np.random.Generator)
     A mode in such a corner can hold most of the probability and still escape annealing. The
     bound is E log q + Σ_j H(x_j | the other nodes), less four standard errors.
     """
-    ends = np.stack([space.possible.argmax(axis=1), space.possible.sum(axis=1) - 1], axis=1)
-    starts = np.repeat(ends, NUM_PARTICLES // 2, axis=1)
+    starts = np.repeat(space.extremes, NUM_PARTICLES // 2, axis=1)
     codes = run_sweeps(space, theta, starts, 20, rng)
     logits = space.conditional_logits(theta, codes)
-    chosen = np.take_along_axis(logits, codes[:, None], axis=1)[:, 0]
-    surprise = (logsumexp(logits, axis=1) - chosen).sum(axis=0)
+    surprise = (space.log_sums(logits) - space.chosen(logits, codes)).sum(axis=0)
     bounds = (space.log_q(theta, codes) + surprise).reshape(2, -1)
     return float((bounds.mean(axis=1) - 4 * bounds.std(axis=1) / bounds.shape[1] ** 0.5).max())
 

@@ -3,9 +3,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtri
 
 from bayes_egm.errors import require_count
-from bayes_egm.model import Array, StateSpace
+from bayes_egm.model import Array, StateSpace, gaussian
+
+#: Half the spacing of ``uniforms``, which keeps them off zero.
+_HALF_STEP = 2.0**-24
 
 
 def generator(seed: int) -> np.random.Generator:
@@ -36,7 +40,21 @@ def choose(logits: Array, uniform: Array) -> jax.Array:
     return (running < uniform[..., None, :] * running[..., -1:, :]).sum(axis=-2, dtype=jnp.int32)
 
 
+def normal_positions(logits: Array, uniform: Array) -> jax.Array:
+    """z (nodes, rows) from the (nodes, K, rows) logits of continuous nodes."""
+    mean, variance = gaussian.moments(logits)
+    return mean + jnp.sqrt(variance) * ndtri(uniform + _HALF_STEP)
+
+
+def draw_nodes(space: StateSpace, logits: Array, uniform: Array) -> jax.Array:
+    """``choose`` for (p, K, rows) logits, among which continuous nodes may be."""
+    codes, own = choose(logits, uniform), space.continuous
+    if not own.any():
+        return codes
+    return codes.at[own].set(gaussian.codes_of(normal_positions(logits[own], uniform[own])))
+
+
 def independent_codes(space: StateSpace, theta: Array, key: jax.Array, count: int) -> jax.Array:
     """(p, count) draws from the model without its edges."""
     logits = space.node_logits(jnp.asarray(theta, jnp.float32))
-    return choose(logits[..., None], uniforms(key, (space.num_nodes, count)))
+    return draw_nodes(space, logits[..., None], uniforms(key, (space.num_nodes, count)))

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 
 from bayes_egm.engine import (
     Population,
-    choose,
     condition,
+    draw_nodes,
     independent_codes,
     uniforms,
     unjoined_log_z,
@@ -79,7 +79,7 @@ class FreshDiagonal:
         log_ratio, shares = importance_weights(
             space, theta - space.without_edges(theta), codes, ones
         )
-        value = jax.nn.logsumexp(space.node_logits(theta), axis=1).sum() + log_ratio
+        value = space.log_sums(space.node_logits(theta)).sum() + log_ratio
         gradient = space.sum_statistics(codes, shares)
         if self.rows is not None:
             clamped, slope = self._clamped(theta, clamped_key)
@@ -97,9 +97,9 @@ class FreshDiagonal:
             theta
         )
         logits, free = condition(space, theta, rows)[1], jnp.repeat(rows == GAP, ROW_DRAWS, axis=1)
-        drawn = choose(jnp.repeat(logits, ROW_DRAWS, axis=2), uniforms(key, free.shape))
+        drawn = draw_nodes(space, jnp.repeat(logits, ROW_DRAWS, axis=2), uniforms(key, free.shape))
         codes = jnp.where(free, drawn, jnp.repeat(rows, ROW_DRAWS, axis=1))
-        scores = space.look_up(space.scores.astype(theta.dtype), codes) * free[:, None]
+        scores = space.scores_at(codes, theta.dtype) * space.by_score(free)[:, None]
         log_weights = (space.fields(theta, scores) * scores).sum(axis=(0, 1)).reshape(
             -1, ROW_DRAWS
         ) / 2

@@ -6,10 +6,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from bayes_egm.engine import Estimate, Normalizer, Population, inject, resampled, simulate
-from bayes_egm.model import Array, Rows, StateSpace, draw_codes, pytree, static
+from bayes_egm.model import Array, Rows, StateSpace, pytree, static
 
 #: Below this many effective draws, the diagonal estimator is mostly bias.
 COLLAPSE = 50
@@ -95,8 +95,8 @@ def diagonal_bank(
 ) -> Geyer:
     """The estimate with φ = diag(θ), whose z(φ) is known."""
     logits = space.node_logits(theta)
-    codes = draw_codes(softmax(logits, axis=1), num_draws, rng)
-    anchor_log_z = float(logsumexp(logits, axis=1).sum())
+    codes = space.draw_codes(space.masses(logits), num_draws, rng)
+    anchor_log_z = float(space.log_sums(logits).sum())
     return Geyer.from_draws(space, space.without_edges(theta), codes, anchor_log_z)
 
 

@@ -68,5 +68,5 @@ class Pseudolikelihood:
         if self.space.num_codes == 2:
             terms = jax.nn.log_sigmoid((logits[:, 1] - logits[:, 0]) * (2 * codes - 1))
         else:
-            terms = jnp.take_along_axis(jax.nn.log_softmax(logits, 1), codes[:, None], 1)[:, 0]
+            terms = self.space.chosen(logits, codes) - self.space.log_sums(logits)
         return terms.sum(axis=0) @ self.counts

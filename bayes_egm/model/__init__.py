@@ -16,8 +16,11 @@ from bayes_egm.model.fitted import (
     INTERVAL,
     Fitted,
     Graph,
+    beyond_chance,
     chosen_graph,
     describe,
+    excludes_zero,
+    further_tables,
     graphs_of,
     spaced,
     wald,
@@ -25,8 +28,11 @@ from bayes_egm.model.fitted import (
 )
 from bayes_egm.model.layers import layer_mask, layer_sizes
 from bayes_egm.model.machine import Blocks, Machine, bipartite
+from bayes_egm.model.mixed import counts, mixed
+from bayes_egm.model.partition import Partition
 from bayes_egm.model.residuals import deviations
-from bayes_egm.model.rows import Rows, draw_codes
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model.rows import Rows
+from bayes_egm.model.space import StateSpace
 from bayes_egm.model.suitability import family_warnings
+from bayes_egm.model.tables import GAP
 from bayes_egm.model.theta import Theta, as_theta

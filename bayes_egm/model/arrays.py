@@ -45,6 +45,18 @@ def summing(labels: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((weights, (labels, np.arange(len(labels)))))
 
 
+def transformed(matrix: sparse.csr_array, vectors: Array) -> Array:
+    """A sparse matrix times each of (..., d) vectors."""
+    flat = vectors.reshape(-1, vectors.shape[-1])
+    if namespace(vectors) is np:
+        product = (matrix @ flat.T).astype(vectors.dtype)
+    else:
+        entries = matrix.tocoo()
+        terms = entries.data.astype(flat.dtype)[:, None] * flat.T[entries.col]
+        product = jax.ops.segment_sum(terms, entries.row, matrix.shape[0])
+    return product.T.reshape(*vectors.shape[:-1], -1)
+
+
 def bucket(count: int) -> int:
     """``count`` rounded up by at most a quarter, so that similar sizes share a compiled program."""
     step = max(32, 2 ** int(count).bit_length() // 8)

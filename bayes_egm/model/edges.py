@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from jax.typing import ArrayLike
 
 from bayes_egm.errors import InputError
 from bayes_egm.model.arrays import Array, namespace
+from bayes_egm.model.partition import Partition
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class EdgeSet:
     @property
     def upper_bound(self) -> float:
         return 0.0 if self.one_sided else np.inf
+
+    @property
+    def edge_of(self) -> np.ndarray:
+        """(cells,) the edge that each entry belongs to. Here each is an edge of its own."""
+        return np.arange(len(self))
+
+    @cached_property
+    def partition(self) -> Partition:
+        """Of the cells into edges."""
+        return Partition(tuple(np.bincount(self.edge_of).tolist()))
 
     def matrix(self, pairs: Array, diagonal: float = 0) -> Array:
         """The symmetric (..., p, p) matrix of (..., pairs)."""
@@ -63,6 +75,37 @@ class EdgeSet:
                 f"θ has a positive edge, for which the {family} family has no distribution. Keep "
                 "the edges at or below 0, or use the truncated Poisson family."
             )
+
+
+@dataclass(frozen=True)
+class CellSet(EdgeSet):
+    """The pairs of scores that belong to two different nodes, edge after edge.
+
+    Attributes:
+        num_nodes: the number of scores.
+        owners: the node of each.
+    """
+
+    owners: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.edge_of)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        owners, (j, k) = np.array(self.owners), np.triu_indices(self.num_nodes, 1)
+        nodes = EdgeSet(owners[-1] + 1)
+        edges = nodes.matrix(np.arange(len(nodes)), -1)[owners[j], owners[k]]
+        table = np.stack([j, k, edges])[:, np.argsort(edges, kind="stable")]
+        return table[:, table[2] >= 0]
+
+    @property
+    def ends(self) -> tuple[np.ndarray, ...]:
+        return tuple(self._table[:2])
+
+    @property
+    def edge_of(self) -> np.ndarray:
+        return self._table[2]
 
 
 def allowed_pairs(mask: ArrayLike | None, names: tuple[str, ...]) -> np.ndarray:

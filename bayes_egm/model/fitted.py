@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
@@ -80,18 +80,38 @@ class Graph:
         """(n,) of the observed rows, with a mean of 1."""
         return self.design.row_weights(len(self.values))
 
-    @property
+    @cached_property
     def rows(self) -> Rows:
         return Rows.from_codes(self.space, self.codes, self.weights)
 
+    @property
+    def _scores(self) -> list[str]:
+        return self.space.score_names(self.names)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """(draws, pairs) θ, or for mixed nodes the standardised weights."""
+        return self.space.edge_sizes(self.draws.reshape(-1, self.space.size)[:, self.space.pairs])
+
+    @property
+    def unsigned_cells(self) -> np.ndarray:
+        """(cells,) those of the edges of nominal nodes."""
+        return ~self.space.signed[self.space.cell_set.edge_of]
+
+    def cell_labels(self) -> pd.DataFrame:
+        """The columns source, source_level, target and target_level of ``unsigned_cells``."""
+        labels = np.array(self.space.score_labels(self.names), object)
+        ends = np.hstack([labels[end[self.unsigned_cells]] for end in self.space.cell_set.ends])
+        return pd.DataFrame(ends, columns=["source", "source_level", "target", "target_level"])
+
     def effect_labels(self) -> pd.DataFrame:
         """The columns node and covariate, in the order of ``space.effects``."""
-        cells = [(node, term.name) for term in self.space.terms for node in self.names]
+        cells = [(node, term.name) for term in self.space.terms for node in self._scores]
         return pd.DataFrame(cells, columns=["node", "covariate"])
 
     def moderation_labels(self) -> pd.DataFrame:
         """The columns source, target and moderator, in the order of ``space.moderation``."""
-        pairs = self.space.edge_set.labels(self.names).to_numpy()
+        pairs = self.space.cell_set.labels(self._scores).to_numpy()
         cells = [(*pair, t.name) for t in self.space.terms if t.moderates for pair in pairs]
         return pd.DataFrame(cells, columns=["source", "target", "moderator"])
 
@@ -108,7 +128,8 @@ class Fitted:
         coding: for each recoded column, the number that each of its labels became.
         problems: reasons not to trust the result.
         graphs: one for each observed site.
-        intervals: source, target, mean, sd, lower and upper of every pair of every θ.
+        intervals: source, target, mean, sd, lower and upper of every pair of every θ. For mixed
+            nodes they are of the standardised weight, and go on with theta, signed and clear.
     """
 
     if TYPE_CHECKING:  # fields in some results, and properties in others
@@ -181,6 +202,28 @@ def wald(estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
 def wald_intervals(graph: Graph, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
     """``Fitted.intervals`` from (pairs,) estimates and standard errors."""
     return graph.space.edge_set.labels(graph.names).assign(**wald(estimates, errors))
+
+
+def beyond_chance(space: StateSpace, sizes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """(pairs,) whether the ``INTERVAL`` region of an edge's cells excludes zero, by Scheffé's test.
+
+    It takes the size of the estimate, and the estimate's standard error in its own direction.
+    """
+    return np.abs(sizes) > errors * chdtri(space.cell_set.partition.sizes, 1 - INTERVAL) ** 0.5
+
+
+def excludes_zero(intervals: pd.DataFrame) -> np.ndarray:
+    """For rows of ``Fitted.intervals``."""
+    one_side = (intervals["lower"] > 0) | (intervals["upper"] < 0)
+    if "signed" not in intervals:
+        return np.asarray(one_side)
+    return np.where(intervals["signed"].eq(False), intervals["clear"].eq(True), one_side)
+
+
+def further_tables(result: Any) -> dict[str, pd.DataFrame]:
+    """Those of a posterior's or a fit's optional tables that have any rows."""
+    tables = {name: getattr(result, name) for name in ("cells", "effects", "moderation")}
+    return {name: table for name, table in tables.items() if len(table)}
 
 
 def spaced(count: int, most: int) -> np.ndarray:

@@ -7,8 +7,10 @@ import numpy as np
 from scipy.special import softmax
 
 from bayes_egm.data.design import Design
+from bayes_egm.model import gaussian
 from bayes_egm.model.arrays import bucket
-from bayes_egm.model.space import GAP, StateSpace
+from bayes_egm.model.space import StateSpace
+from bayes_egm.model.tables import GAP
 
 _CHUNK = 20_000
 
@@ -44,7 +46,7 @@ class Rows:
     def from_codes(
         cls, space: StateSpace, codes: np.ndarray, weights: np.ndarray | None = None
     ) -> "Rows":
-        rows = np.ascontiguousarray(codes.T, np.int16)
+        rows = np.ascontiguousarray(codes.T, space.code_type)
         whole_rows = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
         _, first, index = np.unique(whole_rows, return_index=True, return_inverse=True)
         counts = np.bincount(index, weights, len(first)).astype(float)
@@ -107,13 +109,14 @@ class Rows:
     def marginals(self) -> np.ndarray:
         """(p, K) each node's observed frequencies, with one more row spread over its support."""
         space = self.space
-        counts = np.array(
-            [
-                np.bincount(node - GAP, self.counts, space.num_codes + 1)[1:]
-                for node in self.node_codes
-            ]
-        )
-        counts = counts + softmax(space.log_base, axis=1)
+        counts = space.masses(space.log_base)
+        for node, codes in enumerate(self.node_codes):
+            codes, weights = codes[codes != GAP], self.counts[codes != GAP]
+            if space.continuous[node]:
+                own = weights @ gaussian.masses(gaussian.positions(codes), 0.0, space.num_codes)
+                counts[node] += own.clip(min=0)
+            else:
+                counts[node] += np.bincount(codes, weights, space.num_codes)
         return counts / counts.sum(axis=1, keepdims=True)
 
     def independence_fit(self) -> np.ndarray:
@@ -132,14 +135,18 @@ class Rows:
             theta[: space.num_node_terms] += (step / np.maximum(reach / 2, 1)).ravel()
             if reach.max() < 1e-9:
                 break
+        if space.continuous.any():
+            mean, variance = gaussian.moments_of_masses(self.marginals()[space.continuous])
+            nodes = theta[: space.num_node_terms].reshape(space.node_shape)
+            nodes[space.continuous, :2] = np.column_stack([mean / variance, (1 - 1 / variance) / 2])
         return theta
 
     def filled(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """``codes`` with each gap drawn from its node's marginal."""
         if not (codes == GAP).any():
             return codes
-        drawn = self.space.with_patterns(draw_codes(self.marginals(), codes.shape[1], rng), 0)
-        return np.where(codes == GAP, drawn, codes)
+        drawn = self.space.draw_codes(self.marginals(), codes.shape[1], rng)
+        return np.where(codes == GAP, self.space.with_patterns(drawn, 0), codes)
 
     def resample(self, num_rows: int, rng: np.random.Generator) -> np.ndarray:
         """(p, num_rows) rows spread evenly over the data, gaps filled: where chains start."""
@@ -161,9 +168,3 @@ class Rows:
         rows = np.searchsorted(np.cumsum(self.counts[order])[:-1] / self.counts.sum(), points)
         codes = self.space.with_patterns(self.codes[:, order[rows]], patterns)
         return self.filled(codes, rng), (shares / sizes)[patterns]
-
-
-def draw_codes(probabilities: np.ndarray, num_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """(p, num_rows) independent codes from (p, K) probabilities."""
-    nodes = [rng.choice(len(mass), num_rows, p=mass) for mass in probabilities]
-    return np.array(nodes, np.int32)

@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from bayes_egm.data.phrases import quoted
 from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import GAP
+from bayes_egm.model.tables import GAP
 
 _FALSE_ALARM = 0.01
 
@@ -26,7 +26,7 @@ def family_warnings(observations: Rows, names: tuple[str, ...]) -> list[str]:
         f"{clear.sum():,} of them beyond chance (most of all {quoted(names[j[top]])} and "
         f"{quoted(names[k[top]])}, r = {correlations[top]:.2f}). The {space.name} family allows "
         "only negative edges, so it cannot express that, and such edges will sit at or near "
-        "zero. For counts, use truncated_poisson, whose edges take either sign."
+        "zero. For counts, use the model counts or truncated_poisson, whose edges take either sign."
     ]
 
 

@@ -11,7 +11,8 @@ class Theta:
 
     Attributes:
         nodes: shape (p,), or (p, S) for a family with S statistics per node.
-        pairs: θ_jk for j < k, shape (p (p − 1) / 2,), row by row.
+        pairs: θ_jk for j < k, shape (p (p − 1) / 2,), row by row. An edge of a nominal node has
+            one entry for each of its cells.
         name: what results call these parameters; by default, the name of the observed site.
         moderation: γ, shape (moderators, pairs), per unit of each moderator; None without any.
         effects: β, shape (terms, p), per unit of each covariate, the moderators first; or None.
@@ -36,7 +37,13 @@ class Theta:
     @property
     def edges(self) -> Array:
         """The couplings as a symmetric p × p matrix with a zero diagonal."""
-        return EdgeSet(len(self.nodes)).matrix(self.pairs)
+        edge_set = EdgeSet(len(self.nodes))
+        if len(self.pairs) != len(edge_set):
+            raise InputError(
+                f"θ has {len(self.pairs):,} couplings for {len(edge_set):,} pairs, as it has with "
+                "nominal nodes, and so no p × p matrix. Use a result's `edges` or `cells` table."
+            )
+        return edge_set.matrix(self.pairs)
 
     def flatten(self) -> Array:
         """Node terms, then pairs: the vector that matches a state's statistics."""

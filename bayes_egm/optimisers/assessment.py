@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from bayes_egm.data import Table
 from bayes_egm.data.phrases import columns_named
 from bayes_egm.engine import (
     ONCE,
@@ -16,7 +17,7 @@ from bayes_egm.engine import (
     mean_error,
     pattern_offsets,
 )
-from bayes_egm.model import GAP, Machine, Rows
+from bayes_egm.model import GAP, Machine, Rows, StateSpace
 
 _LOOSE = 0.1  # an error in log z, in nats, that spoils a comparison of models
 
@@ -80,6 +81,14 @@ def log_likelihoods(
             fields[name] = float(shares @ values - log_z.value - rows.pattern_shares @ offsets)
             fields[f"{name}_error"] = mean_error(common, errors, shares)
     return fields
+
+
+def mean_log_within(space: StateSpace, table: Table) -> float:
+    """What puts a log-likelihood per row into the data's own units."""
+    return (
+        float(table.design.row_weights(table.num_rows) @ space.log_within(table.values))
+        / table.num_rows
+    )
 
 
 def cut_tails(data: Rows, theta: np.ndarray, names: tuple[str, ...]) -> list[str]:

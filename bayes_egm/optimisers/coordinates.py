@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from bayes_egm.model import GAP, Array, Rows, StateSpace, namespace, pytree, static
+from bayes_egm.model import GAP, Array, Partition, Rows, StateSpace, namespace, pytree, static
 
 
 @pytree
@@ -20,10 +20,10 @@ class Coordinates:
     Attributes:
         origin: (d,).
         whitening: (p, S, S) for the node statistics. A redundant statistic has a zero column.
-        slopes: (p, S, R) the regression of each node's scores on its statistics.
-        centres: (p, R) 2 sign_r E score_r.
-        scales: (pairs,) the standard deviation of each centred pair statistic.
-        spreads: (p,) that of each score, for the effects of covariates.
+        slopes: (A, S, R) the regression of each score on its node's statistics.
+        centres: (A, R) 2 sign_r E score_r.
+        scales: (cells,) the standard deviation of each centred pair statistic, one for each edge.
+        spreads: (A,) that of each score, for the effects of covariates.
     """
 
     space: StateSpace = static()
@@ -37,32 +37,33 @@ class Coordinates:
     @classmethod
     def from_data(cls, data: Rows) -> "Coordinates":
         space, mass = data.space, data.marginals()
+        of_scores = space.by_score(mass)
         nodes, scores = (
-            table - np.einsum("pk,pks->ps", mass, table)[:, None]
-            for table in (space.node_statistics, space.scores)
+            table - np.einsum("pk,pks->ps", own, table)[:, None]
+            for own, table in ((mass, space.node_statistics), (of_scores, space.scores))
         )
         variances, axes = np.linalg.eigh(np.einsum("pk,pks,pkt->pst", mass, nodes, nodes))
         kept = variances > 1e-12 * variances.max(axis=1, keepdims=True)
         whitening = axes * (kept / np.sqrt(np.where(kept, variances, 1)))[:, None]
-        cross = np.einsum("pk,pks,pkr->psr", mass, nodes, scores)
+        cross = np.einsum("pk,pks,pkr->psr", of_scores, space.by_score(nodes), scores)
         return cls(
             space,
             origin=data.independence_fit(),
             whitening=whitening,
-            slopes=whitening @ whitening.transpose(0, 2, 1) @ cross,
-            centres=2 * space.signs * np.einsum("pk,pkr->pr", mass, space.scores),
-            scales=_pair_scales(data, mass, scores),
-            spreads=np.sqrt(np.einsum("pk,pkr->p", mass, scores**2)),
+            slopes=space.by_score(whitening @ whitening.transpose(0, 2, 1)) @ cross,
+            centres=2 * space.signs * np.einsum("pk,pkr->pr", of_scores, space.scores),
+            scales=_pair_scales(data, of_scores, scores),
+            spreads=np.sqrt(np.einsum("pk,pkr->p", of_scores, scores**2)),
         )
 
     @classmethod
     def plain(cls, data: Rows) -> "Coordinates":
         """J = I."""
         space = data.space
-        (p, s), r = space.node_shape, len(space.signs)
-        tables = np.tile(np.eye(s), (p, 1, 1)), np.zeros((p, s, r)), np.zeros((p, r))
+        (p, s), (a, _, r) = space.node_shape, space.scores.shape
+        tables = np.tile(np.eye(s), (p, 1, 1)), np.zeros((a, s, r)), np.zeros((a, r))
         return cls(
-            space, data.independence_fit(), *tables, np.ones(len(space.edge_set)), np.ones(p)
+            space, data.independence_fit(), *tables, np.ones(len(space.cell_set)), np.ones(a)
         )
 
     @property
@@ -74,8 +75,10 @@ class Coordinates:
 
     def log_odds_change(self, move: Array) -> Array:
         """The most that a move in u changes a log odds ratio between neighbouring values."""
-        gaps = np.linalg.norm(np.diff(self.space.scores, axis=1), axis=-1)
-        gap = np.median(gaps[self.space.possible[:, 1:] & (gaps > 0)])
+        gap = 1.0  # in a standardised score, about what a binary node's step is
+        if not self.space.kinds:
+            gaps = np.linalg.norm(np.diff(self.space.scores, axis=1), axis=-1)
+            gap = np.median(gaps[self.space.possible[:, 1:] & (gaps > 0)])
         return 2 * float(gap) ** 2 * abs(self._by_pair(move) / self.scales[None]).max()
 
     def _by_pair(self, vector: Array) -> Array:
@@ -85,10 +88,10 @@ class Coordinates:
     def _mixed_in(self, pairs: Array) -> tuple[Array, Array]:
         """What ``_by_pair`` entries of θ take from the (p, S) node terms and (terms, p) effects."""
         space = self.space
-        pull = space.edge_set.matrix(pairs) @ self.centres
+        pull = space.cell_set.matrix(pairs) @ self.centres
         unmoved = (0, len(space.terms) - space.num_moderators), (0, 0)
         effects = namespace(pull).pad(pull[1:, :, 0], unmoved)
-        return (self.slopes * pull[0][:, None]).sum(-1), effects
+        return space.by_node((self.slopes * pull[0][:, None]).sum(-1)), effects
 
     def push_forward(self, change: Array) -> Array:
         """(d,) J u."""
@@ -116,13 +119,15 @@ class Coordinates:
         """(..., d) Jᵀ g: gradients, or statistics, in these coordinates."""
         xp, space, batch = namespace(gradient, self.origin), self.space, gradient.shape[:-1]
         nodes = gradient[..., : space.num_node_terms].reshape(*batch, *space.node_shape)
-        scores = xp.einsum("...ps,psr->...pr", nodes, self.slopes)[..., None, :, :]
+        scores = xp.einsum("...ps,psr->...pr", nodes[..., space.owners, :], self.slopes)[
+            ..., None, :, :
+        ]
         effects = space.effects(gradient)
         if space.num_moderators:
             scores = xp.concatenate(
                 [scores, effects[..., : space.num_moderators, :, None]], axis=-3
             )
-        j, k = space.edge_set.ends
+        j, k = space.cell_set.ends
         shift = xp.einsum("...er,er->...e", scores[..., j, :], self.centres[k])
         shift += xp.einsum("...er,er->...e", scores[..., k, :], self.centres[j])
         parts = (
@@ -140,25 +145,35 @@ class Coordinates:
     def penalty(self, l1: float | np.ndarray) -> "Penalty":
         """λ Σ |θ_jk| with the moderation too, and the family's bound on edges.
 
-        An array gives the weight of each coordinate of u itself.
+        The m cells of a block count as √m times their norm. An array gives the weight of each
+        coordinate of u itself.
         """
-        space = self.space
+        space, blocks = self.space, None
         weights, upper = np.zeros(space.size), np.full(space.size, np.inf)
         upper[space.pairs] = self.scales * space.edge_set.upper_bound
         if isinstance(l1, np.ndarray):
             weights = l1
         else:
-            weights[space.pair_terms] = np.tile(l1 / self.scales, 1 + space.num_moderators)
-        return Penalty(weights, np.full(space.size, -np.inf), upper)
+            cells, copies = space.cell_set.partition, 1 + space.num_moderators
+            weights[space.pair_terms] = np.tile(
+                l1 * cells.sizes[cells.block_of] ** 0.5 / self.scales, copies
+            )
+            if l1 and space.has_blocks:
+                rest = space.size - space.pair_terms.stop
+                blocks = Partition(
+                    (1,) * space.num_node_terms + cells.lengths * copies + (1,) * rest
+                )
+        return Penalty(weights, np.full(space.size, -np.inf), upper, blocks)
 
 
 @pytree
 class Penalty:
-    """Σ_i weights_i |u_i|, within the bounds lower ≤ u ≤ upper."""
+    """Σ_i weights_i |u_i|, within the bounds lower ≤ u ≤ upper. A block has its norm for |u_i|."""
 
     weights: Array
     lower: Array
     upper: Array
+    blocks: Partition | None = static(default=None)
 
     @property
     def is_void(self) -> bool:
@@ -167,6 +182,9 @@ class Penalty:
     def proximal(self, point: Array, step_size: Array) -> Array:
         """Soft-threshold, then project."""
         xp, reach = namespace(point, self.weights), step_size * self.weights
+        if self.blocks:
+            norms = xp.maximum(self.blocks.norms(point)[self.blocks.block_of], 1e-30)
+            return point * xp.maximum(1 - reach / norms, 0)
         return xp.clip(point - xp.clip(point, -reach, reach), self.lower, self.upper)
 
 
@@ -177,9 +195,12 @@ def _pair_scales(data: Rows, mass: np.ndarray, scores: np.ndarray) -> np.ndarray
     signs = 4 * np.outer(space.signs, space.signs).ravel()
     means = np.einsum("pk,pkq->pq", mass, squares)
     total = (means * signs) @ means.T
+    centres = (space.scores - scores)[:, 0, :, None]
+    seen = space.scores_at(data.codes.clip(0)) - centres
     for factor, sign in enumerate(signs):
-        seen = space.look_up(squares[..., factor], data.codes.clip(0))
-        rows = np.where(data.node_codes == GAP, means[:, factor, None], seen)
+        products = np.multiply(*(seen[:, at] for at in divmod(factor, len(space.signs))))
+        rows = np.where(space.by_score(data.codes) == GAP, means[:, factor, None], products)
         total += sign * (rows * data.counts) @ rows.T / data.num_rows
-    variances = space.edge_set.pairs(total) / 2
+    cells = space.cell_set.partition
+    variances = (cells.sums(space.cell_set.pairs(total)) / cells.sizes / 2)[cells.block_of]
     return np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, 1))

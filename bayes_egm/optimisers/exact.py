@@ -7,11 +7,16 @@ from scipy.optimize import Bounds, minimize
 from bayes_egm.engine import Exact, exact_at, exact_normalizer
 from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
 from bayes_egm.model import Rows
-from bayes_egm.optimisers.coordinates import Coordinates
+from bayes_egm.optimisers.coordinates import Coordinates, Penalty
+
+#: The loss where there is none: far above any real one, yet low enough that a line search backs
+#: off by a sensible factor.
+_INVALID = 1e10
+_MOST_STEPS = 3000
 
 
 class ExactSolver:
-    """L-BFGS-B on the exact likelihood. Each solution is the start of the next.
+    """Maximises the exact likelihood. Each solution is the start of the next.
 
     Attributes:
         error: how far the last solution is from the maximum, in standard errors.
@@ -31,13 +36,48 @@ class ExactSolver:
         theta = self.coordinates.to_theta(position)
         with jax.enable_x64():
             value, gradient = jax.device_get(value_and_gradient_of(self._likelihood, theta))
-        if not np.isfinite(value):  # a trial step so long that the sum underflowed
-            return 1e10, np.zeros_like(position)
+        if not np.isfinite(value):  # a trial step so long that the sum underflowed, or has no end
+            return _INVALID, np.zeros_like(position)
         return -value, -self.coordinates.pull_back(gradient)
 
     def solve(self, l1: float | np.ndarray, rough: bool = False) -> np.ndarray:
-        """(d,) θ. Each edge is split into a positive and a negative part, with bounds at zero."""
+        """(d,) θ."""
         penalty = self.coordinates.penalty(l1)
+        tolerance = 1e-2 / self._num_rows**0.5 if rough else 1e-6 / self._num_rows
+        self.position = (self._proximal_descent if penalty.blocks else self._bounded)(
+            penalty, tolerance
+        )
+        step = penalty.proximal(self.position - self._loss(self.position)[1], 1.0) - self.position
+        self.error = float(np.abs(step).max() * self._num_rows**0.5)
+        self.theta = self.coordinates.to_theta(self.position)
+        return self.theta
+
+    def _proximal_descent(self, penalty: Penalty, tolerance: float) -> np.ndarray:
+        """Accelerated, with restarts. Bounds cannot express a penalty on the norms of blocks."""
+        position = point = self.position
+        size, count = 0.5, 0
+        for _ in range(_MOST_STEPS):
+            value, gradient = self._loss(point)
+            while value < _INVALID:
+                move = penalty.proximal(point - size * gradient, size) - point
+                if (
+                    self._loss(point + move)[0]
+                    <= value + gradient @ move + move @ move / (2 * size) + 1e-13
+                ):
+                    break
+                size /= 2
+            else:  # momentum carried the point to where there is no distribution
+                point, count = position, 0
+                continue
+            before, position = position, point + move
+            if np.abs(move).max() < size * max(tolerance, 1e-7):
+                break
+            count = 0 if move @ (position - before) < 0 else count + 1
+            point = position + count / (count + 3) * (position - before)
+        return position
+
+    def _bounded(self, penalty: Penalty, tolerance: float) -> np.ndarray:
+        """L-BFGS-B, with each edge split into a positive and a negative part."""
         split = np.flatnonzero((penalty.weights > 0) & (penalty.upper > 0))
         weights = np.append(penalty.weights, penalty.weights[split])
         weights[split] *= -1
@@ -60,18 +100,9 @@ class ExactSolver:
             jac=True,
             method="L-BFGS-B",
             bounds=Bounds(np.append(lower, penalty.lower[split]), np.append(upper, 0 * split)),
-            options={
-                "gtol": 1e-2 / self._num_rows**0.5 if rough else 1e-6 / self._num_rows,
-                "ftol": 0,
-                "maxcor": 20,
-                "maxiter": 3000,
-            },
+            options={"gtol": tolerance, "ftol": 0, "maxcor": 20, "maxiter": _MOST_STEPS},
         )
-        self.position = join(found.x)
-        step = penalty.proximal(self.position - self._loss(self.position)[1], 1.0) - self.position
-        self.error = float(np.abs(step).max() * self._num_rows**0.5)
-        self.theta = self.coordinates.to_theta(self.position)
-        return self.theta
+        return join(found.x)
 
     def log_z(self) -> float:
         """At the last solution, and at the mean of any covariates."""

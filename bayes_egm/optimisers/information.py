@@ -4,11 +4,13 @@ The maximum is at infinity when the data lie on a face of the convex hull of the
 information across that face then vanishes (Geyer, 2009), which is how it is recognised here.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import jax
 import numpy as np
 import scipy.linalg
+from scipy import sparse
 from scipy.optimize import linprog
 
 from bayes_egm.engine import Population, in_chunks, random_key, simulate
@@ -23,27 +25,28 @@ _THINNING, _FEWEST_STATES = 3, 20
 
 
 def standard_errors(
-    information: np.ndarray, coordinates: Coordinates, free: np.ndarray
+    information: np.ndarray, coordinates: Coordinates, free: np.ndarray, wanted: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(d,) standard errors of θ, and (d,) whether the data leave a parameter unbounded.
+    """(k,) standard errors, and (k,) whether the data leave a parameter unbounded.
 
     Args:
         information: of all rows together, among the ``free`` coordinates.
         free: (d,) the coordinates that were estimated, and are not held at a bound.
+        wanted: (k, d) the linear functions of θ to report. The first d go with its entries.
     """
     space = coordinates.space
     covariance = inverse(information)
-    mixed, jacobian, factors = _jacobian(coordinates, free)
+    mixed, jacobian, sources, factors = _jacobian(coordinates, free, wanted)
     spread = jacobian @ covariance
     variance, square = np.zeros((2, space.size))
     variance[free], square[free] = covariance.diagonal(), (covariance**2).sum(axis=1)
-    for part, own in ((variance, spread * jacobian), (square, spread**2)):
-        part *= factors**2
-        part[mixed] = own.sum(axis=1)
+    variance, square = variance[sources] * factors**2, square[sources] * factors**2
+    variance[mixed], square[mixed] = (spread * jacobian).sum(axis=1), (spread**2).sum(axis=1)
     # This much of the variance is held in check by the ridge alone.
     ridge_part = _NO_INFORMATION * square
     unbounded = ridge_part > variance / 2
     estimated = np.append(space.free_nodes, free[space.num_node_terms :])
+    estimated = np.pad(estimated, (0, len(sources) - space.size), constant_values=True)
     errors = np.sqrt(np.where(estimated & ~unbounded, variance + ridge_part, np.nan))
     return errors, unbounded & estimated
 
@@ -58,34 +61,38 @@ def inverse(information: np.ndarray) -> np.ndarray:
         return axes / (values.clip(0) + _NO_INFORMATION) @ axes.T
 
 
-def _jacobian(coordinates: Coordinates, free: np.ndarray) -> tuple[np.ndarray, ...]:
-    """∂θ/∂u: the entries of θ that mix coordinates, their rows, and (d,) the others' diagonal."""
-    space = coordinates.space
-    factors = np.zeros(space.size)
-    factors[space.pair_terms] = np.tile(1 / coordinates.scales, 1 + space.num_moderators)
+def _jacobian(
+    coordinates: Coordinates, free: np.ndarray, wanted: sparse.csr_array
+) -> tuple[np.ndarray, ...]:
+    """∂/∂u of k functions: which mix coordinates, and their rows; (k,) the others' one entry."""
+    space, wanted = coordinates.space, sparse.csr_array(wanted)
+    diagonal = np.zeros(space.size)
+    diagonal[space.pair_terms] = np.tile(1 / coordinates.scales, 1 + space.num_moderators)
+    sources = wanted.indices[wanted.indptr[:-1]]
+    factors = wanted.data[wanted.indptr[:-1]] * diagonal[sources] * (np.diff(wanted.indptr) == 1)
     mixed = np.flatnonzero(factors == 0)
-    rows = coordinates.pull_back(1.0 * (mixed[:, None] == np.arange(space.size)))
-    return mixed, rows[:, free], factors
+    return mixed, coordinates.pull_back(wanted[mixed].toarray())[:, free], sources, factors
 
 
-def in_theta(changes: np.ndarray, coordinates: Coordinates, free: np.ndarray) -> np.ndarray:
-    """(k, d) changes of θ, from (k, d) changes of u that are zero where it is not free."""
-    mixed, jacobian, factors = _jacobian(coordinates, free)
-    result = changes * factors.astype(changes.dtype)
+def in_theta(
+    changes: np.ndarray, coordinates: Coordinates, free: np.ndarray, wanted: sparse.csr_array
+) -> np.ndarray:
+    """(n, k) changes of ``wanted``, from (n, d) changes of u that are zero where it is not free."""
+    mixed, jacobian, sources, factors = _jacobian(coordinates, free, wanted)
+    result = changes[:, sources] * factors.astype(changes.dtype)
     result[:, mixed] = changes[:, free] @ jacobian.T
     return result
 
 
 def unbounded_effects(data: Rows) -> np.ndarray:
-    """(terms, p) the effects that are infinite, since covariates separate a node's extremes."""
+    """(terms, A) the effects that are infinite, since covariates separate a node's extremes."""
     space = data.space
-    unbounded = np.zeros((len(space.terms), space.num_nodes), bool)
+    unbounded = np.zeros((len(space.terms), space.num_scores), bool)
     basis = np.vstack([space.patterns, np.ones(space.num_patterns)]).T
-    for node, codes in enumerate(data.node_codes if space.terms else ()):
-        seen, last = codes != GAP, space.possible[node].sum() - 1
+    for scores, seen, sides in _orderings(data) if space.terms else ():
         above, below = (
             np.bincount(data.codes[-1, seen & side], minlength=space.num_patterns) > 0
-            for side in (codes > 0, codes < last)
+            for side in sides
         )
         # A direction may raise the node where it is always highest, and lower it where lowest.
         flat = scipy.linalg.null_space(np.linalg.qr(basis[above & below], mode="r"), 1e-9)
@@ -93,8 +100,24 @@ def unbounded_effects(data: Rows) -> np.ndarray:
         if walls.size:
             found = linprog(walls.sum(axis=0), walls, np.zeros(len(walls)), bounds=(-1, 1))
             if found.success and found.fun < -1e-6:
-                unbounded[:, node] = np.abs(flat @ found.x)[:-1] > 1e-6
+                unbounded[:, scores] |= (np.abs(flat @ found.x)[:-1] > 1e-6)[:, None]
     return unbounded
+
+
+def _orderings(data: Rows) -> Iterator[tuple[np.ndarray, np.ndarray, tuple]]:
+    """Each way in which a node can rise: its scores, and the rows above and below its two ends."""
+    space = data.space
+    for node in np.flatnonzero(~space.continuous):
+        codes, own = data.node_codes[node], np.flatnonzero(space.owners == node)
+        if len(own) == 1:
+            yield own, codes != GAP, (codes > 0, codes < space.possible[node].sum() - 1)
+            continue
+        for level in range(1 + len(own)):  # every other level is set against the first
+            yield (
+                own[level - 1 : level] if level else own,
+                codes != GAP,
+                (codes == level, codes != level),
+            )
 
 
 def unbounded_nodes(data: Rows) -> np.ndarray:
@@ -105,7 +128,8 @@ def unbounded_nodes(data: Rows) -> np.ndarray:
     """
     space = data.space
     unbounded = np.zeros(space.node_shape, bool)
-    for node, (codes, table) in enumerate(zip(data.node_codes, space.node_statistics, strict=True)):
+    for node in np.flatnonzero(~space.continuous):
+        codes, table = data.node_codes[node], space.node_statistics[node]
         seen = np.isin(np.arange(space.num_codes), codes)
         offsets = table - table[seen.argmax()]
         flat = scipy.linalg.null_space(offsets[seen])
@@ -156,7 +180,7 @@ def simulated_information(
     for _ in range(max(int(num_draws // worth) + 1, _FEWEST_STATES)):
         run = simulate(chains, theta.astype(np.float32), random_key(rng), _THINNING, 0)
         chains = jax.device_get(run.chains)
-        states.append(chains.codes.astype(np.int16))
+        states.append(chains.codes.astype(data.space.code_type))
     statistics, half = _Statistics(coordinates, free), len(states) // 2
 
     def within_chains(part: slice, repeats: int) -> np.ndarray:

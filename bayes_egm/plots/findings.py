@@ -10,7 +10,10 @@ from bayes_egm.plots.forests import summary_chart
 from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
 from bayes_egm.plots.views import GraphView, pair_intervals
 
-MEASURES = {"strength": "strength, Σ |θ|", "expected_influence": "expected influence, Σ θ"}
+MEASURES = {
+    "strength": "strength, Σ |weight|",
+    "expected_influence": "expected influence, Σ weight",
+}
 #: log₁₀ of the Bayes factor that decides an edge, and of that where the colours stop.
 _DECISIVE, _DARKEST = 1.0, 2.0
 _MOST_TIPS = 500
@@ -28,7 +31,7 @@ def evidence_chart(
         )
     edges = view.edges
     if kind == "scatter":
-        return _evidence_scatter(edges[view.free])
+        return _evidence_scatter(edges[view.free], view.unit)
     if kind == "matrix":
         factors = np.where(view.free, edges["log10_bayes_factor"], np.nan)
         return heat_map_chart(
@@ -43,15 +46,16 @@ def evidence_chart(
         room=room,
         signs=("present, positive", "present, negative"),
         undecided=view.free & (edges["verdict"] == "undecided").to_numpy(),
+        signed=view.graph.space.signed,
     )
 
 
-def _evidence_scatter(edges: pd.DataFrame) -> Chart:
+def _evidence_scatter(edges: pd.DataFrame, unit: str) -> Chart:
     """Overwhelming evidence is drawn at a ceiling, so that the undecided band stays in view."""
     ceiling = 6 * _DECISIVE
     factors = edges["log10_bayes_factor"].clip(-ceiling, ceiling)
     capped = f" (cut at ±{ceiling:g})" if (factors.abs() == ceiling).any() else ""
-    x = Axis.around(edges["mean"], 0, title="posterior mean of θ")
+    x = Axis.around(edges["mean"], 0, title=f"posterior mean of the {unit}")
     y = Axis.around(factors, -1.2 * _DECISIVE, 1.2 * _DECISIVE, title=f"log₁₀ Bayes factor{capped}")
     marks: list[Mark] = [horizontal(level, x, INK, True) for level in (-_DECISIVE, _DECISIVE)]
     for verdict, colour in (("absent", VERMILION), ("undecided", GREY), ("present", BLUE)):

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_egm.model import excludes_zero
 from bayes_egm.plots.chart import (
     BLUE,
+    GREEN,
     GREY,
     INK,
     VERMILION,
@@ -33,11 +35,20 @@ def pair_labels(sources: Iterable[str], targets: Iterable[str]) -> list[str]:
     return [f"{short[source]} — {short[target]}" for source, target in pairs]
 
 
-def _by_sign(lower: np.ndarray, upper: np.ndarray) -> list[tuple[np.ndarray, str, str]]:
+def _by_sign(
+    lower: np.ndarray, upper: np.ndarray, sizes: pd.DataFrame | None = None
+) -> list[tuple[np.ndarray, str, str]]:
+    """``sizes`` has the columns signed and clear, where some of the estimates may be sizes."""
+    unsigned = (
+        np.zeros(len(lower), bool) if sizes is None else np.asarray(sizes["signed"].eq(False))
+    )
+    clear = unsigned if sizes is None else unsigned & excludes_zero(sizes)
     groups = [
-        (~(lower > 0) & ~(upper < 0), GREY, "includes zero"),
-        (lower > 0, BLUE, "above zero"),
-        (upper < 0, VERMILION, "below zero"),
+        (~unsigned & ~(lower > 0) & ~(upper < 0), GREY, "includes zero"),
+        (~unsigned & (lower > 0), BLUE, "above zero"),
+        (~unsigned & (upper < 0), VERMILION, "below zero"),
+        (clear, GREEN, "nominal: not zero"),
+        (unsigned & ~clear, GREY, "nominal: may be zero"),
     ]
     return [group for group in groups if group[0].any()]
 
@@ -51,13 +62,14 @@ def interval_chart(
     *,
     signed: bool = True,
     width: float = 400,
+    sizes: pd.DataFrame | None = None,
 ) -> Chart:
     """One named row for each estimate, from the top. ``signed`` colours it by its side of zero."""
     centre, lower, upper = (np.asarray(values, float) for values in (centre, lower, upper))
     x = Axis.around(centre, lower, upper, [0] * signed, title=title)
     y = Axis.of_names(shortened(labels, 64), downward=True)
     marks: list[Mark] = [vertical(0, y)] if x.start < 0 < x.end else []
-    groups = _by_sign(lower, upper) if signed else [(np.ones(len(centre), bool), BLUE, "")]
+    groups = _by_sign(lower, upper, sizes) if signed else [(np.ones(len(centre), bool), BLUE, "")]
     for members, colour, label in groups:
         rows = np.flatnonzero(members).tolist()
         tips = [f"{labels[i]}: {centre[i]:.3g} ({lower[i]:.3g} to {upper[i]:.3g})" for i in rows]
@@ -75,15 +87,15 @@ def summary_chart(table: pd.DataFrame, names: str, title: str, width: float = 40
     return interval_chart(list(table[names]), mean, lower, upper, title, signed=False, width=width)
 
 
-def ranked_chart(centre: ArrayLike, lower: ArrayLike, upper: ArrayLike, title: str) -> Chart:
+def ranked_chart(table: pd.DataFrame, title: str) -> Chart:
     """Any number of intervals, unnamed and in order. Those that share a pixel are merged."""
-    order = np.argsort(np.asarray(centre))
-    centre, lower, upper = (np.asarray(values, float)[order] for values in (centre, lower, upper))
-    ranks = np.arange(1, len(order) + 1)
+    table = table.sort_values("mean", kind="stable")
+    centre, lower, upper = (table[name].to_numpy(float) for name in ("mean", "lower", "upper"))
+    ranks = np.arange(1, len(table) + 1)
     x = Axis.around(ranks, title="rank")
     y = Axis.around(centre, lower, upper, 0, title=title)
     marks: list[Mark] = []
-    for members, colour, label in _by_sign(lower, upper):
+    for members, colour, label in _by_sign(lower, upper, table if "signed" in table else None):
         pixels = (ranks[members] - 1) * _MOST_RANKS // len(ranks)
         starts = np.unique(pixels, return_index=True)[1]
         low = np.minimum.reduceat(lower[members], starts)

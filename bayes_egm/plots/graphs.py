@@ -9,6 +9,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import (
     BLUE,
+    GREEN,
     GREY,
     INK,
     VERMILION,
@@ -55,6 +56,7 @@ def network_chart(
     largest: float | None = None,
     signs: tuple[str, str] = ("positive", "negative"),
     undecided: np.ndarray | None = None,
+    signed: np.ndarray | None = None,
     title: str = "",
 ) -> Chart:
     """A line for each weight that is finite and not zero.
@@ -66,6 +68,7 @@ def network_chart(
         largest: the weight of the widest line, to give several charts one scale.
         signs: what the legend calls the two colours.
         undecided: which pairs to draw as hairlines, behind the rest.
+        signed: False for the pairs whose weight is a size, which get a third colour.
     """
     size = len(names)
     pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
@@ -81,8 +84,11 @@ def network_chart(
         (x0, y0), (x1, y1) = points[sources[undecided]].T, points[targets[undecided]].T
         opacity = np.clip(6 / np.sqrt(undecided.sum()), 0.08, 0.7)
         marks.append(Segments(x0, y0, x1, y1, GREY, 0.8, opacity, label="undecided"))
-    for sign, colour, label in zip((1, -1), (BLUE, VERMILION), signs, strict=True):
-        chosen = drawn[sign * pairs[drawn] > 0]
+    directions = np.sign(pairs) * (1 if signed is None else signed)
+    for sign, colour, label in zip(
+        (0, 1, -1), (GREEN, BLUE, VERMILION), ("nominal: no sign", *signs), strict=True
+    ):
+        chosen = drawn[(directions[drawn] == sign) & (pairs[drawn] != 0)]
         if not chosen.size:
             continue
         j, k, weights = sources[chosen], targets[chosen], pairs[chosen]

@@ -4,19 +4,51 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.plots.chart import BLUE, GREY, INK, SKY, VERMILION, Axis, Chart, Dots, Mark, Segments
+from bayes_egm.plots.lettering import shortened
 
 TITLES = {
     "mean": "column means",
+    "shape": "spreads and shapes",
     "correlation": "correlations of pairs",
     "total": "row totals",
     "triple": "moments of triples",
 }
-_MOST_NAMED = 300
+_MOST_NAMED, _MOST_DEPARTURES = 300, 30
+#: Means whose errors differ by this factor do not fit on one axis.
+_UNLIKE = 10
 
 
 def check_chart(rows: pd.DataFrame, check: str) -> Chart:
     """Row totals as a distribution; the other checks as the data against the replicates."""
-    return _totals(rows) if check == "total" else _agreement(rows, TITLES[check])
+    if check == "total":
+        return _totals(rows)
+    spreads = rows["sd"][rows["sd"] > 0]
+    unlike = check == "shape" or (check == "mean" and spreads.max() > _UNLIKE * spreads.min())
+    return (_departures if unlike else _agreement)(rows, TITLES[check])
+
+
+def _departures(rows: pd.DataFrame, title: str) -> Chart:
+    """For quantities in different units: how far the data lie from the replicates' mean."""
+    scores = ((rows["observed"] - rows["mean"]) / rows["sd"].where(rows["sd"] > 0)).dropna()
+    rows = rows.loc[scores.abs().nlargest(_MOST_DEPARTURES).index].sort_index()
+    places, scores = pd.Series(range(len(rows)), rows.index), scores[rows.index]
+    x = Axis.around(scores, -3, 3, title="the data, in sd of the replicates")
+    y = Axis.of_names(shortened(rows["item"], 32), downward=True)
+    ends = ((rows[end] - rows["mean"]) / rows["sd"] for end in ("lower", "upper"))
+    marks = [
+        Segments(next(ends), places, next(ends), places, SKY, 4, 0.7),
+        *_observed(rows, scores, places, BLUE),
+    ]
+    return Chart(
+        x,
+        y,
+        marks,
+        f"Observed and replicated {title}",
+        title,
+        width=300,
+        height=max(60, 14 * len(rows)),
+        font_size=11,
+    )
 
 
 def _observed(rows: pd.DataFrame, x: pd.Series, y: pd.Series, inside: str) -> list[Mark]:

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, chosen_graph, describe
+from bayes_egm.model import Fitted, Graph, chosen_graph, describe, excludes_zero
 from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import interval_chart, pair_labels
 from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
 from bayes_egm.results import Posterior
+from bayes_egm.results.posterior import COLUMNS
 
 #: A heat map of up to this many nodes keeps the order of the columns.
 MOST_IN_COLUMN_ORDER = 20
@@ -42,6 +43,11 @@ class GraphView:
     def hidden(self) -> np.ndarray:
         return ~self.graph.visible
 
+    @property
+    def unit(self) -> str:
+        """What the pictures call an edge's weight."""
+        return "standardised weight" if self.graph.space.kinds else "edge weight θ"
+
     @cached_property
     def edges(self) -> pd.DataFrame:
         """This graph's rows of the edge table, under their labels in that table.
@@ -52,7 +58,7 @@ class GraphView:
         if "graph" in table:
             table = table[table["graph"] == graph.prefix].drop(columns="graph")
         if "inclusion" in table and table["inclusion"].isna().all():  # only another graph selects
-            table = table.loc[:, :"r_hat"]
+            table = table.drop(columns=[*COLUMNS, "verdict"])
         if not self.hidden.any():
             return table
         draws = graph.pooled(_ALIGNED_DRAWS)[:, graph.space.num_node_terms :]
@@ -75,9 +81,10 @@ class GraphView:
     @cached_property
     def affinity(self) -> np.ndarray:
         """What places the nodes. Graphs on the same columns get the same layout."""
-        if self.hidden.any() or not len(self.graph.values):
+        # The codes of nominal columns have no correlations.
+        if self.hidden.any() or not len(self.graph.values) or self.graph.space.has_blocks:
             return self.graph.space.edge_set.matrix(self.edges["mean"].abs().to_numpy())
-        alike = [graph.values for graph in self.result.graphs if graph.names == self.names]
+        alike = [_on_own_scale(graph) for graph in self.result.graphs if graph.names == self.names]
         return np.mean([data_affinity(values) for values in alike], axis=0)
 
     def shown(self, edges: str = "supported", fdr: float = 0.05) -> np.ndarray:
@@ -90,12 +97,12 @@ class GraphView:
             return self.edges.index.isin(self.result.selected_edges(fdr=fdr).index)
         if self.one_sided:
             return np.asarray(self.edges["mean"].abs() > 2 * self.edges["sd"])
-        return np.asarray((self.edges["lower"] > 0) | (self.edges["upper"] < 0))
+        return excludes_zero(self.edges)
 
     @cached_property
     def one_sided(self) -> bool:
         """Whether the model seems to fix the edges' sign, so that no interval can hold zero."""
-        table = self.edges[self.free]
+        table = self.edges[self.free & self.graph.space.signed]
         piled_at_zero = (table["mean"].abs() <= 2 * table["sd"]).any()
         return bool(piled_at_zero and ((table["lower"] > 0).all() or (table["upper"] < 0).all()))
 
@@ -121,6 +128,7 @@ class GraphView:
             layout=layout,
             room=room,
             largest=self._largest,
+            signed=self.graph.space.signed,
         )
 
     def node_order(self, order: str = "auto") -> np.ndarray:
@@ -133,7 +141,7 @@ class GraphView:
     def heat_map(self, order: str = "auto") -> Chart:
         weights = np.where(self.free, self.edges["mean"], np.nan)
         return heat_map_chart(
-            self.names, weights, order=self.node_order(order), limit=self._largest
+            self.names, weights, order=self.node_order(order), title=self.unit, limit=self._largest
         )
 
     @property
@@ -141,11 +149,19 @@ class GraphView:
         return len(self.names) > MOST_IN_COLUMN_ORDER and not self.hidden.any()
 
     def intervals(self, top: int) -> Chart:
-        return pair_intervals(self.strongest().head(top), "edge weight θ")
+        return pair_intervals(self.strongest().head(top), self.unit)
+
+
+def _on_own_scale(graph: Graph) -> np.ndarray:
+    return np.log1p(graph.values, out=graph.values.copy(), where=graph.space.of_kind("count"))
 
 
 def pair_intervals(table: pd.DataFrame, title: str) -> Chart:
     """The intervals in a table of pairs, from the highest mean down."""
     table = table.sort_values("mean", ascending=False, kind="stable")
     labels = pair_labels(table["source"], table["target"])
-    return interval_chart(labels, table["mean"], table["lower"], table["upper"], title)
+    ends, sizes = (
+        (table["mean"], table["lower"], table["upper"]),
+        table if "signed" in table else None,
+    )
+    return interval_chart(labels, *ends, title, sizes=sizes)

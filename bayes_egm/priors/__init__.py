@@ -5,10 +5,11 @@ latent sites end in ``_base``, and results leave those out. Arguments that they 
 
     data: the table that the model was given.
     family: the family of the observed site. Where it allows only θ_jk ≤ 0, the prior on each
-        edge is cut at zero.
+        edge is cut at zero. Under ``mixed`` and ``counts`` it is on the standardised weight.
     mask: a symmetric 0/1 matrix, or a DataFrame labelled by column name. Edges where it is 0
         are fixed at zero.
-    node_scale: node terms are Normal(0, node_scale).
+    node_scale: node terms are Normal(0, node_scale). A continuous node's precision, beyond what
+        its edges call for, is exponential with the mean node_scale².
     effects, moderation: priors for the terms that covariates bring: see ``with_covariates``.
 """
 

@@ -13,7 +13,16 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.model import ISING, Array, Family, StateSpace, Theta, allowed_pairs, as_theta
+from bayes_egm.model import (
+    ISING,
+    Array,
+    Family,
+    StateSpace,
+    Theta,
+    allowed_pairs,
+    as_theta,
+    gaussian,
+)
 
 #: A distribution for each entry, or a function from the shape to an array that it has drawn.
 TermPrior: TypeAlias = dist.Distribution | Callable[[tuple[int, int]], Array] | None
@@ -36,35 +45,65 @@ def from_edges(
 ) -> Theta:
     """θ from edges that you drew yourself, with a normal prior on the node terms.
 
-    ``edges`` has one entry for each pair j < k that the mask allows, row by row.
+    ``edges`` has one entry for each pair j < k that the mask allows, row by row. In a mixed family
+    these are standardised weights, and the edge of a nominal node has one for each of its cells.
     """
-    allowed = allowed_pairs(mask, data.names)
+    space = family.space(data.num_nodes)
+    allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
     if jnp.shape(edges) != (allowed.sum(),):
         raise InputError(
             f"The edges of {name!r} have shape {jnp.shape(edges)}, but there are {allowed.sum()} "
-            "free pairs. Give a vector with one entry for each."
+            f"free {'cells' if space.has_blocks else 'pairs'}. Give a vector with one entry for "
+            "each."
         )
     pairs = _scatter(edges, allowed)
-    space = family.space(data.num_nodes)
-    free = space.free_nodes.ravel()
-
-    # The latent variable is the node term plus the mean pull of the other nodes. Its prior
-    # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
-    weights, mean_scores = _score_weights(space), score_moments(space, data)[0]
-    pull = 2 * Theta(np.zeros(data.num_nodes), pairs).edges @ (mean_scores * space.signs)
-    shift = (weights * pull[:, None, :]).sum(axis=-1).ravel()[np.flatnonzero(free)]
-    centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event(1))
-    nodes = _scatter(centred - shift, free)
-    if space.node_shape[1] > 1:
-        nodes = nodes.reshape(space.node_shape)
-    theta = Theta(
-        numpyro.deterministic(f"{name}_nodes", nodes),
-        numpyro.deterministic(f"{name}_edges", pairs),
-        name,
-    )
+    flat = jnp.concatenate([_node_terms(name, data, space, pairs, node_scale), pairs])
+    for part, values in space.variables(flat).items():
+        numpyro.deterministic(f"{name}_{part}", values)
+    theta = replace(space.unflatten(flat), name=name)
     return with_covariates(
         name, data, theta, family, mask=mask, effects=effects, moderation=moderation
     )
+
+
+def _node_terms(
+    name: str, data: Table, space: StateSpace, pairs: Array, node_scale: float
+) -> jax.Array:
+    free, edges = space.free_nodes, space.cell_set.matrix(pairs)
+    free[space.continuous, 1:] = False
+    # The latent variable is the node term plus the mean pull of the other nodes. Its prior
+    # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
+    shift: Array = np.zeros(free.sum())
+    if not space.kinds:  # else the scores are centred
+        pull = 2 * edges @ (score_moments(space, data)[0] * space.signs)
+        shift = (
+            (_score_weights(space) * pull[:, None, :]).sum(axis=-1).ravel()[np.flatnonzero(free)]
+        )
+    centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event(1))
+    nodes = _scatter(centred - shift, free.ravel())
+    if not space.continuous.any():
+        return nodes
+    own = space.by_score(space.continuous)
+    wide = dist.Exponential(node_scale**-2).expand((int(own.sum()),)).to_event(1)
+    precisions = _diagonal(-edges[own][:, own], numpyro.sample(f"{name}_precisions_base", wide))
+    return nodes.at[np.flatnonzero(space.continuous) * space.node_shape[1] + 1].set(
+        (1 - precisions) / 2
+    )
+
+
+def _diagonal(off_diagonal: Array, pivots: Array) -> jax.Array:
+    """The diagonal that gives a symmetric matrix these pivots in its Cholesky factorisation.
+
+    Positive pivots give just the positive definite matrices, whatever the edges are, and the map
+    has a Jacobian of 1. A prior that is nearly flat in the pivots is so in the diagonal too.
+    """
+    places = np.arange(len(pivots))
+
+    def eliminate(explained: jax.Array, at: jax.Array) -> tuple[jax.Array, None]:
+        column = jnp.where(places > at, off_diagonal[at] - explained[at], 0)
+        return explained + jnp.outer(column, column / pivots[at]), None
+
+    return pivots + jax.lax.scan(eliminate, 0 * off_diagonal, places)[0].diagonal()
 
 
 def with_covariates(
@@ -90,27 +129,35 @@ def with_covariates(
     if not space.terms:
         return theta
     means, variances = (moment[:, 0] for moment in score_moments(space, data))
-    scales = np.array([[term.scale] for term in space.terms])
     if effects is None:
-        effects = dist.Normal(0.0, _EFFECT_SCALE * node_units(space, data))
-    slopes = _drawn(f"{name}_effects", effects, (len(scales), space.num_nodes))
+        scale = _EFFECT_SCALE * node_units(space, data)
+        # A covariate can explain nearly all of a measurement or a count, which needs a long tail.
+        effects = dist.StudentT(3.0, 0.0, scale) if space.kinds else dist.Normal(0.0, scale)
+    slopes = _drawn(f"{name}_effects", effects, (len(space.terms), space.num_scores))
+    changes: Array = np.zeros(0, slopes.dtype)
     if count := space.num_moderators:
-        allowed = allowed_pairs(mask, data.names)
+        allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
         shape = count, int(allowed.sum())
         if moderation is None:
             units, spreads = (
-                space.edge_set.pairs(np.outer(x, x))[allowed]
+                space.cell_set.pairs(np.outer(x, x))[allowed]
                 for x in (node_units(space, data), variances)
             )
             changes = _shrunken(name, shape, units, 2.5 * data.num_rows * spreads)
         else:
             changes = _drawn(f"{name}_moderation", moderation, shape)
         changes = _scatter(changes.ravel(), np.tile(allowed, count)).reshape(count, -1)
-        slopes = slopes.at[:count].add(-2 * space.edge_set.matrix(changes) @ (means * space.signs))
-        typed = numpyro.deterministic(f"{name}_moderation", changes / scales[:count])
-        theta = replace(theta, moderation=typed)
-    typed = numpyro.deterministic(f"{name}_effects", slopes / scales)
-    return replace(theta, effects=typed, name=theta.name or name)
+        slopes = slopes.at[:count].add(-2 * space.cell_set.matrix(changes) @ (means * space.signs))
+    flat = jnp.concatenate(
+        [np.zeros(space.pairs.stop, slopes.dtype), changes.ravel(), slopes.ravel()]
+    )
+    typed = space.unflatten(flat)
+    if count:
+        numpyro.deterministic(f"{name}_moderation", typed.moderation)
+    numpyro.deterministic(f"{name}_effects", typed.effects)
+    return replace(
+        theta, moderation=typed.moderation, effects=typed.effects, name=theta.name or name
+    )
 
 
 def _drawn(name: str, prior: TermPrior, shape: tuple[int, int]) -> jax.Array:
@@ -139,7 +186,7 @@ def _shrunken(
 
 
 def node_units(space: StateSpace, data: Table) -> np.ndarray:
-    """(p,) what a step in each node's score is worth, beside a binary node's: 1 / (2 sd), or 1."""
+    """(A,) what a step in each node's score is worth, beside a binary node's: 1 / (2 sd), or 1."""
     return 0.5 / np.sqrt(score_moments(space, data)[1].sum(axis=1)).clip(min=0.5)
 
 
@@ -160,7 +207,9 @@ def _score_weights(space: StateSpace) -> np.ndarray:
 
 
 def score_moments(space: StateSpace, data: Table) -> tuple[np.ndarray, np.ndarray]:
-    """(p, R) the mean and the variance of each score, roughly. A hidden unit counts as uniform."""
+    """(A, R) the mean and the variance of each score, roughly. A hidden unit counts as uniform."""
+    if space.kinds:
+        return np.zeros((space.num_scores, 1)), np.full((space.num_scores, 1), gaussian.SCORE**2)
     means, variances = [], []
     for node, column in enumerate(data.values[:: 1 + data.num_rows // 10_000].T):
         inside = space.possible[node]

@@ -13,8 +13,9 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.model import ISING, Array, EdgeSet, Family, Theta, allowed_pairs
+from bayes_egm.model import ISING, Array, Family, Partition, Theta, allowed_pairs
 from bayes_egm.priors.assembly import TermPrior, from_edges, score_moments
+from bayes_egm.priors.blocks import BlockSlab, GroupLaplace
 
 _MANY_ROWS = 5000
 #: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
@@ -65,9 +66,14 @@ def double_pareto(
     The λ_jk are integrated out, which leaves the generalised double Pareto density and halves
     the number of unknowns.
     """
-    exponent = _laplace_edges(name, data, family, mask, 1 / shape)
+    if family.space(data.num_nodes).has_blocks:
+        raise InputError(
+            "The double Pareto prior has no form for the edges of a nominal column. Use "
+            "`bayesian_lasso`, `laplace`, `normal` or `spike_and_slab`."
+        )
+    exponent = _laplace_edges(name, data, family, allowed_pairs(mask, data.names), 1 / shape)
     edges = rate * _odd(jnp.expm1, exponent)
-    _note_density(name, jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
+    _note_density(f"{name}_edges", jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
     return from_edges(
         name,
         data,
@@ -91,9 +97,11 @@ def laplace(
     effects: TermPrior = None,
     moderation: TermPrior = None,
 ) -> Theta:
-    """θ_jk ~ Laplace(0, scale). The scale may be a latent variable of your own."""
-    edges = _laplace_edges(name, data, family, mask, scale)
-    _note_density(name, -jnp.abs(edges) / scale - jnp.log(2 * scale))
+    """θ_jk ~ Laplace(0, scale). The scale may be a latent variable of your own.
+
+    The edge of a nominal node is shrunk as a whole, by the group lasso.
+    """
+    edges = _lasso_cells(name, data, family, allowed_pairs(mask, data.names), scale)
     return from_edges(
         name,
         data,
@@ -118,10 +126,12 @@ def normal(
     moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Normal(0, scale)."""
+    cells = _partition(data, family, allowed_pairs(mask, data.names)).block_of
+    scale = jnp.asarray(scale)[cells] if np.size(scale) > 1 else scale
     if family.negative_edges:
-        edges = -_draw_edges(name, data, mask, dist.HalfNormal(scale))
+        edges = -_draw_edges(name, len(cells), dist.HalfNormal(scale))
     else:
-        edges = _draw_edges(name, data, mask, dist.Normal(0.0, scale))
+        edges = _draw_edges(name, len(cells), dist.Normal(0.0, scale))
     return from_edges(
         name,
         data,
@@ -148,6 +158,21 @@ class Slab(NamedTuple):
     one_sided: bool
     groups: tuple[str, ...] = ()
     shapes: tuple[float, ...] | None = None  # of the rate's beta prior
+    blocks: Partition | None = None  # of the site's entries into edges, if some edge has several
+
+    @property
+    def partition(self) -> Partition:
+        return self.blocks or Partition((1,) * int(self.allowed.sum()))
+
+    def log_density(self, values: Array) -> jax.Array:
+        """The log prior of the site's values, with respect to length plus a point mass at zero."""
+        if self.blocks:
+            included = BlockSlab(self.blocks, self.scale).log_densities(values)
+            values = values[self.blocks.members[:, 0]]
+        else:
+            included = -jnp.abs(values) / self.scale - jnp.log((2 - self.one_sided) * self.scale)
+        absent = jnp.log1p(-self.inclusion)
+        return jnp.where(values == 0, absent, jnp.log(self.inclusion) + included).sum()
 
 
 def spike_and_slab(
@@ -166,10 +191,19 @@ def spike_and_slab(
 
     A pair (a, b) gives the inclusion rate a Beta(a, b) prior. A false discovery rate holds only if
     the rate suits the graph, so by default it is learnt. The scale may be a latent variable of
-    your own, but must not depend on the edges.
+    your own, but must not depend on the edges. The edge of a nominal node is in or out as a whole,
+    and its slab is normal.
     """
     allowed = allowed_pairs(mask, data.names)
-    edges = selected(name, inclusion, scale, allowed, family.negative_edges)
+    blocks = _partition(data, family, allowed)
+    edges = selected(
+        name,
+        inclusion,
+        scale,
+        allowed,
+        family.negative_edges,
+        blocks=blocks if (blocks.sizes > 1).any() else None,
+    )
     return from_edges(
         name,
         data,
@@ -189,6 +223,7 @@ def selected(
     allowed: np.ndarray,
     one_sided: bool = False,
     groups: tuple[str, ...] = (),
+    blocks: Partition | None = None,
 ) -> Array:
     """One value for each allowed entry, which is zero or Laplace(0, scale)."""
     rate: Array
@@ -211,45 +246,80 @@ def selected(
     )
     slab = numpyro.sample(
         f"{name}_edges_base",
-        dist.Laplace(0.0, scale).expand((count,)).to_event(1),
-        infer={"slab": Slab(name, rate, scale, allowed, one_sided, groups, shapes)},
+        BlockSlab(blocks, scale)
+        if blocks
+        else dist.Laplace(0.0, scale).expand((count,)).to_event(1),
+        infer={"slab": Slab(name, rate, scale, allowed, one_sided, groups, shapes, blocks)},
     )
+    included = jnp.asarray(included)[blocks.block_of] if blocks else included
     return included * (jnp.where(slab < 0, slab, -slab) if one_sided else slab)
 
 
-def _draw_edges(name: str, data: Table, mask: ArrayLike | None, edge: dist.Distribution) -> Array:
-    count = int(allowed_pairs(mask, data.names).sum())
+def _partition(data: Table, family: Family, allowed: np.ndarray) -> Partition:
+    return family.space(data.num_nodes).cell_set.partition.select(allowed)
+
+
+def _draw_edges(name: str, count: int, edge: dist.Distribution) -> Array:
     return numpyro.sample(f"{name}_edges_base", edge.expand((count,)).to_event(1))
 
 
+def _lasso_cells(
+    name: str, data: Table, family: Family, allowed: np.ndarray, scale: Array
+) -> Array:
+    partition = family.space(data.num_nodes).cell_set.partition
+    is_block = partition.sizes > 1
+    own, of_blocks = (
+        jnp.asarray(scale)[marked[allowed]] if np.size(scale) > 1 else scale
+        for marked in (~is_block, is_block)
+    )
+    edges = _laplace_edges(name, data, family, allowed & ~is_block, own)
+    _note_density(f"{name}_edges", -jnp.abs(edges) / own - jnp.log(2 * own))
+    if not (blocks := partition.select(allowed & is_block)).lengths:
+        return edges
+    latent_scale = _latent_scale(data, family, allowed & is_block, of_blocks)
+    latent = numpyro.sample(f"{name}_blocks_base", GroupLaplace(blocks, latent_scale))
+    cells = latent * (of_blocks / latent_scale)[blocks.block_of]
+    _note_density(f"{name}_blocks", GroupLaplace(blocks, of_blocks).log_densities(cells))
+    in_block = is_block[allowed][partition.select(allowed).block_of]
+    return jnp.concatenate([edges, cells])[np.argsort(np.argsort(in_block, kind="stable"))]
+
+
 def _laplace_edges(
-    name: str, data: Table, family: Family, mask: ArrayLike | None, scale: Array
+    name: str, data: Table, family: Family, allowed: np.ndarray, scale: Array
 ) -> Array:
     """Laplace(0, scale) edges, as a monotone function of logistic ones.
 
     The kink of the Laplace density forces short leapfrog steps. The logistic density has the
     same tails and no kink, and matching the two distribution functions keeps the prior exact.
     With many rows the kink is slight beside the likelihood, and the map would only bend it.
+    """
+    count = int(allowed.sum())
+    if family.negative_edges:
+        return -_draw_edges(name, count, dist.Exponential(1 / scale))
+    if data.num_rows > _MANY_ROWS:
+        return _draw_edges(name, count, dist.Laplace(0.0, scale))
+    latent_scale = _latent_scale(data, family, allowed, scale)
+    smooth = _draw_edges(name, count, dist.Logistic(0.0, latent_scale))
+    return scale * _odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / latent_scale)
+
+
+def _latent_scale(data: Table, family: Family, allowed: np.ndarray, scale: Array) -> Array:
+    """The scale of each allowed edge's latent variable.
 
     Where the data say little about an edge, a latent scale can move only as fast as the edge
     does. So the latent edge is divided by a power of the scale: 1 with no information, and
     towards 0 with much (partial non-centring).
     """
-    if family.negative_edges:
-        return -_draw_edges(name, data, mask, dist.Exponential(1 / scale))
-    if data.num_rows > _MANY_ROWS:
-        return _draw_edges(name, data, mask, dist.Laplace(0.0, scale))
-    spread = score_moments(family.space(data.num_nodes), data)[1].sum(axis=1)
-    information = 2.5 * data.num_rows * EdgeSet(len(spread)).pairs(np.outer(spread, spread))
-    power = 1 / (1 + information[allowed_pairs(mask, data.names)] * _USUAL_SCALE**2)
-    latent_scale = scale * jnp.exp(-power * jnp.log(scale / _USUAL_SCALE))
-    smooth = _draw_edges(name, data, mask, dist.Logistic(0.0, latent_scale))
-    return scale * _odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / latent_scale)
+    space = family.space(data.num_nodes)
+    spread = score_moments(space, data)[1].sum(axis=1)[space.slots[:, 0]]
+    information = 2.5 * data.num_rows * space.edge_set.pairs(np.outer(spread, spread))
+    power = 1 / (1 + information[allowed] * _USUAL_SCALE**2)
+    return scale * jnp.exp(-power * jnp.log(scale / _USUAL_SCALE))
 
 
-def _note_density(name: str, log_densities: Array) -> None:
+def _note_density(stem: str, log_densities: Array) -> None:
     """The log prior of the edges themselves, which results store in place of the latents'."""
-    numpyro.deterministic(f"{name}_edges_density_base", log_densities.sum())
+    numpyro.deterministic(f"{stem}_density_base", log_densities.sum())
 
 
 def _odd(function: Callable[[Array], Array], value: Array) -> Array:

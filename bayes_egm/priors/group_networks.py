@@ -87,6 +87,11 @@ def _parts(data: Table, family: Family) -> dict[str, Table]:
             f"A deviation could push an edge above zero, where the {family.name} family has no "
             "distribution. Use truncated_poisson."
         )
+    if not family.space(data.num_nodes).signed.all():
+        raise InputError(
+            "Differences between groups have no form for the edges of a nominal column. Leave it "
+            "out with --exclude, or model the group as a node."
+        )
     for label, rows in parts.items():
         if (empty := np.isnan(rows.values).all(axis=0)).any():
             raise InputError(

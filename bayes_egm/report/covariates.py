@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.phrases import counted, quoted
-from bayes_egm.model import wald
-from bayes_egm.plots.findings import changes_network
+from bayes_egm.model import excludes_zero, wald
+from bayes_egm.plots.findings import changes_network, rows_of
 from bayes_egm.plots.forests import interval_chart
 from bayes_egm.plots.views import GraphView, pair_intervals
 from bayes_egm.report.estimates import graph_heading
@@ -22,6 +22,12 @@ def effects_section(table: pd.DataFrame, views: list[GraphView]) -> Section:
         "value, given the other nodes. A level is set against its column's first. The network "
         "above is what the covariates leave unexplained."
     ]
+    if views[0].graph.space.kinds:
+        blocks.append(
+            "For a continuous node, the mean moves by β times its variance given the other nodes. "
+            "For a count, β is per standard deviation of log(1 + x). Effects are in each column's "
+            "own units, so their sizes cannot be compared across columns."
+        )
     for view in views:
         terms = list(_intervals(table, view).groupby("covariate", sort=False))
         charts = []
@@ -48,12 +54,12 @@ def moderation_section(table: pd.DataFrame, views: list[GraphView]) -> Section:
         blocks += graph_heading(view, views)
         terms = list(_intervals(table, view).groupby("moderator", sort=False))
         for name, rows in terms[:_MOST_TERMS]:
-            clear = (rows["sd"] > 0) & ((rows["lower"] > 0) | (rows["upper"] < 0))
+            clear = (rows["sd"] > 0) & excludes_zero(rows)
             largest = rows.loc[rows["mean"].abs().nlargest(_MOST_PAIRS).index]
             charts = [pair_intervals(largest, f"γ of {name}")]
             caption = f"The 95% interval excludes zero for {clear.sum():,} of "
             caption += f"{counted(len(rows), 'pair')}. The largest changes are drawn."
-            if clear.any():
+            if clear.any() and not view.graph.space.kinds:
                 charts += [
                     changes_network(view, np.where(clear, rows["mean"], 0), ("rises", "falls"))
                 ]
@@ -65,4 +71,4 @@ def _intervals(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
     """One graph's rows, with a fit's estimates in a posterior's columns."""
     if "estimate" in table:
         return table.assign(**wald(table["estimate"], table["se"]))
-    return table[table["graph"] == view.graph.prefix] if "graph" in table else table
+    return rows_of(table, view)

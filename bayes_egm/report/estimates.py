@@ -1,6 +1,7 @@
 """The sections that show what was estimated: networks, edges and other parameters."""
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.plots.forests import ranked_chart, summary_chart
@@ -11,6 +12,16 @@ from bayes_egm.results import Posterior
 
 _NAMED_INTERVALS = 30
 _MOST_PARAMETER_CHARTS = 6
+_STANDARDISED = (
+    "Columns of different types have different scales, so edges are shown as standardised weights: "
+    "2θ times the two nodes' standard deviations. A small one is close to a partial correlation. "
+    "A count enters as log(1 + x)."
+)
+_UNSIGNED = (
+    " The edge of a nominal column has a cell for each level. It is shown by its size, which has "
+    "no sign, and which noise alone keeps above zero. It counts as clear of zero when the 95% "
+    "region of its cells is."
+)
 
 
 def graph_heading(view: GraphView, views: list[GraphView]) -> list[Block]:
@@ -65,29 +76,37 @@ def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list
     return caption + "Point at a line to see its weight." * bool(count)
 
 
-def edges_section(views: list[GraphView]) -> Section:
+def edges_section(views: list[GraphView], cells: pd.DataFrame) -> Section:
     blocks: list[Block] = []
     for view in views:
         table = view.strongest()
-        blocks += [*graph_heading(view, views), _scale_note(view), _heat_map(view)]
+        blocks += [*graph_heading(view, views), scale_note(view), _heat_map(view)]
         if len(table):
             cut = len(table) > _NAMED_INTERVALS
             which = f"the {_NAMED_INTERVALS} strongest edges" if cut else "each edge"
             caption = f"The posterior mean and 95% interval of {which}."
             blocks.append(Figure([view.intervals(_NAMED_INTERVALS)], caption))
             if cut:
-                chart = ranked_chart(table["mean"], table["lower"], table["upper"], "edge weight θ")
+                chart = ranked_chart(table, view.unit)
                 caption = (
                     f"All {len(table):,} edges with their 95% intervals, in order of the mean."
                 )
                 blocks.append(Figure([chart], caption))
             caption = "Table of edges, strongest first"
             blocks.append(Table(table, caption, folded=len(table) > 10))
-    return Section("Edges", blocks)
+    return Section("Edges", [*blocks, *cells_blocks(cells)])
 
 
-def _scale_note(view: GraphView) -> str:
-    family = view.graph.space.name
+def cells_blocks(cells: pd.DataFrame) -> list[Block]:
+    caption = "θ of each nominal level, against its column's first (cells.csv)"
+    return [Table(cells, caption, folded=True)] if len(cells) else []
+
+
+def scale_note(view: GraphView) -> str:
+    space = view.graph.space
+    if space.kinds:
+        return _STANDARDISED + _UNSIGNED * (not space.signed.all())
+    family = space.name
     note = f"A weight θ is the link between two nodes of the {family} model, given all the rest. "
     if family == "Ising":
         return note + "Each pair counts twice, so its conditional log odds ratio is 2θ."
@@ -96,6 +115,8 @@ def _scale_note(view: GraphView) -> str:
 
 def _heat_map(view: GraphView) -> Figure:
     caption = "The posterior mean of every edge."
+    if not view.graph.space.signed.all():
+        caption += " The edges of nominal columns are sizes, and so never negative."
     if view.clusters_by_default:
         caption += " Nodes that belong together stand side by side."
     if not view.free.all():

@@ -54,7 +54,7 @@ def centrality_section(posterior: Posterior, views: list[GraphView]) -> Section:
     ]
     for view in views:
         rows = findings.rows_of(table, view)
-        measures = ["strength"] if view.hidden.any() else list(findings.MEASURES)
+        measures = ["strength"] if view.hidden.any() else list(rows["measure"].unique())
         charts = [findings.centrality_chart(rows, name, MOST_NODES, 270) for name in measures]
         caption = "Posterior means and 95% intervals"
         caption += f" of the top {MOST_NODES} nodes." if (~view.hidden).sum() > MOST_NODES else "."

@@ -10,6 +10,7 @@ from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Do
 from bayes_egm.plots.graphs import heat_map_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.covariates import effects_section, moderation_section
+from bayes_egm.report.estimates import cells_blocks, scale_note
 from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
@@ -67,20 +68,21 @@ def _likelihood(fit: Fit) -> Section:
 def _network(fit: Fit) -> Section:
     view = GraphView.of(fit, None)
     charts = [view.network(view.free)] if len(fit.names) <= _MOST_NODES_DRAWN else []
-    caption = "The estimate of each θ. A pair with no finite estimate has no line, and is grey."
-    return Section(
-        "Network", [Figure([*charts, heat_map_chart(fit.names, fit.theta.pairs)], caption)]
-    )
+    caption = f"The estimate of each {view.unit}. One that is not finite has no line, and is grey."
+    charts.append(heat_map_chart(fit.names, view.edges["mean"].to_numpy(), title=view.unit))
+    return Section("Network", [scale_note(view), Figure(charts, caption)])
 
 
 def _edges(fit: Fit) -> Section:
     edges = fit.edges
-    ranked = edges.loc[edges.estimate.abs().sort_values(ascending=False, na_position="first").index]
+    ranked = edges.loc[
+        fit.intervals["mean"].abs().sort_values(ascending=False, na_position="first").index
+    ]
     blocks: list[Block] = []
     if edges.se.notna().any():
         chart = GraphView.of(fit, None).intervals(_MOST_INTERVALS)
         blocks.append(Figure([chart], "The strongest edges, with 95% Wald intervals."))
-    return Section("Edges", [*blocks, _folded(ranked, "edges")])
+    return Section("Edges", [*blocks, _folded(ranked, "edges"), *cells_blocks(fit.cells)])
 
 
 def _selection(fit: Fit) -> Section:

@@ -37,7 +37,7 @@ def write_report(
         estimates.network_section(views, fdr),
         *([effects_section(posterior.effects, views)] if views else []),
         *([moderation_section(posterior.moderation, views)] if views else []),
-        estimates.edges_section(views),
+        *([estimates.edges_section(views, posterior.cells)] if views else []),
         findings.evidence_section(views),
         findings.groups_section(posterior, views),
         findings.centrality_section(posterior, views),

@@ -15,7 +15,16 @@ from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.engine import LogZ, clamped_log_z, pattern_offsets
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model import Fitted, Graph, Rows, StateSpace, Theta, wald_intervals
+from bayes_egm.model import (
+    Fitted,
+    Graph,
+    Rows,
+    StateSpace,
+    Theta,
+    beyond_chance,
+    further_tables,
+    wald_intervals,
+)
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
     FORMAT_VERSION,
@@ -70,6 +79,7 @@ class Fit(Fitted):
     design: Design = field(default_factory=Design)
     #: (d,) where the optimiser stopped, finite even where the estimate is not.
     _flat: np.ndarray
+    #: Of ``space.to_own_scores``, and after them of the size of each unsigned edge.
     _errors: np.ndarray
     _unbounded: np.ndarray
 
@@ -79,23 +89,66 @@ class Fit(Fitted):
 
     @property
     def intervals(self) -> pd.DataFrame:
-        return wald_intervals(self.graph(), self.theta.pairs, self.standard_errors.pairs)
+        sizes, errors = self._standardised
+        table = wald_intervals(self.graph(), sizes, errors)
+        if not self.space.kinds:
+            return table
+        signed, clear = self.space.signed, beyond_chance(self.space, sizes, errors)
+        return table.assign(
+            lower=table["lower"].where(signed, table["lower"].clip(lower=0)),
+            theta=self.edges["estimate"],
+            signed=signed,
+            clear=np.where(np.isnan(errors), sizes > 0, clear),
+        )
+
+    @property
+    def _typed(self) -> np.ndarray:
+        """(2, d) the estimates, with NaN for one that is not finite, and their errors."""
+        estimates = np.where(self._unbounded, np.nan, self.space.typed(self._flat))
+        return np.array([estimates + 0.0, self._errors[: self.space.size] / self.space.units])
+
+    @property
+    def _standardised(self) -> np.ndarray:
+        """(2, pairs) the same of ``edge_sizes``."""
+        space, blocks = self.space, self.space.cell_set.partition
+        sizes = space.edge_sizes(self._flat[space.pairs])
+        errors = self._errors[space.pairs][blocks.members[:, 0]] / np.abs(space.edge_units)
+        errors[~space.signed] = self._errors[space.size :]
+        return np.array(
+            [np.where(blocks.any(self._unbounded[space.pairs]), np.nan, sizes) + 0.0, errors]
+        )
 
     @property
     def theta(self) -> Theta:
         """The estimate, with NaN for a parameter that has no finite one."""
-        return self.space.unflatten(np.where(self._unbounded, np.nan, self._flat))
+        return self.space.as_theta(self._typed[0])
 
     @property
     def standard_errors(self) -> Theta:
         """From the Fisher information, or a survey's design. NaN under a penalty or at a bound."""
-        return self.space.unflatten(self._errors.copy())
+        return self.space.as_theta(self._typed[1])
 
     @property
     def edges(self) -> pd.DataFrame:
-        """One row for each pair: source, target, estimate and se, on the θ scale."""
-        pairs = self.space.edge_set.labels(self.graph().names)
-        return pairs.assign(estimate=self.theta.pairs + 0.0, se=self.standard_errors.pairs)
+        """One row for each pair: source, target, estimate and se, on the θ scale.
+
+        With mixed nodes also standardised, standardised_se and signed. Where that is False, the
+        edge is a nominal node's, and both scales give its standardised size.
+        """
+        (sizes, errors), units = self._standardised, self.space.edge_units
+        table = self.space.edge_set.labels(self.graph().names)
+        table = table.assign(estimate=sizes * units + 0.0, se=errors * np.abs(units))
+        if not self.space.kinds:
+            return table
+        return table.assign(standardised=sizes, standardised_se=errors, signed=self.space.signed)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """θ of each level of a nominal node, against its first, with each other node or level."""
+        graph, pairs = self.graph(), self.space.pairs
+        return self._with_estimates(
+            graph.cell_labels(), lambda x: x[:, pairs][:, graph.unsigned_cells]
+        )
 
     @property
     def nodes(self) -> pd.DataFrame:
@@ -122,12 +175,11 @@ class Fit(Fitted):
         return self._with_estimates(self.graph().moderation_labels(), self.space.moderation)
 
     def _with_estimates(self, labels: pd.DataFrame, part: Callable) -> pd.DataFrame:
-        both = np.array([np.where(self._unbounded, np.nan, self._flat), self._errors])
-        estimate, se = part(both / self.space.units).reshape(2, len(labels))
-        return labels.assign(estimate=estimate + 0.0, se=se)
+        estimate, se = part(self._typed).reshape(2, len(labels))
+        return labels.assign(estimate=estimate, se=se)
 
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
-        """(n,) the log probability of the observed cells in each of some new rows."""
+        """(n,) the log probability, or density, of the observed cells in each of some new rows."""
         rng = np.random.default_rng(seed)
         table = Coding(self.names, self.coding, replace(self.design, weights=None)).read(data)
         refuse_below_cut_off(table, self.space.greatest[: len(self.names)])
@@ -135,7 +187,9 @@ class Fit(Fitted):
         codes = space.encode(table.values, self.names, table.design)
         offsets = pattern_offsets(Rows.from_codes(space, codes), self._flat, rng)[0]
         log_z = self.log_z.value + offsets[space.pattern_of(codes)]
-        return clamped_log_z(space, self._flat, codes, rng)[0] - log_z
+        return (
+            clamped_log_z(space, self._flat, codes, rng)[0] - log_z + space.log_within(table.values)
+        )
 
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write edges.csv, nodes.csv, fit.nc, any other tables, and last of all fit.json."""
@@ -146,11 +200,9 @@ class Fit(Fitted):
         clear_results(folder)
         for name in _OPTIONAL_FILES:
             (folder / name).unlink(missing_ok=True)
-        for name, table in ({"edges": self.edges, "nodes": self.nodes} | self.tables).items():
+        tables = {"edges": self.edges, "nodes": self.nodes} | further_tables(self) | self.tables
+        for name, table in tables.items():
             write_table(folder / f"{name}.csv", table)
-        for name, table in (("effects", self.effects), ("moderation", self.moderation)):
-            if len(table):
-                write_table(folder / f"{name}.csv", table)
         summary = self._summary()
         attrs = {"format_version": FORMAT_VERSION, "summary": json.dumps(summary)}
         groups = {f"tables/{name}": table.to_xarray() for name, table in self.tables.items()}
@@ -201,6 +253,6 @@ class Fit(Fitted):
         """The variables at the root of fit.nc."""
         return {
             "theta": ("parameter", self._flat),
-            "standard_error": ("parameter", self._errors),
+            "standard_error": ("error", self._errors),
             "unbounded": ("parameter", self._unbounded.astype(np.int8)),
         }

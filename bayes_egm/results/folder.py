@@ -12,7 +12,7 @@ from bayes_egm.errors import InputError
 FINISHED_MARKERS = ("diagnostics.json", "fit.json")
 _RESULT_FILES = (
     *("posterior.nc", "fit.nc", "report.html", "edges.csv", "parameters.csv"),
-    *("effects.csv", "moderation.csv", "differences.csv"),
+    *("cells.csv", "effects.csv", "moderation.csv", "differences.csv"),
 )
 _LOCK = ".lock"
 

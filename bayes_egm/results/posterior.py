@@ -13,11 +13,16 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, describe
+from bayes_egm.model import Fitted, Graph, beyond_chance, describe
 from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
 
 #: What the ``inclusion`` group holds for each prior that selects edges.
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
+
+
+_STANDARDISED = {"mean": "standardised"} | {
+    n: f"standardised_{n}" for n in ("sd", "lower", "upper")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +58,25 @@ class Posterior(Fitted):
 
     @property
     def intervals(self) -> pd.DataFrame:
-        return self.edges
+        table = self.edges
+        if "signed" not in table:
+            return table
+        own = {name: table[long].fillna(table[name]) for name, long in _STANDARDISED.items()}
+        return table.assign(theta=table["mean"], **own).drop(columns=list(_STANDARDISED.values()))
 
     def _graph(self, site: str, prefix: str) -> Graph:
         variables, design = self.tree["posterior"], stored_design(self.tree, f"design_{site}")
         space = space_from_dataset(self.tree[f"family_{site}"].to_dataset()).under(design)
-        kinds = ["nodes", "edges", *["moderation"] * bool(space.num_moderators)]
+        kinds = [
+            "nodes",
+            "edges" if space.signed.all() else "cells",
+            *["moderation"] * bool(space.num_moderators),
+        ]
         parts = [variables[f"{prefix}_{kind}"] for kind in kinds + ["effects"] * bool(space.terms)]
         draws = np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in parts], axis=-1)
-        if space.terms:
-            draws *= space.units
         names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)
         values = self.tree["observed_data"][site].values
-        return Graph(site, prefix, space, names, draws, values, design=design)
+        return Graph(site, prefix, space, names, space.untyped(draws), values, design=design)
 
     def _describe(self, name: str) -> pd.DataFrame:
         draws = self.tree["posterior"][name].values
@@ -74,15 +85,25 @@ class Posterior(Fitted):
 
     @cached_property
     def edges(self) -> pd.DataFrame:
-        """One row for each pair, on the θ scale. With several graphs, a ``graph`` column too."""
+        """One row for each pair, on the θ scale. With several graphs, a ``graph`` column too.
+
+        With mixed nodes also standardised (the mean of that weight, with its sd, lower and upper),
+        signed, and clear: whether the 95% region excludes zero. Where signed is False, the edge is
+        a nominal node's, and both scales give its standardised size.
+        """
         tables = []
         for graph in self.networks:
             table = graph.space.edge_set.labels(graph.names).join(
                 self._describe(f"{graph.prefix}_edges")
             )
-            table = table.assign(**self._evidence(graph.prefix))
+            table = table.assign(**self._evidence(graph.prefix), **_standardised(graph))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """θ of each level of a nominal node, against its first, with each other node or level."""
+        return self._terms("cells", Graph.cell_labels)
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -98,7 +119,9 @@ class Posterior(Fitted):
         tables = []
         for graph in self.networks:
             if len(table := labels_of(graph)):
-                table = table.join(self._describe(f"{graph.prefix}_{kind}"))
+                found = self._describe(f"{graph.prefix}_{kind}")
+                found = found[graph.unsigned_cells] if kind == "cells" else found
+                table = table.join(found.reset_index(drop=True))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
@@ -124,10 +147,14 @@ class Posterior(Fitted):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """One row for each parameter that is not in ``edges``, ``effects`` or ``moderation``."""
-        edges = {f"{prefix}_edges" for prefix in self.record("graphs").values()}
-        adjusted = (graph.prefix for graph in self.graphs if graph.space.terms)
-        edges |= {f"{prefix}_{kind}" for prefix in adjusted for kind in ("effects", "moderation")}
+        """One row for each parameter that has no table of its own, as the edges have."""
+        edges = set()
+        for site, prefix in self.record("graphs").items():
+            kinds = ["edges", *["cells"] * ("types" in self.tree[f"family_{site}"].attrs)]
+            kinds += ["effects", "moderation"] * bool(
+                stored_design(self.tree, f"design_{site}").terms
+            )
+            edges |= {f"{prefix}_{kind}" for kind in kinds}
         tables = []
         for name, variable in self.tree["posterior"].data_vars.items():
             if name in edges:
@@ -167,6 +194,19 @@ class Posterior(Fitted):
             f"<Posterior of {self.tree.attrs['model_name']}: {found['likelihood']} likelihood, "
             f"{found['chains']} × {found['draws']} draws, ok={found['ok']}>"
         )
+
+
+def _standardised(graph: Graph) -> dict[str, np.ndarray]:
+    space = graph.space
+    if not space.kinds:
+        return {}
+    table, blocks = describe(graph.edges), space.cell_set.partition
+    cells = graph.draws.reshape(-1, space.size)[:, space.pairs]
+    mean = cells.mean(axis=0, dtype=float)
+    clear = beyond_chance(space, blocks.sums(mean**2), blocks.sums(cells * mean).std(axis=0))
+    clear = np.where(space.signed, (table["lower"] > 0) | (table["upper"] < 0), clear)
+    columns = {long: table[name].to_numpy() for name, long in _STANDARDISED.items()}
+    return columns | {"signed": space.signed, "clear": clear}
 
 
 def verdicts(log10_factors: np.ndarray, yes: str, no: str) -> np.ndarray:

@@ -13,12 +13,12 @@ from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
 from bayes_egm.model import StateSpace
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _TABLE_DIMS = {
     "values": ("node", "code"),
     "node_statistics": ("node", "code", "statistic"),
-    "scores": ("node", "code", "factor"),
+    "scores": ("score", "code", "factor"),
     "signs": ("factor",),
     "log_base": ("node", "code"),
 }
@@ -51,7 +51,7 @@ def read_tree(path: Path) -> xr.DataTree:
 
 def space_to_dataset(space: StateSpace) -> xr.Dataset:
     """A family as plain arrays, so that it reopens without the code that defined it."""
-    return xr.Dataset(
+    dataset = xr.Dataset(
         {name: (dims, getattr(space, name)) for name, dims in _TABLE_DIMS.items()},
         attrs={
             "family": space.name,
@@ -59,10 +59,21 @@ def space_to_dataset(space: StateSpace) -> xr.Dataset:
             "unbounded": int(space.unbounded),
         },
     )
+    if space.kinds:
+        dataset["loadings"] = ("node", "own_score", "standard_score"), space.loadings
+        dataset.attrs["types"] = json.dumps({"kinds": space.kinds, "levels": space.levels})
+    return dataset
 
 
 def space_from_dataset(dataset: xr.Dataset) -> StateSpace:
     tables: dict[str, Any] = {name: np.array(dataset[name]) for name in _TABLE_DIMS}
+    if "types" in dataset.attrs:
+        types = json.loads(dataset.attrs["types"])
+        tables["kinds"], tables["levels"] = (
+            tuple(types["kinds"]),
+            tuple(map(tuple, types["levels"])),
+        )
+        tables["loadings"] = np.array(dataset["loadings"])
     return StateSpace(
         name=dataset.attrs["family"],
         negative_edges=bool(dataset.attrs["negative_edges"]),

@@ -256,7 +256,7 @@ def _audit(
 def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
     """(k, size) the gradients in u of the node terms, and of the sum of each node's edges."""
     space = site.rows.space
-    touches = (np.array(space.edge_set.ends) == np.arange(space.num_nodes)[:, None, None]).any(1)
+    touches = (np.array(space.cell_set.ends) == np.arange(space.num_scores)[:, None, None]).any(1)
     rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
     rows = np.pad(rows, ((0, 0), (0, space.size - rows.shape[1])))
     return target.density.pull_back(position, {site.name: rows}, np.float32)

@@ -38,7 +38,7 @@ def indicators(
 ) -> Iterator[tuple[Slab, Indicators]]:
     start = 0
     for site, slab in target.slabs.items():
-        included = draws.positions[..., target.indices(site)] != 0
+        included = draws.positions[..., target.indices(site)[slab.partition.members[:, 0]]] != 0
         end = start + included.shape[-1]
         conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
         rate = np.asarray(variables.get(f"{slab.name}_inclusion_rate", slab.inclusion), float)

@@ -43,15 +43,14 @@ def slowed(
 def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
     space, simulator = site.rows.space, Simulator(site, runtime, clamped=False)
-    table = space.scores.astype(np.float32)
     paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
 
     def centred_scores(path: np.ndarray) -> np.ndarray:
-        scores = space.look_up(table, path).reshape(-1, path.shape[1])
+        scores = space.scores_at(path, np.float32).reshape(-1, path.shape[1])
         return deviations(space, path, scores.T).T
 
     shift = _LAG * paths[0].shape[1] // _NUM_SWEEPS
-    now, later = np.zeros((2, *[table.shape[0] * table.shape[2]] * 2))
+    now, later = np.zeros((2, *[space.num_scores * len(space.signs)] * 2))
     for scores in map(centred_scores, paths):
         now += scores @ scores.T / (scores.shape[1] * len(paths))
         later += scores[:, :-shift] @ scores[:, shift:].T / ((scores.shape[1] - shift) * len(paths))
@@ -62,9 +61,8 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.nda
     covariances = np.zeros((len(memory), space.size))
     for path in paths:
         weights = modes[:, -NUM_SLOWED:].T.astype(np.float32) @ centred_scores(path)
-        nodes, scores = (
-            space.look_up(x, path) for x in (space.node_statistics.astype(np.float32), table)
-        )
+        nodes = space.look_up(space.node_statistics.astype(np.float32), path)
+        scores = space.scores_at(path, np.float32)
         for total, row in zip(covariances, weights, strict=True):
             weighted = scores * row
             total += space.stack(path, space.pack(nodes @ row, weighted, scores), weighted, scores)

@@ -24,17 +24,8 @@ def posterior_variables(
         positions, lambda parts: (parts.variables, parts.thetas | parts.estimands)
     )
     for site in target.graphs:
-        space = site.rows.space
-        theta = thetas[site.name]
-        nodes, edges = theta[..., : space.num_node_terms], theta[..., space.pairs]
-        if space.node_shape[1] > 1:
-            nodes = nodes.reshape(*nodes.shape[:-1], *space.node_shape)
-        variables |= {f"{prefix(site)}_edges": edges, f"{prefix(site)}_nodes": nodes}
-        if space.terms:
-            typed = theta / space.units.astype(theta.dtype)
-            variables[f"{prefix(site)}_effects"] = space.effects(typed)
-            if space.num_moderators:
-                variables[f"{prefix(site)}_moderation"] = space.moderation(typed)
+        found = site.space.variables(thetas[site.name])
+        variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
         if site.hidden.any():
             found = invariants(site, thetas[site.name], runtime)
             variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import log_ndtr, ndtri
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
 from bayes_egm.engine import random_key
 from bayes_egm.likelihoods.likelihood import Likelihood
-from bayes_egm.model import Array, bucket, pytree, static
+from bayes_egm.model import Array, Partition, bucket, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
+from bayes_egm.samplers.jumps import draw_cells, log_odds, prior_log_odds, slab_slopes
 from bayes_egm.samplers.kernel import (
     Batch,
     Draws,
@@ -49,8 +49,18 @@ _STRIDES, _RATE_STEP = 2, 1.5
 
 
 class Surrogate(NamedTuple):
-    among_edges: Array  # (edges, edges) of Q
+    among_cells: Array  # (cells, cells) of Q
+    axes: Array  # (edges, M, M) of each edge's own part of that, with zeros for padding
+    bends: Array  # (edges, M) the curvature along them
     factor: Array  # (others, others) a metric for the rest
+
+    def turned(self, cells: Array, edges: Array, back: bool = False) -> Array:
+        """(..., M) cells of some edges, along their axes or back from them."""
+        if self.axes.shape[1] == 1:
+            return cells
+        return jnp.einsum(
+            "...ab,...b->...a" if back else "...ab,...a->...b", self.axes[edges], cells
+        )
 
 
 class SelectionState(NamedTuple):
@@ -60,35 +70,11 @@ class SelectionState(NamedTuple):
 
 
 class _Point(NamedTuple):
-    """u, and there the smooth part of the log posterior and its gradient in the edges."""
+    """u, and there the smooth part of the log posterior and its gradient in the cells."""
 
     position: Array
     smooth: Array
     slopes: Array
-
-
-def log_masses(slope: Array, curvature: Array, prior: Array) -> tuple[jax.Array, jax.Array]:
-    """Log odds, against zero, of an edge t > 0 and t < 0, whose likelihood is exp(h t − a t²/2).
-
-    ``prior`` stacks the log odds times height of each side of the slab, and its rate. The first
-    axis of both results is the side; the second result is each side's mean over its sd.
-    """
-    centres = (jnp.stack([slope, -slope]) - prior[2]) / jnp.sqrt(curvature)
-    integrals = centres**2 / 2 + log_ndtr(centres) + jnp.log(2 * np.pi / curvature) / 2
-    return prior[:2] + integrals, centres
-
-
-def draw_edge(slope: Array, curvature: Array, prior: Array, uniforms: Array) -> jax.Array:
-    """Zero, or a weight from one side's truncated normal."""
-    masses, centres = log_masses(slope, curvature, prior)
-    top = jnp.maximum(masses.max(), 0)
-    positive, negative = jnp.exp(masses - top)
-    pick = uniforms[0] * (positive + negative + jnp.exp(-top))
-    centre = jnp.where(pick < positive, centres[0], centres[1])
-    # Far below zero the normal's tail is exponential, and its distribution function underflows.
-    inverted = centre - ndtri(uniforms[1] * jax.lax.erfc(-centre / 2**0.5) / 2)
-    size = jnp.where(centre > -30, inverted, jnp.log(uniforms[1]) / centre) / jnp.sqrt(curvature)
-    return jnp.where(pick < positive, size, jnp.where(pick < positive + negative, -size, 0))
 
 
 def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
@@ -105,15 +91,17 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 
 @pytree
 class Selection(Kernel):
-    """``edges`` and ``others`` index u, and so do the inclusion ``rates`` that take strides.
+    """``cells`` and ``others`` index u, and so do the inclusion ``rates`` that take strides.
 
-    ``slabs`` has each one's name, size and one-sidedness.
+    ``edges`` (edges, M) index ``cells``, padded with −1. ``slabs`` has each one's name, number of
+    edges and one-sidedness.
 
     Likelihoods on a ``MovingBank`` are moved whenever ``changes_per_move`` edges have changed.
     """
 
     density: Density
     likelihoods: dict[str, Any]
+    cells: Array
     edges: Array
     others: Array
     rates: Array
@@ -131,8 +119,11 @@ class Selection(Kernel):
         changes_per_move: float | None = None,
     ) -> "Selection":
         slabs = tuple((n, int(s.allowed.sum()), s.one_sided) for n, s in target.slabs.items())
-        edges = np.concatenate([target.indices(name) for name in target.slabs])
-        others = np.setdiff1d(np.arange(target.size), edges)
+        cells = np.concatenate([target.indices(name) for name in target.slabs])
+        edges = Partition(sum((s.partition.lengths for s in target.slabs.values()), ())).members
+        others = np.setdiff1d(np.arange(target.size), cells)
+        # Edges between continuous nodes also move the node terms, and not in a straight line.
+        quadratic &= all(site.space.continuous.sum() < 2 for site in target.graphs)
         longest = bucket(min(len(site.values) for site in target.sites)) // _ROWS_PER_SCANNED_EDGE
         num_scans = (
             1 if quadratic else -(-len(edges) // np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN))
@@ -142,7 +133,7 @@ class Selection(Kernel):
         learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
         rates = [target.indices(f"{name}_inclusion_rate")[0] for name in learnt]
         rates = [] if changes_per_move else rates
-        indices = edges, others, np.array(rates, int)
+        indices = cells, edges, others, np.array(rates, int)
         return cls(target.density, likelihoods, *indices, slabs, length, changes_per_move)
 
     @property
@@ -162,7 +153,8 @@ class Selection(Kernel):
 
     def _folded(self, positions: np.ndarray) -> np.ndarray:
         """A one-sided edge is −|u|. The pilot visits both signs of u, and this kernel only one."""
-        at = self.edges[np.concatenate([[sided] * count for _, count, sided in self.slabs])]
+        sided = np.concatenate([[sided] * count for _, count, sided in self.slabs])
+        at = self.cells[self.edges[sided, 0]]
         return np.where(np.isin(np.arange(self.density.size), at), abs(positions), positions)
 
     def _densities(self, position: Array) -> jax.Array:
@@ -173,7 +165,7 @@ class Selection(Kernel):
 
     def _point(self, position: Array) -> _Point:
         value, gradient = jax.value_and_grad(lambda u: self._densities(u)[0])(position)
-        return _Point(position, value, gradient[self.edges])
+        return _Point(position, value, gradient[self.cells])
 
     def _slab_settings(self, position: Array) -> jax.Array:
         """(3, edges) the ``prior`` of ``log_masses``."""
@@ -205,7 +197,7 @@ class Selection(Kernel):
     def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
         """The mean curvature of the smooth part over some of ``positions``."""
         count = 1 if self.scan_length == len(self.edges) > MOST_DENSE else _CURVATURE_DRAWS
-        size, edges, others, held = target.size, self.edges, self.others, jax.device_put(self)
+        size, cells, others, held = target.size, self.cells, self.others, jax.device_put(self)
         precision, of_slabs = np.zeros((size, size), np.float32), np.zeros(size)
         for position in self._folded(evenly_spaced(positions[None], count)):
             kernel, starts = held._settled(position, runtime.rng), range(0, size, _TANGENTS)
@@ -214,52 +206,62 @@ class Selection(Kernel):
                 bends = bends[: size - start] / count
                 precision[start : start + _TANGENTS] -= bends[:, 0]
                 of_slabs[start : start + _TANGENTS] -= bends[:, 1].diagonal(start)
-        precision[edges, edges] = precision[edges, edges].clip(min=1e-6)
+        precision[cells, cells] = precision[cells, cells].clip(min=1e-6)
         rest = precision[np.ix_(others, others)] + np.diag(of_slabs[others])
         spectrum, directions = np.linalg.eigh(rest)
         factor = directions / np.sqrt(np.abs(spectrum).clip(min=0.01))
-        among = precision[np.ix_(edges, edges)]
-        return Surrogate((among + among.T) / 2, factor)
+        among = precision[np.ix_(cells, cells)]
+        among = (among + among.T) / 2
+        sizes, (count, width) = (self.edges >= 0).sum(axis=1), self.edges.shape
+        axes, bends = np.zeros((count, width, width)), np.zeros((count, width))
+        for size in np.unique(sizes):
+            own = self.edges[sizes == size, :size]
+            values, axes[sizes == size, :size, :size] = np.linalg.eigh(
+                among[own[..., None], own[:, None]].astype(float)
+            )
+            bends[sizes == size, :size] = values.clip(min=1e-6)
+        # An edge of one cell keeps its sign.
+        axes[sizes == 1] = abs(axes[sizes == 1])
+        return Surrogate(among, axes, bends, factor)
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
         return self.adopt(metric, seen.positions, target, runtime)
 
     def _scan(
-        self, here: _Point, start: Array, curvature: Array, order: Array, uniforms: Array
+        self, here: _Point, start: Array, metric: Surrogate, order: Array, uniforms: Array
     ) -> tuple[_Point, Array]:
         """Redraw some edges in turn under Q: the proposal, and the chance of accepting it.
 
         ``start`` is where the scan sets out from. It is ``here``, but for any inclusion rate.
         """
-        diagonal = curvature.diagonal().astype(float)
         before, prior = self._slab_settings(here.position), self._slab_settings(start)
+        cells, bends = self.edges[order], metric.bends[order]
 
         def visit(slopes: Array, inputs: tuple) -> tuple:
-            edge, old, uniforms = inputs
-            at_zero = slopes[edge] + diagonal[edge] * old
-            new = draw_edge(at_zero, diagonal[edge], prior[:, edge], uniforms)
-            return slopes - (new - old) * curvature[edge], (new, at_zero)
+            edge, cells, bends, old, uniforms = inputs
+            at_zero = metric.turned(slopes[cells], edge) + bends * old
+            new = draw_cells(at_zero, bends, prior[:, edge], uniforms)
+            change = metric.turned(new - old, edge, back=True)[:, None]
+            return slopes - (change * metric.among_cells[cells]).sum(axis=0), (new, at_zero)
 
-        old = here.position[self.edges[order]]
-        visited: Any = jax.lax.scan(visit, here.slopes, (order, old, uniforms))
+        old = metric.turned(here.position[self.cells[cells]], order)
+        visited: Any = jax.lax.scan(visit, here.slopes, (order, cells, bends, old, uniforms))
         slopes, (new, at_zero) = visited
-        there = self._point(start.at[self.edges[order]].set(new))
+        places = jnp.where(cells < 0, len(start), self.cells[cells])
+        there = self._point(start.at[places].set(metric.turned(new, order, True), mode="drop"))
 
         def log_chance(values: Array, slopes: Array, prior: Array) -> jax.Array:
             """Of a scan's values, over their prior."""
-            masses = log_masses(slopes, diagonal[order], prior[:, order])[0]
-            heights = values * (slopes - diagonal[order] * values / 2)
-            log_odds = jnp.logaddexp(*prior[:2, order]) - jnp.log(prior[2, order])
-            evidence = jax.nn.softplus(jnp.logaddexp(*masses)) - jax.nn.softplus(log_odds)
-            return (heights - evidence).sum()
+            odds = log_odds(slopes, bends, prior[:, order]), prior_log_odds(prior[:, order])
+            evidence = jax.nn.softplus(odds[0]) - jax.nn.softplus(odds[1])
+            return (values * (slopes - bends * values / 2)).sum() - evidence.sum()
 
         # On the way back each edge meets the others as it did on the way out.
-        back = log_chance(old, at_zero + (there.slopes - slopes)[order], before)
-        return there, acceptance(
-            there.smooth - here.smooth + back - log_chance(new, at_zero, prior)
-        )
+        back = at_zero + metric.turned((there.slopes - slopes)[cells], order)
+        ratio = log_chance(old, back, before) - log_chance(new, at_zero, prior)
+        return there, acceptance(there.smooth - here.smooth + ratio)
 
-    def _stride(self, here: _Point, curvature: Array, key: jax.Array) -> _Point:
+    def _stride(self, here: _Point, metric: Surrogate, key: jax.Array) -> _Point:
         """Move the ``rates`` and redraw every edge under them, with one test.
 
         Given its indicators a rate can barely move, so where the data say little about each of
@@ -268,16 +270,18 @@ class Selection(Kernel):
         keys, count = jax.random.split(key, 4), len(self.edges)
         move = _RATE_STEP * jax.random.normal(keys[0], self.rates.shape)
         order = jnp.argsort(jax.random.uniform(keys[1], (count,)))
-        uniforms = jax.random.uniform(keys[2], (count, 2), minval=1e-300)
+        uniforms = jax.random.uniform(keys[2], (count, 1 + self.edges.shape[1]), minval=1e-300)
         start = here.position.at[self.rates].add(move)
-        there, chance = self._scan(here, start, curvature, order, uniforms)
+        there, chance = self._scan(here, start, metric, order, uniforms)
         return choose_state(jax.random.uniform(keys[3]) < chance, there, here)
 
-    def _jump(self, position: Array, curvature: Array, key: jax.Array) -> tuple:
+    def _jump(self, position: Array, metric: Surrogate, key: jax.Array) -> tuple:
         """Visit every edge in a random order, with a test after each scan."""
         order_key, noise_key, accept_key, move_key = jax.random.split(key, 4)
         orders = scan_orders(order_key, len(self.edges), self.scan_length)
-        noise = jax.random.uniform(noise_key, (*orders.shape, 2), minval=1e-300)
+        noise = jax.random.uniform(
+            noise_key, (*orders.shape, 1 + self.edges.shape[1]), minval=1e-300
+        )
 
         def refresh(here: _Point, banks: Any, key: jax.Array) -> tuple:
             banks = self._holding(banks)._moved_banks(here.position, key)
@@ -289,9 +293,7 @@ class Selection(Kernel):
             here, banks, changes = jax.lax.cond(
                 due, lambda: refresh(carry[0], carry[1], key), lambda: carry
             )
-            there, chance = self._holding(banks)._scan(
-                here, here.position, curvature, order, uniforms
-            )
+            there, chance = self._holding(banks)._scan(here, here.position, metric, order, uniforms)
             changes += (there.position != here.position).sum()
             return (choose_state(uniform < chance, there, here), banks, changes), chance
 
@@ -299,13 +301,13 @@ class Selection(Kernel):
             jax.random.uniform(accept_key, orders.shape[:1]),
             jax.random.split(move_key, len(orders)),
         )
-        start = _Point(position, jnp.zeros(()), jnp.zeros(len(self.edges))), self._banks, np.inf
+        start = _Point(position, jnp.zeros(()), jnp.zeros(len(self.cells))), self._banks, np.inf
         chances: Array
         (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
         if len(self.rates):
             keys = jax.random.split(jax.random.fold_in(key, 2**20), _STRIDES)
             end = jax.lax.fori_loop(
-                0, _STRIDES, lambda at, here: self._stride(here, curvature, keys[at]), end
+                0, _STRIDES, lambda at, here: self._stride(here, metric, keys[at]), end
             )
         return end.position, banks, chances.mean()
 
@@ -334,22 +336,22 @@ class Selection(Kernel):
         def step(state: SelectionState, key: jax.Array) -> tuple[SelectionState, Draws]:
             jump_key, glide_key = jax.random.split(key)
             position, banks, jump_chance = self._holding(state.banks)._jump(
-                state.position, metric.among_edges, jump_key
+                state.position, metric, jump_key
             )
             state = state._replace(position=position)
             position, value, gradient, chance = self._holding(banks)._glide(
                 state, metric.factor, glide_key
             )
             # The smooth part's slope at zero: take out the slab's, and go back along Q.
-            prior, edges = self._slab_settings(position), position[self.edges]
-            curvature = metric.among_edges.diagonal()
-            slope = gradient[self.edges] + jnp.sign(edges) * prior[2] + curvature * edges
+            prior, at = self._slab_settings(position), self.cells[self.edges]
+            cells, slopes = (metric.turned(x[at], slice(None)) for x in (position, gradient))
+            slopes += metric.bends * cells - slab_slopes(cells, metric.bends, prior)
             statistics = {
                 "lp": value,
                 "acceptance_rate": chance,
                 "jump_acceptance_rate": jump_chance,
                 "step_size": state.step_size,
-                LOG_ODDS: jnp.logaddexp(*log_masses(slope, curvature, prior)[0]),
+                LOG_ODDS: log_odds(slopes, metric.bends, prior),
             }
             for name, bank in (banks or {}).items():
                 theta = self.density.parts(position).thetas[name]

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import softmax
 
 from bayes_egm.binding.target import Site
 from bayes_egm.engine import Population, Simulated, simulate
-from bayes_egm.model import draw_codes
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
 #: Every simulation uses this many free chains, so that one compilation serves them all. Covariates
@@ -68,7 +66,7 @@ class Simulator:
         chains, path = self._chains(), []
         for count in (burn_in, *[1] * (num_sweeps - 1)):
             chains = jax.device_get(simulate(chains, theta, self.runtime.key(), count, 0).chains)
-            path.append(chains.codes.astype(np.int16))
+            path.append(chains.codes.astype(chains.space.code_type))
         return np.hstack(path)
 
     def runs(
@@ -100,15 +98,17 @@ class Simulator:
         thetas = thetas[np.linspace(0, len(thetas) - 1, _MIXING_DRAWS).astype(int)].astype(float)
         size = NUM_CHAINS // 4
         seen = self.site.rows.node_codes.max(axis=1, keepdims=True)
-        highest = np.where(seen < 0, space.possible.sum(axis=1, keepdims=True) - 1, seen)
-        spread = softmax(np.where(np.arange(space.num_codes) <= highest, 0, -np.inf), axis=1)
+        lowest, highest = space.extremes.T[..., None]
+        highest = np.where((seen < 0) | space.continuous[:, None], highest, seen)
+        flat = np.where(np.arange(space.num_codes) <= highest, 0, -np.inf)
+        spread = space.masses(np.where(space.continuous[:, None], space.log_base, flat))
         populations = []
         for _ in thetas:
             chains = self._chains()
             codes = chains.codes.copy()
             nodes = codes[: space.num_nodes]
-            nodes[:, size : 2 * size], nodes[:, 2 * size : 3 * size] = 0, highest
-            nodes[:, 3 * size : NUM_CHAINS] = draw_codes(spread, size, rng)
+            nodes[:, size : 2 * size], nodes[:, 2 * size : 3 * size] = lowest, highest
+            nodes[:, 3 * size : NUM_CHAINS] = space.draw_codes(spread, size, rng)
             populations.append(replace(chains, codes=codes))
 
         done, total = 0, 4
@@ -118,9 +118,7 @@ class Simulator:
                 for chains, theta in zip(populations, thetas, strict=True)
             )
             populations = [run.chains for run in in_parallel(simulate, calls)]
-            scores = np.array(
-                [space.look_up(space.scores, c.codes[:, :NUM_CHAINS]) for c in populations]
-            )
+            scores = np.array([space.scores_at(c.codes[:, :NUM_CHAINS]) for c in populations])
             gap, agreed = _compare(scores.reshape(len(thetas), -1, 4, size))
             if agreed or total >= MOST_SWEEPS:
                 return Mixing(agreed, total, gap)

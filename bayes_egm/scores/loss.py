@@ -98,6 +98,11 @@ def graph_loss(rule: Rule, observations: Rows) -> Loss:
     Binary nodes are flipped. Other nodes step to the next value of their support, up and down.
     """
     space, codes = observations.space, observations.codes
+    if space.kinds:
+        raise InputError(
+            f"{rule.name} compares a state with its neighbours, which the {space.name} family "
+            "does not define. Use --likelihood auto."
+        )
     if not isinstance(rule, RatioRule):
         raise InputError(
             f"{rule.name} needs continuous data, and the {space.name} family is discrete. "

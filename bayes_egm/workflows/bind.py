@@ -10,7 +10,7 @@ import numpy as np
 import scipy.optimize
 
 from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
-from bayes_egm.binding.model_file import Model, ModelSource, load_model
+from bayes_egm.binding.model_file import Model, ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.engine import inject
@@ -109,7 +109,9 @@ def bind(
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64():
         loaded = load_model(model, model_arguments, settings.can_select)
-        target = Target(loaded, read_table(data), missing == "keep")
+        target = Target(
+            loaded, read_table(data, nominal=nominal_for(loaded, None)), missing == "keep"
+        )
         if target.table.design.is_survey:
             raise InputError(
                 "A bound model cannot take weights, strata or clusters, which change the spread of "

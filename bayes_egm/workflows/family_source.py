@@ -7,18 +7,26 @@ from pathlib import Path
 import jax
 
 from bayes_egm import families
-from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.model_file import load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
 from bayes_egm.model import ISING, Family
-from bayes_egm.options import FAMILIES, KINDS
+from bayes_egm.options import FAMILIES, KINDS, Items
 
 logger = logging.getLogger("bayes_egm")
 
 #: A family, a function that builds one from the data, a shipped one's name, or a model file.
 FamilyLike = Family | Callable[[Table], Family] | str | Path
+
+
+def nominal_of(family: FamilyLike, nominal: Items | None = None) -> Items | None:
+    """``nominal_for`` a family, however it is named."""
+    if isinstance(family, str) and family.lower() in FAMILIES:
+        return nominal_for(getattr(families, family.lower(), ISING), nominal)
+    is_file = isinstance(family, str | Path) and Path(family).is_file()
+    return nominal_for(load_model(family) if is_file else family, nominal)  # type: ignore[arg-type]
 
 
 def family_for(family: FamilyLike, table: Table) -> Family:

@@ -12,13 +12,13 @@ from bayes_egm.data.design_columns import without_design_gaps
 from bayes_egm.engine import Particles
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.model import Rows, family_warnings
-from bayes_egm.optimisers.assessment import cut_tails, log_likelihoods, normalize
+from bayes_egm.optimisers.assessment import cut_tails, log_likelihoods, mean_log_within, normalize
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.options import Items
 from bayes_egm.results.fit import Fit
-from bayes_egm.workflows.family_source import FamilyLike
+from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
 from bayes_egm.workflows.penalties import cross_validate
 from bayes_egm.workflows.uncertainty import always_unbounded, no_estimate, uncertainty
@@ -42,6 +42,10 @@ def fit(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    nominal: Items | None = None,
+    continuous: Items | None = None,
+    counts: Items | None = None,
+    ordinal: Items | None = None,
 ) -> Fit:
     """Maximise the log-likelihood per row, less λ Σ_{j<k} |θ_jk|.
 
@@ -63,6 +67,10 @@ def fit(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        nominal: columns of categories with no order, for the family ``mixed``.
+        continuous: columns of measurements.
+        counts: columns of counts.
+        ordinal: columns of ordered categories, where they have more than 11.
 
     Raises:
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
@@ -78,10 +86,14 @@ def fit(
         strata=strata,
         cluster=cluster,
         min_total=min_total,
+        nominal=nominal_of(family, nominal),
+        continuous=continuous,
+        counts=counts,
+        ordinal=ordinal,
     )
     fitter = Fitter(family, data, method, enumeration, missing, seed)
     table, rng = fitter.table, fitter.rng
-    test_rows = None if test is None else _test_rows(fitter, test)
+    test, test_rows = (None, None) if test is None else _test_rows(fitter, test)
     notices = [*table.describe(), *family_warnings(fitter.data, table.names)]
     tables = {}
     if l1 == "cv":
@@ -102,7 +114,8 @@ def fit(
         error = audited if solver.collapsed else max(error, audited)
     problems += _convergence(solver, error) + cut_tails(fitter.data, theta, table.names)
 
-    errors, unbounded = np.full(len(theta), np.nan), np.zeros(len(theta), bool)
+    errors = np.full(len(theta) + (~fitter.space.signed).sum(), np.nan)
+    unbounded = np.zeros(len(theta), bool)
     if l1:
         notices.append("A penalised estimate is shrunk towards zero, and has no standard errors.")
         unbounded = always_unbounded(fitter)
@@ -111,6 +124,10 @@ def fit(
         problems += doubts
     problems = no_estimate(fitter, unbounded) + problems
 
+    measured = log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng)
+    for name, rows in (("log_likelihood", table), ("test_log_likelihood", test)):
+        if rows is not None:
+            measured[name] += mean_log_within(fitter.space, rows)
     result = Fit(
         space=fitter.space,
         names=table.names,
@@ -126,13 +143,13 @@ def fit(
         _flat=theta,
         _errors=errors,
         _unbounded=unbounded,
-        **log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng),
+        **measured,
     )
     distrust("This fit", result.problems)
     return result
 
 
-def _test_rows(fitter: Fitter, test: Any) -> Rows:
+def _test_rows(fitter: Fitter, test: Any) -> tuple[Table, Rows]:
     table, raw = fitter.table, fitter.raw
     if table.coding == raw.coding and not _same_values(table, raw):
         # The family transforms values and keeps no record of how, so it must see these too.
@@ -141,13 +158,12 @@ def _test_rows(fitter: Fitter, test: Any) -> Rows:
         rows = Coding(table.names, table.coding, table.design).read(test)
     rows = without_design_gaps(rows.drop_empty_rows())
     refuse_below_cut_off(rows, fitter.space.greatest)
+    space = fitter.space.under(rows.design)
     try:
-        space = fitter.space.under(rows.design)
-        return Rows.from_values(space, rows.values, table.names, rows.design)
+        return rows, Rows.from_values(space, rows.values, table.names, rows.design)
     except InputError as error:
-        raise InputError(
-            f"In the test rows: {error} For truncated_poisson, --max-count widens the support."
-        ) from None
+        hint = " For truncated_poisson, --max-count widens the support." * (not space.kinds)
+        raise InputError(f"In the test rows: {error}{hint}") from None
 
 
 def _same_values(first: Table, second: Table) -> bool:

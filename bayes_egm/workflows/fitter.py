@@ -15,7 +15,7 @@ from bayes_egm.model import GAP, Rows
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
 from bayes_egm.optimisers.methods import Diagonal, Method, Persistent
-from bayes_egm.workflows.family_source import FamilyLike, family_for
+from bayes_egm.workflows.family_source import FamilyLike, family_for, nominal_of
 
 
 class Fitter(Estimator):
@@ -36,7 +36,8 @@ class Fitter(Estimator):
                 "is for Boltzmann machines only."
             )
         rng = generator(seed)
-        self.raw = usable_rows(_groups_as_moderator(read_table(data)), missing)
+        data = data if isinstance(data, Table) else read_table(data, nominal=nominal_of(family))
+        self.raw = usable_rows(_groups_as_moderator(data), missing)
         self.family = family_for(family, self.raw)
         self.table = check_network(self.family.prepare(self.raw))
         design = self.table.design
@@ -64,7 +65,8 @@ class Fitter(Estimator):
         data, weights = self.data, self.table.design.row_weights(self.table.num_rows)
         assert data.index is not None
         counts = np.bincount(data.index, weights * np.isin(self._clusters, units), len(data.counts))
-        for codes, table in zip(data.node_codes, self.space.node_statistics, strict=True):
+        for node in np.flatnonzero(~self.space.continuous):
+            codes, table = data.node_codes[node], self.space.node_statistics[node]
             everywhere, here = (np.setdiff1d(seen, GAP) for seen in (codes, codes[counts > 0]))
             if _dimension(table[here]) < _dimension(table[everywhere]):
                 for code in np.setdiff1d(everywhere, here):

@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 from bayes_egm.engine import ONCE, clamped_log_z, pattern_offsets
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import GAP
+from bayes_egm.optimisers.assessment import mean_log_within
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.workflows.family_source import FamilyLike
 from bayes_egm.workflows.fitter import Fitter
@@ -126,7 +127,10 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
         rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))
         if np.argmax([row[1] for row in rows]) < len(rows) - 2:
             break
-    return pd.DataFrame(rows, columns=["l1", "log_likelihood", "se", "num_edges"])
+    table = pd.DataFrame(rows, columns=["l1", "log_likelihood", "se", "num_edges"])
+    return table.assign(
+        log_likelihood=table.log_likelihood + mean_log_within(fitter.space, fitter.table)
+    )
 
 
 def _edges(fitter: Fitter, solver: Any, l1: float, rough: bool = True) -> np.ndarray:
@@ -136,7 +140,7 @@ def _edges(fitter: Fitter, solver: Any, l1: float, rough: bool = True) -> np.nda
             f"At l1 = {l1:.3g} the diagonal method's weights collapsed, so its fits cannot be "
             "compared. Use the default method."
         )
-    return theta[fitter.space.pairs]
+    return fitter.space.variables(theta)["edges"]
 
 
 def _half(fitter: Fitter) -> np.ndarray:
@@ -168,12 +172,14 @@ def _noise(fitter: Fitter) -> np.ndarray:
 def _largest_penalty(fitter: Fitter) -> float:
     """A little more than the steepest slope of an edge at the independence model."""
     space, data = fitter.space, fitter.data
-    seen = (data.node_codes != GAP)[:, None]
-    scores = space.look_up(space.scores, data.codes.clip(0))
+    seen, scores = (space.by_score(data.codes) != GAP)[:, None], space.scores_at(data.codes.clip(0))
     means = fitter.coordinates.centres / (2 * space.signs)
     centred = (scores - means[..., None]) * seen
     slopes = space.pack(np.zeros(0), centred * data.counts, centred) / data.num_rows
-    steepest = (-slopes if space.edge_set.one_sided else np.abs(slopes)).max()
+    cells = space.cell_set.partition
+    steepest = (
+        -slopes if space.edge_set.one_sided else cells.norms(slopes) / cells.sizes**0.5
+    ).max()
     return float(1.05 * max(steepest, _noise(fitter).min() / 10))
 
 

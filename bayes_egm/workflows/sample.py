@@ -15,12 +15,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayes_egm.analysis.differences import group_differences, has_group_evidence
-from bayes_egm.binding.model_file import ModelSource, load_model
+from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import read_table
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model import family_warnings
+from bayes_egm.model import family_warnings, further_tables
 from bayes_egm.options import Items, Settings
 from bayes_egm.results import Posterior
 from bayes_egm.results.folder import clear_results, held_folder
@@ -67,6 +67,10 @@ def sample(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    nominal: Items | None = None,
+    continuous: Items | None = None,
+    counts: Items | None = None,
+    ordinal: Items | None = None,
 ) -> Posterior:
     """Draw from the posterior, audit the draws, and warn if they cannot be trusted.
 
@@ -95,6 +99,10 @@ def sample(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        nominal: columns of categories with no order, for the family ``mixed``.
+        continuous: columns of measurements.
+        counts: columns of counts.
+        ordinal: columns of ordered categories, where they have more than 11.
     """
     settings = Settings(
         likelihood=likelihood,
@@ -121,6 +129,10 @@ def sample(
         strata=strata,
         cluster=cluster,
         min_total=min_total,
+        nominal=nominal_for(loaded, nominal),
+        continuous=continuous,
+        counts=counts,
+        ordinal=ordinal,
     )
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64(), ExitStack() as stack:
@@ -166,8 +178,7 @@ def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> No
     tables = {"parameters.csv": posterior.summary}
     if posterior.record("graphs"):
         tables["edges.csv"] = posterior.edges
-        further = {"effects.csv": posterior.effects, "moderation.csv": posterior.moderation}
-        tables |= {name: table for name, table in further.items() if len(table)}
+        tables |= {f"{name}.csv": table for name, table in further_tables(posterior).items()}
     if has_group_evidence(posterior):
         tables["differences.csv"] = group_differences(posterior).edges
     with held_folder(output, force) as folder:
@@ -202,6 +213,7 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     """What must stay the same for a run to resume."""
     data = hashlib.sha256(repr(target.table.names).encode())
     data.update(np.nan_to_num(target.table.values, nan=np.pi).tobytes())
+    data.update(repr(target.table.kinds or "").encode())
     design = target.table.design
     if design.flags:
         data.update(repr((design.terms, design.flags, design.min_total)).encode())

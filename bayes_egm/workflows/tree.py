@@ -48,15 +48,23 @@ def build_tree(
         if site.is_graph:
             dims[f"{prefix(site)}_edges"] = (edge,)
             dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
+            cell, score = edge, node
+            if site.space.has_blocks:
+                cell, score = f"{tag}cell", f"{tag}score"
+                coords[score] = site.space.score_names(site.names)
+                coords[cell] = site.space.cell_set.titles(coords[score])
+            dims |= {f"{prefix(site)}_cells": (cell,)} if site.space.kinds else {}
             groups[f"family_{site.name}"] = space_to_dataset(site.rows.space)
             if site.design.flags:
                 groups[f"design_{site.name}"] = design_to_dataset(site.design)
                 coords["covariate"] = [term.name for term in site.design.terms]
                 coords["moderator"] = coords["covariate"][: site.space.num_moderators]
-                dims[f"{prefix(site)}_effects"] = ("covariate", node)
-                dims[f"{prefix(site)}_moderation"] = ("moderator", edge)
+                dims[f"{prefix(site)}_effects"] = ("covariate", score)
+                dims[f"{prefix(site)}_moderation"] = ("moderator", cell)
             if attempt.audit and site.name in attempt.audit.edges:
-                found, pairs = attempt.audit.edges[site.name], slice(len(site.space.edge_set))
+                found, cells = attempt.audit.edges[site.name], site.space.cell_set.partition.members
+                worst = np.where(cells < 0, -1, np.nan_to_num(found.severity)[cells]).argmax(axis=1)
+                pairs = cells[np.arange(len(cells)), worst]
                 edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift[pairs])
                 edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width[pairs])
 

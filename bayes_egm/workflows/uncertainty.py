@@ -3,6 +3,7 @@
 from itertools import combinations, compress
 
 import numpy as np
+from scipy import sparse
 
 from bayes_egm.data import Table, empty_cells
 from bayes_egm.data.network import never_together
@@ -31,29 +32,60 @@ def always_unbounded(fitter: Fitter) -> np.ndarray:
 
 
 def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Standard errors, which parameters are unbounded, and what could not be established."""
+    """Standard errors, which parameters are unbounded, and what could not be established.
+
+    Both are of ``to_own_scores``. The errors go on with those of the unsigned edges' sizes.
+    """
     space, coordinates, table = fitter.space, fitter.coordinates, fitter.table
     free = coordinates.live
     if space.edge_set.one_sided:
         free[space.pairs] = solver.theta[space.pairs] < 0
-    errors, unbounded, checked = np.full(space.size, np.nan), np.zeros(space.size, bool), False
+    wanted = sparse.vstack([space.to_own_scores, _size_slopes(space, solver.theta)], "csr")
+    errors, unbounded, checked = np.full(wanted.shape[0], np.nan), np.zeros(space.size, bool), False
     if fitter.exact or free.sum() <= MOST_PARAMETERS:
         information, checked = fitter.information(solver, free)
-        errors, unbounded = standard_errors(information, coordinates, free)
+        errors, unbounded = standard_errors(information, coordinates, free, wanted)
+        unbounded = unbounded[: space.size]
         if table.design.is_survey:
-            influence = in_theta(fitter.influence(solver, free, information), coordinates, free)
+            influence = in_theta(
+                fitter.influence(solver, free, information), coordinates, free, wanted
+            )
             variances = design_covariance([Sample(fitter.data, table.design, influence)])
             errors = np.where(np.isnan(errors), np.nan, np.sqrt(variances[:, 0, 0]))
     if not fitter.exact:
         unbounded |= always_unbounded(fitter) | (free & _empty_cells(space, table))
+        unbounded |= space.on_pairs(_empty_levels(space, table))
         if not space.edge_set.one_sided:
-            unbounded[space.pairs] |= empty_triangles(fitter.data)
+            unbounded[space.pairs] |= empty_triangles(fitter.data)[space.cell_set.edge_of]
     unbounded |= space.on_pairs(_marked(table, never_together(table)))
     doubt = (
         f"With {free.sum():,} parameters and {counted(fitter.data.num_rows, 'row')}, the fit "
         f"cannot confirm that the likelihood has a finite maximum. {_REMEDY}"
     )
-    return np.where(unbounded, np.nan, errors), unbounded, [] if checked else [doubt]
+    blank = np.append(
+        unbounded, space.cell_set.partition.any(unbounded[space.pairs])[~space.signed]
+    )
+    return np.where(blank, np.nan, errors), unbounded, [] if checked else [doubt]
+
+
+def _size_slopes(space: StateSpace, theta: np.ndarray) -> sparse.csr_array:
+    """(unsigned edges, d) the gradient of each one's norm."""
+    cells, blocks = theta[space.pairs], space.cell_set.partition
+    slopes = (cells + 1e-300) / blocks.norms(cells).clip(min=1e-150)[blocks.block_of]
+    places = blocks.block_of, space.pairs.start + np.arange(len(cells))
+    return sparse.csr_array((slopes, places), (len(space.signed), space.size))[~space.signed]
+
+
+def _empty_levels(space: StateSpace, table: Table) -> np.ndarray:
+    """(pairs,) where a nominal column's cross-table with another, or a binary one, has a zero."""
+    empty = space.edge_set.among(space.of_kind("nominal", "binary")) & ~space.signed
+    for at, ends in zip(
+        np.flatnonzero(empty), np.transpose(space.edge_set.ends)[empty], strict=True
+    ):
+        both = table.values[:, ends]
+        seen = np.unique(both[~np.isnan(both).any(axis=1)], axis=0)
+        empty[at] = len(seen) < space.possible[ends].sum(axis=1).prod()
+    return empty
 
 
 def _marked(table: Table, pairs: list[tuple[str, str]]) -> np.ndarray:
@@ -76,11 +108,13 @@ def _empty_cells(space: StateSpace, table: Table) -> np.ndarray:
 def no_estimate(fitter: Fitter, unbounded: np.ndarray) -> list[str]:
     """The problems that name the unbounded parameters."""
     space, names = fitter.space, fitter.table.names
-    marked = unbounded[space.pair_terms].reshape(-1, len(space.edge_set)).any(axis=0)
+    marked = unbounded[space.pair_terms].reshape(-1, len(space.cell_set)).any(axis=0)
+    marked = space.cell_set.partition.any(marked)
     pairs, problems = list(compress(combinations(names, 2), np.ravel(marked))), []
     if not pairs and (effects := space.effects(unbounded)).any():
         cells = [
-            f"{quoted(space.terms[c].name)} on {quoted(names[j])}" for c, j in np.argwhere(effects)
+            f"{quoted(space.terms[c].name)} on {quoted(space.score_names(names)[j])}"
+            for c, j in np.argwhere(effects)
         ]
         return [
             f"No finite maximum-likelihood estimate exists for the effect of {listed(cells)}: at "

@@ -14,7 +14,8 @@ from scipy.special import betaln, logit
 
 import bayes_egm as egm
 from bayes_egm.samplers.inclusion import posterior_log_odds
-from bayes_egm.samplers.selection import draw_edge, log_masses, scan_orders
+from bayes_egm.samplers.jumps import draw_edge, log_masses
+from bayes_egm.samplers.selection import scan_orders
 
 THETA = egm.Theta(np.array([-1.2, -0.4, 0.1, -0.3]), np.array([0.9, 0.3, 0, -0.35, 0.15, 0]))
 ROWS = naive.ising(4).enumerate(THETA).draw(200, 1)

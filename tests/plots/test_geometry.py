@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -90,6 +91,8 @@ def test_ties_favour_no_chain():
 def test_merged_intervals_keep_their_extremes():
     centre = np.linspace(-0.1, 0.1, 5000)
     lower = np.where(np.arange(5000) == 1234, -9, -1)
-    merged = ranked_chart(centre, lower, centre + 1, "θ").marks[0]
+    merged = ranked_chart(
+        pd.DataFrame({"mean": centre, "lower": lower, "upper": centre + 1}), "θ"
+    ).marks[0]
     assert len(merged.y0) <= 700
     assert (min(merged.y0), max(merged.y1)) == (-9, 1.1)

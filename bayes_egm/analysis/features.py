@@ -1,0 +1,78 @@
+"""The numbers by which rows of any type are compared with their replicates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayes_egm.data.coding import Labels, answers
+from bayes_egm.model import Graph
+
+_TINY = 1e-12
+#: In standard deviations: totals of mixed columns are rounded to this.
+_TOTAL_STEP = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A column's own values, but log(1 + x) for a count and an indicator for each nominal level."""
+
+    graph: Graph
+    coding: dict[str, Labels]
+
+    @cached_property
+    def _entries(self) -> list[tuple[int, float, str]]:
+        """Each feature's node, its level or NaN, and its name."""
+        space, entries = self.graph.space, []
+        for node in np.flatnonzero(self.graph.visible).tolist():
+            name, kind = self.graph.names[node], space.kinds and space.kinds[node]
+            if kind == "nominal":
+                levels = space.values[node, space.possible[node]]
+                labels = answers(levels, self.coding.get(name, {}))
+                entries += [(node, x, f"{name}={y}") for x, y in zip(levels, labels, strict=True)]
+            else:
+                entries.append((node, np.nan, f"log(1 + {name})" if kind == "count" else name))
+        return entries
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        return np.array([entry[0] for entry in self._entries])
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        return np.array([entry[2] for entry in self._entries], object)
+
+    def _of_kind(self, *kinds: str) -> np.ndarray:
+        return self.graph.space.of_kind(*kinds)[self.nodes]
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """(rows, features) from (rows, p), with NaN for a gap."""
+        own, levels = values[:, self.nodes].astype(float), [entry[1] for entry in self._entries]
+        np.log1p(own, out=own, where=self._of_kind("count"))
+        return np.where(self._of_kind("nominal") & ~np.isnan(own), own == levels, own)
+
+    @cached_property
+    def _data_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        data = self.of(self.graph.values)
+        return np.nanmean(data, axis=0), np.nanstd(data, axis=0).clip(_TINY)
+
+    def totals(self, rows: np.ndarray) -> np.ndarray:
+        """(rows,) the sum score. Mixed columns enter in the data's standard deviations."""
+        if not self.graph.space.kinds:
+            return np.nansum(rows, axis=1)
+        standard = (rows - self._data_moments[0]) / self._data_moments[1]
+        totals = np.nansum(standard[:, ~self._of_kind("nominal")], axis=1)
+        return np.round(totals / _TOTAL_STEP) * _TOTAL_STEP
+
+    def shapes(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
+        """The sd and skewness of each count and measurement, and each count's share of zeros."""
+        found, counted = {}, self._of_kind("count")
+        for at in np.flatnonzero(self._of_kind("count", "continuous")):
+            seen, name = ~np.isnan(rows[:, at]), self.names[at]
+            column, shares = rows[seen, at], weights[seen] / weights[seen].sum()
+            centred = column - shares @ column
+            found[f"sd of {name}"] = spread = (shares @ centred**2) ** 0.5
+            found[f"skewness of {name}"] = shares @ (centred / (spread or np.inf)) ** 3
+            if counted[at]:
+                found[f"zeros of {self.graph.names[self.nodes[at]]}"] = shares @ (column == 0)
+        return found

@@ -1,0 +1,48 @@
+"""A vector cut into blocks, as the cells of θ are cut into edges."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayes_egm.model.arrays import Array, namespace, summing, transformed
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Blocks of these lengths, one after another."""
+
+    lengths: tuple[int, ...]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.array(self.lengths, int)
+
+    @cached_property
+    def block_of(self) -> np.ndarray:
+        """(entries,)."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """(blocks, longest) the entries of each block, padded with −1."""
+        places, sizes = np.arange(self.sizes.max(initial=1)), self.sizes[:, None]
+        return np.where(places < sizes, sizes.cumsum(axis=0) - sizes + places, -1)
+
+    def select(self, marked: np.ndarray) -> "Partition":
+        return Partition(tuple(itertools.compress(self.lengths, marked)))
+
+    def sums(self, entries: Array) -> Array:
+        """(..., blocks) from (..., entries)."""
+        if len(self.block_of) == len(self.sizes):
+            return entries
+        return transformed(summing(self.block_of, np.ones(len(self.block_of))), entries)
+
+    def any(self, marked: np.ndarray) -> np.ndarray:
+        return self.sums(marked.astype(np.float32)) > 0
+
+    def norms(self, entries: Array) -> Array:
+        """(..., blocks) the root of each block's sum of squares, whose slope at zero is zero."""
+        xp, squares = namespace(entries), self.sums(entries**2)
+        return xp.where(squares == 0, 0, xp.sqrt(xp.where(squares == 0, 1, squares)))

@@ -1,0 +1,350 @@
+"""A family laid out as tables for p nodes, and the codes by which a state points into them.
+
+A state is held as *codes*, an integer array of shape (p, rows) that indexes each node's support.
+``model.gaussian`` says how a continuous node fits in.
+
+The pair statistic is held in the factored form T(x, y) = Σ_r sign_r score_r(x) score_r(y), which
+makes every sum over pairs a matrix product. The built-in families have one factor. A nominal node
+has several scores, so tables of scores have A ≥ p rows.
+
+Methods take NumPy or JAX arrays and answer in kind.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import jax
+import numpy as np
+import scipy.special
+
+from bayes_egm.data.phrases import number_text, quoted
+from bayes_egm.errors import InputError
+from bayes_egm.model import bins, gaussian
+from bayes_egm.model.arrays import Array, namespace
+from bayes_egm.model.edges import CellSet, EdgeSet
+from bayes_egm.model.partition import Partition
+
+#: The code of a cell that was not observed.
+GAP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class NodeTables:
+    """Tables over p nodes and K codes. Equal tables compare equal, so they share compiled code.
+
+    Attributes:
+        name: the family's name.
+        values: (p, K) each node's support in increasing order, padded with NaN.
+        node_statistics: (p, K, S).
+        scores: (A, K, R) factors of the pair statistic.
+        signs: (R,).
+        log_base: (p, K) the base measure C; −inf where a code is impossible.
+        negative_edges: whether only θ_jk ≤ 0 is valid.
+        unbounded: whether the true support goes on past the last code.
+        kinds: each node's type, in a family of mixed types. Its scores are standardised.
+        levels: in such a family, the label that goes with each score of each node, or "".
+        loadings: in such a family, (p, W, W) with score = loadingsᵀ (the user's scores − mean).
+    """
+
+    name: str
+    values: np.ndarray
+    node_statistics: np.ndarray
+    scores: np.ndarray
+    signs: np.ndarray
+    log_base: np.ndarray
+    negative_edges: bool = False
+    unbounded: bool = False
+    kinds: tuple[str, ...] = ()
+    levels: tuple[tuple[str, ...], ...] = ()
+    loadings: np.ndarray = field(default_factory=lambda: np.zeros((0, 1, 1)))
+
+    @cached_property
+    def _identity(self) -> tuple:
+        return tuple(
+            (item.shape, item.tobytes()) if isinstance(item, np.ndarray) else item
+            for item in (getattr(self, name) for name in self.__dataclass_fields__)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NodeTables) and self._identity == other._identity
+
+    @property
+    def num_nodes(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def num_codes(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def node_shape(self) -> tuple[int, int]:
+        return self.num_nodes, self.node_statistics.shape[2]
+
+    def of_kind(self, *kinds: str) -> np.ndarray:
+        """(p,) which nodes have one of these types."""
+        return np.isin(self.kinds or [""] * self.num_nodes, kinds)
+
+    @cached_property
+    def continuous(self) -> np.ndarray:
+        return self.of_kind("continuous")
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """(A,) the node of each score."""
+        return np.arange(self.num_nodes).repeat([len(own) for own in self.levels] or 1)
+
+    @property
+    def num_scores(self) -> int:
+        return len(self.scores)
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether some node has several scores, so that its edges are blocks of cells."""
+        return self.num_scores > self.num_nodes
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """(p, W) each node's scores among the A, padded with −1."""
+        return Partition(tuple(np.bincount(self.owners).tolist())).members
+
+    @cached_property
+    def node_scores(self) -> np.ndarray:
+        """(p, K, W R) the scores by node, padded with zeros."""
+        padded = self.scores[self.slots] * (self.slots >= 0)[..., None, None]
+        return padded.swapaxes(1, 2).reshape(*self.values.shape, -1)
+
+    def by_score(self, array: Array) -> Array:
+        """(A, ...) the entry of each score's node in a (p, ...) array."""
+        return array[self.owners] if self.has_blocks else array[: self.num_nodes]
+
+    def by_node(self, array: Array) -> Array:
+        """(p, k) the sums of an (A, k) array over each node's scores."""
+        if not self.has_blocks:
+            return array
+        return (self.owners == np.arange(self.num_nodes)[:, None]).astype(array.dtype) @ array
+
+    @property
+    def edge_set(self) -> EdgeSet:
+        return EdgeSet(self.num_nodes, self.negative_edges)
+
+    @cached_property
+    def cell_set(self) -> EdgeSet:
+        """The pairs of scores that θ couples: the edges themselves, unless there are blocks."""
+        if not self.has_blocks:
+            return self.edge_set
+        return CellSet(self.num_scores, owners=tuple(self.owners.tolist()))
+
+    @cached_property
+    def signed(self) -> np.ndarray:
+        """(pairs,) False for an edge of a nominal node, which has a size and no direction."""
+        return self.edge_set.among(~self.of_kind("nominal"))
+
+    def edge_sizes(self, cells: Array) -> Array:
+        """(..., pairs) from (..., cells): a signed edge's one cell, and any other's norm."""
+        if self.signed.all():
+            return cells
+        firsts = cells[..., self.cell_set.partition.members[:, 0]]
+        return namespace(cells).where(
+            self.signed[(None,) * (cells.ndim - 1)], firsts, self.cell_set.partition.norms(cells)
+        )
+
+    def score_labels(self, names: tuple[str, ...]) -> list[tuple[str, str]]:
+        """The node and the level of each score."""
+        levels = self.levels or [("",)] * len(names)
+        return [(name, level) for name, own in zip(names, levels, strict=True) for level in own]
+
+    def score_names(self, names: tuple[str, ...]) -> list[str]:
+        """Each node's name, or `node=level` for each level of a nominal one but its first."""
+        return [f"{name}={level}" if level else name for name, level in self.score_labels(names)]
+
+    @property
+    def possible(self) -> np.ndarray:
+        """(p, K) whether a code is in its node's support."""
+        return np.isfinite(self.log_base)
+
+    @property
+    def num_states(self) -> int:
+        """Of the discrete nodes."""
+        return math.prod(int(count) for count in self.possible.sum(axis=1)[~self.continuous])
+
+    @property
+    def free_nodes(self) -> np.ndarray:
+        """(p, S) whether a node statistic varies. One that does not has no parameter."""
+        inside = np.where(self.possible[..., None], self.node_statistics, np.nan)
+        return np.nanmax(inside, axis=1) > np.nanmin(inside, axis=1)
+
+    @property
+    def greatest(self) -> np.ndarray:
+        """(p,) each node's greatest possible value."""
+        return np.where(self.possible, self.values, -np.inf).max(axis=1)
+
+    @property
+    def extremes(self) -> np.ndarray:
+        """(p, 2) each node's lowest and highest code; for a continuous one, those at ±2 sd."""
+        last = self.num_codes - 1 - self.possible[:, ::-1].argmax(axis=1)
+        ends = np.column_stack([self.possible.argmax(axis=1), last])
+        return np.where(self.continuous[:, None], gaussian.codes_of(np.array([-2.0, 2.0])), ends)
+
+    @property
+    def code_type(self) -> type:
+        """The smallest in which codes can be stored."""
+        return np.int32 if self.continuous.any() else np.int16
+
+    def _support(self, node: int) -> np.ndarray:
+        return self.values[node][~np.isnan(self.values[node])]
+
+    def _centre_and_spread(self, node: int) -> tuple[float, float]:
+        centre, spread, _ = gaussian.parabola(self.values[[node]])
+        return centre[0], spread[0]
+
+    def node_codes(self, values: np.ndarray, names: tuple[str, ...] | None = None) -> np.ndarray:
+        """(p, n) codes of an n × p array of values, with GAP for NaN and for any further node."""
+        codes: np.ndarray = np.full((self.num_nodes, len(values)), GAP, self.code_type)
+        binned = self.of_kind("count")
+        for node, column in enumerate(np.asarray(values).T):
+            support, gaps = self._support(node), np.isnan(column)
+            if self.continuous[node]:
+                centre, spread = self._centre_and_spread(node)
+                z = np.nan_to_num((column.astype(float) - centre) / spread)
+                found, wrong = gaussian.codes_of(z), np.abs(z) > gaussian.FARTHEST
+                allowed = f"values within {gaussian.FARTHEST:,} standard deviations of the data's"
+            elif binned[node]:
+                found = np.searchsorted(support, column, "right") - 1
+                wrong, allowed = (column < 0) | (np.floor(column) < column), "counts"
+            else:
+                found = np.searchsorted(support, column).clip(max=len(support) - 1)
+                wrong, shown = support[found] != column, [f"{value:g}" for value in support]
+                allowed = ", ".join(shown if len(shown) < 9 else [*shown[:3], "…", shown[-1]])
+            if (wrong := wrong & ~gaps).any():
+                raise InputError(
+                    f"Column {quoted(names[node]) if names else node + 1} has the value "
+                    f"{number_text(column[wrong][0])} in data row {wrong.argmax() + 1}, but the "
+                    f"{self.name} family allows only {allowed}. Recode the column, or choose "
+                    "another family."
+                )
+            codes[node] = np.where(gaps, GAP, found)
+        return codes
+
+    def holding(self, node: int, value: float, names: tuple[str, ...]) -> Self:
+        """These tables with one possible value for a node."""
+        row = np.where(np.arange(self.num_nodes) == node, value, np.nan)
+        codes, log_base = self.node_codes(row[None], names).clip(0), self.log_base.copy()
+        if not self.of_kind("count", "continuous")[node]:
+            log_base[node] = np.where(np.arange(self.num_codes) == codes[node], 0, -np.inf)
+            return replace(self, log_base=log_base)
+        # The node becomes a discrete one, whose first code stands for the value.
+        values, statistics, scores = (
+            x.copy() for x in (self.values, self.node_statistics, self.scores)
+        )
+        log_base[node], log_base[node, 0], values[node] = -np.inf, 0, value
+        statistics[node] = self.look_up(self.node_statistics, codes)[node, :, 0]
+        scores[self.slots[node, 0]] = self.scores_at(codes)[self.slots[node, 0], :, 0]
+        kinds = (*self.kinds[:node], "ordinal", *self.kinds[node + 1 :])
+        return replace(
+            self,
+            values=values,
+            node_statistics=statistics,
+            scores=scores,
+            log_base=log_base,
+            kinds=kinds,
+        )
+
+    def decode(self, codes: Array, shares: np.ndarray | None = None) -> Array:
+        """(rows, p) the values of ``codes``.
+
+        A count is the lowest of its bin, or lies (p, rows) ``shares`` of the way through it.
+        """
+        values = self.look_up(np.nan_to_num(self.values), codes)
+        for node in np.flatnonzero(self.of_kind("count")) if shares is not None else ():
+            values[node] = bins.quantiles(self._support(node), codes[node], shares[node])  # type: ignore[index]
+        return values.T
+
+    def drawn_values(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """``decode``, with each count drawn from its bin."""
+        shares = rng.random(codes.shape) if self.of_kind("count").any() else None
+        return self.decode(codes, shares)
+
+    def log_within(self, values: np.ndarray) -> np.ndarray:
+        """(n,) what turns the log probability of each row's codes into that of its values."""
+        total = np.zeros(len(values))
+        for node in np.flatnonzero(self.of_kind("count", "continuous")):
+            seen = ~np.isnan(values[:, node])
+            if self.continuous[node]:
+                total[seen] -= np.log(self._centre_and_spread(node)[1])
+            else:
+                total[seen] += bins.log_shares(
+                    self._support(node), values[seen, node].astype(float)
+                )
+        return total
+
+    def look_up(self, table: Array, codes: Array) -> Array:
+        """(p, ..., rows) the entries of a (p, K, ...) table at ``codes``."""
+        return _entries(table, codes[: self.num_nodes], self.continuous)
+
+    def scores_at(self, codes: Array, dtype: type = np.float64) -> Array:
+        """(A, R, rows)."""
+        table = self.scores.astype(dtype)
+        return _entries(table, self.by_score(codes), self.by_score(self.continuous))
+
+    def chosen(self, logits: Array, codes: Array) -> Array:
+        """(p, rows) the entry at ``codes`` of each row's own (p, K, rows) table."""
+        xp, codes = namespace(logits, codes), codes[: self.num_nodes]
+        found = xp.take_along_axis(logits, codes.clip(0, self.num_codes - 1)[:, None], axis=1)
+        z = gaussian.positions(codes, logits.dtype)
+        return self._either(found[:, 0], lambda own: gaussian.height(own, z), logits)
+
+    def log_sums(self, logits: Array) -> Array:
+        """(p, ...) the log of each node's sum, or integral, of (p, K, ...) exponentiated logits."""
+        is_traced = namespace(logits) is not np
+        sums = jax.nn.logsumexp(logits, 1) if is_traced else np.logaddexp.reduce(logits, axis=1)
+        return self._either(sums, gaussian.log_integral, logits)
+
+    def masses(self, logits: Array) -> Array:
+        """(p, K, ...) weights with which a sum over a node's table is its expectation."""
+        softmax: Any = scipy.special.softmax if namespace(logits) is np else jax.nn.softmax
+        return self._either(
+            softmax(logits, axis=1),
+            lambda own: gaussian.masses(*gaussian.moments(own), self.num_codes),
+            logits,
+        )
+
+    def draw_codes(self, masses: np.ndarray, num_rows: int, rng: np.random.Generator) -> np.ndarray:
+        """(p, num_rows) independent codes from (p, K) ``masses``."""
+        codes = np.empty((self.num_nodes, num_rows), np.int32)
+        for node, mass in enumerate(masses):
+            if self.continuous[node]:
+                mean, variance = gaussian.moments_of_masses(mass[None])
+                codes[node] = gaussian.codes_of(rng.normal(mean, variance**0.5, num_rows))
+            else:
+                codes[node] = rng.choice(len(mass), num_rows, p=mass)
+        return codes
+
+    def _either(self, discrete: Array, of_parabolas: Any, table: Array) -> Array:
+        return _either(self.continuous, discrete, of_parabolas, table)
+
+
+def _either(continuous: np.ndarray, discrete: Array, of_parabolas: Any, table: Array) -> Array:
+    """``discrete``, with ``of_parabolas(table)`` in the rows of the continuous nodes."""
+    if not continuous.any():
+        return discrete
+    xp = namespace(discrete, table)
+    own = xp.where(continuous.reshape(-1, *[1] * (table.ndim - 1)), table[:, :3], 0)
+    return xp.where(continuous.reshape(-1, *[1] * (discrete.ndim - 1)), of_parabolas(own), discrete)
+
+
+def _entries(table: Array, codes: Array, continuous: np.ndarray) -> Array:
+    xp, last = namespace(table, codes), table.shape[1] - 1
+    moved = xp.moveaxis(table, 1, -1)
+    codes = codes.reshape(len(codes), *[1] * (table.ndim - 2), codes.shape[-1])
+    if last == 1:  # a select vectorises; a gather does not
+        return xp.where(codes == 1, moved[..., 1:], moved[..., :1])
+    if not continuous.any():
+        return xp.take_along_axis(moved, codes, axis=-1)
+    found = xp.take_along_axis(moved, codes.clip(0, last), axis=-1)
+    z = gaussian.positions(codes, found.dtype)
+    return _either(continuous, found, lambda own: gaussian.height(own[..., None], z), table)
