@@ -86,7 +86,7 @@ def _check(
         "mean": (list(names), means),
         "shape": (list(features.shapes(data, weights)), shapes),
         "correlation": (
-            list(itertools.compress(pairs.titles(names), apart)),
+            list(itertools.compress(pairs.titles(list(names)), apart)),
             correlations[:, apart],
         ),
         "total": _shares(totals, weights) if np.ptp(totals) else ([], totals),

@@ -37,7 +37,8 @@ class Gaussians(NamedTuple):
         root = jnp.linalg.cholesky(jnp.diag(bends) - edges[:, own])
         cross = jnp.where(own[None], 0, 2 * gaussian.SCORE * edges)
         level = (levels + float(np.log(2 * np.pi)) / 2 - jnp.log(root.diagonal())).sum()
-        return cls(root, *(solve_triangular(root, x, lower=True) for x in (slopes, cross)), level)
+        slopes, cross = (solve_triangular(root, x, lower=True) for x in (slopes, cross))
+        return cls(root, slopes, cross, level)
 
     @property
     def log_z(self) -> Array:

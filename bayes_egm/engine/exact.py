@@ -12,7 +12,7 @@ Continuous nodes are integrated out first.
 import itertools
 from functools import lru_cache, partial, reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -142,7 +142,7 @@ class Exact(Normalizer):
             return log_q
         return jnp.where(space.decode(codes).sum(1) < self._least, -np.inf, log_q)
 
-    def _block_scores(self, dtype: type) -> Array:
+    def _block_scores(self, dtype: Any) -> Array:
         """(R, states, A)."""
         space, blocks = self.space, _blocks(self.space)
         table = (space.scores if self.scores is None else self.scores).astype(dtype)

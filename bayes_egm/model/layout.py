@@ -19,12 +19,12 @@ from scipy import sparse
 from bayes_egm.data.design import Design, Term
 from bayes_egm.errors import InputError
 from bayes_egm.model.arrays import Array, namespace, transformed
-from bayes_egm.model.tables import NodeTables
+from bayes_egm.model.codebook import Codebook
 from bayes_egm.model.theta import Theta, as_theta
 
 
 @dataclass(frozen=True, eq=False)
-class Layout(NodeTables):
+class Layout(Codebook):
     """A family's tables under a study's design.
 
     Attributes:
@@ -197,6 +197,7 @@ class Layout(NodeTables):
 
     def titles(self, names: tuple[str, ...], dash: str) -> list[str]:
         """A name for each entry of ``theta`` after the node terms."""
+        # The scores of a nominal node are contrasts among its levels, and have no names.
         names = tuple(
             f"{name} (part {1 + at - self.slots[node, 0]})" if level else name
             for at, (node, (name, level)) in enumerate(

@@ -11,24 +11,27 @@ from bayes_egm.model.arrays import Array, namespace, summing, transformed
 
 @dataclass(frozen=True)
 class Partition:
-    """Blocks of these lengths, one after another."""
+    """Blocks of these lengths, one after another.
+
+    Indices are 32-bit, since JAX keeps a constant in the precision in which it first met it.
+    """
 
     lengths: tuple[int, ...]
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.array(self.lengths, int)
+        return np.array(self.lengths, np.int32)
 
     @cached_property
     def block_of(self) -> np.ndarray:
         """(entries,)."""
-        return np.arange(len(self.sizes)).repeat(self.sizes)
+        return np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes)
 
     @cached_property
     def members(self) -> np.ndarray:
         """(blocks, longest) the entries of each block, padded with −1."""
         places, sizes = np.arange(self.sizes.max(initial=1)), self.sizes[:, None]
-        return np.where(places < sizes, sizes.cumsum(axis=0) - sizes + places, -1)
+        return np.where(places < sizes, sizes.cumsum(axis=0) - sizes + places, -1).astype(np.int32)
 
     def select(self, marked: np.ndarray) -> "Partition":
         return Partition(tuple(itertools.compress(self.lengths, marked)))

@@ -15,7 +15,7 @@ from bayes_egm.model.layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class StateSpace(Layout):
-    """``NodeTables`` holds the tables, and ``Layout`` says where a parameter lies in ``theta``."""
+    """Built on the tables, the ``Codebook`` of their values, and the ``Layout`` of ``theta``."""
 
     def _node_terms(self, theta: Array) -> Array:
         nodes = theta[: self.num_node_terms].reshape(self.num_nodes, 1, -1)

@@ -11,17 +11,15 @@ Methods take NumPy or JAX arrays and answer in kind.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import jax
 import numpy as np
 import scipy.special
 
-from bayes_egm.data.phrases import number_text, quoted
-from bayes_egm.errors import InputError
-from bayes_egm.model import bins, gaussian
+from bayes_egm.model import gaussian
 from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.edges import CellSet, EdgeSet
 from bayes_egm.model.partition import Partition
@@ -96,7 +94,9 @@ class NodeTables:
     @cached_property
     def owners(self) -> np.ndarray:
         """(A,) the node of each score."""
-        return np.arange(self.num_nodes).repeat([len(own) for own in self.levels] or 1)
+        return np.arange(self.num_nodes, dtype=np.int32).repeat(
+            [len(own) for own in self.levels] or 1
+        )
 
     @property
     def num_scores(self) -> int:
@@ -191,102 +191,15 @@ class NodeTables:
         return np.where(self.continuous[:, None], gaussian.codes_of(np.array([-2.0, 2.0])), ends)
 
     @property
-    def code_type(self) -> type:
+    def code_type(self) -> Any:
         """The smallest in which codes can be stored."""
         return np.int32 if self.continuous.any() else np.int16
-
-    def _support(self, node: int) -> np.ndarray:
-        return self.values[node][~np.isnan(self.values[node])]
-
-    def _centre_and_spread(self, node: int) -> tuple[float, float]:
-        centre, spread, _ = gaussian.parabola(self.values[[node]])
-        return centre[0], spread[0]
-
-    def node_codes(self, values: np.ndarray, names: tuple[str, ...] | None = None) -> np.ndarray:
-        """(p, n) codes of an n × p array of values, with GAP for NaN and for any further node."""
-        codes: np.ndarray = np.full((self.num_nodes, len(values)), GAP, self.code_type)
-        binned = self.of_kind("count")
-        for node, column in enumerate(np.asarray(values).T):
-            support, gaps = self._support(node), np.isnan(column)
-            if self.continuous[node]:
-                centre, spread = self._centre_and_spread(node)
-                z = np.nan_to_num((column.astype(float) - centre) / spread)
-                found, wrong = gaussian.codes_of(z), np.abs(z) > gaussian.FARTHEST
-                allowed = f"values within {gaussian.FARTHEST:,} standard deviations of the data's"
-            elif binned[node]:
-                found = np.searchsorted(support, column, "right") - 1
-                wrong, allowed = (column < 0) | (np.floor(column) < column), "counts"
-            else:
-                found = np.searchsorted(support, column).clip(max=len(support) - 1)
-                wrong, shown = support[found] != column, [f"{value:g}" for value in support]
-                allowed = ", ".join(shown if len(shown) < 9 else [*shown[:3], "…", shown[-1]])
-            if (wrong := wrong & ~gaps).any():
-                raise InputError(
-                    f"Column {quoted(names[node]) if names else node + 1} has the value "
-                    f"{number_text(column[wrong][0])} in data row {wrong.argmax() + 1}, but the "
-                    f"{self.name} family allows only {allowed}. Recode the column, or choose "
-                    "another family."
-                )
-            codes[node] = np.where(gaps, GAP, found)
-        return codes
-
-    def holding(self, node: int, value: float, names: tuple[str, ...]) -> Self:
-        """These tables with one possible value for a node."""
-        row = np.where(np.arange(self.num_nodes) == node, value, np.nan)
-        codes, log_base = self.node_codes(row[None], names).clip(0), self.log_base.copy()
-        if not self.of_kind("count", "continuous")[node]:
-            log_base[node] = np.where(np.arange(self.num_codes) == codes[node], 0, -np.inf)
-            return replace(self, log_base=log_base)
-        # The node becomes a discrete one, whose first code stands for the value.
-        values, statistics, scores = (
-            x.copy() for x in (self.values, self.node_statistics, self.scores)
-        )
-        log_base[node], log_base[node, 0], values[node] = -np.inf, 0, value
-        statistics[node] = self.look_up(self.node_statistics, codes)[node, :, 0]
-        scores[self.slots[node, 0]] = self.scores_at(codes)[self.slots[node, 0], :, 0]
-        kinds = (*self.kinds[:node], "ordinal", *self.kinds[node + 1 :])
-        return replace(
-            self,
-            values=values,
-            node_statistics=statistics,
-            scores=scores,
-            log_base=log_base,
-            kinds=kinds,
-        )
-
-    def decode(self, codes: Array, shares: np.ndarray | None = None) -> Array:
-        """(rows, p) the values of ``codes``.
-
-        A count is the lowest of its bin, or lies (p, rows) ``shares`` of the way through it.
-        """
-        values = self.look_up(np.nan_to_num(self.values), codes)
-        for node in np.flatnonzero(self.of_kind("count")) if shares is not None else ():
-            values[node] = bins.quantiles(self._support(node), codes[node], shares[node])  # type: ignore[index]
-        return values.T
-
-    def drawn_values(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """``decode``, with each count drawn from its bin."""
-        shares = rng.random(codes.shape) if self.of_kind("count").any() else None
-        return self.decode(codes, shares)
-
-    def log_within(self, values: np.ndarray) -> np.ndarray:
-        """(n,) what turns the log probability of each row's codes into that of its values."""
-        total = np.zeros(len(values))
-        for node in np.flatnonzero(self.of_kind("count", "continuous")):
-            seen = ~np.isnan(values[:, node])
-            if self.continuous[node]:
-                total[seen] -= np.log(self._centre_and_spread(node)[1])
-            else:
-                total[seen] += bins.log_shares(
-                    self._support(node), values[seen, node].astype(float)
-                )
-        return total
 
     def look_up(self, table: Array, codes: Array) -> Array:
         """(p, ..., rows) the entries of a (p, K, ...) table at ``codes``."""
         return _entries(table, codes[: self.num_nodes], self.continuous)
 
-    def scores_at(self, codes: Array, dtype: type = np.float64) -> Array:
+    def scores_at(self, codes: Array, dtype: Any = np.float64) -> Array:
         """(A, R, rows)."""
         table = self.scores.astype(dtype)
         return _entries(table, self.by_score(codes), self.by_score(self.continuous))
@@ -296,18 +209,19 @@ class NodeTables:
         xp, codes = namespace(logits, codes), codes[: self.num_nodes]
         found = xp.take_along_axis(logits, codes.clip(0, self.num_codes - 1)[:, None], axis=1)
         z = gaussian.positions(codes, logits.dtype)
-        return self._either(found[:, 0], lambda own: gaussian.height(own, z), logits)
+        return _either(self.continuous, found[:, 0], lambda own: gaussian.height(own, z), logits)
 
     def log_sums(self, logits: Array) -> Array:
         """(p, ...) the log of each node's sum, or integral, of (p, K, ...) exponentiated logits."""
         is_traced = namespace(logits) is not np
         sums = jax.nn.logsumexp(logits, 1) if is_traced else np.logaddexp.reduce(logits, axis=1)
-        return self._either(sums, gaussian.log_integral, logits)
+        return _either(self.continuous, sums, gaussian.log_integral, logits)
 
     def masses(self, logits: Array) -> Array:
         """(p, K, ...) weights with which a sum over a node's table is its expectation."""
         softmax: Any = scipy.special.softmax if namespace(logits) is np else jax.nn.softmax
-        return self._either(
+        return _either(
+            self.continuous,
             softmax(logits, axis=1),
             lambda own: gaussian.masses(*gaussian.moments(own), self.num_codes),
             logits,
@@ -323,9 +237,6 @@ class NodeTables:
             else:
                 codes[node] = rng.choice(len(mass), num_rows, p=mass)
         return codes
-
-    def _either(self, discrete: Array, of_parabolas: Any, table: Array) -> Array:
-        return _either(self.continuous, discrete, of_parabolas, table)
 
 
 def _either(continuous: np.ndarray, discrete: Array, of_parabolas: Any, table: Array) -> Array:

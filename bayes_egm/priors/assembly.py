@@ -99,7 +99,7 @@ def _diagonal(off_diagonal: Array, pivots: Array) -> jax.Array:
     """
     places = np.arange(len(pivots))
 
-    def eliminate(explained: jax.Array, at: jax.Array) -> tuple[jax.Array, None]:
+    def eliminate(explained: Array, at: Array) -> tuple[jax.Array, None]:
         column = jnp.where(places > at, off_diagonal[at] - explained[at], 0)
         return explained + jnp.outer(column, column / pivots[at]), None
 

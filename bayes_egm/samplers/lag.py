@@ -4,6 +4,9 @@ Chains with an autocorrelation time of τ steps lag behind θ, and their noise a
 that direction, by about step size × τ × (1 + rows / chains) / 2, and so widen the posterior of
 broad summaries such as a node's strength. Shrinking the metric there divides the heat by the
 same factor, and costs little, since no single edge has much of its variance in one direction.
+
+Counts and measurements can be so strongly linked that the spreads along those directions lag too,
+and there are too many of those to brake. Their chains get more sweeps at each step.
 """
 
 import numpy as np
@@ -20,24 +23,38 @@ from bayes_egm.samplers.simulator import Simulator
 _NUM_THETAS, _BURN_IN, _NUM_SWEEPS, _LAG = 8, 8, 40, 3
 #: Heat that the thermostat and the friction absorb, and the most that a direction is slowed.
 _TOLERATED_HEAT, _MOST_SLOWING = 0.5, 8
+_MOST_SWEEPS = 24
 
 
 def slowed(
-    metric: Metric, target: Target, positions: np.ndarray, heat_per_sweep: float, runtime: Runtime
+    metric: Metric,
+    target: Target,
+    positions: np.ndarray,
+    heat_per_sweep: float,
+    sweeps_per_time: float,
+    runtime: Runtime,
 ) -> SlowedMetric:
-    """``heat_per_sweep`` is the heat for each sweep of autocorrelation time."""
+    """``heat_per_sweep`` is the heat for each sweep of autocorrelation time.
+
+    For each such sweep of the slowest direction, a step gets ``sweeps_per_time``, or 1 in all.
+    """
     thetas = target.density.thetas(evenly_spaced(positions[None], _NUM_THETAS))
     rows: list[Array] = []
-    for site in target.graphs:
-        times, covariances = slow_modes(site, thetas[site.name], runtime)
-        factors = ((times - 1) * heat_per_sweep / _TOLERATED_HEAT).clip(0, _MOST_SLOWING)
+    modes = [slow_modes(site, thetas[site.name], runtime) for site in target.graphs]
+    slowest = max(times.max() for times, _ in modes)
+    num_sweeps = int(np.clip(np.ceil(sweeps_per_time * slowest), 1, _MOST_SWEEPS))
+    for site, (times, covariances) in zip(target.graphs, modes, strict=True):
+        factors = ((times - 1) * heat_per_sweep / num_sweeps / _TOLERATED_HEAT).clip(
+            0, _MOST_SLOWING
+        )
         scaled = covariances * np.sqrt(site.rows.num_rows * factors)[:, None]
         centre = positions.mean(axis=0, dtype=float)
         rows += map(metric.pull, target.density.pull_back(centre, {site.name: scaled}))
     padded = np.vstack([*rows, np.zeros((NUM_SLOWED, target.size))])
     _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
     shrink = (1 + sizes[:NUM_SLOWED] ** 2) ** -0.5 - 1
-    return SlowedMetric(metric, LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink))
+    brake = LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink)
+    return SlowedMetric(metric, brake, num_sweeps)
 
 
 def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:

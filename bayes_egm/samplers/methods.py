@@ -311,8 +311,13 @@ class PersistentMethod(Method):
     #: With far more rows than chains, the gradient's noise then widens sums of edges by about 5%.
     step_per_chain, shortest_step, brakes = 0.8, 0.005, True
 
+    def _num_chains(self, site: Site) -> int:
+        """With few rows of mixed nodes, more sweeps help more than more chains."""
+        each, least, most = self.chains
+        return _per_row(site, each, least // 2 if site.space.kinds else least, most)
+
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        chains = Population.from_data(site.rows, _per_row(site, *self.chains), runtime.rng)
+        chains = Population.from_data(site.rows, self._num_chains(site), runtime.rng)
         # Chains through hidden units mix slowly, and so lag further behind θ.
         source = PersistentChains(
             chains.padded(), np.int32(_HIDDEN_SWEEPS if site.hidden.any() else 1)
@@ -320,14 +325,17 @@ class PersistentMethod(Method):
         return Prepared.of(site, Likelihood.of(site.rows, source))
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
-        ratio = min(_per_row(site, *self.chains) / site.rows.num_rows for site in target.sites)
+        ratio = min(self._num_chains(site) / site.rows.num_rows for site in target.sites)
         num_sweeps = _HIDDEN_SWEEPS if target.has_hidden_units else 1
         # With hidden units it is the chains' lag that limits the step, and not their number.
         longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else _MOST_STRETCH)
         step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, longest))
         step_size /= self.effort * shortening * num_sweeps**0.5
         heat = self.brakes * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
-        return NoisyHamiltonian(target.density, likelihoods, step_size, heat)
+        # The chains then forget while θ moves by one standard deviation, or less with more effort.
+        is_mixed = self.brakes and any(site.space.kinds for site in target.sites)
+        sweeps = step_size * self.effort if is_mixed else None
+        return NoisyHamiltonian(target.density, likelihoods, step_size, heat, sweeps)
 
 
 class PilotMethod(PersistentMethod):

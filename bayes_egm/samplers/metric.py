@@ -78,6 +78,8 @@ class SlowedMetric:
 
     base: DenseMetric | LowRankMetric
     brake: LowRankMetric
+    #: The Gibbs sweeps at each step for which the brake was set, if the kernel tunes them.
+    num_sweeps: Array = 1
 
     @classmethod
     def released(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":

@@ -9,6 +9,7 @@ beside the momentum. That is (step × frequency)² for an oscillator. Steps shor
 as in the funnel of a horseshoe prior, and grow back afterwards.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -63,7 +64,7 @@ class NoisyState(NamedTuple):
 
 @pytree
 class NoisyHamiltonian(Kernel):
-    """``step_size`` is the longest step, and ``heat_per_sweep`` is for ``samplers.lag``.
+    """``step_size`` is the longest step, and the next two are for ``samplers.lag``.
 
     A draw that needs ``patience`` times the usual number of steps counts as divergent.
     """
@@ -72,6 +73,7 @@ class NoisyHamiltonian(Kernel):
     likelihoods: dict[str, Likelihood]
     step_size: float
     heat_per_sweep: float = 0.0
+    sweeps_per_time: float | None = None
     patience: float = 40.0
     name = "noisy HMC"
 
@@ -94,7 +96,9 @@ class NoisyHamiltonian(Kernel):
             return SlowedMetric.released(base, target.size)
         if not target.has_hidden_units:
             base = along_ridges(base, target, seen.positions, runtime)
-        return slowed(base, target, seen.positions, self.heat_per_sweep, runtime)
+        return slowed(
+            base, target, seen.positions, self.heat_per_sweep, self.sweeps_per_time or 0, runtime
+        )
 
     def _leap(
         self, state: NoisyState, metric: SlowedMetric, step: Array, key: jax.Array, adapt: Array
@@ -117,6 +121,13 @@ class NoisyHamiltonian(Kernel):
 
     def run(self, state: NoisyState, metric: SlowedMetric, batch: Batch) -> tuple[Any, Draws]:
         longest = _TIME_PER_DRAW / jnp.ceil(_TIME_PER_DRAW / self.step_size - 1e-9)
+        if self.sweeps_per_time is not None:
+            count = jnp.asarray(metric.num_sweeps, jnp.int32)
+            tuned = {
+                name: replace(old, normalizer=replace(old.normalizer, num_sweeps=count))
+                for name, old in state.likelihoods.items()
+            }
+            state = state._replace(likelihoods=tuned)
 
         def draw(carry: tuple[NoisyState, Array], key: jax.Array) -> tuple[tuple, Draws]:
             old, started = carry

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bayes_egm.binding.target import Target
+from bayes_egm.binding.target import Site, Target
 from bayes_egm.engine import every_step
 from bayes_egm.errors import InputError
 from bayes_egm.options import LIKELIHOODS, Settings
@@ -90,6 +90,11 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
     return methods
 
 
+def has_walls(site: Site) -> bool:
+    """Whether log z soars just beyond the posterior, where large values run away together."""
+    return site.is_graph and bool(site.space.of_kind("count", "continuous").any())
+
+
 def _automatic(target: Target, runtime: Runtime) -> list[Method]:
     sites = target.sites
     size = max(site.rows.space.size for site in sites)
@@ -99,7 +104,9 @@ def _automatic(target: Target, runtime: Runtime) -> list[Method]:
     methods: list[Method] = []
     # With hidden units the posterior has many modes, and with few rows it is far from normal.
     dearest = MOST_EXPANDED if target.slabs else _DEAREST_EXPANSION
-    affordable = max(_CHEAP_EXPANSION, min(dearest, num_rows))
+    # Counts and measurements are so far from normal with few rows that no try is cheap enough.
+    cheap = 0 if any(has_walls(site) for site in sites) else _CHEAP_EXPANSION
+    affordable = max(cheap, min(dearest, num_rows))
     if not target.has_hidden_units and size <= affordable:
         methods += map(ExpansionMethod, _EFFORTS)
     if all(runtime.sums(site) for site in sites):

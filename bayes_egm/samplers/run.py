@@ -15,6 +15,7 @@ from bayes_egm.samplers.kernel import BATCH, Draws
 from bayes_egm.samplers.methods import Method
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
+from bayes_egm.samplers.plans import has_walls
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.selection import USED_GRADIENT
 
@@ -62,7 +63,7 @@ def run_plan(
     pilot = Pilot.at_start(target, settings.num_chains, runtime)
     attempts: list[Attempt] = []
     for method in methods:
-        if attempts and _cannot_help(method, attempts[-1]):
+        if attempts and _cannot_help(method, attempts[-1], target):
             continue
         more = f", with effort {method.effort:g}" * (method.effort != settings.effort)
         logger.info("Likelihood: %s%s.", method.name, more)
@@ -80,11 +81,14 @@ def run_plan(
     return attempts
 
 
-def _cannot_help(method: Method, failed: Attempt) -> bool:
+def _cannot_help(method: Method, failed: Attempt, target: Target) -> bool:
     """No simulation helps Gibbs chains that do not mix, shorter steps do not raise the ESS, and
     no effort makes a quadratic follow a skewed edge."""
     if method.audited and failed.audit and not failed.audit.chains_agree:
-        return True
+        # A quadratic knows of no wall, so the chains may have failed only at draws beyond one.
+        return method.quadratic or not (
+            failed.method.quadratic and any(map(has_walls, target.sites))
+        )
     if method.name != failed.method.name:
         return False
     if not method.fixed:

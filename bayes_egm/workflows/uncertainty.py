@@ -109,8 +109,8 @@ def no_estimate(fitter: Fitter, unbounded: np.ndarray) -> list[str]:
     """The problems that name the unbounded parameters."""
     space, names = fitter.space, fitter.table.names
     marked = unbounded[space.pair_terms].reshape(-1, len(space.cell_set)).any(axis=0)
-    marked = space.cell_set.partition.any(marked)
-    pairs, problems = list(compress(combinations(names, 2), np.ravel(marked))), []
+    marked = space.cell_set.partition.any(np.ravel(marked))
+    pairs, problems = list(compress(combinations(names, 2), marked)), []
     if not pairs and (effects := space.effects(unbounded)).any():
         cells = [
             f"{quoted(space.terms[c].name)} on {quoted(space.score_names(names)[j])}"
