@@ -22,6 +22,7 @@ nav:
       - data.md
       - models.md
       - families.md
+      - mixed.md
       - likelihoods.md
       - report.md
       - selection.md
