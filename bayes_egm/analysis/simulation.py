@@ -57,7 +57,7 @@ def simulate(
     if graph is not None and not isinstance(source, Posterior):
         raise InputError("Only a posterior can have several graphs. Leave --graph out.")
     if not isinstance(source, Fitted):
-        model, known, problems = _from_theta(source, family or ISING), {}, []
+        model, known, problems = graph_of_theta(source, family or ISING), {}, []
     elif family is not None:
         raise InputError("A fit or a posterior has its own family. Leave `family` out.")
     else:
@@ -109,7 +109,7 @@ def _at_covariates(design: Design, given: Mapping[str, Any]) -> Design:
     return replace(design, columns=design.columns | columns)
 
 
-def _from_theta(theta: Any, family: Family) -> Graph:
+def graph_of_theta(theta: Any, family: Family) -> Graph:
     labels = tuple(map(str, theta.columns)) if isinstance(theta, pd.DataFrame) else None
     if not hasattr(theta, "pairs"):
         try:

@@ -23,7 +23,7 @@ from bayes_egm.data.phrases import listed
 from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, Rows, StateSpace
+from bayes_egm.model import Array, Rows, StateSpace, with_lags
 from bayes_egm.priors.edges import Slab
 
 
@@ -94,6 +94,16 @@ class Target:
             recode = len({family.name for family in families}) == 1
             prepared = families[0].prepare(self.table) if recode else self.table
             changed = not np.array_equal(prepared.values, self.table.values, equal_nan=True)
+            if table.design.series and not table.design.lags:
+                if not recode or any(site.names != table.names for site in self.sites):
+                    raise InputError(
+                        "--time, --day and --subject need each graph to hold all the table's "
+                        "columns, in one family and with no hidden units."
+                    )
+                self.table = prepared
+                self._inspect()
+                family = self.graphs[0].distribution.family  # type: ignore[union-attr]
+                prepared, changed = with_lags(prepared, family), True
             self.table = check_network(prepared)
             if changed:
                 self._inspect()

@@ -85,7 +85,7 @@ def _summary(posterior: Posterior) -> str:
             f"Edges: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}; "
             f"{len(posterior.selected_edges())} selected at a 5% false discovery rate."
         ]
-    for name in ("effects", "moderation") if posterior.record("graphs") else ():
+    for name in ("effects", "moderation", "temporal") if posterior.record("graphs") else ():
         if len(terms := getattr(posterior, name)):
             clear = ((terms["lower"] > 0) | (terms["upper"] < 0)).sum()
             lines += [f"In {name}.csv, {clear:,} of {len(terms):,} intervals exclude zero."]

@@ -57,6 +57,9 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add("--strata", metavar="NAME", help="the column that gives each row's stratum")
     add("--cluster", metavar="NAME", help="the column that joins rows that are not independent")
     add("--min-total", type=float, metavar="K", help="rows entered only if their codes sum to K+")
+    add("--time", metavar="NAME", help="the column that numbers the prompts of a diary")
+    add("--day", metavar="NAME", help="the column of days; no row follows one of another day")
+    add("--subject", metavar="NAME", help="the column of people, each with levels of their own")
 
 
 def table_from_arguments(path: str | os.PathLike[str], namespace: argparse.Namespace) -> "Table":

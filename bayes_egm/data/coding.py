@@ -19,11 +19,12 @@ from bayes_egm.data.columns import (
     with_local_numbers,
     without_missing,
 )
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import Design, lag_name
 from bayes_egm.data.design_checks import refuse_many_patterns
 from bayes_egm.data.design_columns import for_new_rows
 from bayes_egm.data.layout import Layout
 from bayes_egm.data.phrases import columns_named, listed, quoted
+from bayes_egm.data.series import paired
 from bayes_egm.data.sources import load
 from bayes_egm.data.surveys import without_extra_headers
 from bayes_egm.data.table import Table, name_row
@@ -55,7 +56,8 @@ class Coding:
     def read(self, rows: Any, missing_codes: Items | None = None, partial: bool = False) -> Table:
         """New rows, whose columns are matched by name, or by position if they have no names.
 
-        With ``partial``, a column that they lack is all gaps.
+        With ``partial``, a column that they lack is all gaps. Of a series, only the rows that
+        follow another come back.
         """
         cells, others, index = self._cells(rows, missing_codes)
         absent = [name for name in self.names if name not in cells]
@@ -85,9 +87,12 @@ class Coding:
                 )
             values[:, self.names.index(name)] = column
         design = for_new_rows(self.design, others, index)
+        table = Table(values, self.names, dict(self.labels), rows=index, design=design)
+        if design.lags:
+            table = paired(table, {name: design.lags[lag_name(name)] for name in self.names})
         if design.terms:
-            refuse_many_patterns(design)
-        return Table(values, self.names, dict(self.labels), rows=index, design=design)
+            refuse_many_patterns(table.design)
+        return table
 
     def _cells(
         self, rows: Any, missing_codes: Items | None

@@ -1,4 +1,4 @@
-"""How the rows came about: their covariates, their weights and clusters, and any cut-off."""
+"""How the rows came about: their covariates, weights and clusters, their times, any cut-off."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,10 +17,23 @@ HIDDEN_UNITS = (
 )
 
 
+#: The options of ``read_table`` that describe a study: those that name one column, and all.
+SINGLE = ("weights", "strata", "cluster", "time", "day", "subject")
+PARTS = ("covariates", "moderators", *SINGLE[:3], "min_total", *SINGLE[3:])
+#: The column that numbers a series' rows, so that a row follows the one that has one less.
+MOMENT = "(moment)"
+
+
+def lag_name(node: str) -> str:
+    """The covariate that holds a node's value in the row before."""
+    return f"{node} (before)"
+
+
 class Term(NamedTuple):
     """A numeric covariate, or the indicator of one level of a labelled one.
 
-    Algorithms see (value − mean) / scale, and users see effects per unit as typed.
+    Algorithms see (value − mean) / scale, and users see effects per unit as typed. The ``role`` is
+    covariate, lag for a node in the row before, or subject.
     """
 
     column: str
@@ -28,6 +41,7 @@ class Term(NamedTuple):
     mean: float
     scale: float
     moderates: bool
+    role: str = "covariate"
 
     @property
     def name(self) -> str:
@@ -44,6 +58,8 @@ class Design:
         moderators: those that move the edges too.
         terms: of both, the moderators' first. They are set once the rows to use are known.
         levels: of each labelled one, in sorted order. The first has no term.
+        lags: once each row has the row before, that of every node as a covariate: the values and
+            the scores that go with them, or two empty lists if the value itself serves.
     """
 
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -55,10 +71,25 @@ class Design:
     min_total: float | None = None
     terms: tuple[Term, ...] = ()
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    time: str | None = None
+    day: str | None = None
+    subject: str | None = None
+    lags: dict[str, list[list[float]]] = field(default_factory=dict)
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        return (*self.moderators, *self.covariates)
+        people = [self.subject] if self.subject in self.levels else []
+        return (*self.moderators, *self.covariates, *self.lags, *map(str, people))
+
+    @property
+    def series(self) -> list[str]:
+        """The columns that say which row follows which."""
+        return [name for name in (self.subject, self.day, self.time) if name is not None]
+
+    def role(self, column: str) -> str:
+        return (
+            "lag" if column in self.lags else "subject" if column == self.subject else "covariate"
+        )
 
     @property
     def is_survey(self) -> bool:
@@ -68,8 +99,7 @@ class Design:
     @property
     def flags(self) -> list[str]:
         """The flags that are in use; none for independent rows from one population."""
-        parts = ("covariates", "moderators", "weights", "strata", "cluster", "min_total")
-        return [f"--{p.replace('_', '-')}" for p in parts if getattr(self, p) not in (None, ())]
+        return [f"--{p.replace('_', '-')}" for p in PARTS if getattr(self, p) not in (None, ())]
 
     def refuse(self, subject: str, reason: str) -> None:
         """For a method that takes only independent rows from one population."""
@@ -111,6 +141,9 @@ class Design:
         return np.array([(self.raw(t.column, t.level) - t.mean) / t.scale for t in self.terms])
 
     def raw(self, column: str, level: str | None) -> np.ndarray:
+        values, scores = self.lags.get(column, ([], []))
+        if values:
+            return np.array(scores)[np.searchsorted(values, self.columns[column], "right") - 1]
         return self.columns[column] if level is None else (self.columns[column] == level) * 1.0
 
     @cached_property
@@ -130,6 +163,12 @@ class Design:
             sentences += [f"The {verb} are adjusted for {listed(shown, 12)}."] * bool(names)
         if self.moderators:
             sentences[-1] += " The table of edges holds them at the moderators' mean."
+        if self.subject in self.levels:
+            sentences.append(
+                f"Each of the {len(self.levels[self.subject]):,} subjects in "
+                f"{quoted(self.subject)} has levels of their own, under a shared normal prior. "
+                "Both networks are within subjects."
+            )
         if self.is_survey:
             strata = self.units(num_rows)[1]
             parts = [f"the weights in {quoted(self.weights)}"] * (self.weights is not None)

@@ -13,6 +13,7 @@ from bayes_egm.errors import InputError
 
 #: Each distinct row of covariates has a normalizing constant, and Gibbs chains, of its own.
 MOST_PATTERNS = 30_000
+MOST_SUBJECTS = 500
 #: The share of a covariate's variance that the others must leave unexplained.
 _LEAST_OWN_VARIANCE = 1e-6
 #: With fewer degrees of freedom, t exceeds the normal's 95% limit by over 5%.
@@ -26,8 +27,20 @@ def settled(table: Table) -> Table:
     """The table with its design's terms, centred and scaled on these rows."""
     design, weights = table.design, table.design.row_weights(table.num_rows)
     terms, levels = [], {}
-    for name in design.predictors:
+    for name in (
+        *design.moderators,
+        *design.covariates,
+        *design.lags,
+        *filter(None, [design.subject]),
+    ):
         distinct = pd.unique(design.columns[name])
+        if name == design.subject and len(distinct) < 2:
+            continue
+        if name == design.subject and len(distinct) > MOST_SUBJECTS:
+            raise InputError(
+                f"Column {quoted(name)} has {len(distinct):,} subjects, each with terms of their "
+                f"own, and the limit is {MOST_SUBJECTS:,}. Take a sample of the subjects."
+            )
         if len(distinct) < 2:
             value = distinct[0] if distinct.dtype == object else number_text(distinct[0])
             raise InputError(
@@ -41,7 +54,9 @@ def settled(table: Table) -> Table:
             values = design.raw(name, level)
             mean = float(np.average(values, weights=weights))
             scale = float(np.average((values - mean) ** 2, weights=weights) ** 0.5)
-            terms.append(Term(name, level, mean, scale, name in design.moderators))
+            terms.append(
+                Term(name, level, mean, scale, name in design.moderators, design.role(name))
+            )
     table = replace(table, design=replace(design, terms=tuple(terms), levels=levels))
     if terms:
         refuse_many_patterns(table.design)
@@ -56,6 +71,7 @@ def _rare_levels(design: Design) -> list[str]:
     found = [
         f"{quoted(level)} in column {quoted(name)} ({counted(count, 'row')})"
         for name in design.levels
+        if name != design.subject
         for level, count in pd.Series(design.columns[name]).value_counts().items()
         if count < _FEW_ROWS
     ]
@@ -80,6 +96,8 @@ def _refuse_collinear(design: Design, group: str | None) -> None:
     matrix -= matrix.mean(axis=1, keepdims=True)
     products = matrix @ matrix.T / matrix.shape[1]
     for at, term in enumerate(design.terms):
+        if term.role == "subject":  # they come last, and their prior tells them apart
+            return
         slopes = np.linalg.solve(products[:at, :at], products[:at, at])
         if products[at, at] - slopes @ products[:at, at] > _LEAST_OWN_VARIANCE:
             continue

@@ -20,9 +20,10 @@ from bayes_egm.data.columns import (
     with_local_numbers,
     without_missing,
 )
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import SINGLE, Design
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.screening import is_identifier, may_name_people, suspect_code
+from bayes_egm.data.series import times, with_moments
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
@@ -30,7 +31,6 @@ from bayes_egm.errors import InputError
 MOST_LEVELS = 50
 _FEW_LEVELS = 10
 _LONGEST_NUMBER = 2**53
-_SINGLE = ("weights", "strata", "cluster")
 
 
 def requested(options: Mapping[str, Any], find: Callable[[Any, str], list[str]]) -> Design:
@@ -43,7 +43,7 @@ def requested(options: Mapping[str, Any], find: Callable[[Any, str], list[str]])
         raise InputError(f"--min-total is {least!r}. Give a number, such as 4.")
     single = {
         part: None if options[part] is None else find([options[part]], f"--{part}")[0]
-        for part in _SINGLE
+        for part in SINGLE
     }
     moderators, covariates = (
         dict.fromkeys(find(options[part], f"--{part}")) for part in ("moderators", "covariates")
@@ -53,11 +53,22 @@ def requested(options: Mapping[str, Any], find: Callable[[Any, str], list[str]])
         moderators=tuple(moderators),
         min_total=None if least is None else float(least),
     )
-    return replace(design, **single)  # type: ignore[arg-type]
+    design = replace(design, **single)  # type: ignore[arg-type]
+    if len(set(design.series)) < len(design.series) or design.subject in design.predictors:
+        raise InputError(
+            "--time, --day and --subject each need a column of their own, and the subject cannot "
+            "be a covariate too. Name the column once."
+        )
+    if design.subject is not None and design.is_survey:
+        raise InputError(
+            "--subject allows for what a person's rows share, and cannot be joined with --weights, "
+            "--strata or --cluster. Leave those out."
+        )
+    return design
 
 
 def named_columns(design: Design) -> list[str]:
-    names = (*design.predictors, *(getattr(design, part) for part in _SINGLE))
+    names = (*design.moderators, *design.covariates, *(getattr(design, part) for part in SINGLE))
     return [name for name in dict.fromkeys(names) if name is not None]
 
 
@@ -65,7 +76,9 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
     """The table with the design's columns, which may still have gaps."""
     columns, notices = {}, []
     for name, column in cells.items():
-        if name in design.predictors:
+        if name == design.time:
+            columns[name] = times(without_missing(column, Rules()), table.rows)
+        elif name in design.predictors:
             column = names_without_missing(column, rules)
             columns[name] = _covariate(column, table.rows)
             notices += _doubts(column, columns[name], table.rows, rules)
@@ -74,7 +87,8 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
         else:
             columns[name], doubts = _identifiers(column, rules)
             notices += doubts
-    return with_notices(replace(table, design=replace(design, columns=columns)), notices)
+    design = with_moments(replace(design, columns=columns), table.rows)
+    return with_notices(replace(table, design=design), notices)
 
 
 def without_design_gaps(table: Table) -> Table:
@@ -96,16 +110,19 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
 
     ``cells`` holds each of their columns by name, as a ``Column`` or as ``Design.columns`` does.
     """
-    if absent := [name for name in design.predictors if name not in cells]:
+    predictors = [name for name in design.predictors if name not in design.lags]
+    if absent := [name for name in dict.fromkeys(predictors + design.series) if name not in cells]:
         raise InputError(
             f"The new rows lack {columns_named(absent)}, on which the model depends. Give every "
-            "covariate and moderator for each row."
+            "column of the study's design for each row."
         )
     weights = design.weights if design.weights in cells else None
     columns = {}
-    for name in (*design.predictors, *filter(None, [weights])):
+    for name in (*predictors, *design.series, *filter(None, [weights])):
         values = cells[name]
-        if isinstance(values, Column):
+        if isinstance(values, Column) and name == design.time:
+            values = times(values, rows)
+        elif isinstance(values, Column):
             read = _weights if name == weights else lambda column, _: merged_labels(column)
             values = read(with_local_numbers(values, rows), rows)
         if (gaps := pd.isna(values)).any():
@@ -113,10 +130,14 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
                 f"Column {quoted(name)} of the new rows has a gap in "
                 f"{name_row(rows, int(gaps.argmax()))}. Fill it in, or leave the row out."
             )
+        if name not in (*predictors, weights):
+            columns[name] = values
+            continue
         positions, distinct = pd.factorize(values)
         known = [covariate_value(design, name, value) for value in distinct]
         columns[name] = np.array(known, object if name in design.levels else float)[positions]
-    return replace(design, columns=columns, weights=weights, strata=None, cluster=None)
+    design = replace(design, columns=columns, weights=weights, strata=None, cluster=None)
+    return with_moments(design, rows)
 
 
 def covariate_value(design: Design, name: str, value: Any) -> str | float:

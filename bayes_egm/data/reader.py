@@ -67,6 +67,9 @@ def read_table(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    time: str | None = None,
+    day: str | None = None,
+    subject: str | None = None,
     nominal: Items | None = None,
     continuous: Items | None = None,
     counts: Items | None = None,
@@ -102,6 +105,9 @@ def read_table(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        time: the column that numbers the prompts. The row before is then a covariate.
+        day: the column that gives each row's day. No row follows one of another day.
+        subject: the column that gives each row's person, who gets node terms of their own.
         nominal: columns of categories with no order, for the family ``mixed``.
         continuous: columns of measurements.
         counts: columns of counts.
@@ -117,6 +123,9 @@ def read_table(
         "strata": strata,
         "cluster": cluster,
         "min_total": min_total,
+        "time": time,
+        "day": day,
+        "subject": subject,
     }
     types = dict(zip(TYPES, (nominal, continuous, counts, ordinal), strict=True))
     if isinstance(source, Table):
@@ -133,12 +142,12 @@ def read_table(
     loaded = without_extra_headers(loaded, skip_rows, choice.named)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
     table = _code(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
-    if choice.design.cluster is None:
+    if choice.design.cluster is None and choice.design.subject is None:
         others = [c for c in loaded.columns if c.position not in choice.grouping]
         repeats = (
             repeated_identifier(without_missing(c, rules))
             for c in others
-            if c.title not in (*table.names, choice.design.strata)
+            if c.title not in (*table.names, choice.design.strata, *choice.design.series)
         )
         table = with_notices(table, list(filter(None, repeats)))
     cells = {c.title: c for c in loaded.columns if c.position in choice.describing}
@@ -180,6 +189,11 @@ def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
     if all(option is None for option in study.values()):
         return table
     old = table.design
+    if old.series:  # rows may have been dropped since, and the breaks that they left would be lost
+        raise InputError(
+            "This table is a series already, and its design cannot be added to. Give the whole "
+            "design to `read_table` at once."
+        )
     frame = Coding(table.names, table.coding).write(table.values, separator=None)
     for name, values in old.columns.items():
         frame[name] = pd.Categorical(values) if values.dtype == object else values

@@ -69,7 +69,7 @@ def repeated_identifier(column: Column) -> str | None:
         f"Column {quoted(column.title)} looks like IDs that repeat: {len(counts):,} values in "
         f"{counted(int(counts.sum()), 'row')}. The model takes every row to be independent, so "
         "with repeated measures its intervals are too narrow. To allow for them, pass --cluster "
-        f"{quoted(column.title)}."
+        f"{quoted(column.title)}, or for a diary --subject."
     )
 
 

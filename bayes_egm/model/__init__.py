@@ -26,6 +26,7 @@ from bayes_egm.model.fitted import (
     wald,
     wald_intervals,
 )
+from bayes_egm.model.lags import with_lags
 from bayes_egm.model.layers import layer_mask, layer_sizes
 from bayes_egm.model.machine import Blocks, Machine, bipartite
 from bayes_egm.model.mixed import counts, mixed

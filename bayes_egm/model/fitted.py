@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import Design, lag_name
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError
@@ -18,6 +18,7 @@ from bayes_egm.model.space import StateSpace
 
 #: Intervals are central, and hold this much probability.
 INTERVAL = 0.95
+FURTHER_TABLES = ("cells", "effects", "moderation", "temporal", "subjects")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,15 +100,22 @@ class Graph:
         return ~self.space.signed[self.space.cell_set.edge_of]
 
     def cell_labels(self) -> pd.DataFrame:
-        """The columns source, source_level, target and target_level of ``unsigned_cells``."""
+        """The columns source, source_level, target and target_level, indexed by cell."""
         labels = np.array(self.space.score_labels(self.names), object)
         ends = np.hstack([labels[end[self.unsigned_cells]] for end in self.space.cell_set.ends])
-        return pd.DataFrame(ends, columns=["source", "source_level", "target", "target_level"])
+        names = ["source", "source_level", "target", "target_level"]
+        return pd.DataFrame(ends, np.flatnonzero(self.unsigned_cells), names)
 
-    def effect_labels(self) -> pd.DataFrame:
-        """The columns node and covariate, in the order of ``space.effects``."""
-        cells = [(node, term.name) for term in self.space.terms for node in self._scores]
-        return pd.DataFrame(cells, columns=["node", "covariate"])
+    def effect_labels(self, role: str = "covariate") -> pd.DataFrame:
+        """The names of the effects of one role's terms, indexed by their place in ``effects``."""
+        cells = [(node, term) for term in self.space.terms for node in self._scores]
+        kept = {at: cell for at, cell in enumerate(cells) if cell[1].role == role}
+        if role == "lag":
+            nodes = {lag_name(name): name for name in self.names}
+            rows = [(t._replace(column=nodes[t.column]).name, node) for node, t in kept.values()]
+            return pd.DataFrame(rows, list(kept), ["source", "target"])
+        rows = [(node, t.level if role == "subject" else t.name) for node, t in kept.values()]  # type: ignore[misc]
+        return pd.DataFrame(rows, list(kept), ["node", role])
 
     def moderation_labels(self) -> pd.DataFrame:
         """The columns source, target and moderator, in the order of ``space.moderation``."""
@@ -222,7 +230,7 @@ def excludes_zero(intervals: pd.DataFrame) -> np.ndarray:
 
 def further_tables(result: Any) -> dict[str, pd.DataFrame]:
     """Those of a posterior's or a fit's optional tables that have any rows."""
-    tables = {name: getattr(result, name) for name in ("cells", "effects", "moderation")}
+    tables = {name: getattr(result, name) for name in FURTHER_TABLES}
     return {name: table for name, table in tables.items() if len(table)}
 
 

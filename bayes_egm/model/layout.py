@@ -116,6 +116,15 @@ class Layout(Codebook):
         """Where the edges lie, and after them each moderator's change in them."""
         return slice(self.pairs.start, self.pairs.stop + self.num_moderators * len(self.cell_set))
 
+    def of_role(self, role: str) -> np.ndarray:
+        """(terms,) which are covariates, which lags, or which subjects."""
+        return np.array([term.role == role for term in self.terms], bool)
+
+    @property
+    def subject_terms(self) -> slice:
+        """Where the subjects' own levels lie, at the end."""
+        return slice(self.size - int(self.of_role("subject").sum()) * self.num_scores, self.size)
+
     def moderation(self, theta: Array) -> Array:
         """(..., moderators, cells) per standard deviation."""
         shape = (*theta.shape[:-1], self.num_moderators, len(self.cell_set))
@@ -196,7 +205,7 @@ class Layout(Codebook):
         return mask
 
     def titles(self, names: tuple[str, ...], dash: str) -> list[str]:
-        """A name for each entry of ``theta`` after the node terms."""
+        """A name for each entry of ``theta`` between the node terms and the subjects'."""
         # The scores of a nominal node are contrasts among its levels, and have no names.
         names = tuple(
             f"{name} (part {1 + at - self.slots[node, 0]})" if level else name
@@ -206,7 +215,8 @@ class Layout(Codebook):
         )
         edges, moderators = self.cell_set.titles(names, dash), self.terms[: self.num_moderators]
         moderation = [f"{edge} by {term.name}" for term in moderators for edge in edges]
-        return edges + moderation + [f"{t.name} on {name}" for t in self.terms for name in names]
+        terms = [term for term in self.terms if term.role != "subject"]
+        return edges + moderation + [f"{term.name} on {name}" for term in terms for name in names]
 
     def flatten(self, theta: Theta | Array) -> Array:
         """The flat vector of a Theta or a p × p matrix, with its shape checked."""

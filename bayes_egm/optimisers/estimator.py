@@ -14,8 +14,10 @@ from bayes_egm.optimisers.information import inverse, simulated_information
 from bayes_egm.optimisers.linearization import exact_scores, simulated_scores
 from bayes_egm.optimisers.methods import Diagonal, Persistent
 from bayes_egm.optimisers.monte_carlo import MonteCarloSolver
+from bayes_egm.optimisers.pooling import Pooling
 
 Solver = ExactSolver | MonteCarloSolver
+_POOLING_ROUNDS = 3
 
 
 class Estimator:
@@ -37,8 +39,26 @@ class Estimator:
     def _curvature(self) -> Curvature:
         return Curvature.from_data(self.data, self.coordinates, self.rng)
 
+    @cached_property
+    def _pooling(self) -> Pooling | None:
+        if not self.space.of_role("subject").any():
+            return None
+        solver, pooling = self._unpooled(None), Pooling.loose(self.data, self.rng)
+        for _ in range(_POOLING_ROUNDS):
+            solver.pooling = pooling
+            # One row's worth of penalty keeps an edge with an empty cell finite.
+            pooling = pooling.updated(
+                solver.solve(1 / self.data.num_rows, True), self.data.num_rows
+            )
+        return pooling
+
     def solver(self, counts: np.ndarray | None = None) -> Solver:
         """For all rows, or for the subsample that has ``counts`` of each distinct row."""
+        solver = self._unpooled(counts)
+        solver.pooling = self._pooling
+        return solver
+
+    def _unpooled(self, counts: np.ndarray | None) -> Solver:
         rows = self.data
         if counts is not None:  # weighted counts must still sum to a whole number
             rows = replace(rows, counts=counts * max(1, round(counts.sum())) / counts.sum())
@@ -52,9 +72,15 @@ class Estimator:
         """Of all rows, among the free coordinates, and whether it would show an infinite one."""
         if isinstance(solver, ExactSolver):
             return self.data.num_rows * solver.information()[np.ix_(free, free)], True
-        return simulated_information(
+        information, checked = simulated_information(
             self.data, self.coordinates, free, solver.chains, solver.theta, self.rng
         )
+        if solver.pooling:
+            pull = self.coordinates.pull_back
+            information += (
+                self.data.num_rows * pull(pull(solver.pooling.hessian()).T)[np.ix_(free, free)]
+            )
+        return information, checked
 
     def influence(self, solver: Solver, free: np.ndarray, information: np.ndarray) -> np.ndarray:
         """(distinct rows, d) how far one more of each row would move the estimate of u."""

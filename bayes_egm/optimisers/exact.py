@@ -8,6 +8,7 @@ from bayes_egm.engine import Exact, exact_at, exact_normalizer
 from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
 from bayes_egm.model import Rows
 from bayes_egm.optimisers.coordinates import Coordinates, Penalty
+from bayes_egm.optimisers.pooling import Pooling
 
 #: The loss where there is none: far above any real one, yet low enough that a line search backs
 #: off by a sensible factor.
@@ -23,6 +24,7 @@ class ExactSolver:
     """
 
     collapsed = False
+    pooling: Pooling | None = None
 
     def __init__(self, data: Rows, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
@@ -38,6 +40,9 @@ class ExactSolver:
             value, gradient = jax.device_get(value_and_gradient_of(self._likelihood, theta))
         if not np.isfinite(value):  # a trial step so long that the sum underflowed, or has no end
             return _INVALID, np.zeros_like(position)
+        if self.pooling:
+            slopes = self.pooling.gradient(theta)
+            value, gradient = value - slopes @ theta / 2, gradient - slopes
         return -value, -self.coordinates.pull_back(gradient)
 
     def solve(self, l1: float | np.ndarray, rough: bool = False) -> np.ndarray:

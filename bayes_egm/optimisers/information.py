@@ -88,7 +88,8 @@ def unbounded_effects(data: Rows) -> np.ndarray:
     """(terms, A) the effects that are infinite, since covariates separate a node's extremes."""
     space = data.space
     unbounded = np.zeros((len(space.terms), space.num_scores), bool)
-    basis = np.vstack([space.patterns, np.ones(space.num_patterns)]).T
+    free = np.flatnonzero(~space.of_role("subject"))  # subjects' levels are held by their prior
+    basis = np.vstack([space.patterns[free], np.ones(space.num_patterns)]).T
     for scores, seen, sides in _orderings(data) if space.terms else ():
         above, below = (
             np.bincount(data.codes[-1, seen & side], minlength=space.num_patterns) > 0
@@ -100,7 +101,7 @@ def unbounded_effects(data: Rows) -> np.ndarray:
         if walls.size:
             found = linprog(walls.sum(axis=0), walls, np.zeros(len(walls)), bounds=(-1, 1))
             if found.success and found.fun < -1e-6:
-                unbounded[:, scores] |= (np.abs(flat @ found.x)[:-1] > 1e-6)[:, None]
+                unbounded[np.ix_(free, scores)] |= (np.abs(flat @ found.x)[:-1] > 1e-6)[:, None]
     return unbounded
 
 

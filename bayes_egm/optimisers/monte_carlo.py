@@ -21,6 +21,7 @@ from bayes_egm.optimisers.ascent import LONGEST_STEP, ProximalGradient, Proximal
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.curvature import Curvature
 from bayes_egm.optimisers.methods import Diagonal, Persistent
+from bayes_egm.optimisers.pooling import Pooled, Pooling
 
 #: The error, in standard errors, beyond which a fit has a problem.
 MOST_ERROR = 0.25
@@ -40,6 +41,8 @@ class MonteCarloSolver:
         error: the Monte Carlo error of the last solution.
         effective_draws: what the last steps' draws were worth.
     """
+
+    pooling: Pooling | None = None
 
     def __init__(
         self,
@@ -117,9 +120,13 @@ class MonteCarloSolver:
                 self._step_size = min(self._step_size, _STEP_SIZE * 4 / (len(points) + 1) ** 0.5)
                 size = self._plain_step or self._step_size
                 key = random_key(self._rng)
-                rule, self._likelihood, point, worth, longest = ascend(
-                    rule, self._likelihood, coordinates, np.float64(size), _BATCH, key
+                source = (
+                    Pooled(self._likelihood, self.pooling) if self.pooling else self._likelihood
                 )
+                rule, source, point, worth, longest = ascend(
+                    rule, source, coordinates, np.float64(size), _BATCH, key
+                )
+                self._likelihood = source.likelihood if self.pooling else source  # type: ignore
                 points.append(np.asarray(point))
                 self.effective_draws = float(worth)
                 if float(longest) > LONGEST_STEP and len(points) > 1:  # cutting steps is biased
@@ -171,9 +178,9 @@ class MonteCarloSolver:
             self.chains, moments = jax.device_get(
                 simulate(self.chains, theta, random_key(self._rng), 50, num_sweeps)
             )
-            gradient = self.coordinates.pull_back(
-                jax.device_get(self._likelihood).gradient(moments)
-            )
+            gradient = jax.device_get(self._likelihood).gradient(moments)
+            gradient -= self.pooling.gradient(self.theta) if self.pooling else 0
+            gradient = self.coordinates.pull_back(gradient)
             penalty = self.coordinates.penalty(l1)
             rule = ProximalNewton.start(self._curvature, penalty, self.position, gradient)
             point = self._curvature.times(self.position) + gradient

@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
+from bayes_egm.data.design import lag_name
 from bayes_egm.errors import InputError
 from bayes_egm.model import (
     ISING,
@@ -23,6 +24,7 @@ from bayes_egm.model import (
     as_theta,
     gaussian,
 )
+from bayes_egm.priors.series import subject_effects
 
 #: A distribution for each entry, or a function from the shape to an array that it has drawn.
 TermPrior: TypeAlias = dist.Distribution | Callable[[tuple[int, int]], Array] | None
@@ -133,7 +135,14 @@ def with_covariates(
         scale = _EFFECT_SCALE * node_units(space, data)
         # A covariate can explain nearly all of a measurement or a count, which needs a long tail.
         effects = dist.StudentT(3.0, 0.0, scale) if space.kinds else dist.Normal(0.0, scale)
-    slopes = _drawn(f"{name}_effects", effects, (len(space.terms), space.num_scores))
+    parts = []
+    if count := int(space.of_role("covariate").sum()):
+        parts.append(_drawn(f"{name}_effects", effects, (count, space.num_scores)))
+    if space.of_role("lag").any():
+        parts.append(_temporal(name, data, space))
+    if space.of_role("subject").any():
+        parts.append(subject_effects(name, space, node_units(space, data)))
+    slopes = jnp.concatenate(parts)
     changes: Array = np.zeros(0, slopes.dtype)
     if count := space.num_moderators:
         allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
@@ -143,7 +152,7 @@ def with_covariates(
                 space.cell_set.pairs(np.outer(x, x))[allowed]
                 for x in (node_units(space, data), variances)
             )
-            changes = _shrunken(name, shape, units, 2.5 * data.num_rows * spreads)
+            changes = _shrunken(f"{name}_moderation", shape, units, 2.5 * data.num_rows * spreads)
         else:
             changes = _drawn(f"{name}_moderation", moderation, shape)
         changes = _scatter(changes.ravel(), np.tile(allowed, count)).reshape(count, -1)
@@ -172,16 +181,29 @@ def _drawn(name: str, prior: TermPrior, shape: tuple[int, int]) -> jax.Array:
     return jnp.asarray(values)
 
 
+def _temporal(name: str, data: Table, space: StateSpace) -> jax.Array:
+    """(lags, A) a wide prior for each node's effect on itself, and a shrinking one for the rest."""
+    sources = [term.column for term in space.terms if term.role == "lag"]
+    own = np.equal.outer(sources, [lag_name(data.names[node]) for node in space.owners])
+    units, variances = node_units(space, data), score_moments(space, data)[1][:, 0]
+    wide = dist.StudentT(3.0, 0.0, _EFFECT_SCALE * units[np.nonzero(own)[1]])
+    inertia = _drawn(f"{name}_inertia", wide, (1, int(own.sum())))[0]
+    others = np.nonzero(~own)[1]
+    information = 0.6 * data.num_rows * variances[others]
+    crossed = _shrunken(f"{name}_temporal", (1, len(others)), 2 * units[others], information)[0]
+    return (_scatter(inertia, own.ravel()) + _scatter(crossed, ~own.ravel())).reshape(own.shape)
+
+
 def _shrunken(
     name: str, shape: tuple[int, int], units: np.ndarray, information: np.ndarray
 ) -> jax.Array:
     """Logistic(0, scale × units) with one learnt scale, non-centred as far as the data are weak."""
-    factor = numpyro.sample(f"{name}_moderation_scale_base", dist.LogNormal(0.0, 1.0))
-    numpyro.deterministic(f"{name}_moderation_scale", _USUAL_MODERATION * factor)
+    factor = numpyro.sample(f"{name}_scale_base", dist.LogNormal(0.0, 1.0))
+    numpyro.deterministic(f"{name}_scale", _USUAL_MODERATION * factor)
     usual = np.broadcast_to(_USUAL_MODERATION * units, shape)
     # Most moderators move little, and the scale then settles well below its prior median.
     power = 1 / (1 + information * (usual / 3) ** 2)
-    latent = _drawn(f"{name}_moderation", dist.Logistic(0.0, factor ** (1 - power)), shape)
+    latent = _drawn(name, dist.Logistic(0.0, factor ** (1 - power)), shape)
     return usual * factor**power * latent
 
 

@@ -145,10 +145,7 @@ class Fit(Fitted):
     @property
     def cells(self) -> pd.DataFrame:
         """θ of each level of a nominal node, against its first, with each other node or level."""
-        graph, pairs = self.graph(), self.space.pairs
-        return self._with_estimates(
-            graph.cell_labels(), lambda x: x[:, pairs][:, graph.unsigned_cells]
-        )
+        return self._with_estimates(self.graph().cell_labels(), lambda x: x[:, self.space.pairs])
 
     @property
     def nodes(self) -> pd.DataFrame:
@@ -170,16 +167,29 @@ class Fit(Fitted):
         return self._with_estimates(self.graph().effect_labels(), self.space.effects)
 
     @property
+    def temporal(self) -> pd.DataFrame:
+        """source, target, estimate and se: B, from one row to the next. Empty unless a series."""
+        return self._with_estimates(self.graph().effect_labels("lag"), self.space.effects)
+
+    @property
+    def subjects(self) -> pd.DataFrame:
+        """node, subject, estimate and se: each subject's level less the first subject's."""
+        return self._with_estimates(self.graph().effect_labels("subject"), self.space.effects)
+
+    @property
     def moderation(self) -> pd.DataFrame:
         """source, target, moderator, estimate and se: each edge's change per unit."""
         return self._with_estimates(self.graph().moderation_labels(), self.space.moderation)
 
     def _with_estimates(self, labels: pd.DataFrame, part: Callable) -> pd.DataFrame:
-        estimate, se = part(self._typed).reshape(2, len(labels))
-        return labels.assign(estimate=estimate, se=se)
+        estimate, se = part(self._typed).reshape(2, -1)[:, labels.index.to_numpy(int)]
+        return labels.assign(estimate=estimate, se=se).reset_index(drop=True)
 
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
-        """(n,) the log probability, or density, of the observed cells in each of some new rows."""
+        """(n,) the log probability, or density, of the observed cells in each of some new rows.
+
+        Of a series, only the rows that follow another have one.
+        """
         rng = np.random.default_rng(seed)
         table = Coding(self.names, self.coding, replace(self.design, weights=None)).read(data)
         refuse_below_cut_off(table, self.space.greatest[: len(self.names)])

@@ -13,6 +13,7 @@ FINISHED_MARKERS = ("diagnostics.json", "fit.json")
 _RESULT_FILES = (
     *("posterior.nc", "fit.nc", "report.html", "edges.csv", "parameters.csv"),
     *("cells.csv", "effects.csv", "moderation.csv", "differences.csv"),
+    *("temporal.csv", "subjects.csv"),
 )
 _LOCK = ".lock"
 

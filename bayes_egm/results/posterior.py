@@ -111,6 +111,16 @@ class Posterior(Fitted):
         return self._terms("effects", Graph.effect_labels)
 
     @cached_property
+    def temporal(self) -> pd.DataFrame:
+        """B, from the source in one row to the target in the next. Empty without a series."""
+        return self._terms("effects", lambda graph: graph.effect_labels("lag"))
+
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        """Each subject's level on each node, less the first subject's. Empty without subjects."""
+        return self._terms("effects", lambda graph: graph.effect_labels("subject"))
+
+    @cached_property
     def moderation(self) -> pd.DataFrame:
         """One row for each pair and moderator: the edge's change per unit. Empty without any."""
         return self._terms("moderation", Graph.moderation_labels)
@@ -119,9 +129,7 @@ class Posterior(Fitted):
         tables = []
         for graph in self.networks:
             if len(table := labels_of(graph)):
-                found = self._describe(f"{graph.prefix}_{kind}")
-                found = found[graph.unsigned_cells] if kind == "cells" else found
-                table = table.join(found.reset_index(drop=True))
+                table = table.join(self._describe(f"{graph.prefix}_{kind}"))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 

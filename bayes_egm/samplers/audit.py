@@ -211,8 +211,9 @@ def _audit(
     for site in target.sites:
         draws = (thetas | visible_moments)[site.name]
         if site.name not in visible_moments:
-            split = site.rows.space.num_node_terms
-            draws = draws[..., split:] if np.ptp(draws[..., split:], (0, 1)).any() else draws
+            judged = slice(site.space.num_node_terms, site.space.subject_terms.start)
+            judged = judged if np.ptp(draws[..., judged], (0, 1)).any() else slice(None)
+            draws = draws[..., judged]
         values = _standardised(draws, bool(visible_moments))
         moves = values.any(axis=(0, 1))
         pulls = [projection @ values.reshape(total, -1) for projection in projections]
@@ -231,7 +232,7 @@ def _audit(
             centre = points.mean(axis=0)
             broad = _standardised(coordinates @ _node_directions(target, site, centre).T)
             precision_errors.append(_excess_variance(broad, coordinates, picked, residuals, False))
-            linear = target.density.push_forward(centre, flat)[site.name][:, -values.shape[2] :]
+            linear = target.density.push_forward(centre, flat)[site.name][:, judged]
             linear = linear.reshape(values.shape)
             terms = stein_terms(_standardised(linear), coordinates, picked, residuals)
             found = under_fresh_draws(values.reshape(total, -1), pulls[0], terms)

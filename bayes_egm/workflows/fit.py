@@ -42,6 +42,9 @@ def fit(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    time: str | None = None,
+    day: str | None = None,
+    subject: str | None = None,
     nominal: Items | None = None,
     continuous: Items | None = None,
     counts: Items | None = None,
@@ -67,6 +70,9 @@ def fit(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        time: the column that numbers the prompts. The row before is then a covariate.
+        day: the column that gives each row's day. No row follows one of another day.
+        subject: the column that gives each row's person, who gets node terms of their own.
         nominal: columns of categories with no order, for the family ``mixed``.
         continuous: columns of measurements.
         counts: columns of counts.
@@ -86,6 +92,9 @@ def fit(
         strata=strata,
         cluster=cluster,
         min_total=min_total,
+        time=time,
+        day=day,
+        subject=subject,
         nominal=nominal_of(family, nominal),
         continuous=continuous,
         counts=counts,
@@ -151,7 +160,7 @@ def fit(
 
 def _test_rows(fitter: Fitter, test: Any) -> tuple[Table, Rows]:
     table, raw = fitter.table, fitter.raw
-    if table.coding == raw.coding and not _same_values(table, raw):
+    if table.coding == raw.coding and not table.design.lags and not _same_values(table, raw):
         # The family transforms values and keeps no record of how, so it must see these too.
         rows = fitter.family.prepare(Coding(raw.names, raw.coding, raw.design).read(test))
     else:

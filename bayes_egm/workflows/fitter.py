@@ -11,7 +11,7 @@ from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table, with_notices
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError
-from bayes_egm.model import GAP, Rows
+from bayes_egm.model import GAP, Family, Rows, with_lags
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
 from bayes_egm.optimisers.methods import Diagonal, Method, Persistent
@@ -39,7 +39,11 @@ class Fitter(Estimator):
         data = data if isinstance(data, Table) else read_table(data, nominal=nominal_of(family))
         self.raw = usable_rows(_groups_as_moderator(data), missing)
         self.family = family_for(family, self.raw)
-        self.table = check_network(self.family.prepare(self.raw))
+        table = self.family.prepare(self.raw)
+        if table.design.series:  # a family's tables may depend on the rows that it is built from
+            table = with_lags(table, self.family)
+            self.family = self.family if isinstance(family, Family) else family_for(family, table)
+        self.table = check_network(table)
         design = self.table.design
         space = self.family.space(self.table.num_nodes).under(design)
         check_size(space, self.table)

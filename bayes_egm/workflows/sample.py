@@ -67,6 +67,9 @@ def sample(
     strata: str | None = None,
     cluster: str | None = None,
     min_total: float | None = None,
+    time: str | None = None,
+    day: str | None = None,
+    subject: str | None = None,
     nominal: Items | None = None,
     continuous: Items | None = None,
     counts: Items | None = None,
@@ -99,6 +102,9 @@ def sample(
         strata: the column that gives each row's stratum.
         cluster: the column that gives each row's cluster, within its stratum.
         min_total: only rows whose codes sum to this or more could enter the sample.
+        time: the column that numbers the prompts. The row before is then a covariate.
+        day: the column that gives each row's day. No row follows one of another day.
+        subject: the column that gives each row's person, who gets node terms of their own.
         nominal: columns of categories with no order, for the family ``mixed``.
         continuous: columns of measurements.
         counts: columns of counts.
@@ -129,6 +135,9 @@ def sample(
         strata=strata,
         cluster=cluster,
         min_total=min_total,
+        time=time,
+        day=day,
+        subject=subject,
         nominal=nominal_for(loaded, nominal),
         continuous=continuous,
         counts=counts,

@@ -60,6 +60,9 @@ def build_tree(
                 coords["covariate"] = [term.name for term in site.design.terms]
                 coords["moderator"] = coords["covariate"][: site.space.num_moderators]
                 dims[f"{prefix(site)}_effects"] = ("covariate", score)
+                dims[f"{prefix(site)}_subject_sd"] = (score,)
+                if not site.space.has_blocks:
+                    dims[f"{prefix(site)}_subject_correlation"] = (edge,)
                 dims[f"{prefix(site)}_moderation"] = ("moderator", cell)
             if attempt.audit and site.name in attempt.audit.edges:
                 found, cells = attempt.audit.edges[site.name], site.space.cell_set.partition.members

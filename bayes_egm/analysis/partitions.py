@@ -1,0 +1,120 @@
+"""Communities of nodes over the posterior's draws, and the nodes that bridge them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from bayes_egm.analysis.graphs import each_graph, labels_of, stacked
+from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.engine import generator
+from bayes_egm.errors import InputError, require_count, require_positive
+from bayes_egm.model import EdgeSet, Fitted, Graph, graphs_of, spaced
+
+
+class Communities(NamedTuple):
+    """Which nodes belong together.
+
+    Attributes:
+        nodes: node, community (from 1, the largest first) and stability: the mean share of draws
+            in which the node falls with each other member. It is NaN for a node that stands alone.
+        pairs: source, target and together, the share of draws that put them in one community.
+    """
+
+    nodes: pd.DataFrame
+    pairs: pd.DataFrame
+
+
+def communities(
+    result: Fitted, *, resolution: float = 1.0, num_draws: int = 200, seed: int = 0
+) -> Communities:
+    """Find communities in each draw, by networkx's Louvain method on the absolute weights.
+
+    The consensus joins groups of nodes while they are together in over half of the draws, on
+    average. A fit has one draw, so its shares show only the method's own randomness. A
+    ``resolution`` above 1 favours smaller communities.
+    """
+    require_positive("The resolution", resolution)
+    require_count("The number of draws", num_draws, 1)
+    graphs_of(result)
+    rng, graphs = generator(seed), result.networks
+    found = (consensus(g.columns, _together(g, resolution, num_draws, rng)) for g in graphs)
+    return Communities(*(stacked(labels_of(graphs), list(x)) for x in zip(*found, strict=True)))
+
+
+def _together(
+    graph: Graph, resolution: float, num_draws: int, rng: np.random.Generator
+) -> np.ndarray:
+    import networkx  # slow to import
+
+    if not graph.visible.all():
+        raise InputError(
+            "With hidden units the columns are linked through those, and form no communities."
+        )
+    edge_set = graph.space.edge_set
+    picks, total = (
+        np.resize(spaced(len(graph.edges), num_draws), num_draws),
+        np.zeros(len(edge_set)),
+    )
+    for weights in np.abs(graph.edges[picks]).astype(float):
+        network, labels = (
+            networkx.from_numpy_array(edge_set.matrix(weights)),
+            np.zeros(len(graph.names)),
+        )
+        found = networkx.community.louvain_communities(
+            network, resolution=resolution, seed=int(rng.integers(2**31))
+        )
+        for label, members in enumerate(found):
+            labels[list(members)] = label
+        total += edge_set.pairs(labels[:, None] == labels)
+    return total / num_draws
+
+
+def consensus(names: tuple[str, ...], together: np.ndarray) -> Communities:
+    """From the (pairs,) shares of partitions in which two nodes are together."""
+    edge_set = EdgeSet(len(names))
+    labels = pd.Series(
+        pd.factorize(fcluster(linkage(1 - together, "average"), 0.5 - 1e-9, "distance"))[0]
+    )
+    ranks = labels.value_counts(sort=False).rank(method="first", ascending=False).astype(int)
+    numbers = labels.map(ranks).to_numpy()
+    fellows = (numbers[:, None] == numbers) & ~np.eye(len(names), dtype=bool)
+    stability = pd.DataFrame(edge_set.matrix(together)).where(fellows).mean(axis=1)
+    nodes = pd.DataFrame({"node": names, "community": numbers, "stability": stability})
+    return Communities(nodes, edge_set.labels(names).assign(together=together))
+
+
+def bridges(result: Fitted, groups: Any = None, *, seed: int = 0) -> pd.DataFrame:
+    """Bridge strength and bridge expected influence: ``centrality`` between communities.
+
+    The columns are those of ``centrality``, and community. The intervals take the communities as
+    known.
+
+    Args:
+        groups: each node's community, each community's nodes, or what ``communities`` returned. By
+            default, that function's consensus.
+    """
+    graphs_of(result)
+    groups = communities(result, seed=seed) if groups is None else groups
+    labels = dict(zip(result.networks, labels_of(result.networks), strict=True))
+
+    def table_of(graph: Graph) -> pd.DataFrame:
+        given = groups
+        if isinstance(groups, Communities):
+            rows = groups.nodes
+            rows = rows[rows["graph"] == labels[graph]] if "graph" in rows else rows
+            given = dict(zip(rows["node"], rows["community"], strict=True))
+        member = _membership(given, graph.columns)
+        codes = pd.factorize(pd.Series([member.get(name) for name in graph.names]))[0]
+        within = graph.space.on_pairs(graph.space.edge_set.pairs(codes[:, None] == codes))
+        table = centrality_of(replace(graph, draws=graph.draws * ~within))
+        table.insert(1, "community", table["node"].map(member))
+        return table.assign(measure="bridge_" + table["measure"])
+
+    return each_graph(result.networks, table_of)
+
+
+def _membership(groups: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    raise NotImplementedError
