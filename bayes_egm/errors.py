@@ -25,6 +25,11 @@ def require_positive(name: str, value: object) -> None:
         raise InputError(f"{name} is {value!r}. Give a finite number above 0.")
 
 
+def require_rate(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} is {value!r}. Give a rate between 0 and 1, such as 0.05.")
+
+
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,3 +40,11 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
     write_atomically(path, lambda partial: write_csv(table, partial))
+
+
+def file_stems(labels: Sequence[str]) -> list[str]:
+    """Users' labels as parts of file names, numbered where a file system might confuse two."""
+    stems = [re.sub(r"\W", "_", label)[:50] for label in labels]
+    if len({stem.casefold() for stem in stems}) < len(stems):
+        return [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
+    return stems

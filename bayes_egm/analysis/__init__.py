@@ -4,10 +4,14 @@ from bayes_egm.analysis.checks import PredictiveChecks, predictive_checks
 from bayes_egm.analysis.comparison import compare
 from bayes_egm.analysis.differences import GroupDifferences, group_differences, group_evidence
 from bayes_egm.analysis.export import to_networkx, write_graphml
+from bayes_egm.analysis.inclusion import edges_given_inclusion
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.nodes import centrality, predictability
+from bayes_egm.analysis.odds import odds_ratios
 from bayes_egm.analysis.prediction import complete, missing_cells, predict
 from bayes_egm.analysis.prior import prior_predictive
+from bayes_egm.analysis.ranking import centrality_differences
+from bayes_egm.analysis.sample_table import describe_sample
 from bayes_egm.analysis.sensitivity import prior_sensitivity
 
 __all__ = [
@@ -15,13 +19,17 @@ __all__ = [
     "Loo",
     "PredictiveChecks",
     "centrality",
+    "centrality_differences",
     "compare",
     "complete",
+    "describe_sample",
+    "edges_given_inclusion",
     "group_differences",
     "group_evidence",
     "log_likelihood",
     "loo",
     "missing_cells",
+    "odds_ratios",
     "predict",
     "predictability",
     "predictive_checks",

@@ -1,5 +1,7 @@
 """Which nodes matter: centrality and predictability."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -29,7 +31,8 @@ def centrality(posterior: Fitted) -> pd.DataFrame:
     return each_graph(posterior.networks, centrality_of)
 
 
-def centrality_of(graph: Graph) -> pd.DataFrame:
+def centrality_draws(graph: Graph) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each measure, the names of the nodes that have it, and its (draws, nodes) values."""
     space, shown = graph.space, graph.visible
     j, k = space.edge_set.ends
     ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
@@ -39,13 +42,17 @@ def centrality_of(graph: Graph) -> pd.DataFrame:
         np.array([np.abs(block) @ incidence[pairs], (block * signed[pairs]) @ incidence[pairs]])
         for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
     )
-    tables = []
     for measure, draws in zip(MEASURES, np.asarray(sums), strict=True):
         kept = shown if measure == "strength" else shown & ~space.of_kind("nominal")
-        draws = draws[:, kept]
+        yield measure, np.array(graph.names, object)[kept], draws[:, kept]
+
+
+def centrality_of(graph: Graph) -> pd.DataFrame:
+    tables = []
+    for measure, names, draws in centrality_draws(graph):
         first = draws == draws.max(axis=1, keepdims=True, initial=-np.inf)
         highest = (first / first.sum(axis=1, keepdims=True)).mean(axis=0)
-        labels = pd.DataFrame({"node": np.array(graph.names, object)[kept], "measure": measure})
+        labels = pd.DataFrame({"node": names, "measure": measure})
         tables.append(labels.join(describe(draws)).assign(probability_highest=highest))
     return pd.concat(tables, ignore_index=True)
 

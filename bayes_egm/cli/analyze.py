@@ -1,7 +1,6 @@
 """``bayes-egm analyze``."""
 
 import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,15 @@ from bayes_egm.analysis.differences import (
     has_group_evidence,
 )
 from bayes_egm.analysis.likelihood import has_likelihood
+from bayes_egm.analysis.misfit import VERDICT_SCOPE, describe_misfit
+from bayes_egm.analysis.odds import has_odds_ratios
+from bayes_egm.analysis.ranking import describe_ranking
 from bayes_egm.cli.flags import EXTRAS
+from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, collected_doubts
-from bayes_egm.files import write_table
+from bayes_egm.files import file_stems, write_table
 from bayes_egm.model import graphs_of
+from bayes_egm.report.paper import ratios_in_words, strongest_first
 from bayes_egm.results import Posterior
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
@@ -27,6 +31,7 @@ from bayes_egm.results.loading import load_any
 
 #: Each file's stem, its table, and what to print beside its path.
 Findings = Iterator[tuple[str, pd.DataFrame, str]]
+_MOST_PRINTED = 5
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -48,6 +53,8 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
                 result, folder / name, graph=label, all_edges=arguments.all_edges
             )
             print(f"Wrote {folder / name}.")
+        untested = "" if arguments.checks or arguments.all else " --checks tests that."
+        print(f"The run's verdict: {'ok' if result.ok else 'NOT ok'}. {VERDICT_SCOPE}{untested}")
     for problem in (*result.problems, *doubts):
         print(f"Problem: {problem}")
 
@@ -81,7 +88,14 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
         return
     if model := arguments.prior_predictive:
         yield "prior_predictive", analysis.prior_predictive(model, result, seed=seed), ""
-    yield "centrality", analysis.centrality(result), ""
+    central = analysis.centrality(result)
+    yield "centrality", central, _most_central(central)
+    yield "centrality_differences", analysis.centrality_differences(result), _ranking(result)
+    if "inclusion" in result.edges and all(graph.visible.all() for graph in result.networks):
+        yield "edges_given_inclusion", analysis.edges_given_inclusion(result), ""
+    if has_odds_ratios(result):
+        ratios = analysis.odds_ratios(result)
+        yield "odds_ratios", ratios, "\n".join(ratios_in_words(strongest_first(ratios)))
     yield "predictability", analysis.predictability(result, seed=seed), ""
     if comparable_graphs(result):
         edges, strength = analysis.group_differences(result, level=arguments.level)
@@ -103,12 +117,31 @@ def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
         counts = pd.crosstab(table["prior"], table["verdict"])
         yield "prior_sensitivity", table, _text(counts.reset_index())
     if arguments.checks or everything:
-        statistics, summary = analysis.predictive_checks(posterior, seed=seed)
+        statistics, summary = checks = analysis.predictive_checks(posterior, seed=seed)
         yield "checks", statistics, ""
-        yield "checks_summary", summary, _text(summary)
+        yield (
+            "checks_summary",
+            summary,
+            "\n".join([_text(summary), *describe_misfit(checks, posterior)]),
+        )
     if arguments.loo or (everything and has_likelihood(posterior)):
         found = analysis.loo(posterior, seed=seed)
         yield "loo", found.pointwise, repr(found).splitlines()[0]
+
+
+def _most_central(table: pd.DataFrame) -> str:
+    keys = [key for key in ("graph", "measure") if key in table]
+    parts = (rows.nlargest(_MOST_PRINTED, "mean") for _, rows in table.groupby(keys, sort=False))
+    return f"The most central nodes:\n{_text(pd.concat(parts).drop(columns='sd'))}"
+
+
+def _ranking(posterior: Posterior) -> str:
+    graphs = posterior.networks
+    return "\n".join(
+        f"In {quoted(graph.prefix)}: " * (len(graphs) > 1) + sentence
+        for graph in graphs
+        for sentence in describe_ranking(graph)
+    )
 
 
 def _text(table: pd.DataFrame) -> str:
@@ -120,7 +153,5 @@ def _graph_files(posterior: Posterior) -> dict[str, str]:
     labels = [graph.prefix for graph in posterior.networks]
     if len(labels) == 1:
         return {labels[0]: "network.graphml"}
-    stems = [re.sub(r"\W", "_", label)[:50] for label in labels]
-    if len({stem.casefold() for stem in stems}) < len(stems):
-        stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
+    stems = file_stems(labels)
     return {label: f"network_{stem}.graphml" for label, stem in zip(labels, stems, strict=True)}

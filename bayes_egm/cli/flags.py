@@ -15,8 +15,10 @@ from bayes_egm.options import (
     MISSING,
     SAMPLERS,
     shipped_models,
+    split_list,
 )
 
+FORMATS = ("pdf", "svg", "png")
 EXTRAS = {
     "checks": "posterior predictive checks",
     "loo": "leave-one-out cross-validation",
@@ -144,13 +146,41 @@ def _report(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add predictive checks, leave-one-out and prior sensitivity, which take longer",
     )
-    add(
+    _add_fdr(parser)
+
+
+def _add_fdr(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--fdr",
         type=float,
         metavar="RATE",
         help="the false discovery rate of the graph shown, if the prior selects edges; "
         "default: 0.05",
     )
+
+
+def _figures(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "The captions, a methods text, and tables of the sample and odds ratios come too."
+    )
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="the folder of a finished run or fit")
+    add("-o", "--output", metavar="FOLDER", type=Path, help="default: DIR/figures")
+    for flag, meaning in (
+        ("--format", f"any of {', '.join(FORMATS)}; default: pdf"),
+        ("--only", "only these figures, such as network,evidence"),
+    ):
+        add(flag, metavar="A,B", type=_lower_list, action="extend", help=meaning)
+    add("--nodes", metavar="FILE", type=Path, help="a CSV file: node, and group, label or short")
+    add("--layout", choices=("auto", "spring", "circle"), default="auto")
+    add("--no-rings", action="store_true", help="leave predictability out of the network")
+    _add_fdr(parser)
+    add("--dpi", type=int, default=300, metavar="N", help="of PNG files; default: 300")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _lower_list(text: str) -> tuple[str, ...]:
+    return split_list(text.lower())
 
 
 def _simulate(parser: argparse.ArgumentParser) -> None:
@@ -191,7 +221,9 @@ def _compare(parser: argparse.ArgumentParser) -> None:
 
 
 def _analyze(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Centrality, predictability, group differences and GraphML are always written."
+    parser.epilog = (
+        "Centrality, predictability, odds ratios, group differences and GraphML are always written."
+    )
     add = parser.add_argument
     add("folder", metavar="DIR", type=Path, help="a folder that `sample` or `fit` wrote")
     add("-o", "--output", metavar="FOLDER", help="default: DIR/findings")
@@ -213,6 +245,7 @@ COMMANDS = {
     "sample": (_sample, "draw from the posterior of a model, and write a report"),
     "fit": (_fit, "find the maximum likelihood estimate, with or without a penalty"),
     "report": (_report, "draw the report of a finished run again"),
+    "figures": (_figures, "write every figure as PDF, SVG or PNG, with the words for a paper"),
     "simulate": (_simulate, "draw new rows from a run or a fit"),
     "compare": (_compare, "rank runs on the same data by how well they predict new rows"),
     "analyze": (_analyze, "write centrality, predictive checks and other findings of a run"),

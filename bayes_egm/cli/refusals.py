@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from bayes_egm.errors import InputError
+from bayes_egm.cli.flags import FORMATS
+from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.options import KINDS, Settings, find_data, find_model
 
 _NETWORK_FLAGS = ("l1", "folds", "path", "stability", "max_count")
@@ -16,6 +17,8 @@ def refuse_mistakes(arguments: argparse.Namespace) -> None:
         _sample(arguments)
     elif arguments.command == "fit":
         _fit(arguments)
+    elif arguments.command == "figures":
+        _figures(arguments)
     elif arguments.command == "analyze" and "predict" not in given:
         for flag in given.keys() & {"nodes", "graph", "missing_codes"}:
             raise InputError(f"--{flag.replace('_', '-')} is about new rows. Add --predict FILE.")
@@ -43,6 +46,16 @@ def _sample(arguments: argparse.Namespace) -> None:
             "A run over several hosts needs --coordinator HOST:PORT, --processes N, and a "
             "--process-id from 0 to N − 1."
         )
+
+
+def _figures(arguments: argparse.Namespace) -> None:
+    for ending in arguments.format or ():
+        require_choice("--format", ending, FORMATS)
+    require_count("--seed", arguments.seed, 0)
+    if not 30 <= arguments.dpi <= 1200:
+        raise InputError(f"--dpi is {arguments.dpi}. Give a number from 30 to 1200.")
+    if arguments.nodes is not None:
+        find_data(arguments.nodes)
 
 
 def _fit(arguments: argparse.Namespace) -> None:

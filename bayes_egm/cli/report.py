@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_rate
+from bayes_egm.model import Fitted
 from bayes_egm.report import write_report
 from bayes_egm.report.fit_page import write_fit_report
-from bayes_egm.results import load
+from bayes_egm.results import Posterior, load
 from bayes_egm.results.loading import load_fit
 
 
@@ -20,14 +21,23 @@ def run(arguments: argparse.Namespace) -> None:
         _report_fit(folder, path, arguments)
     else:
         posterior = load(source)
-        options = {} if arguments.fdr is None else {"fdr": arguments.fdr}
-        if options and not (posterior.record("graphs") and "inclusion" in posterior.edges):
-            raise InputError(
-                "--fdr needs a prior that selects edges, and this run has none. Leave it out, or "
-                "sample the model ising_selection."
-            )
-        write_report(posterior, path, checks=arguments.checks, **options)
+        write_report(
+            posterior, path, checks=arguments.checks, **fdr_option(posterior, arguments.fdr)
+        )
     print(f"Report: {path}")
+
+
+def fdr_option(result: Fitted, fdr: float | None) -> dict[str, float]:
+    """The flag as a keyword, if it was given."""
+    if fdr is None:
+        return {}
+    if not (isinstance(result, Posterior) and result.graphs and "inclusion" in result.edges):
+        raise InputError(
+            "--fdr needs a prior that selects edges, and this run has none. Leave it out, or "
+            "sample the model ising_selection."
+        )
+    require_rate("--fdr", fdr)
+    return {"fdr": fdr}
 
 
 def _report_fit(folder: Path, path: Path, arguments: argparse.Namespace) -> None:

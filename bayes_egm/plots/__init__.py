@@ -7,6 +7,17 @@ from bayes_egm.plots.pictures import (
     heat_map,
     intervals,
     network,
+    predictability,
+    predictive_check,
 )
 
-__all__ = ["centrality", "evidence", "group_differences", "heat_map", "intervals", "network"]
+__all__ = [
+    "centrality",
+    "evidence",
+    "group_differences",
+    "heat_map",
+    "intervals",
+    "network",
+    "predictability",
+    "predictive_check",
+]

@@ -1,24 +1,29 @@
 """Drawing a chart with Matplotlib."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colors, font_manager, rcParams
+from matplotlib import colors, font_manager, rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Circle, Patch, Wedge
 
 from bayes_egm.errors import InputError
+from bayes_egm.files import write_atomically
 from bayes_egm.plots.chart import (
     DIVERGING,
     INK,
     PALE,
+    RING,
     Bars,
     Cells,
     Chart,
     Curve,
+    Discs,
     Dots,
     Mark,
     Segments,
@@ -35,7 +40,9 @@ _BACKING = {"boxstyle": "round,pad=0.05", "facecolor": "white", "linewidth": 0, 
 def draw(chart: Chart, ax: Axes | None = None) -> Axes:
     """Draw on ``ax``, or on a new pyplot figure of the chart's own size."""
     if ax is None:
-        ax = _new_axes(chart)
+        from matplotlib import pyplot  # it chooses a backend, which other figures do not need
+
+        ax = _new_axes(chart, pyplot.figure(layout="none"))
     room = room_in(ax)
     unit = _POINTS_PER_PIXEL
     if chart.rigid:
@@ -71,11 +78,20 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
         ax.grid(color="#eef1f4", linewidth=0.75)
         ax.set_axisbelow(True)
     if chart.legend:
-        _draw_legend(ax, chart, lettering, room[0])
+        _draw_legend(ax, chart, lettering, room[0], unit)
     if chart.title:
-        pad = 22 if chart.legend else 6
+        pad = 6 + 16 * _legend_shape(chart, room[0])[0]
         ax.set_title(lettering.drawable(chart.title), pad=pad, **lettering.style)
     return ax
+
+
+def save(chart: Chart, path: Path, dpi: int) -> None:
+    """Write a PDF, SVG or PNG file, by its ending. Text stays text in the first two."""
+    with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure = Figure(layout="none")
+        draw(chart, _new_axes(chart, figure))
+        options: dict[str, Any] = {"format": path.suffix[1:], "dpi": dpi, "bbox_inches": "tight"}
+        write_atomically(path, lambda partial: figure.savefig(partial, **options))
 
 
 def room_in(ax: Axes) -> np.ndarray:
@@ -89,17 +105,15 @@ def _longest(names: Sequence[str] | None, font_size: float) -> float:
     return max((text_width(name, font_size) for name in names or ()), default=0)
 
 
-def _new_axes(chart: Chart) -> Axes:
-    from matplotlib import pyplot  # it chooses a backend, which a caller's own Axes does not need
-
+def _new_axes(chart: Chart, figure: Figure) -> Axes:
     left, bottom, right = 10.0, 10.0, 10.0
     if not chart.bare:
         left = max(65, 20 + 1.1 * _longest(chart.y.names, chart.font_size))
         bottom = max(50, 20 + 1.1 * _longest(chart.x.names, chart.font_size))
         right = 100 if any(isinstance(mark, Cells) for mark in chart.marks) else 25
-    top = 12 + 30 * bool(chart.legend) + 26 * bool(chart.title)
+    top = 20 + 22 * _legend_shape(chart, chart.width)[0] + 26 * bool(chart.title)
     size = np.array([left + chart.width + right, bottom + chart.height + top])
-    figure = pyplot.figure(figsize=tuple(size / _PIXELS_PER_INCH), layout="none")
+    figure.set_size_inches(*size / _PIXELS_PER_INCH)
     x, y, width, height = np.array([left, bottom, chart.width, chart.height]) / np.tile(size, 2)
     return figure.add_axes((x, y, width, height))
 
@@ -157,6 +171,8 @@ def _draw_mark(
         case Dots():
             style = _dot_style(mark, 2 * unit * mark.radius)
             ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
+        case Discs():
+            _draw_discs(ax, mark, unit, zorder)
         case Bars():
             style = {"color": mark.colour, "alpha": mark.opacity, "zorder": zorder, "linewidth": 0}
             ax.stairs(mark.tops, mark.edges, baseline=mark.base, fill=True, **style)
@@ -166,6 +182,7 @@ def _draw_mark(
                 style = {"color": mark.colour, "fontsize": unit * font_size, **lettering.style}
                 style |= {"ha": alignment, "va": "center_baseline", "zorder": zorder}
                 style |= {"rotation": rotation, "rotation_mode": "anchor", "bbox": backing}
+                style |= {"fontweight": "bold"} if mark.bold else {}
                 ax.text(x, y, lettering.drawable(text), **style)
         case Cells():
             _draw_cells(ax, mark, lettering)
@@ -187,6 +204,18 @@ def _draw_segments(ax: Axes, mark: Segments, unit: float, zorder: float) -> None
         zorder=zorder,
     )
     ax.add_collection(lines, autolim=False)
+
+
+def _draw_discs(ax: Axes, mark: Discs, unit: float, zorder: float) -> None:
+    inner = mark.radius * Discs.INSIDE_RING
+    for x, y, fill, ring in mark.each():
+        style: dict[str, Any] = {"edgecolor": RING, "linewidth": 0.8 * unit, "zorder": zorder}
+        if not np.isnan(ring):
+            ax.add_artist(Circle((x, y), mark.radius, facecolor="white", **style))
+            arc = Wedge((x, y), mark.radius, 90 - 360 * ring, 90, linewidth=0, zorder=zorder)
+            ax.add_artist(arc).set(facecolor=RING)
+        radius = mark.radius if np.isnan(ring) else inner
+        ax.add_artist(Circle((x, y), radius, facecolor=fill, **style))
 
 
 def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:
@@ -219,22 +248,33 @@ def _dot_style(mark: Dots, diameter: float) -> dict[str, Any]:
     }
 
 
-def _draw_legend(ax: Axes, chart: Chart, lettering: _Lettering, room: float) -> None:
-    handles = [
-        Patch(color=mark.colour, alpha=mark.opacity)
-        if isinstance(mark, Bars)
-        else Line2D(
-            [], [], **(_dot_style(mark, 6) if isinstance(mark, Dots) else _line_style(mark, 2))
-        )
-        for mark in chart.legend
-    ]
+def _legend_shape(chart: Chart, room: float) -> tuple[int, int]:
+    """The fewest rows that fit, and their columns."""
+    widths = np.array([text_width(mark.label, 11) + 38 for mark in chart.legend])
+    for columns in range(len(widths), 0, -1):
+        if columns == 1 or sum(map(max, np.array_split(widths, columns))) <= room + 40:
+            return -(-len(widths) // columns), columns
+    return 0, 0
+
+
+def _handle(mark: Segments | Curve | Dots | Bars, unit: float) -> Patch | Line2D:
+    if isinstance(mark, Bars):
+        return Patch(color=mark.colour, alpha=mark.opacity)
+    if isinstance(mark, Dots):
+        return Line2D([], [], **_dot_style(mark, 6))
+    width = unit * np.max(mark.width) if isinstance(mark, Segments) and mark.is_sample else 2
+    return Line2D([], [], solid_capstyle="butt", **_line_style(mark, width))
+
+
+def _draw_legend(ax: Axes, chart: Chart, lettering: _Lettering, room: float, unit: float) -> None:
+    handles = [_handle(mark, unit) for mark in chart.legend]
     labels = [lettering.drawable(mark.label) for mark in chart.legend]
     legend = ax.legend(
         handles,
         ["label"] * len(handles),  # the real ones follow: a leading underscore would hide one
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(1, int((room + 40) / (_longest(labels, 11) + 35))),
+        ncols=_legend_shape(chart, room)[1],
         frameon=False,
         fontsize=8.5,
         labelcolor=INK,

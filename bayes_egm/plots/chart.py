@@ -6,6 +6,7 @@ Positions are in the units of the axes. Sizes are in pixels, at 96 to the inch. 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 ORANGE, SKY = "#e69f00", "#56b4e9"
 INK, GREY, PALE = "#1f2933", "#7b8794", "#d9dee3"
+RING = "#3e4c59"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, GREY)
 #: From the most negative value, through white at zero, to the most positive.
 DIVERGING = ("#8c3500", "#e8853d", "#ffffff", "#4a9fd1", "#004a78")
@@ -52,7 +54,8 @@ class Axis:
 class Segments:
     """Lines from (x0, y0) to (x1, y1). Scalars broadcast.
 
-    ``bend`` moves a line's middle to its left, on a chart whose two axes share their unit.
+    ``bend`` moves a line's middle to its left, on a chart whose two axes share their unit. With
+    no lines at all, it is a sample in the legend, at its own width.
     """
 
     x0: ArrayLike
@@ -66,6 +69,10 @@ class Segments:
     label: str = ""
     tips: Sequence[str] = ()
     bend: ArrayLike = 0.0
+
+    @property
+    def is_sample(self) -> bool:
+        return not np.size(self.x0) and np.size(self.width) == 1
 
     @property
     def columns(self) -> np.ndarray:
@@ -102,6 +109,29 @@ class Dots:
 
 
 @dataclass(frozen=True, eq=False)
+class Discs:
+    """Outlined circles on a rigid chart, whose radius is in the units of the axes.
+
+    ``rings`` fills that share of each rim, clockwise from the top. NaN leaves a disc without one.
+    """
+
+    #: The share of the radius that lies inside a ring.
+    INSIDE_RING: ClassVar = 0.74
+
+    x: ArrayLike
+    y: ArrayLike
+    radius: float
+    fills: Sequence[str]
+    rings: ArrayLike | None = None
+    tips: Sequence[str] = ()
+
+    def each(self) -> list[tuple[float, float, str, float]]:
+        """x, y, fill and ring."""
+        rings = np.full(len(self.fills), np.nan) if self.rings is None else np.ravel(self.rings)
+        return list(zip(np.ravel(self.x), np.ravel(self.y), self.fills, rings, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
 class Bars:
     """A histogram: bar i runs from ``edges[i]`` to ``edges[i + 1]``, and from base to top."""
 
@@ -135,6 +165,7 @@ class Words:
     colour: str = INK
     angles: ArrayLike | None = None
     halo: bool = False
+    bold: bool = False
 
     def placed(self) -> list[tuple[float, float, str, float, str]]:
         """x, y, text, anticlockwise rotation in degrees, and alignment. None is upside down."""
@@ -149,7 +180,7 @@ class Words:
         return list(zip(x, y, self.texts, rotations, alignments.tolist(), strict=True))
 
 
-Mark = Segments | Curve | Dots | Bars | Cells | Words
+Mark = Segments | Curve | Dots | Discs | Bars | Cells | Words
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +208,7 @@ class Chart:
 
     @property
     def legend(self) -> list[Segments | Curve | Dots | Bars]:
-        return [m for m in self.marks if not isinstance(m, Cells | Words) and m.label]
+        return [m for m in self.marks if not isinstance(m, Cells | Discs | Words) and m.label]
 
 
 def vertical(x: float, y: Axis, colour: str = GREY, dashed: bool = False) -> Segments:

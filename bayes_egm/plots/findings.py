@@ -7,7 +7,10 @@ from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import BLUE, GREY, INK, VERMILION, Axis, Chart, Dots, Mark, horizontal
 from bayes_egm.plots.forests import summary_chart
-from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
+from bayes_egm.plots.graphs import heat_map_chart, network_chart
+from bayes_egm.plots.panels import evidence_panels
+from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.plots.views import GraphView, pair_intervals
 
 MEASURES = {
@@ -20,10 +23,14 @@ _MOST_TIPS = 500
 
 
 def evidence_chart(
-    view: GraphView, kind: str, layout: Layout = "auto", room: np.ndarray | None = None
+    view: GraphView,
+    kind: str,
+    layout: Layout = "auto",
+    room: np.ndarray | None = None,
+    style: NodeStyle | None = None,
 ) -> Chart:
-    if kind not in ("scatter", "network", "matrix"):
-        raise InputError(f"kind is {kind!r}. Choose 'scatter', 'network' or 'matrix'.")
+    if kind not in ("scatter", "panels", "network", "matrix"):
+        raise InputError(f"kind is {kind!r}. Choose 'scatter', 'network', 'panels' or 'matrix'.")
     if not view.selects:
         raise InputError(
             "This run's prior does not select edges, so it gives no evidence for or against one. "
@@ -32,6 +39,8 @@ def evidence_chart(
     edges = view.edges
     if kind == "scatter":
         return _evidence_scatter(edges[view.free], view.unit)
+    if kind == "panels":
+        return evidence_panels(view, layout, style or NodeStyle.of(view.names))
     if kind == "matrix":
         factors = np.where(view.free, edges["log10_bayes_factor"], np.nan)
         return heat_map_chart(
@@ -47,6 +56,8 @@ def evidence_chart(
         signs=("present, positive", "present, negative"),
         undecided=view.free & (edges["verdict"] == "undecided").to_numpy(),
         signed=view.graph.space.signed,
+        style=style,
+        unit=view.symbol,
     )
 
 
@@ -83,6 +94,15 @@ def centrality_chart(table: pd.DataFrame, measure: str, top: int, width: float =
     if measure not in MEASURES:
         raise InputError(f"measure is {measure!r}. Choose 'strength' or 'expected_influence'.")
     return node_intervals(table[table["measure"] == measure], MEASURES[measure], top, width)
+
+
+def predictability_chart(table: pd.DataFrame, top: int) -> Chart:
+    return node_intervals(table, "predictability, Bayesian R²", top)
+
+
+def ring_shares(table: pd.DataFrame, view: GraphView) -> np.ndarray:
+    """(p,) each node's mean in the table of predictability; NaN for a hidden unit."""
+    return rows_of(table, view).set_index("node")["mean"].reindex(list(view.names)).to_numpy()
 
 
 def rows_of(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:

@@ -53,6 +53,22 @@ def _by_sign(
     return [group for group in groups if group[0].any()]
 
 
+def by_verdict(table: pd.DataFrame) -> list[tuple[np.ndarray, str, str]]:
+    """The members, colour and label of each kind of edge under a prior that selects edges."""
+    present, signed = (
+        table["verdict"] == "present",
+        table.get("signed", True) & (table["mean"] != 0),
+    )
+    groups = [
+        (present & signed & (table["mean"] > 0), BLUE, "present, positive"),
+        (present & signed & (table["mean"] < 0), VERMILION, "present, negative"),
+        (present & ~signed, GREEN, "present, nominal"),
+        (table["verdict"] == "undecided", GREY, "undecided"),
+        (table["verdict"] == "absent", INK, "absent"),
+    ]
+    return [(np.asarray(rows), colour, label) for rows, colour, label in groups if rows.any()]
+
+
 def interval_chart(
     labels: Sequence[str],
     centre: ArrayLike,
@@ -63,14 +79,18 @@ def interval_chart(
     signed: bool = True,
     width: float = 400,
     sizes: pd.DataFrame | None = None,
+    kinds: list[tuple[np.ndarray, str, str]] | None = None,
 ) -> Chart:
-    """One named row for each estimate, from the top. ``signed`` colours it by its side of zero."""
+    """One named row for each estimate, from the top.
+
+    ``signed`` colours it by its side of zero, unless ``kinds`` gives the colours.
+    """
     centre, lower, upper = (np.asarray(values, float) for values in (centre, lower, upper))
     x = Axis.around(centre, lower, upper, [0] * signed, title=title)
     y = Axis.of_names(shortened(labels, 64), downward=True)
     marks: list[Mark] = [vertical(0, y)] if x.start < 0 < x.end else []
     groups = _by_sign(lower, upper, sizes) if signed else [(np.ones(len(centre), bool), BLUE, "")]
-    for members, colour, label in groups:
+    for members, colour, label in groups if kinds is None else kinds:
         rows = np.flatnonzero(members).tolist()
         tips = [f"{labels[i]}: {centre[i]:.3g} ({lower[i]:.3g} to {upper[i]:.3g})" for i in rows]
         marks += [

@@ -1,11 +1,9 @@
 """The network and the heat map, from node names and one weight for each pair j < k."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_egm.errors import InputError
 from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import (
     BLUE,
@@ -16,33 +14,20 @@ from bayes_egm.plots.chart import (
     Axis,
     Cells,
     Chart,
-    Dots,
     Mark,
     Segments,
     Words,
 )
-from bayes_egm.plots.layout import (
-    bends,
-    circle_positions,
-    cluster_order,
-    inward_bends,
-    spring_positions,
-)
-from bayes_egm.plots.lettering import shortened, text_width
-
-Layout = str | Mapping[str, Sequence[float]]
+from bayes_egm.plots.keys import line_widths, width_key
+from bayes_egm.plots.lettering import shortened
+from bayes_egm.plots.placement import MOST_ON_SPRINGS, Layout, Placement, place
+from bayes_egm.plots.styles import NodeStyle
 
 #: More lines than this hide each other, so only the strongest are drawn.
 MOST_EDGES = 400
-#: Past this many nodes, the labels go round a circle and the heat map prints no numbers.
-_MOST_ON_SPRINGS, _MOST_NUMBERED = 60, 20
-
-
-class _Placement(NamedTuple):
-    points: np.ndarray
-    radius: float
-    words: Words
-    corners: np.ndarray  # (2, 2): lower left, upper right
+#: Past this many nodes, the heat map prints no numbers.
+_MOST_NUMBERED = 20
+_SIGNS = ("positive", "negative")
 
 
 def network_chart(
@@ -54,10 +39,12 @@ def network_chart(
     layout: Layout = "auto",
     room: np.ndarray | None = None,
     largest: float | None = None,
-    signs: tuple[str, str] = ("positive", "negative"),
+    signs: tuple[str, str] = _SIGNS,
     undecided: np.ndarray | None = None,
     signed: np.ndarray | None = None,
     title: str = "",
+    style: NodeStyle | None = None,
+    unit: str = "size",
 ) -> Chart:
     """A line for each weight that is finite and not zero.
 
@@ -65,26 +52,49 @@ def network_chart(
         hidden: (p,) which nodes are hidden units.
         affinity: (p, p) what places the nodes; by default the weights do.
         room: the width and height to fill, where the caller has fixed them.
-        largest: the weight of the widest line, to give several charts one scale.
-        signs: what the legend calls the two colours.
         undecided: which pairs to draw as hairlines, behind the rest.
-        signed: False for the pairs whose weight is a size, which get a third colour.
-    """
-    size = len(names)
-    pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
-    font_size = 13 if size <= 20 else 11 if size <= 100 else 10
-    affinity = EdgeSet(size).matrix(pairs) if affinity is None else affinity
-    points, radius, words, corners = _place(names, affinity, layout, room, font_size)
 
-    drawn = np.argsort(np.abs(pairs), kind="stable")[-MOST_EDGES:]
-    largest = largest or np.abs(pairs).max()
-    sources, targets = EdgeSet(size).ends
+    The other arguments are those of ``place`` and ``edge_marks``.
+    """
+    edges = EdgeSet(len(names))
+    pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
+    if style and room is not None:
+        room = room * [0.7, 1]  # the key takes the rest
+    affinity = edges.matrix(pairs) if affinity is None else affinity
+    placement = place(names, affinity, layout, room, style)
     marks: list[Mark] = []
     if undecided is not None and undecided.any():
-        (x0, y0), (x1, y1) = points[sources[undecided]].T, points[targets[undecided]].T
+        (x0, y0), (x1, y1) = (placement.points[end[undecided]].T for end in edges.ends)
         opacity = np.clip(6 / np.sqrt(undecided.sum()), 0.08, 0.7)
         marks.append(Segments(x0, y0, x1, y1, GREY, 0.8, opacity, label="undecided"))
+    marks += edge_marks(placement, pairs, largest, signs, signed, unit)
+    count = min(int(np.count_nonzero(pairs)), MOST_EDGES)
+    description = f"A network of {len(names)} nodes and {count} edges"
+    return placement.chart(marks, description, hidden, title)
+
+
+def edge_marks(
+    placement: Placement,
+    pairs: np.ndarray,
+    largest: float | None = None,
+    signs: tuple[str, str] = _SIGNS,
+    signed: np.ndarray | None = None,
+    unit: str = "size",
+) -> list[Mark]:
+    """The lines of the strongest finite weights, and the key to their widths.
+
+    Args:
+        largest: the weight of the widest line, to give several charts one scale.
+        signs: what the legend calls the two colours.
+        signed: False for the pairs whose weight is a size, which get a third colour.
+        unit: what the key calls the size of a weight.
+    """
+    names, points = placement.names, placement.points
+    drawn = np.argsort(np.abs(pairs), kind="stable")[-MOST_EDGES:]
+    largest = largest or float(np.abs(pairs).max())
+    sources, targets = EdgeSet(len(names)).ends
     directions = np.sign(pairs) * (1 if signed is None else signed)
+    marks: list[Mark] = []
     for sign, colour, label in zip(
         (0, 1, -1), (GREEN, BLUE, VERMILION), ("nominal: no sign", *signs), strict=True
     ):
@@ -94,87 +104,12 @@ def network_chart(
         j, k, weights = sources[chosen], targets[chosen], pairs[chosen]
         shares = np.abs(weights) / largest
         tips = [f"{names[a]} — {names[b]}: {w:.3g}" for a, b, w in zip(j, k, weights, strict=True)]
-        (x0, y0), (x1, y1) = points[j].T, points[k].T
-        widths, opacities = 0.5 + radius * 0.8 * shares, 0.35 + 0.6 * shares
-        bend = (
-            bends(points, j, k, radius + 6) if words.angles is None else inward_bends(points, j, k)
-        )
+        (x0, y0), (x1, y1), bend = points[j].T, points[k].T, placement.bends(j, k)
+        widths, opacities = line_widths(shares, placement.widest), 0.35 + 0.6 * shares
         marks.append(
             Segments(x0, y0, x1, y1, colour, widths, opacities, sign < 0, label, tips, bend)
         )
-
-    hidden = np.zeros(size, bool) if hidden is None else np.asarray(hidden)
-    for members, hollow, label in ((~hidden, False, "observed"), (hidden, True, "hidden")):
-        x, y = points[members].T
-        tips = [names[node] for node in np.flatnonzero(members).tolist()]
-        label = label if hidden.any() else ""
-        marks.append(Dots(x, y, INK, radius, hollow=hollow, label=label, tips=tips))
-    lines = (mark.columns[:6].reshape(3, 2, -1) for mark in marks if isinstance(mark, Segments))
-    middles = [(start + 2 * control + end).T / 4 for start, control, end in lines]
-    extent = np.vstack([corners, *(middle + margin for middle in middles for margin in (-8, 8))])
-    (left, bottom), (right, top) = extent.min(axis=0), extent.max(axis=0)
-    return Chart(
-        Axis(left, right),
-        Axis(bottom, top),
-        [*marks, words],
-        f"A network of {size} nodes and {np.count_nonzero(pairs[drawn])} edges",
-        title=title,
-        width=right - left,
-        height=top - bottom,
-        font_size=font_size,
-        bare=True,
-        rigid=True,
-    )
-
-
-def _place(
-    names: Sequence[str],
-    affinity: np.ndarray,
-    layout: Layout,
-    room: np.ndarray | None,
-    font_size: float,
-) -> _Placement:
-    size, labels = len(names), shortened(names)
-    widths = np.array([text_width(label, font_size) for label in labels])
-    if isinstance(layout, str) and layout not in ("auto", "spring", "circle"):
-        raise InputError(
-            f"The layout is {layout!r}. Choose 'auto', 'spring' or 'circle', or give a mapping "
-            "from each node's name to its (x, y)."
-        )
-    if layout == "circle" or (layout == "auto" and size > _MOST_ON_SPRINGS):
-        directions = circle_positions(cluster_order(names, affinity))
-        ring = max(170, size * 1.3 * font_size / (2 * np.pi))
-        radius = min(7, 2.2 * ring / size)
-        x, y = directions.T * (ring + radius + 4)
-        words = Words(x, y, labels, angles=np.arctan2(y, x))
-        ends = directions * (ring + radius + 4 + widths[:, None])
-        extent = np.vstack([ends, [[-ring, -ring], [ring, ring]]])
-        corners = np.array([extent.min(axis=0) - 12, extent.max(axis=0) + 12])
-        return _Placement(directions * ring, radius, words, corners)
-
-    # A node's box holds its dot, and its label below that.
-    radius = 8 if size <= 20 else 6
-    height = 2 * radius + font_size + 12
-    boxes = np.column_stack([np.maximum(widths, 2 * radius) + 8, np.full(size, height)])
-    frame = np.array([1.0, 0.75]) * np.clip(190 * np.sqrt(size), 360, 920)
-    frame = frame if room is None else room
-    frame = frame * max(1, np.sqrt(2.6 * boxes.prod(axis=1).sum() / frame.prod()))
-    if isinstance(layout, str):
-        elbow_room = 0.5 * np.sqrt(frame.prod() / size)
-        centres = spring_positions(names, affinity, np.maximum(boxes, elbow_room), frame)
-    else:
-        centres = _given_positions(names, layout)
-        centres *= 0.9 * frame.min() / (np.ptp(centres, axis=0).max() or 1)
-    words = Words(centres[:, 0], centres[:, 1] - radius - 1, labels, halo=True)
-    corners = np.array([(centres - boxes / 2).min(axis=0), (centres + boxes / 2).max(axis=0)])
-    return _Placement(centres + np.array([0, font_size / 2 + 2]), radius, words, corners)
-
-
-def _given_positions(names: Sequence[str], layout: Mapping[str, Sequence[float]]) -> np.ndarray:
-    for name in names:
-        if np.shape(layout.get(name, ())) != (2,) or not np.isfinite(layout[name]).all():
-            raise InputError(f"The layout has no (x, y) for {name!r}. Give one for every node.")
-    return np.array([layout[name] for name in names], float)
+    return marks + width_key(largest, placement.widest, unit) if marks else []
 
 
 def heat_map_chart(
@@ -199,7 +134,7 @@ def heat_map_chart(
             rows, columns = np.nonzero(cells)
             texts = [_two_places(value, limit) for value in matrix[cells]]
             marks.append(Words(columns, rows, texts, colour))
-    if size > _MOST_ON_SPRINGS:  # lines to lead the eye from a cell to its names
+    if size > MOST_ON_SPRINGS:  # lines to lead the eye from a cell to its names
         cuts, end = np.arange(9.5, size - 1, 10), size - 0.5
         marks += [
             Segments(cuts, -0.5, cuts, end, GREY, 0.4),

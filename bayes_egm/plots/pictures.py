@@ -5,19 +5,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.data.phrases import listed, quoted
-from bayes_egm.errors import InputError, require_count
+from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.model import Fitted
 from bayes_egm.plots import findings
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import summary_chart
-from bayes_egm.plots.graphs import Layout
+from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.replicates import check_chart
+from bayes_egm.plots.styles import Groups, Labels, NodeStyle
 from bayes_egm.plots.views import GraphView
 from bayes_egm.results import Posterior
 
@@ -33,8 +36,14 @@ def network(
     edges: str = "supported",
     fdr: float = 0.05,
     layout: Layout = "auto",
+    groups: Groups | None = None,
+    labels: Labels | None = None,
+    rings: bool = False,
 ) -> Axes:
     """The network: blue lines are positive, dashed orange ones negative, and width is size.
+
+    With ``groups``, ``labels`` or ``rings``, each node is a disc that holds a short label, and a
+    key gives the full names.
 
     Args:
         graph: which graph, where the run has several.
@@ -45,9 +54,26 @@ def network(
             At most the 400 strongest are drawn.
         layout: "spring", "circle", or a mapping from each node's name to its (x, y). "auto" is
             "spring" up to 60 nodes. The data place the nodes, so all runs on one table agree.
+        groups: colours the nodes. It maps each node's name to its group, or each group to a list
+            of names. A node in no group is white.
+        labels: maps a node's name to its text in the key, or to (short label, text); True uses
+            the names. Short labels have up to 5 characters. By default they are the names if all
+            of those fit, and else the numbers of the columns.
+        rings: fill a ring round each node as far as its predictability. It needs a posterior.
     """
     view = GraphView.of(posterior, graph)
-    return _draw(view.network(view.shown(edges, fdr), layout, _room(ax)), ax)
+    shown, room, style = view.shown(edges, fdr), _room(ax), _style(view, groups, labels)
+    if not isinstance(rings, bool | np.bool_):
+        raise InputError(f"rings is of type {type(rings).__name__}. Give True or False.")
+    if rings:
+        table = analysis.predictability(cast(Posterior, posterior))
+        style = NodeStyle.of(view.names, groups, labels, findings.ring_shares(table, view))
+    return _draw(view.network(shown, layout, room, style), ax)
+
+
+def _style(view: GraphView, groups: Groups | None, labels: Labels | None) -> NodeStyle | None:
+    plain = groups is None and (labels is None or labels is False)
+    return None if plain else NodeStyle.of(view.names, groups, labels)
 
 
 def heat_map(
@@ -61,10 +87,21 @@ def heat_map(
 
 
 def intervals(
-    posterior: Fitted, ax: Axes | None = None, *, graph: str | None = None, top: int = 30
+    posterior: Fitted,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    top: int = 30,
+    given_inclusion: bool = False,
 ) -> Axes:
-    """95% intervals of the ``top`` strongest edges; with no graph, of the first parameters."""
+    """95% intervals of the ``top`` strongest edges; with no graph, of the first parameters.
+
+    Under a prior that selects edges, an interval reaches zero unless 97.5% of the draws hold the
+    edge. ``given_inclusion`` uses only those that do, and colours each edge by its verdict.
+    """
     require_count("top", top, 1)
+    if given_inclusion:
+        return _draw(GraphView.of(posterior, graph).included_intervals(top), ax)
     if graph is None and isinstance(posterior, Posterior) and not posterior.record("graphs"):
         return _draw(summary_chart(posterior.summary.head(top), "parameter", "value"), ax)
     return _draw(GraphView.of(posterior, graph).intervals(top), ax)
@@ -77,18 +114,23 @@ def evidence(
     graph: str | None = None,
     kind: str = "scatter",
     layout: Layout = "auto",
+    groups: Groups | None = None,
+    labels: Labels | None = None,
 ) -> Axes:
     """The evidence for and against each edge, under a prior that selects edges.
 
     Args:
         kind: "scatter" plots each Bayes factor against the weight, and "matrix" as a heat map.
+            "panels" draws the present, the undecided and the absent edges apart, on one layout.
             "network" draws present edges in colour and undecided ones in grey, so that a missing
             line is an absent edge.
-        layout: for "network"; see ``network``.
+        layout: for "panels" and "network", as are ``groups`` and ``labels``; see ``network``.
     """
-    return _draw(
-        findings.evidence_chart(GraphView.of(posterior, graph), kind, layout, _room(ax)), ax
-    )
+    view = GraphView.of(posterior, graph)
+    style = _style(view, groups, labels)
+    if style and kind in ("scatter", "matrix"):
+        raise InputError(f"The kind {kind!r} has no nodes to group or label. Add kind='panels'.")
+    return _draw(findings.evidence_chart(view, kind, layout, _room(ax), style), ax)
 
 
 def centrality(
@@ -103,6 +145,43 @@ def centrality(
     require_count("top", top, 1)
     table = findings.rows_of(analysis.centrality(posterior), GraphView.of(posterior, graph))
     return _draw(findings.centrality_chart(table, measure, top), ax)
+
+
+def predictability(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    top: int = 50,
+    seed: int = 0,
+) -> Axes:
+    """95% intervals of the share of each node's variance that the other columns explain."""
+    require_count("top", top, 1)
+    view = GraphView.of(posterior, graph)
+    table = findings.rows_of(analysis.predictability(posterior, seed=seed), view)
+    return _draw(findings.predictability_chart(table, top), ax)
+
+
+def predictive_check(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    check: str = "total",
+    num_draws: int = 200,
+    seed: int = 0,
+) -> Axes:
+    """The data beside ``num_draws`` replicates of them. Light bars hold 95% of the replicates.
+
+    ``check`` is "total", "mean", "correlation", "triple" or, with counts or continuous columns,
+    "shape". ``analysis.predictive_checks`` defines them.
+    """
+    require_choice("check", check, TITLES)
+    view = GraphView.of(posterior, graph)
+    table = analysis.predictive_checks(posterior, num_draws=num_draws, seed=seed).statistics
+    table = findings.rows_of(table, view)
+    require_choice("For this run, check", check, list(table["check"].unique()))
+    return _draw(check_chart(table[table["check"] == check], check), ax)
 
 
 def group_differences(

@@ -3,16 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.plots.chart import BLUE, GREY, INK, SKY, VERMILION, Axis, Chart, Dots, Mark, Segments
 from bayes_egm.plots.lettering import shortened
 
-TITLES = {
-    "mean": "column means",
-    "shape": "spreads and shapes",
-    "correlation": "correlations of pairs",
-    "total": "row totals",
-    "triple": "moments of triples",
-}
 _MOST_NAMED, _MOST_DEPARTURES = 300, 30
 #: Means whose errors differ by this factor do not fit on one axis.
 _UNLIKE = 10

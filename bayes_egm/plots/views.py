@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.inclusion import given_inclusion, own_edges
 from bayes_egm.errors import InputError
 from bayes_egm.model import Fitted, Graph, chosen_graph, describe, excludes_zero
 from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
-from bayes_egm.plots.forests import interval_chart, pair_labels
-from bayes_egm.plots.graphs import Layout, heat_map_chart, network_chart
+from bayes_egm.plots.forests import by_verdict, interval_chart, pair_labels
+from bayes_egm.plots.graphs import heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
+from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.results import Posterior
 from bayes_egm.results.posterior import COLUMNS
 
@@ -48,15 +51,18 @@ class GraphView:
         """What the pictures call an edge's weight."""
         return "standardised weight" if self.graph.space.kinds else "edge weight θ"
 
+    @property
+    def symbol(self) -> str:
+        """What a key calls an edge's size."""
+        return "|weight|" if self.graph.space.kinds else "|θ|"
+
     @cached_property
     def edges(self) -> pd.DataFrame:
         """This graph's rows of the edge table, under their labels in that table.
 
         With hidden units the estimates are those of the draws after aligning the units.
         """
-        graph, table = self.graph, self.result.intervals
-        if "graph" in table:
-            table = table[table["graph"] == graph.prefix].drop(columns="graph")
+        graph, table = self.graph, own_edges(self.result, self.graph)
         if "inclusion" in table and table["inclusion"].isna().all():  # only another graph selects
             table = table.drop(columns=[*COLUMNS, "verdict"])
         if not self.hidden.any():
@@ -118,7 +124,11 @@ class GraphView:
         return self.result.intervals["mean"].abs().max() if several else None
 
     def network(
-        self, shown: np.ndarray, layout: Layout = "auto", room: np.ndarray | None = None
+        self,
+        shown: np.ndarray,
+        layout: Layout = "auto",
+        room: np.ndarray | None = None,
+        style: NodeStyle | None = None,
     ) -> Chart:
         return network_chart(
             self.names,
@@ -129,6 +139,8 @@ class GraphView:
             room=room,
             largest=self._largest,
             signed=self.graph.space.signed,
+            style=style,
+            unit=self.symbol,
         )
 
     def node_order(self, order: str = "auto") -> np.ndarray:
@@ -150,6 +162,30 @@ class GraphView:
 
     def intervals(self, top: int) -> Chart:
         return pair_intervals(self.strongest().head(top), self.unit)
+
+    @property
+    def can_condition(self) -> bool:
+        """Whether the edges have intervals given inclusion."""
+        return self.selects and not self.hidden.any()
+
+    @cached_property
+    def included(self) -> pd.DataFrame:
+        """The rows of ``strongest`` given inclusion, less the edges that too few draws hold."""
+        if not self.selects:
+            raise InputError(
+                "This run's prior does not select edges, so every edge is always included. Leave "
+                "out given_inclusion, or sample the model ising_selection."
+            )
+        table = given_inclusion(self.graph, self.edges)
+        return table.loc[self.strongest().index].dropna(subset="mean")
+
+    def included_intervals(self, top: int) -> Chart:
+        """Coloured by the verdict, as the pictures of the evidence are."""
+        table = self.included.head(top).sort_values("mean", ascending=False, kind="stable")
+        labels = pair_labels(table["source"], table["target"])
+        ends = table["mean"], table["lower"], table["upper"]
+        title = f"{self.unit}, given that the edge is present"
+        return interval_chart(labels, *ends, title, kinds=by_verdict(table))
 
 
 def _on_own_scale(graph: Graph) -> np.ndarray:

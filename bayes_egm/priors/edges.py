@@ -16,10 +16,12 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import ISING, Array, Family, Partition, Theta, allowed_pairs
 from bayes_egm.priors.assembly import TermPrior, from_edges, score_moments
 from bayes_egm.priors.blocks import BlockSlab, GroupLaplace
+from bayes_egm.priors.notes import inclusion_text, note, value_text
 
 _MANY_ROWS = 5000
 #: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
 _USUAL_SCALE = 0.2
+_GROUP_LASSO = "The edge of a nominal node was shrunk as a whole, by the group lasso."
 
 
 def bayesian_lasso(
@@ -37,7 +39,7 @@ def bayesian_lasso(
     """θ_jk ~ Laplace(0, 1/λ) with one λ for all edges, and λ² ~ Gamma(shape, rate)."""
     squared = numpyro.sample(f"{name}_lambda_base", dist.Gamma(shape, rate))
     penalty = numpyro.deterministic(f"{name}_lambda", jnp.sqrt(squared))
-    return laplace(
+    theta = laplace(
         name,
         data,
         family,
@@ -47,6 +49,11 @@ def bayesian_lasso(
         effects=effects,
         moderation=moderation,
     )
+    words = (
+        "a Bayesian lasso prior (Park & Casella, 2008): Laplace with mean 0 and one rate λ, where "
+        f"λ² was gamma with shape {value_text(shape)} and rate {value_text(rate)}"
+    )
+    return _noted(theta, data, family, mask, words, _GROUP_LASSO, "lambda")
 
 
 def double_pareto(
@@ -74,7 +81,7 @@ def double_pareto(
     exponent = _laplace_edges(name, data, family, allowed_pairs(mask, data.names), 1 / shape)
     edges = rate * _odd(jnp.expm1, exponent)
     _note_density(f"{name}_edges", jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
-    return from_edges(
+    theta = from_edges(
         name,
         data,
         edges,
@@ -84,6 +91,11 @@ def double_pareto(
         effects=effects,
         moderation=moderation,
     )
+    words = (
+        "a generalised double Pareto prior (Armagan et al., 2013): Laplace with mean 0 and its "
+        f"own rate, which was gamma with shape {value_text(shape)} and rate {value_text(rate)}"
+    )
+    return _noted(theta, data, family, mask, words)
 
 
 def laplace(
@@ -102,7 +114,7 @@ def laplace(
     The edge of a nominal node is shrunk as a whole, by the group lasso.
     """
     edges = _lasso_cells(name, data, family, allowed_pairs(mask, data.names), scale)
-    return from_edges(
+    theta = from_edges(
         name,
         data,
         edges,
@@ -112,6 +124,8 @@ def laplace(
         effects=effects,
         moderation=moderation,
     )
+    words = f"a Laplace prior with mean 0 and scale {value_text(scale)}"
+    return _noted(theta, data, family, mask, words, _GROUP_LASSO)
 
 
 def normal(
@@ -132,7 +146,7 @@ def normal(
         edges = -_draw_edges(name, len(cells), dist.HalfNormal(scale))
     else:
         edges = _draw_edges(name, len(cells), dist.Normal(0.0, scale))
-    return from_edges(
+    theta = from_edges(
         name,
         data,
         edges,
@@ -142,6 +156,8 @@ def normal(
         effects=effects,
         moderation=moderation,
     )
+    words = f"a normal prior with mean 0 and sd {value_text(scale)}"
+    return _noted(theta, data, family, mask, words, "For a nominal node, each cell had that prior.")
 
 
 class Slab(NamedTuple):
@@ -204,7 +220,7 @@ def spike_and_slab(
         family.negative_edges,
         blocks=blocks if (blocks.sizes > 1).any() else None,
     )
-    return from_edges(
+    theta = from_edges(
         name,
         data,
         edges,
@@ -214,6 +230,34 @@ def spike_and_slab(
         effects=effects,
         moderation=moderation,
     )
+    words = (
+        "a spike-and-slab prior (Mitchell & Beauchamp, 1988): it was present "
+        f"{inclusion_text(inclusion)}, and otherwise exactly zero. A present edge had a Laplace "
+        f"prior with mean 0 and scale {value_text(scale)}"
+    )
+    nominal = "The edge of a nominal node was in or out as a whole, with a normal slab."
+    return _noted(theta, data, family, mask, words, nominal)
+
+
+def _noted(
+    theta: Theta,
+    data: Table,
+    family: Family,
+    mask: ArrayLike | None,
+    prior: str,
+    nominal: str = "",
+    *latents: str,
+) -> Theta:
+    """θ, after a note that each edge had this ``prior``, whose further sites are ``latents``."""
+    space, allowed = family.space(data.num_nodes), allowed_pairs(mask, data.names)
+    words = f"Each {'standardised edge' if space.kinds else 'edge θ'} had {prior}."
+    words += " That prior was cut to negative values." * family.negative_edges
+    words += f" {nominal}" * space.has_blocks
+    if not allowed.all():
+        words += f" Of the {len(allowed):,} pairs, a mask fixed {(~allowed).sum():,} at zero."
+    sites = [f"{theta.name}_{part}_base" for part in ("edges", "blocks", *latents)]
+    note([theta], [*sites, f"{theta.name}_inclusion_rate"], words)
+    return theta
 
 
 def selected(

@@ -14,8 +14,13 @@ from bayes_egm.errors import InputError, require_positive
 from bayes_egm.model import ISING, Array, Family, Theta
 from bayes_egm.priors.assembly import from_edges, node_units
 from bayes_egm.priors.edges import selected
+from bayes_egm.priors.notes import inclusion_text, note, value_text
 
 _MOST_GROUPS = 20
+_SITES = (
+    *("shared_scale", "shared", "spread_base", "deviations_base"),
+    *("difference_edges_base", "difference_inclusion_rate"),
+)
 
 
 class Group(NamedTuple):
@@ -69,10 +74,39 @@ def groups(
         deviations = units * _shrunken(scale, units.shape)
         if len(parts) == 2:
             deviations = jnp.concatenate([-deviations, deviations]) / 2
-    return [
+    found = [
         Group(name, rows, from_edges(name, rows, shared + deviation, family))
         for (name, rows), deviation in zip(parts.items(), deviations, strict=True)
     ]
+    note([group.theta for group in found], _SITES, _words(select, scale, inclusion, units))
+    return found
+
+
+def _words(
+    select: bool, scale: float, inclusion: float | Sequence[float], units: np.ndarray
+) -> str:
+    words = (
+        "Each group's edges were a shared network plus deviations, and its node terms were its "
+        "own. Shared edges had logistic priors with mean 0 and one scale, which was inverse gamma "
+        "with shape 2 and scale 0.25. "
+        + ("Each group's deviation in an edge" if len(units) > 1 else "The difference in an edge")
+    )
+    if select:
+        words += (
+            f" was present {inclusion_text(inclusion)}, and otherwise exactly zero (Mitchell & "
+            f"Beauchamp, 1988). If present, it had a Laplace prior with mean 0 and scale {scale:g}."
+        )
+    else:
+        words += (
+            " had a heavy-tailed prior with mean 0 (Student's t with 2 degrees of freedom, with "
+            f"exponential tails far out), whose learnt spread was log-normal with median {scale:g}."
+        )
+    if np.allclose(units, 1):
+        return words
+    return (
+        f"{words} For each pair, these scales were multiplied by a factor of {value_text(units)}, "
+        "to allow for the spread of its two nodes."
+    )
 
 
 def _parts(data: Table, family: Family) -> dict[str, Table]:

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
-from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.analysis.misfit import MISFIT, TITLES, VERDICT_SCOPE, describe_misfit
+from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.model import graphs_of
-from bayes_egm.plots.findings import node_intervals
-from bayes_egm.plots.replicates import TITLES, check_chart
+from bayes_egm.plots.findings import predictability_chart
+from bayes_egm.plots.replicates import check_chart
 from bayes_egm.report.findings import MOST_NODES
 from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table
 from bayes_egm.results import Posterior
 
 logger = logging.getLogger("bayes_egm")
 
-_MISFIT = 0.05
 _MOST_SENSITIVE = 50
 
 
@@ -26,7 +26,7 @@ def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
     has_graph = bool(posterior.record("graphs"))
     if not wanted:
         text = (
-            "The verdict is about the computation. It does not say that the model fits the data. "
+            f"{VERDICT_SCOPE} "
             "Predictive checks, predictability, leave-one-out cross-validation and prior "
             "sensitivity take longer, and were not run. This command adds them to the page:"
         )
@@ -66,25 +66,18 @@ def _by_graph(table: pd.DataFrame) -> list[tuple[list[Block], pd.DataFrame]]:
 
 
 def _predictive_checks(posterior: Posterior) -> list[Block]:
-    statistics, summary = analysis.predictive_checks(posterior)
+    statistics, summary = checks = analysis.predictive_checks(posterior)
     named = summary.assign(check=summary["check"].map(TITLES))
-    missed = list(dict.fromkeys(named["check"][named["p_value"] < _MISFIT]))
     blocks: list[Block] = [
-        "Replicate data sets were simulated from the posterior. "
-        + (
-            f"The data stand out from them in their {listed(missed)}, which is a sign of misfit."
-            if missed
-            else "The data do not stand out from them in any of these checks."
-        ),
+        "Replicate data sets were simulated from the posterior.",
+        *describe_misfit(checks, posterior),
         Table(
             named.rename(columns={"outside": "share outside the 95% range", "p_value": "p"}),
             f"Each p is the chance that a replicate stands out as far as the data do; below "
-            f"{_MISFIT} counts as misfit. A model with every edge is fitted to the means and the "
+            f"{MISFIT} counts as misfit. A model with every edge is fitted to the means and the "
             "pairs, so the totals and the triples are the harder tests.",
         ),
     ]
-    if posterior.graphs[0].design.cluster is not None:
-        blocks.append("The replicates have no clusters, so the data stand out more than is fair.")
     for heading, rows in _by_graph(statistics):
         charts = [check_chart(part, check) for check, part in rows.groupby("check", sort=False)]
         blocks += [*heading, Figure(charts, "Light bars hold 95% of the replicates.")]
@@ -95,7 +88,7 @@ def _predictability(posterior: Posterior) -> list[Block]:
     table = analysis.predictability(posterior)
     blocks: list[Block] = ["The share of each node's variance that the other columns explain."]
     for heading, rows in _by_graph(table):
-        chart = node_intervals(rows, "Bayesian R²", MOST_NODES)
+        chart = predictability_chart(rows, MOST_NODES)
         blocks += [*heading, Figure([chart], "Posterior means and 95% intervals.")]
     return [*blocks, Table(table, "Table of predictability", folded=True)]
 

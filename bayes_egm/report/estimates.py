@@ -43,17 +43,21 @@ def network_section(views: list[GraphView], fdr: float) -> Section:
                 "That makes weak edges look surer than they are, so read these as a description "
                 "and not as a test. edges.csv summarises the draws as they came."
             )
-        blocks.append(Figure([view.network(shown)], _network_caption(view, shown, fdr, views)))
+        caption = network_caption(view, shown, fdr, views)
+        caption += "Point at a line to see its weight." * bool(shown.any())
+        blocks.append(Figure([view.network(shown)], caption))
     return Section("Network", blocks)
 
 
-def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[GraphView]) -> str:
+def network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[GraphView]) -> str:
     count, weights = int(shown.sum()), view.edges["mean"][shown]
     found = f"{count:,} of {counted(int(view.free.sum()), 'possible edge')}"
     if view.hidden.any():
         rule = "Every edge that the model allows"
     elif view.selects:
         rule = f"The graph selected at a false discovery rate of {100 * fdr:g}%"
+    elif not (view.edges["sd"] > 0).any() and not isinstance(view.result, Posterior):
+        rule = "The edges whose estimate is not zero"
     elif view.one_sided:
         rule = (
             "Every interval lies on one side of zero, as it must where the model fixes the sign. "
@@ -67,33 +71,53 @@ def _network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list
     if count > MOST_EDGES:
         caption += f"Only the {MOST_EDGES} strongest are drawn. "
     if count:
-        caption += f"Width shows the size of the posterior mean, up to {weights.abs().max():.3g}. "
+        caption += f"Width shows the size of the {_centre(view)}, up to {weights.abs().max():.3g}. "
     if len(views) > 1 and not view.hidden.any():
         caption += (
             "The graphs share their scale of widths. A line in one and not in another is not "
             "evidence that they differ. "
         )
-    return caption + "Point at a line to see its weight." * bool(count)
+    return caption
+
+
+def _centre(view: GraphView) -> str:
+    return "posterior mean" if isinstance(view.result, Posterior) else "estimate"
+
+
+def interval_figure(view: GraphView, top: int) -> Figure:
+    """Of the strongest edges. Under a prior that selects edges, given their inclusion."""
+
+    def caption(count: int) -> str:
+        which = f"the {min(top, count)} strongest edges"
+        which = "each edge" if view.free.sum() <= min(top, count) else which
+        return f"The {_centre(view)} and 95% interval of {which}"
+
+    if not (view.can_condition and len(view.included)):
+        return Figure([view.intervals(top)], f"{caption(top)}.")
+    given = (
+        f"{caption(len(view.included))}, given that the edge is present. Colour shows the verdict "
+        "of its Bayes factor. An interval that excludes zero here is no evidence for the edge."
+    )
+    return Figure([view.included_intervals(top)], given)
 
 
 def edges_section(views: list[GraphView], cells: pd.DataFrame) -> Section:
     blocks: list[Block] = []
     for view in views:
         table = view.strongest()
-        blocks += [*graph_heading(view, views), scale_note(view), _heat_map(view)]
+        blocks += [*graph_heading(view, views), scale_note(view), heat_map_figure(view)]
         if len(table):
-            cut = len(table) > _NAMED_INTERVALS
-            which = f"the {_NAMED_INTERVALS} strongest edges" if cut else "each edge"
-            caption = f"The posterior mean and 95% interval of {which}."
-            blocks.append(Figure([view.intervals(_NAMED_INTERVALS)], caption))
-            if cut:
-                chart = ranked_chart(table, view.unit)
-                caption = (
-                    f"All {len(table):,} edges with their 95% intervals, in order of the mean."
-                )
-                blocks.append(Figure([chart], caption))
-            caption = "Table of edges, strongest first"
+            blocks.append(interval_figure(view, _NAMED_INTERVALS))
+            averaged = ", averaged over presence and absence" * view.selects
+            if len(table) > _NAMED_INTERVALS:
+                caption = f"All {len(table):,} edges with their 95% intervals{averaged}, in order."
+                if view.selects:
+                    caption += " Such an interval reaches zero unless 97.5% of draws hold the edge."
+                blocks.append(Figure([ranked_chart(table, view.unit)], caption))
+            caption = f"Table of edges{averaged}, strongest first"
             blocks.append(Table(table, caption, folded=len(table) > 10))
+            if view.can_condition and len(view.included):
+                blocks.append(Table(view.included, "Table of edges given inclusion", folded=True))
     return Section("Edges", [*blocks, *cells_blocks(cells)])
 
 
@@ -113,8 +137,8 @@ def scale_note(view: GraphView) -> str:
     return note + "Each pair counts twice: it adds 2θ times its statistic to the log density."
 
 
-def _heat_map(view: GraphView) -> Figure:
-    caption = "The posterior mean of every edge."
+def heat_map_figure(view: GraphView) -> Figure:
+    caption = f"The {_centre(view)} of every edge."
     if not view.graph.space.signed.all():
         caption += " The edges of nominal columns are sizes, and so never negative."
     if view.clusters_by_default:

@@ -9,15 +9,20 @@ from bayes_egm.analysis.differences import (
     describe_group_evidence,
     has_group_evidence,
 )
+from bayes_egm.analysis.ranking import describe_ranking
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.plots import findings
-from bayes_egm.plots.views import MOST_IN_COLUMN_ORDER, GraphView
+from bayes_egm.plots.views import GraphView
 from bayes_egm.report.estimates import graph_heading
 from bayes_egm.report.page import Block, Figure, Heading, Section, Table
 from bayes_egm.results import Posterior
 
 MOST_NODES = 50
-_NAMED_DIFFERENCES, _MOST_COMPARISONS = 20, 6
+PANELS_CAPTION = (
+    "The pairs by their evidence, on one layout. Only the third panel is evidence of absence. "
+    "The selected graph goes by inclusion probabilities, so it can differ from the first panel."
+)
+_NAMED_DIFFERENCES, _MOST_COMPARISONS, _MOST_IN_PANELS = 20, 6, 30
 
 
 def evidence_section(views: list[GraphView]) -> Section:
@@ -35,8 +40,8 @@ def evidence_section(views: list[GraphView]) -> Section:
             "inclusion probability and Bayes factor, with its Monte Carlo error.",
             Figure([findings.evidence_chart(view, "scatter")], "Each dot is one pair."),
         ]
-        if len(view.names) <= MOST_IN_COLUMN_ORDER:
-            kind, caption = "network", "Here a missing line is evidence that the edge is absent."
+        if len(view.names) <= _MOST_IN_PANELS:
+            kind, caption = "panels", PANELS_CAPTION
         else:
             kind, caption = "matrix", "Blue is evidence for an edge, and orange against it."
         blocks.append(Figure([findings.evidence_chart(view, kind)], caption))
@@ -58,8 +63,13 @@ def centrality_section(posterior: Posterior, views: list[GraphView]) -> Section:
         charts = [findings.centrality_chart(rows, name, MOST_NODES, 270) for name in measures]
         caption = "Posterior means and 95% intervals"
         caption += f" of the top {MOST_NODES} nodes." if (~view.hidden).sum() > MOST_NODES else "."
-        blocks += [*graph_heading(view, views), Figure(charts, caption)]
-    return Section("Centrality", [*blocks, Table(table, "Table of centrality", folded=True)])
+        ranking = " ".join(describe_ranking(view.graph))
+        blocks += [*graph_heading(view, views), Figure(charts, caption), *[ranking] * bool(ranking)]
+    blocks.append(Table(table, "Table of centrality", folded=True))
+    if max(len(view.names) for view in views) <= _MOST_IN_PANELS:
+        pairs = analysis.centrality_differences(posterior).query("difference > 0")
+        blocks.append(Table(pairs, "Is one node more central than another?", folded=True))
+    return Section("Centrality", blocks)
 
 
 def groups_section(posterior: Posterior, views: list[GraphView]) -> Section:

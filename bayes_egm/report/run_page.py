@@ -1,11 +1,10 @@
 """The report of a run, put together from its sections."""
 
-from numbers import Real
 from pathlib import Path
 
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_rate
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report import estimates, findings, record
+from bayes_egm.report import estimates, findings, paper, record
 from bayes_egm.report.checks import checks_sections
 from bayes_egm.report.convergence import convergence_section
 from bayes_egm.report.covariates import effects_section, moderation_section
@@ -28,8 +27,7 @@ def write_report(
             f"A report needs a posterior, and got a {type(posterior).__name__}. Pass what "
             "`bayes_egm.sample` or `bayes_egm.load` returns."
         )
-    if not (isinstance(fdr, Real) and 0 < float(fdr) < 1):
-        raise InputError(f"--fdr is {fdr!r}. Give a rate between 0 and 1, such as 0.05.")
+    require_rate("--fdr", fdr)
     if Path(path).is_dir() or not Path(path).parent.is_dir():  # before minutes of checks
         raise InputError(f"Cannot write the report to {path}. Name a file in a folder that exists.")
     views = GraphView.all_of(posterior)
@@ -38,6 +36,7 @@ def write_report(
         *([effects_section(posterior.effects, views)] if views else []),
         *([moderation_section(posterior.moderation, views)] if views else []),
         *([estimates.edges_section(views, posterior.cells)] if views else []),
+        paper.odds_section(posterior),
         findings.evidence_section(views),
         findings.groups_section(posterior, views),
         findings.centrality_section(posterior, views),
@@ -45,6 +44,8 @@ def write_report(
         convergence_section(posterior),
         record.audit_section(posterior),
         *checks_sections(posterior, checks),
+        paper.sample_section(posterior),
+        paper.methods_section(posterior, fdr),
         record.settings_section(posterior),
         record.model_section(posterior),
     ]

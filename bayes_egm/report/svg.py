@@ -18,11 +18,13 @@ from bayes_egm.plots.chart import (
     DIVERGING,
     GREY,
     PALE,
+    RING,
     Axis,
     Bars,
     Cells,
     Chart,
     Curve,
+    Discs,
     Dots,
     Mark,
     Segments,
@@ -138,6 +140,8 @@ class _Canvas:
                 self.parts += self._curve(mark)
             case Dots():
                 self.parts += self._dots(mark)
+            case Discs():
+                self.parts += self._discs(mark)
             case Bars():
                 self.parts += self._bars(mark)
             case Words():
@@ -190,6 +194,23 @@ class _Canvas:
             yield _element("circle", attributes, mark.tips[index] if mark.tips else "")
         yield "</g>"
 
+    def _discs(self, mark: Discs) -> Iterator[str]:
+        outer, inner = mark.radius, mark.radius * Discs.INSIDE_RING
+        yield f'<g stroke="{RING}" stroke-width=".8">'
+        for index, (x, y, fill, ring) in enumerate(mark.each()):
+            (x,), (y,) = self.x(x), self.y(y)
+            centre = f'cx="{x:.1f}" cy="{y:.1f}"'
+            if not np.isnan(ring):
+                yield (
+                    f'<circle {centre} r="{outer:.1f}" fill="#fff"/><circle {centre} '
+                    f'r="{(outer + inner) / 2:.1f}" fill="none" stroke-width="{outer - inner:.1f}" '
+                    f'pathLength="1" stroke-dasharray="{ring:.3f} 1" '
+                    f'transform="rotate(-90 {x:.1f} {y:.1f})"/>'
+                )
+            attributes = f'{centre} r="{outer if np.isnan(ring) else inner:.1f}" fill="{fill}"'
+            yield _element("circle", attributes, mark.tips[index] if mark.tips else "")
+        yield "</g>"
+
     def _bars(self, mark: Bars) -> Iterator[str]:
         edges, tops, (base,) = self.x(mark.edges), self.y(mark.tops), self.y(mark.base)
         steps = "".join(f"V{y:.1f}H{x:.1f}" for y, x in zip(tops, edges[1:], strict=True))
@@ -199,8 +220,8 @@ class _Canvas:
         )
 
     def _words(self, mark: Words) -> Iterator[str]:
-        halo = ' class="halo"' if mark.halo else ""
-        yield f'<g fill="{mark.colour}" font-size="{self.chart.font_size:.3g}"{halo}>'
+        look = ' class="halo"' * mark.halo + ' font-weight="600"' * mark.bold
+        yield f'<g fill="{mark.colour}" font-size="{self.chart.font_size:.3g}"{look}>'
         for x, y, (_, _, text, rotation, alignment) in zip(
             self.x(mark.x), self.y(mark.y), mark.placed(), strict=True
         ):
@@ -292,12 +313,13 @@ class _Canvas:
 
 
 def _key(mark: Segments | Curve | Dots | Bars, x: float, y: float) -> str:
+    width = np.max(mark.width) if isinstance(mark, Segments) and mark.is_sample else 2.5
     if isinstance(mark, Dots):
         return f'<circle cx="{x + 14:.0f}" cy="{y}" r="4" {_paint(mark)}/>'
     style = (
         f'stroke-width="10" stroke-opacity="{mark.opacity:g}"'
         if isinstance(mark, Bars)
-        else f'stroke-width="2.5"{_dashes(mark.dashed, 1.5)}'
+        else f'stroke-width="{width:.2g}"{_dashes(mark.dashed, 1.5)}'
     )
     return f'<path d="M{x:.0f} {y}h21" stroke="{mark.colour}" {style}/>'
 

@@ -18,6 +18,7 @@ from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators, edge_evidence, indicators
 from bayes_egm.samplers.outputs import prefix
 from bayes_egm.samplers.run import Attempt
+from bayes_egm.workflows.prior_record import describe_prior
 
 _PACKAGES = ("bayes-egm", "numpyro", "jax", "numpy", "arviz-stats", "xarray")
 _SAMPLE_DIMS = ("chain", "draw")
@@ -116,6 +117,7 @@ def build_tree(
         "versions": versions(),
         "coding": target.table.coding,
         "graphs": {site.name: prefix(site) for site in target.graphs},
+        "prior": describe_prior(target),
     }
     tree.attrs = {
         "format_version": FORMAT_VERSION,

@@ -1,0 +1,73 @@
+"""Predictive checks in words."""
+
+import pandas as pd
+
+from bayes_egm.analysis.checks import PredictiveChecks
+from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.results import Posterior
+
+TITLES = {
+    "mean": "column means",
+    "shape": "spreads and shapes",
+    "correlation": "correlations of pairs",
+    "total": "row totals",
+    "triple": "moments of triples",
+}
+#: A check's p-value below this counts as misfit.
+MISFIT = 0.05
+VERDICT_SCOPE = (
+    "The verdict is about the computation. It does not say that the model fits the data."
+)
+
+_CAUSES = {
+    "mean": "The model is fitted to these, so suspect a poor run or too tight a prior.",
+    "shape": "The columns are not distributed as their types assume; a logarithm may help.",
+    "correlation": "Suspect a prior that shrinks too much, or edges that the model forbids.",
+    "total": "That suggests a latent trait, subgroups, or people who give one answer throughout.",
+    "triple": "That suggests that the link between two columns depends on a third.",
+}
+_MOST_NAMED = 3
+
+
+def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]:
+    """Which checks failed, and then a few sentences on each of those."""
+    statistics, summary = checks
+    failed = summary[summary["p_value"] < MISFIT]
+    clustered = posterior.graphs[0].design.cluster is not None
+    caveat = [
+        "The replicates have no clusters, so the data stand out more than is fair."
+    ] * clustered
+    if failed.empty:
+        return ["The data do not stand out from the model's replicates in any of these checks."]
+    missed = [TITLES[check] for check in failed["check"].unique()]
+    lines = [
+        f"The data stand out from the model's replicates in their {listed(missed)}, which is a "
+        "sign of misfit."
+    ]
+    mixed = bool(posterior.graphs[0].space.kinds)
+    unit = f" A total adds up {'standardised columns' if mixed else 'the codes'}."
+    for row in failed.itertuples():
+        own, title = statistics[statistics["check"] == row.check], TITLES[row.check].capitalize()
+        if "graph" in own:
+            own, title = own[own["graph"] == row.graph], f"{title} in {quoted(row.graph)}"
+        lines.append(
+            f"{title} (p = {row.p_value:.3f}): {own['outside'].sum():,} of {len(own):,} lie outside "
+            f"the replicates' 95% range. {_furthest(own, row.check)}{unit * (row.check == 'total')} "
+            f"{_CAUSES[row.check]}"
+        )
+    return lines + caveat
+
+
+def _furthest(rows: pd.DataFrame, check: str) -> str:
+    rows = rows[rows["outside"]] if rows["outside"].any() else rows
+    gaps = (rows["observed"] - rows["mean"]).abs()
+    # A total that no replicate reached has no spread, so shares are ranked by their difference.
+    gaps = gaps if check == "total" else gaps / rows["sd"].clip(lower=1e-12)
+    parts = [
+        f"a total of {float(row.item):.4g} ({row.observed:.1%} of the rows, where the model "
+        f"expects {row.mean:.1%})"
+        if check == "total"
+        else f"{quoted(row.item)} ({row.observed:z.3g}, where the model expects {row.mean:z.3g})"
+        for row in rows.loc[gaps.nlargest(_MOST_NAMED).index].itertuples()
+    ]
+    return f"Furthest off: {listed(parts)}."

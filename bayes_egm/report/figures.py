@@ -1,0 +1,193 @@
+"""Every figure of a result, with its caption. ``FIGURES`` is the list that a new one joins."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+
+from bayes_egm import analysis
+from bayes_egm.analysis.misfit import TITLES
+from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.model import Fitted
+from bayes_egm.plots import findings
+from bayes_egm.plots.chart import Chart
+from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.replicates import check_chart
+from bayes_egm.plots.styles import Groups, Labels, NodeStyle
+from bayes_egm.plots.views import GraphView
+from bayes_egm.report import estimates
+from bayes_egm.report.convergence import convergence_section
+from bayes_egm.report.covariates import effects_section, moderation_section
+from bayes_egm.report.findings import MOST_NODES, PANELS_CAPTION, groups_section
+from bayes_egm.report.page import Figure, Heading, Section
+from bayes_egm.results import Posterior
+
+_MOST_INTERVALS = 60
+
+
+class Picture(NamedTuple):
+    """``parts`` follow the figure's name in the name of its file."""
+
+    chart: Chart
+    caption: str
+    parts: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A result, how its user wants it drawn, and the findings that several figures share."""
+
+    result: Fitted
+    groups: Groups | None = None
+    labels: Labels | None = None
+    layout: Layout = "auto"
+    fdr: float = 0.05
+    rings: bool = True
+    seed: int = 0
+
+    @cached_property
+    def views(self) -> list[GraphView]:
+        return GraphView.all_of(self.result)
+
+    @cached_property
+    def predictability(self) -> pd.DataFrame:
+        assert isinstance(self.result, Posterior)
+        return analysis.predictability(self.result, seed=self.seed)
+
+    def style(self, view: GraphView) -> NodeStyle:
+        """Of a graph's own nodes: ``groups`` and ``labels`` are by node, and may cover others."""
+        groups, labels = (
+            {name: x for name, x in given.items() if name in view.names}
+            if isinstance(given, dict)
+            else None
+            for given in (self.groups, self.labels)
+        )
+        return NodeStyle.of(view.names, groups, labels)
+
+
+Pictures = Iterator[Picture]
+Maker = Callable[[Subject], Pictures]
+
+
+def each_view(maker: Callable[[Subject, GraphView], Pictures]) -> Maker:
+    """Draw each graph in turn. Where there are several, the files carry their names."""
+
+    def make(subject: Subject) -> Pictures:
+        for view in subject.views:
+            own = [view.graph.prefix] * (len(subject.views) > 1)
+            for chart, caption, parts in maker(subject, view):
+                yield Picture(chart, ": ".join([*own, caption]), [*parts, *own])
+
+    return make
+
+
+def pictures_in(section: Section) -> Pictures:
+    """Those of a section of the report, numbered."""
+    heading, count = [], 0
+    for block in section.blocks:
+        if isinstance(block, Heading):
+            heading = [block.text]
+        elif isinstance(block, Figure):
+            for chart in block.charts:
+                count += 1
+                caption = ". ".join([*heading, chart.description, block.caption])
+                yield Picture(chart, caption, [str(count)])
+
+
+def _network(subject: Subject, view: GraphView) -> Pictures:
+    shown, style = view.shown(fdr=subject.fdr), subject.style(view)
+    caption = estimates.network_caption(view, shown, subject.fdr, subject.views)
+    caption += "Solid blue lines are positive, and dashed orange ones negative."
+    if subject.rings and isinstance(subject.result, Posterior):
+        style = replace(style, rings=findings.ring_shares(subject.predictability, view))
+        caption += " A ring shows the share of its node's variance that the other columns explain."
+    yield Picture(view.network(shown, subject.layout, style=style), caption)
+
+
+def _evidence(subject: Subject, view: GraphView) -> Pictures:
+    if view.selects:
+        panels = findings.evidence_chart(view, "panels", subject.layout, style=subject.style(view))
+        yield Picture(panels, PANELS_CAPTION)
+        caption = "Each pair's Bayes factor against its mean weight. Dashes mark 10 and 1/10."
+        yield Picture(findings.evidence_chart(view, "scatter"), caption, ["scatter"])
+
+
+def _intervals(subject: Subject, view: GraphView) -> Pictures:
+    top = min(max(int(view.shown(fdr=subject.fdr).sum()), 10), _MOST_INTERVALS)
+    if (view.edges["sd"] > 0).any():
+        figure = estimates.interval_figure(view, top)
+        yield Picture(figure.charts[0], figure.caption)
+
+
+def _heat_map(subject: Subject, view: GraphView) -> Pictures:
+    figure = estimates.heat_map_figure(view)
+    yield Picture(figure.charts[0], figure.caption)
+
+
+def _centrality(subject: Subject, view: GraphView) -> Pictures:
+    if isinstance(subject.result, Posterior):
+        for measure, rows in centrality_of(view.graph).groupby("measure", sort=False):
+            chart = findings.centrality_chart(rows, measure, MOST_NODES)
+            yield Picture(chart, _nodes_caption(findings.MEASURES[measure], rows), [measure])
+
+
+def _predictability(subject: Subject, view: GraphView) -> Pictures:
+    if isinstance(subject.result, Posterior):
+        rows = findings.rows_of(subject.predictability, view)
+        caption = _nodes_caption("the share of variance that the other columns explain", rows)
+        yield Picture(findings.predictability_chart(rows, MOST_NODES), caption)
+
+
+def _nodes_caption(quantity: str, rows: pd.DataFrame) -> str:
+    which = f"the top {MOST_NODES} nodes" if len(rows) > MOST_NODES else "each node"
+    return f"For {which}, the posterior mean and 95% interval of {quantity}."
+
+
+def _checks(subject: Subject) -> Pictures:
+    if not (isinstance(subject.result, Posterior) and subject.views):
+        return
+    statistics, summary = analysis.predictive_checks(subject.result, seed=subject.seed)
+    keys = [key for key in ("check", "graph") if key in summary]
+    for (parts, rows), p in zip(
+        statistics.groupby(keys, sort=False), summary["p_value"], strict=True
+    ):
+        caption = (
+            f"The {TITLES[parts[0]]} of the data and of replicates from the posterior "
+            f"(p = {p:.3f}). Any light bars hold 95% of the replicates."
+        )
+        yield Picture(check_chart(rows, parts[0]), ": ".join([*parts[1:], caption]), parts)
+
+
+def _of_run(section: Callable[[Posterior, list[GraphView]], Section]) -> Maker:
+    def make(subject: Subject) -> Pictures:
+        if isinstance(subject.result, Posterior):
+            yield from pictures_in(section(subject.result, subject.views))
+
+    return make
+
+
+def _of_terms(name: str, section: Callable[[pd.DataFrame, list[GraphView]], Section]) -> Maker:
+    def make(subject: Subject) -> Pictures:
+        if subject.views:
+            yield from pictures_in(section(getattr(subject.result, name), subject.views))
+
+    return make
+
+
+#: Each figure's name, and what makes its pictures: none where it does not apply. Slow ones last.
+FIGURES: dict[str, Maker] = {
+    "network": each_view(_network),
+    "evidence": each_view(_evidence),
+    "intervals": each_view(_intervals),
+    "heat_map": each_view(_heat_map),
+    "centrality": each_view(_centrality),
+    "predictability": each_view(_predictability),
+    "differences": _of_run(groups_section),
+    "effects": _of_terms("effects", effects_section),
+    "moderation": _of_terms("moderation", moderation_section),
+    "parameters": _of_run(estimates.parameters_section),
+    "convergence": _of_run(lambda posterior, views: convergence_section(posterior)),
+    "check": _checks,
+}

@@ -1,0 +1,261 @@
+"""The methods section of a paper, written from what a run recorded.
+
+What the record cannot say is left to the author, in square brackets.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_egm.analysis.differences import has_group_evidence
+from bayes_egm.analysis.odds import log_odds_per_weight
+from bayes_egm.analysis.sample_table import node_types
+from bayes_egm.data.design import joined_designs
+from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.errors import InputError, require_rate
+from bayes_egm.model import Graph
+from bayes_egm.report.references import cited_in
+from bayes_egm.results import Posterior
+from bayes_egm.results.boltzmann_fit import BoltzmannFit
+from bayes_egm.results.fit import Fit
+
+_LIKELIHOODS = {
+    "exact": "The likelihood was computed exactly, with its normalizing constant.",
+    "expansion": "The likelihood's intractable log normalizing constant was replaced by a "
+    "quadratic expansion, from moments that were simulated around a pilot estimate.",
+    "persistent": "The likelihood's intractable normalizing constant was handled by simulation, "
+    "with persistent Gibbs chains that followed the parameters.",
+    "anchored": "The likelihood's intractable normalizing constant was estimated by importance "
+    "sampling from a fixed bank of draws (Geyer & Thompson, 1992).",
+    "diagonal": "The likelihood's intractable normalizing constant was estimated by importance "
+    "sampling from the model without edges (Chen et al., 2024).",
+    "pseudo": "The likelihood was replaced by the pseudolikelihood (Besag, 1975), so the draws are "
+    "from a pseudoposterior.",
+    "exchange": "The likelihood's normalizing constant was cancelled by the exchange algorithm "
+    "(Murray et al., 2006).",
+    "double-mh": "The likelihood's normalizing constant was approximately cancelled by the double "
+    "Metropolis–Hastings algorithm (Liang, 2010).",
+}
+_SAMPLERS = {
+    "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
+    "HMC": "Hamiltonian Monte Carlo",
+    "noisy HMC": "Hamiltonian Monte Carlo with simulated gradients",
+    "Gibbs selection and HMC": "Gibbs updates of the inclusion indicators, in turn with "
+    "Hamiltonian Monte Carlo",
+}
+_MOST_CODINGS = 3
+
+
+def methods_text(result: Posterior | Fit, *, fdr: float = 0.05) -> str:
+    """A draft of a paper's methods: data, model, prior, computation, software and references.
+
+    It is plain text, with a blank line between paragraphs. Square brackets mark what only you can
+    write, such as a prior of your own, and any reason not to trust the result.
+
+    Args:
+        result: a run, or the fit of a network.
+        fdr: the false discovery rate of the graph that you report, if the prior selects edges.
+    """
+    paragraphs, references = methods_parts(result, fdr)
+    return "\n\n".join([*paragraphs, *["References"] * bool(references), *references]) + "\n"
+
+
+def has_methods(result: object) -> bool:
+    return isinstance(result, Posterior | Fit) and not isinstance(result, BoltzmannFit)
+
+
+def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[str]]:
+    """The paragraphs, and the works that they cite."""
+    if not has_methods(result):
+        raise InputError(
+            f"A methods text needs a posterior or a network's fit, and got a "
+            f"{type(result).__name__}. Pass what `sample`, `fit` or `load` returns."
+        )
+    require_rate("fdr", fdr)
+    if isinstance(result, Posterior):
+        parts = [_data(result), _prior(result, fdr), _computation(result)]
+    else:
+        parts = [_fit(result)]
+    paragraphs = [" ".join(part) for part in parts]
+    if result.problems:
+        problems = " ".join(result.problems)
+        paragraphs.insert(0, f"[Do not report this result yet. It failed its checks. {problems}]")
+    return paragraphs, cited_in(" ".join(paragraphs))
+
+
+def _data(posterior: Posterior) -> Iterator[str]:
+    found, graphs = posterior.diagnostics, posterior.graphs
+    yield f"The data had {counted(found['rows'], 'row')} and {counted(found['columns'], 'variable')}."
+    yield from _reading(found["notices"])
+    if not graphs:
+        yield "The model had no graph: it was a user-defined density. [Describe it here.]"
+        return
+    seen = [np.isnan(graph.values[:, graph.visible]) for graph in graphs]
+    if len(graphs) > 1 or seen[0].shape != (found["rows"], found["columns"]):
+        parts = [
+            f"{quoted(graph.prefix)} ({counted(len(x), 'row')}, {counted(x.shape[1], 'variable')})"
+            for graph, x in zip(graphs, seen, strict=True)
+        ]
+        count = counted(len(posterior.networks), "network")
+        yield f"The model had {count}, for {listed(parts, len(parts))}."
+    if gaps := sum(int(x.sum()) for x in seen):
+        yield (
+            f"Of the modelled values, {gaps:,} ({gaps / sum(x.size for x in seen):.2%}) "
+            f"{'was' if gaps == 1 else 'were'} missing. Their rows were kept, and the gaps were "
+            "taken to be missing at random."
+        )
+    yield from dict.fromkeys(sentence for graph in graphs for sentence in _model(graph))
+    rows = sum(len(graph.values) for graph in graphs)
+    yield from joined_designs([graph.design for graph in graphs]).describe(rows)
+    if effects := found.get("design_effect"):
+        yield (
+            "For that, the curvature of the likelihood was adjusted by design effects, whose mean "
+            f"was {effects['mean']:.2f}."
+        )
+
+
+def _reading(notices: Sequence[str]) -> Iterator[str]:
+    """What the notices say of dropped rows and of the coding."""
+    for notice in notices:
+        if match := re.match(r"Dropped ([\d,]+ rows? with .*?) \(the first is", notice):
+            yield f"That is after leaving out {match[1]}."
+    codings = [notice for notice in notices if notice.startswith("Coded ")]
+    if len(codings) > _MOST_CODINGS:
+        yield "The table of the sample gives the coding of each variable."
+    else:
+        yield from (f"We c{notice[1:]}" for notice in codings)
+
+
+def _model(graph: Graph) -> Iterator[str]:
+    space, hidden = graph.space, int((~graph.visible).sum())
+    kinds = Counter(np.array(node_types(graph))[graph.visible].tolist())
+    yield (
+        f"We used a pairwise Markov random field (Besag, 1974) of the {space.name} family, on "
+        f"{listed([f'{count} {kind}' for kind, count in kinds.items()])} nodes"
+        + f" and {counted(hidden, 'hidden unit')}" * bool(hidden)
+        + ". An edge θ is the association of two nodes given all the others."
+    )
+    if space.kinds:
+        yield "Edges were standardised, as 2θ times the standard deviations of the two nodes."
+        yield from ["Counts were binned, and entered as log(1 + x)."] * ("count" in kinds)
+        yield from ["The edge of a nominal node has a size and no sign."] * ("nominal" in kinds)
+    elif np.allclose(log_odds_per_weight(graph), 2):
+        between = " between adjacent values" * (space.num_codes > 2)
+        yield f"Each pair counts twice, so the conditional odds ratio{between} is exp(2θ)."
+    if space.negative_edges:
+        yield "The family allows no positive edges."
+
+
+def _prior(posterior: Posterior, fdr: float) -> Iterator[str]:
+    attributes = posterior.tree.attrs
+    arguments = posterior.record("settings").get("model_arguments") or {}
+    model = f"the model {quoted(attributes['model_name'])}"
+    if arguments:
+        model += ", called with " + listed([f"{k} = {v}" for k, v in arguments.items()], 20)
+    if "prior" not in attributes:
+        yield (
+            f"The prior was that of {model}. [This run was stored without a description of its "
+            "prior. Write one from the model's source, which the report shows.]"
+        )
+    else:
+        record = posterior.record("prior")
+        yield from record["sentences"]
+        if not record["complete"]:
+            which = "The rest of the prior" if record["sentences"] else "The prior"
+            yield f"{which} was user-defined, in the code of {model}. [Describe it here.]"
+    rate = "expected false discovery rate of {:g}% (Newton et al., 2004)".format
+    if "inclusion" in posterior.tree.children:
+        yield (
+            "We called an edge present if its inclusion Bayes factor was above 10, absent if it "
+            "was below 1/10, and otherwise undecided. The selected graph took edges in order of "
+            f"their inclusion probability, if that was above 0.5, up to an {rate(100 * fdr)}."
+        )
+    if has_group_evidence(posterior):
+        yield f"Edges were declared to differ between groups at an {rate(5)}."
+    yield "We report posterior means and central 95% credible intervals."
+
+
+def _computation(posterior: Posterior) -> Iterator[str]:
+    found, versions = posterior.diagnostics, posterior.record("versions")
+    name = found["likelihood"]
+    if found["generalized"]:
+        yield (
+            f"The scoring rule {name} stood in for the likelihood, which gives a generalized "
+            "posterior (Bissiri et al., 2016)."
+        )
+        yield from dict.fromkeys(
+            site["calibration"] for site in found["details"].values() if "calibration" in site
+        )
+    else:
+        yield _LIKELIHOODS.get(name, f"The likelihood was handled by the method {quoted(name)}.")
+    if earlier := found["earlier_attempts"]:
+        names = listed(list(dict.fromkeys(attempt["likelihood"] for attempt in earlier)))
+        yield f"We discarded {counted(len(earlier), 'earlier attempt')} ({names})."
+    yield (
+        f"We ran {counted(found['chains'], 'chain')} of {found['draws']:,} draws, each after "
+        f"{found['warmup']:,} warm-up draws, by {_SAMPLERS.get(found['sampler'], found['sampler'])}."
+    )
+    yield from _diagnostics(found, hidden=any(not g.visible.all() for g in posterior.graphs))
+    if found["audit"]:
+        yield from _audit(found["audit"], {"inclusion", "differences"} & {*posterior.tree.children})
+    libraries = {"numpyro": "NumPyro {} (Phan et al., 2019)", "jax": "JAX {}"}
+    libraries["arviz-stats"] = "arviz-stats {}"
+    used = [text.format(versions[key]) for key, text in libraries.items() if key in versions]
+    yield (
+        f"The software was bayes_egm {versions['bayes-egm']}{f', with {listed(used)}' * bool(used)}"
+        f", and the seed was {posterior.record('settings')['seed']}."
+    )
+
+
+def _diagnostics(found: dict[str, Any], hidden: bool) -> Iterator[str]:
+    figures = [
+        text.format(found[key])
+        for key, text in (
+            ("largest_r_hat", "the largest R-hat was {:.3f}"),
+            ("least_ess_bulk", "the least bulk effective sample size was {:,.0f}"),
+            ("least_ess_tail", "the least tail effective sample size was {:,.0f}"),
+        )
+        if found.get(key) is not None
+    ]
+    if figures:
+        over = "the quantities that hidden units leave identified" if hidden else "all parameters"
+        yield f"Over {over}, {listed(figures)} (Vehtari et al., 2021)."
+    if "HMC" in found["sampler"] or found["sampler"] == "NUTS":
+        yield f"The run had {counted(found['divergences'], 'divergent transition')}."
+
+
+def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
+    source = "summing over all states" if audit["reference"] == "enumeration" else "new simulation"
+    yield (
+        f"The run {'passed' if audit['passed'] else 'failed'} an audit against the gradient of "
+        f"the true likelihood, found by {source}."
+    )
+    if None not in (audit["error"], audit["noise"], audit["precision_error"]):
+        yield (
+            f"It put the average error of the posterior means at {audit['error']:.2f} posterior sd "
+            f"(with a noise of {audit['noise']:.2f}), and that of the precision at "
+            f"{abs(audit['precision_error']):.1%}."
+        )
+    if selections:
+        yield "The audit does not cover inclusion probabilities."
+
+
+def _fit(fit: Fit) -> Iterator[str]:
+    yield f"The data had {counted(fit.num_rows, 'row')} and {counted(len(fit.names), 'variable')}."
+    yield from _reading(fit.notices)
+    if any(notice.startswith("Kept ") and "gaps" in notice for notice in fit.notices):
+        yield "Rows with gaps were kept, and the gaps were taken to be missing at random."
+    yield from _model(fit.graph())
+    yield from fit.design.describe(fit.num_rows)
+    how = "computed exactly" if fit.method == "exact" else f"simulated (method: {fit.method})"
+    yield f"We estimated it by maximum likelihood, with the gradient {how}."
+    if fit.l1:
+        chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
+        yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
+    elif fit.edges["se"].notna().any():
+        source = "the survey's design" if fit.design.is_survey else "the Fisher information"
+        yield f"We report 95% Wald intervals, with standard errors from {source}."
+    yield "The software was bayes_egm. [Add its version, which a fit does not record.]"
