@@ -51,9 +51,9 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
         if "graph" in own:
             own, title = own[own["graph"] == row.graph], f"{title} in {quoted(row.graph)}"
         lines.append(
-            f"{title} (p = {row.p_value:.3f}): {own['outside'].sum():,} of {len(own):,} lie outside "
-            f"the replicates' 95% range. {_furthest(own, row.check)}{unit * (row.check == 'total')} "
-            f"{_CAUSES[row.check]}"
+            f"{title} (p = {row.p_value:.3f}): {own['outside'].sum():,} of {len(own):,} lie "
+            f"outside the replicates' 95% range. {_furthest(own, row.check)}"
+            f"{unit * (row.check == 'total')} {_CAUSES[row.check]}"
         )
     return lines + caveat
 
@@ -61,13 +61,12 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
 def _furthest(rows: pd.DataFrame, check: str) -> str:
     rows = rows[rows["outside"]] if rows["outside"].any() else rows
     gaps = (rows["observed"] - rows["mean"]).abs()
-    # A total that no replicate reached has no spread, so shares are ranked by their difference.
-    gaps = gaps if check == "total" else gaps / rows["sd"].clip(lower=1e-12)
+    gaps /= rows["sd"].clip(lower=1e-12)
     parts = [
-        f"a total of {float(row.item):.4g} ({row.observed:.1%} of the rows, where the model "
-        f"expects {row.mean:.1%})"
+        f"a total of {float(row.item):.4g} ({row.observed:.2%} of the rows, where the model "
+        f"expects {row.mean:.2%})"
         if check == "total"
-        else f"{quoted(row.item)} ({row.observed:z.3g}, where the model expects {row.mean:z.3g})"
+        else f"{row.item!r} ({row.observed:z.3g}, where the model expects {row.mean:z.3g})"
         for row in rows.loc[gaps.nlargest(_MOST_NAMED).index].itertuples()
     ]
     return f"Furthest off: {listed(parts)}."

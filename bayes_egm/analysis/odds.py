@@ -99,7 +99,7 @@ def _move(result: Fitted, graph: Graph, node: int) -> tuple[str, str]:
         return f"one standard deviation more of log(1 + {name})", ""
     values = space.values[node, space.possible[node]]
     if len(values) != 2 or values[1] - values[0] != _unit(space):
-        return f"one step higher on {name}", f"the higher of two adjacent values of {name}"
+        return f"one step higher on {name}", f"the next higher value of {name}"
     labels = labels_by_value(result.coding.get(graph.names[node], {}))
     low, high = (
         quoted(labels[x][0]) if len(labels.get(x, ())) == 1 else number_text(x) for x in values
@@ -116,7 +116,7 @@ def _sentence(edge: tuple, moves: dict[str, tuple[str, str]], held: str, conditi
     text += moves[outcome][1]
     text += "." if np.isnan(lower) else f" (95% interval {_ratio(lower)} to {_ratio(upper)})."
     if evidence:
-        chance = f"whose probability is {probability_text(evidence[0])}"
+        chance = f"which has a probability of {probability_text(evidence[0])}"
         text += (
             f" That is if the edge is present, {chance}."
             if conditional

@@ -40,10 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _subject(result: Fitted, arguments: argparse.Namespace) -> Subject:
-    groups, labels = None, None
-    if arguments.nodes is not None:
-        names = list(dict.fromkeys(name for graph in result.graphs for name in graph.names))
-        groups, labels = read_node_file(arguments.nodes, names)
+    names = list(dict.fromkeys(name for graph in result.graphs for name in graph.names))
+    groups, labels = read_node_file(arguments.nodes, names) if arguments.nodes else ({}, {})
     subject = Subject(
         result,
         groups,

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, Wedge
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
@@ -57,6 +58,10 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
         ax.set(**{f"{name}scale": "log" if axis.log else "linear"})
         ax.set(**{f"{name}lim": (axis.start, axis.end)})
         target.set_label_text(lettering.drawable(axis.title), **lettering.style)
+        if axis.log:
+            target.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            target.set_major_formatter("{x:,g}")
+            target.set_minor_formatter(NullFormatter())
         if axis.names:
             pitch = length / len(axis.names)
             size = min(chart.font_size, 0.9 * pitch)
@@ -88,7 +93,7 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
 def save(chart: Chart, path: Path, dpi: int) -> None:
     """Write a PDF, SVG or PNG file, by its ending. Text stays text in the first two."""
     with rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
-        figure = Figure(layout="none")
+        figure = Figure(layout="none")  # type: ignore[arg-type]
         draw(chart, _new_axes(chart, figure))
         options: dict[str, Any] = {"format": path.suffix[1:], "dpi": dpi, "bbox_inches": "tight"}
         write_atomically(path, lambda partial: figure.savefig(partial, **options))

@@ -54,7 +54,9 @@ def node_key(
             depth += 1
         depth += 0.4
     marks: list[Mark] = []
-    indent = max(2 * _SWATCH + 4, *(text_width(short, font_size) for short in style.short)) + 8
+    indent = (
+        max(2 * _SWATCH + 4, *(1.2 * text_width(short, font_size) for short in style.short)) + 8
+    )
     for column in columns:
         for y, row in column:
             if row.fill:

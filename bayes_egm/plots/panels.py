@@ -16,7 +16,7 @@ _RULES = {
     "undecided": "between 1/10 and 10",
     "absent": "Bayes factor below 1/10",
 }
-_GAP, _TITLE = 26, 24
+_GAP, _TITLE, _FAINT = 26, 24, "#b4bdc6"
 
 
 def evidence_panels(view: GraphView, layout: Layout, style: NodeStyle) -> Chart:
@@ -30,7 +30,7 @@ def evidence_panels(view: GraphView, layout: Layout, style: NodeStyle) -> Chart:
         + f", top {MOST_EDGES}" * (count > MOST_EDGES)
         for verdict, count in counts.items()
     ]
-    box = first.extent(_lines(view, first, "present", verdicts == "present"))
+    box = first.extent([line for v in _RULES for line in _lines(view, first, v, verdicts == v)])
     width = max(np.ptp(box[:, 0]), *(1.12 * text_width(t, first.font_size) for t in titles))
     height, corner = np.ptp(box[:, 1]), np.array([box[0, 0], box[1, 1] + _TITLE])
     cells = np.array([[0, 0], [1, 0], [0, -1], [1, -1]]) * [width + _GAP, height + _GAP + _TITLE]
@@ -42,7 +42,7 @@ def evidence_panels(view: GraphView, layout: Layout, style: NodeStyle) -> Chart:
         lines = _lines(view, placement, verdict, verdicts == verdict)
         heading = Words([x], [y - 8], [title], angles=[0], bold=True)
         marks += [*lines, *placement.node_marks(), heading]
-        points += list(placement.extent(lines))
+        points += list(box + offset)
     found = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     return bare_chart(marks, np.array(points), f"Three networks of edges: {found}", first.font_size)
 
@@ -55,13 +55,13 @@ def _lines(view: GraphView, placement: Placement, verdict: str, members: np.ndar
     pairs = np.flatnonzero(members)
     ranks = np.argsort(factors[pairs] if verdict == "undecided" else -factors[pairs], kind="stable")
     pairs = pairs[ranks][-MOST_EDGES:]
-    faint = float(np.clip(3.5 / np.sqrt(max(len(pairs), 1)), 0.2, 0.8))
-    kinds = [(pairs, GREY, 1.0, max(faint, 0.45), "")]
+    faint = float(np.clip(5 / np.sqrt(max(len(pairs), 1)), 0.3, 0.9))
+    kinds = [(pairs, GREY, 1.0, faint, "")]
     if verdict == "undecided":  # the few that lean to present would be lost among the rest
         leaning = factors[pairs] > 0
         kinds = [
-            (pairs[~leaning], GREY, 0.7, faint, "leans to absent"),
-            (pairs[leaning], INK, 1.4, 0.85, "leans to present"),
+            (pairs[~leaning], _FAINT, 0.7, faint, "leans to absent"),
+            (pairs[leaning], INK, 1.1, 0.75, "leans to present"),
         ]
     marks: list[Mark] = []
     for chosen, colour, width, opacity, label in kinds:

@@ -1,6 +1,7 @@
 """One graph of a result, as its pictures need it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -26,8 +27,11 @@ _ALIGNED_DRAWS = 400
 
 @dataclass(frozen=True, eq=False)
 class GraphView:
+    """``titles`` replace the names of nodes on the axes of its heat map and intervals."""
+
     result: Fitted
     graph: Graph
+    titles: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Fitted, graph: object) -> "GraphView":
@@ -41,6 +45,12 @@ class GraphView:
     @property
     def names(self) -> tuple[str, ...]:
         return self.graph.names
+
+    def titled(self, names: Iterable[str]) -> list[str]:
+        return [self.titles.get(name, name) for name in names]
+
+    def _with_titles(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        return pairs.assign(**{end: self.titled(pairs[end]) for end in ("source", "target")})
 
     @property
     def hidden(self) -> np.ndarray:
@@ -153,7 +163,11 @@ class GraphView:
     def heat_map(self, order: str = "auto") -> Chart:
         weights = np.where(self.free, self.edges["mean"], np.nan)
         return heat_map_chart(
-            self.names, weights, order=self.node_order(order), title=self.unit, limit=self._largest
+            self.titled(self.names),
+            weights,
+            order=self.node_order(order),
+            title=self.unit,
+            limit=self._largest,
         )
 
     @property
@@ -161,7 +175,7 @@ class GraphView:
         return len(self.names) > MOST_IN_COLUMN_ORDER and not self.hidden.any()
 
     def intervals(self, top: int) -> Chart:
-        return pair_intervals(self.strongest().head(top), self.unit)
+        return pair_intervals(self._with_titles(self.strongest().head(top)), self.unit)
 
     @property
     def can_condition(self) -> bool:
@@ -181,7 +195,8 @@ class GraphView:
 
     def included_intervals(self, top: int) -> Chart:
         """Coloured by the verdict, as the pictures of the evidence are."""
-        table = self.included.head(top).sort_values("mean", ascending=False, kind="stable")
+        table = self._with_titles(self.included.head(top))
+        table = table.sort_values("mean", ascending=False, kind="stable")
         labels = pair_labels(table["source"], table["target"])
         ends = table["mean"], table["lower"], table["upper"]
         title = f"{self.unit}, given that the edge is present"

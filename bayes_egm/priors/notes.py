@@ -43,9 +43,10 @@ def value_text(value: Array) -> str:
     """A number, or the range of an array. A latent value has no number."""
     if isinstance(value, Tracer):
         return "as computed in the model"
-    if not np.size(value):
+    values = np.asarray(value)  # a JAX array's own min would be traced
+    if not values.size:
         return "any value"
-    low, high = (f"{float(end):.3g}" for end in (np.min(value), np.max(value)))
+    low, high = (f"{float(end):.3g}" for end in (values.min(), values.max()))
     return low if low == high else f"{low} to {high}"
 
 

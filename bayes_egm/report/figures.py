@@ -1,7 +1,7 @@
 """Every figure of a result, with its caption. ``FIGURES`` is the list that a new one joins."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from bayes_egm.plots import findings
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.placement import Layout
 from bayes_egm.plots.replicates import check_chart
-from bayes_egm.plots.styles import Groups, Labels, NodeStyle
+from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report import estimates
 from bayes_egm.report.convergence import convergence_section
@@ -37,11 +37,14 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """A result, how its user wants it drawn, and the findings that several figures share."""
+    """A result, how its user wants it drawn, and the findings that several figures share.
+
+    ``groups`` and ``labels`` (short and full) are by node, for the nodes of all its graphs.
+    """
 
     result: Fitted
-    groups: Groups | None = None
-    labels: Labels | None = None
+    groups: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     layout: Layout = "auto"
     fdr: float = 0.05
     rings: bool = True
@@ -49,7 +52,8 @@ class Subject:
 
     @cached_property
     def views(self) -> list[GraphView]:
-        return GraphView.all_of(self.result)
+        titles = {name: full for name, (_, full) in self.labels.items() if full}
+        return [replace(view, titles=titles) for view in GraphView.all_of(self.result)]
 
     @cached_property
     def predictability(self) -> pd.DataFrame:
@@ -57,13 +61,8 @@ class Subject:
         return analysis.predictability(self.result, seed=self.seed)
 
     def style(self, view: GraphView) -> NodeStyle:
-        """Of a graph's own nodes: ``groups`` and ``labels`` are by node, and may cover others."""
-        groups, labels = (
-            {name: x for name, x in given.items() if name in view.names}
-            if isinstance(given, dict)
-            else None
-            for given in (self.groups, self.labels)
-        )
+        groups = {name: group for name, group in self.groups.items() if name in view.names}
+        labels = {name: label for name, label in self.labels.items() if name in view.names}
         return NodeStyle.of(view.names, groups, labels)
 
 
@@ -100,6 +99,8 @@ def _network(subject: Subject, view: GraphView) -> Pictures:
     shown, style = view.shown(fdr=subject.fdr), subject.style(view)
     caption = estimates.network_caption(view, shown, subject.fdr, subject.views)
     caption += "Solid blue lines are positive, and dashed orange ones negative."
+    caption += " Green ones, of nominal nodes, have no sign." * (not view.graph.space.signed.all())
+    caption += " The weights are standardised." * bool(view.graph.space.kinds)
     if subject.rings and isinstance(subject.result, Posterior):
         style = replace(style, rings=findings.ring_shares(subject.predictability, view))
         caption += " A ring shows the share of its node's variance that the other columns explain."
@@ -129,6 +130,7 @@ def _heat_map(subject: Subject, view: GraphView) -> Pictures:
 def _centrality(subject: Subject, view: GraphView) -> Pictures:
     if isinstance(subject.result, Posterior):
         for measure, rows in centrality_of(view.graph).groupby("measure", sort=False):
+            rows = rows.assign(node=view.titled(rows["node"]))
             chart = findings.centrality_chart(rows, measure, MOST_NODES)
             yield Picture(chart, _nodes_caption(findings.MEASURES[measure], rows), [measure])
 
@@ -136,6 +138,7 @@ def _centrality(subject: Subject, view: GraphView) -> Pictures:
 def _predictability(subject: Subject, view: GraphView) -> Pictures:
     if isinstance(subject.result, Posterior):
         rows = findings.rows_of(subject.predictability, view)
+        rows = rows.assign(node=view.titled(rows["node"]))
         caption = _nodes_caption("the share of variance that the other columns explain", rows)
         yield Picture(findings.predictability_chart(rows, MOST_NODES), caption)
 
@@ -154,7 +157,7 @@ def _checks(subject: Subject) -> Pictures:
         statistics.groupby(keys, sort=False), summary["p_value"], strict=True
     ):
         caption = (
-            f"The {TITLES[parts[0]]} of the data and of replicates from the posterior "
+            f"The {TITLES[parts[0]]}, in the data and in replicates from the posterior "
             f"(p = {p:.3f}). Any light bars hold 95% of the replicates."
         )
         yield Picture(check_chart(rows, parts[0]), ": ".join([*parts[1:], caption]), parts)

@@ -88,8 +88,7 @@ def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[
 
 def _data(posterior: Posterior) -> Iterator[str]:
     found, graphs = posterior.diagnostics, posterior.graphs
-    yield f"The data had {counted(found['rows'], 'row')} and {counted(found['columns'], 'variable')}."
-    yield from _reading(found["notices"])
+    yield from _reading(found["rows"], found["columns"], found["notices"])
     if not graphs:
         yield "The model had no graph: it was a user-defined density. [Describe it here.]"
         return
@@ -117,14 +116,15 @@ def _data(posterior: Posterior) -> Iterator[str]:
         )
 
 
-def _reading(notices: Sequence[str]) -> Iterator[str]:
-    """What the notices say of dropped rows and of the coding."""
+def _reading(rows: int, columns: int, notices: Sequence[str]) -> Iterator[str]:
+    """The size of the table, and what the notices say of dropped rows and of the coding."""
+    yield f"The data had {counted(rows, 'row')} and {counted(columns, 'variable')}."
     for notice in notices:
         if match := re.match(r"Dropped ([\d,]+ rows? with .*?) \(the first is", notice):
             yield f"That is after leaving out {match[1]}."
     codings = [notice for notice in notices if notice.startswith("Coded ")]
     if len(codings) > _MOST_CODINGS:
-        yield "The table of the sample gives the coding of each variable."
+        yield "[Give the coding of the variables, which the report lists.]"
     else:
         yield from (f"We c{notice[1:]}" for notice in codings)
 
@@ -176,6 +176,8 @@ def _prior(posterior: Posterior, fdr: float) -> Iterator[str]:
     if has_group_evidence(posterior):
         yield f"Edges were declared to differ between groups at an {rate(5)}."
     yield "We report posterior means and central 95% credible intervals."
+    if "inclusion" in posterior.tree.children:
+        yield "Those of an edge given its inclusion are over the draws in which it was present."
 
 
 def _computation(posterior: Posterior) -> Iterator[str]:
@@ -194,9 +196,10 @@ def _computation(posterior: Posterior) -> Iterator[str]:
     if earlier := found["earlier_attempts"]:
         names = listed(list(dict.fromkeys(attempt["likelihood"] for attempt in earlier)))
         yield f"We discarded {counted(len(earlier), 'earlier attempt')} ({names})."
+    sampler = _SAMPLERS.get(found["sampler"], f"the sampler {quoted(found['sampler'])}")
     yield (
         f"We ran {counted(found['chains'], 'chain')} of {found['draws']:,} draws, each after "
-        f"{found['warmup']:,} warm-up draws, by {_SAMPLERS.get(found['sampler'], found['sampler'])}."
+        f"{found['warmup']:,} warm-up draws, by {sampler}."
     )
     yield from _diagnostics(found, hidden=any(not g.visible.all() for g in posterior.graphs))
     if found["audit"]:
@@ -244,8 +247,7 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
 
 
 def _fit(fit: Fit) -> Iterator[str]:
-    yield f"The data had {counted(fit.num_rows, 'row')} and {counted(len(fit.names), 'variable')}."
-    yield from _reading(fit.notices)
+    yield from _reading(fit.num_rows, len(fit.names), fit.notices)
     if any(notice.startswith("Kept ") and "gaps" in notice for notice in fit.notices):
         yield "Rows with gaps were kept, and the gaps were taken to be missing at random."
     yield from _model(fit.graph())

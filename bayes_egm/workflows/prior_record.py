@@ -1,5 +1,6 @@
 """A run's prior in words, read from one trace of its model and never guessed from a name."""
 
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -18,8 +19,10 @@ _Sites = dict[str, dict[str, Any]]
 
 def describe_prior(target: Target) -> dict[str, Any]:
     """``sentences``, and ``complete``: whether they are the whole of the prior."""
-    record: dict[str, Any] = {}
-    jax.eval_shape(lambda zero: record.update(_describe(target, zero)), 0.0)
+    record: dict[str, Any] = {"sentences": [], "complete": False}
+    # A user's own distribution may lack any attribute, and words must not cost a finished run.
+    with suppress(AttributeError, TypeError, ValueError):
+        jax.eval_shape(lambda zero: record.update(_describe(target, zero)), 0.0)
     return record
 
 
@@ -40,13 +43,14 @@ def _describe(target: Target, zero: Array) -> dict[str, Any]:
     with collected_notes() as notes:
         trace = handlers.trace(handlers.substitute(model, substitute_fn=latent))
         sites = {n: s for n, s in trace.get_trace(target.table).items() if s["type"] == "sample"}
-    # A factor, a site held at a value or a tempered one changes the prior behind a note's back.
+    # A factor, or a site that is held, tempered or masked, changes the prior behind a note's back.
     if any(
         site["scale"] is not None
+        or (_is_masked(site["fn"]) and not {"slab", "indicator"} & site["infer"].keys())
         or not (name in target.shapes or name in observed or "indicator" in site["infer"])
         for name, site in sites.items()
     ):
-        return {"sentences": [], "complete": False}
+        return {}
 
     left = {name: site for name, site in sites.items() if name in target.shapes}
     sentences: dict[str, list[str]] = {}
@@ -112,6 +116,10 @@ def _base(distribution: dist.Distribution) -> dist.Distribution:
     while isinstance(distribution, dist.Independent | dist.ExpandedDistribution):
         distribution = distribution.base_dist
     return distribution
+
+
+def _is_masked(distribution: dist.Distribution) -> bool:
+    return isinstance(_base(distribution), dist.MaskedDistribution)
 
 
 def _law(distribution: dist.Distribution) -> str:

@@ -42,7 +42,11 @@ def test_analyze_writes_every_finding(folder, capsys):
     run = folder / "ising_groups"
     more = ["--predict", str(folder / "new.csv"), "--graph", "treated"]
     assert main(["analyze", str(run), "--all", *more, "--prior-predictive", "ising_groups"]) == 0
-    assert "1 of 3 differ" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    for words in ("1 of 3 differ", "highest mean strength", "do not stand out", "the computation"):
+        assert words in printed
+    assert "In 'treated': With the other nodes held fixed, 'yes' rather than 'no' on 'a'" in printed
+    assert "Laplace prior with mean 0 and scale 0.3" in egm.report.methods_text(egm.load(run))
     found = {path.stem: pd.read_csv(path) for path in (run / "findings").glob("*.csv")}
     declared = found["edge_differences"].query("differs")
     assert declared.iloc[0, :4].tolist() == ["treated", "n∕a 2", "a", "'=b"]

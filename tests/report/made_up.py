@@ -137,3 +137,12 @@ def made_up_run(
         "model_source": "def model(data):\n    assert 0 < data.num_rows  # </pre>\n",
     }
     return Posterior(tree)
+
+
+def sometimes_absent() -> Posterior:
+    """A selection in which a — b is present, a — c absent and b — c undecided."""
+    run = made_up_run("abc")
+    draws = run.tree["posterior"]["theta_edges"].values
+    for edge, zeros in enumerate((4, 55, 25)):
+        draws[:, :zeros, edge] = 0
+    return with_evidence(run, [1.15, -1.04, 0.15])

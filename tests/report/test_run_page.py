@@ -31,8 +31,8 @@ def changed(run, group, name, change):
 def test_the_verdict_comes_first_and_the_rest_follows(page_of):
     page = page_of(made_up_run(4, notices=["Coded 'n' as 0."]))
     assert " ".join(page.sections) == (
-        "verdict network edges centrality other-parameters convergence audit "
-        "model-fit settings model"
+        "verdict network edges odds-ratios centrality other-parameters convergence audit "
+        "model-fit sample methods settings model"
     )
     assert page.within("verdict", "h2") == ["Verdict: ok"]
     assert page.within("verdict", "li") == ["Coded 'n' as 0."]
@@ -148,7 +148,9 @@ def test_a_generalized_posterior_without_a_graph(page_of):
             2, prefixes=(), generalized=True, likelihood="ratio-log", audit=None, details=details
         )
     )
-    assert " ".join(page.sections) == "verdict parameters convergence calibration settings model"
+    assert " ".join(page.sections) == (
+        "verdict parameters convergence calibration methods settings model"
+    )
     assert "generalized posterior" in page.text("verdict")
     assert "The rate is 0.3." in page.text("verdict")
     assert page.rows["parameters"][1][0] == "scale"

@@ -1,0 +1,95 @@
+"""The methods text says only what is true of its run."""
+
+import json
+from contextlib import nullcontext
+from pathlib import Path
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from numpyro.handlers import mask, scale
+from report.made_up import made_up_run
+
+import bayes_egm as egm
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.target import Target
+from bayes_egm.report import methods_text
+from bayes_egm.workflows.prior_record import describe_prior
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+CELLS = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (60, 3)), columns=list("abc"))
+BINARY = egm.read_table(CELLS % 2)
+
+
+def text_of(model, data=BINARY, **arguments):
+    run = made_up_run(3)
+    with jax.enable_x64():
+        run.tree.attrs["prior"] = json.dumps(
+            describe_prior(Target(load_model(model, arguments), data))
+        )
+    return methods_text(run)
+
+
+def test_the_prior_has_the_values_that_were_used():
+    text = text_of("ordinal_selection", egm.read_table(CELLS), inclusion=[1, 4])
+    assert f"scale {0.5 / (4 * CELLS.var(ddof=0).mean()):.3g}." in text and "Beta(1, 4)" in text
+    assert "Mitchell, T. J." in text and "Park" not in text and "[" not in text
+    text = text_of("ising_selection", inclusion=0.2, scale=3)
+    assert "prior probability 0.2" in text and "scale 3." in text and "Beta" not in text
+
+
+def test_groups_and_covariates_have_their_priors():
+    frame = (CELLS % 2).assign(arm=["x", "y"] * 30, age=np.linspace(20, 30, 60))
+    data = egm.read_table(frame, group="arm", covariates="age")
+    text = text_of("ising_groups", data, difference_scale=0.07)
+    assert "median 0.07" in text and "exactly zero" not in text and "[" not in text
+    assert text.count("Normal(loc 0, scale 2.5)") == 1
+
+
+def test_a_model_is_not_known_by_its_name():
+    def ising(data):
+        tau = numpyro.sample("tau", dist.HalfCauchy(0.3))
+        theta = egm.priors.normal("theta", data, scale=tau, node_scale=jax.numpy.array(2.0))
+        numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+    text = text_of(ising)
+    assert "normal prior with mean 0 and sd as computed in the model" in text
+    assert "tau ~ HalfCauchy(scale 0.3)" in text and "lasso" not in text and "sd 10" not in text
+
+
+@pytest.mark.parametrize("change", ["doubled", "factor", "tempered", "masked"])
+def test_a_shipped_prior_that_a_model_changes_is_user_defined(change):
+    def model(data):
+        handlers = {"tempered": scale(scale=0.5), "masked": mask(mask=False)}
+        with handlers.get(change, nullcontext()):
+            theta = egm.priors.laplace("theta", data)
+        if change == "doubled":
+            theta = egm.Theta(theta.nodes, 2 * theta.pairs, "theta")
+        if change == "factor":
+            numpyro.factor("pull", -(theta.pairs**2).sum())
+        numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+    text = text_of(model)
+    assert "The prior was user-defined" in text and "Laplace" not in text
+
+
+def test_older_runs_say_what_they_lack():
+    first, second = (methods_text(egm.load(FIXTURES / f"run_v{v}"), fdr=0.1) for v in (1, 2))
+    for text in (first, second):
+        assert text.startswith("[Do not report") and "stored without a description" in text
+        assert "Laplace" not in text
+    assert "2 chains of 30 draws, each after 40 warm-up" in first and "R-hat was 1.389" in first
+    assert "rate of 10%" in first and "tail" not in first and "summing over all states" in first
+    assert "leaving out 7 rows" in second and "the weights in 'w/t'" in second
+    assert "2 networks" in second and "rate of 5%" in second and "audit" not in second
+
+
+def test_a_stand_in_for_the_likelihood_is_named():
+    assert "pseudoposterior" in methods_text(made_up_run(3, likelihood="pseudo"))
+    scored = methods_text(made_up_run(3, likelihood="ratio-log", generalized=True, audit=None))
+    assert "generalized posterior" in scored and "Bissiri, P. G." in scored
+    with pytest.raises(egm.InputError, match="got a str"):
+        methods_text("run")
