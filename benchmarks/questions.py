@@ -89,7 +89,9 @@ def planning(arguments: argparse.Namespace) -> Iterator[dict]:
             rows = egm.simulate(theta, size, seed=seed)
             edges, fit = egm.sample("ising", rows, progress=False).edges, egm.fit("ising", rows)
             found = np.where(theta.pairs > 0, edges.lower > 0, edges.upper < 0)[theta.pairs != 0]
-            refits.append([(edges.upper - edges.lower).mean(), 3.92 * fit.edges.se.mean(), found.mean()])
+            refits.append(
+                [(edges.upper - edges.lower).mean(), 3.92 * fit.edges.se.mean(), found.mean()]
+            )
         columns = planned.loc[size, ["width", "width_without_prior", "found"]].items()
         yield {"Rows": size, "Plan, CPU s": f"{seconds:.0f}"} | {
             name: f"{value:.3f} against {real:.3f}"

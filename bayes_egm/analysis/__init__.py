@@ -5,9 +5,12 @@ from bayes_egm.analysis.comparison import compare
 from bayes_egm.analysis.differences import GroupDifferences, group_differences, group_evidence
 from bayes_egm.analysis.export import to_networkx, write_graphml
 from bayes_egm.analysis.inclusion import edges_given_inclusion
+from bayes_egm.analysis.interventions import WhatIf, what_if
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.nodes import centrality, predictability
 from bayes_egm.analysis.odds import odds_ratios
+from bayes_egm.analysis.partitions import Communities, bridges, communities
+from bayes_egm.analysis.planning import Plan, plan
 from bayes_egm.analysis.prediction import complete, missing_cells, predict
 from bayes_egm.analysis.prior import prior_predictive
 from bayes_egm.analysis.ranking import centrality_differences
@@ -15,11 +18,16 @@ from bayes_egm.analysis.sample_table import describe_sample
 from bayes_egm.analysis.sensitivity import prior_sensitivity
 
 __all__ = [
+    "Communities",
     "GroupDifferences",
     "Loo",
+    "Plan",
     "PredictiveChecks",
+    "WhatIf",
+    "bridges",
     "centrality",
     "centrality_differences",
+    "communities",
     "compare",
     "complete",
     "describe_sample",
@@ -30,11 +38,13 @@ __all__ = [
     "loo",
     "missing_cells",
     "odds_ratios",
+    "plan",
     "predict",
     "predictability",
     "predictive_checks",
     "prior_predictive",
     "prior_sensitivity",
     "to_networkx",
+    "what_if",
     "write_graphml",
 ]

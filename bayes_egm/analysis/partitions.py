@@ -8,7 +8,9 @@ import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, stacked
+from bayes_egm.analysis.membership import members
 from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.data.phrases import columns_named
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import EdgeSet, Fitted, Graph, graphs_of, spaced
@@ -66,8 +68,8 @@ def _together(
         found = networkx.community.louvain_communities(
             network, resolution=resolution, seed=int(rng.integers(2**31))
         )
-        for label, members in enumerate(found):
-            labels[list(members)] = label
+        for label, nodes in enumerate(found):
+            labels[list(nodes)] = label
         total += edge_set.pairs(labels[:, None] == labels)
     return total / num_draws
 
@@ -110,11 +112,18 @@ def bridges(result: Fitted, groups: Any = None, *, seed: int = 0) -> pd.DataFram
         codes = pd.factorize(pd.Series([member.get(name) for name in graph.names]))[0]
         within = graph.space.on_pairs(graph.space.edge_set.pairs(codes[:, None] == codes))
         table = centrality_of(replace(graph, draws=graph.draws * ~within))
-        table.insert(1, "community", table["node"].map(member))
+        table.insert(
+            1, "community", table["node"].map(given if isinstance(groups, Communities) else member)
+        )
         return table.assign(measure="bridge_" + table["measure"])
 
     return each_graph(result.networks, table_of)
 
 
 def _membership(groups: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    raise NotImplementedError
+    member = {names[node]: group for group, own in members(names, groups).items() for node in own}
+    if left_out := [name for name in names if name not in member]:
+        raise InputError(
+            f"No community is given for {columns_named(left_out)}. Give every node one."
+        )
+    return member

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.linalg
 from scipy.special import log_ndtr, ndtri, softmax
 
 from bayes_egm.analysis.simulation import graph_of_theta
@@ -35,7 +34,7 @@ _MOST_PARAMETERS = 2000
 _STATES_PER_PARAMETER, _FEWEST_STATES, _STATES_AT_ONCE = 30, 2**16, 4096
 #: Simulated studies hold about this many edges in all.
 _EDGES_IN_ALL, _MOST_STUDIES = 4000, 400
-_MOST_PASSES, _DAMPING, _TOLERANCE = 60, 0.7, 2e-3
+_MOST_PASSES, _DAMPING, _TOLERANCE = 30, 0.7, 5e-3
 #: A column that differs from its commonest value less often than this says little.
 _RARE = 0.02
 _REACH = float(ndtri((1 + INTERVAL) / 2))
@@ -200,9 +199,7 @@ def _studies(
     @cache
     def study(size: int) -> dict[str, float]:
         evidence = size * information @ cells + size**0.5 * noise
-        means, spreads = np.swapaxes(
-            [lasso_posterior(size * information, x) for x in evidence], 0, 1
-        )
+        means, spreads = lasso_posterior(size * information, evidence)
         clear = np.sign(means) * (np.abs(means) > _REACH * spreads)
         return {
             "width": 2 * _REACH * spreads[:, signed].mean(),
@@ -215,12 +212,13 @@ def _studies(
 
 
 def lasso_posterior(precision: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and sds, for the log-likelihood evidence · θ − θᵀ precision θ / 2, with λ learnt."""
-    rate = np.sqrt(np.median(precision.diagonal())) / 2
-    sites, leans = np.full(len(evidence), rate**2 / 2), np.zeros(len(evidence))
+    """(k, d) means and sds under the log-likelihoods evidence · θ − θᵀ precision θ / 2."""
+    rate = np.full((len(evidence), 1), np.sqrt(np.median(precision.diagonal())) / 2)
+    sites, leans, identity = rate**2 / 2 + 0 * evidence, 0 * evidence, np.eye(len(precision))
     for _ in range(_MOST_PASSES):
-        root = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(precision + np.diag(sites)))[0]
-        variances, means = (root**2).sum(axis=1), root @ (root.T @ (evidence + leans))
+        covariances = np.linalg.inv(precision + sites[:, None] * identity)
+        variances = covariances.diagonal(axis1=1, axis2=2)
+        means = (covariances @ (evidence + leans)[..., None])[..., 0]
         # Each edge without its own normal stand-in, and with the Laplace density in its place.
         bends = np.maximum(1 / variances - sites, 1e-9 * sites)
         slopes = means / variances - leans
@@ -232,10 +230,8 @@ def lasso_posterior(precision: np.ndarray, evidence: np.ndarray) -> tuple[np.nda
         new_sites = np.maximum(1 / variance - bends, 1e-6 * rate**2)
         sites += _DAMPING * (new_sites - sites)
         leans += _DAMPING * (mean * (new_sites + bends) - slopes - leans)
-        new_rate = 1 / ((shares * sizes).sum(axis=0) / np.sqrt(bends)).mean()
-        change = max(
-            abs(new_rate / rate - 1), np.abs(mean - means).mean() / np.sqrt(variance.mean())
-        )
+        new_rate = 1 / ((shares * sizes).sum(axis=0) / np.sqrt(bends)).mean(axis=1, keepdims=True)
+        change = max(abs(new_rate / rate - 1).mean(), (abs(mean - means) / variance**0.5).mean())
         rate = new_rate
         if change < _TOLERANCE:
             break

@@ -14,11 +14,13 @@ from bayes_egm.analysis.differences import (
     describe_group_evidence,
     has_group_evidence,
 )
+from bayes_egm.analysis.interventions import CAVEAT
 from bayes_egm.analysis.likelihood import has_likelihood
 from bayes_egm.analysis.misfit import VERDICT_SCOPE, describe_misfit
 from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.analysis.ranking import describe_ranking
 from bayes_egm.cli.flags import EXTRAS
+from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.files import file_stems, write_table
@@ -67,10 +69,12 @@ def _open(arguments: argparse.Namespace) -> Any:
     result = load_any(arguments.folder)
     graphs_of(result)
     extras = [getattr(arguments, name) for name in (*EXTRAS, "all", "prior_predictive")]
-    if isinstance(result, Fit) and (arguments.predict is None or any(extras)):
+    asked = arguments.predict is not None or arguments.what_if or arguments.communities
+    if isinstance(result, Fit) and (not asked or any(extras)):
         raise InputError(
             f"{arguments.folder} holds a fit, for which `analyze` has only --predict FILE, with "
-            "--complete N if you like. The other findings need a posterior from `sample`."
+            "--complete N if you like, --what-if and --communities. The other findings need a "
+            "posterior from `sample`."
         )
     return result
 
@@ -84,6 +88,7 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
     if arguments.complete is not None:
         sets = analysis.complete(result, rows, num_sets=arguments.complete, **options)
         yield "completed", sets, ""
+    yield from _questions(result, arguments)
     if not isinstance(result, Posterior):
         return
     if model := arguments.prior_predictive:
@@ -104,6 +109,30 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
     if has_group_evidence(result):
         yield "group_evidence", analysis.group_evidence(result), describe_group_evidence(result)
     yield from _extras(result, arguments)
+
+
+def _questions(result: Any, arguments: argparse.Namespace) -> Findings:
+    if arguments.communities:
+        given = None
+        if isinstance(arguments.communities, Path):
+            given = read_node_file(arguments.communities, result.graphs[0].names)[0]
+        found = analysis.communities(result, seed=arguments.seed)
+        table = analysis.bridges(result, given or found)
+        keys = [key for key in ("graph", "community") if key in found.nodes]
+        members = found.nodes.groupby(keys)["node"].agg(", ".join)
+        lines = (f"{' '.join(map(str, np.ravel(key)))}: {names}" for key, names in members.items())
+        yield "communities", found.nodes, "\n".join(lines)
+        yield "community_pairs", found.pairs, ""
+        yield "bridges", table, _most_central(table)
+    if arguments.what_if:
+        shift = 1.0 if arguments.shift is None else arguments.shift
+        targets, nodes = analysis.what_if(result, shift=shift, seed=arguments.seed)
+        totals = targets[targets["measure"] == "total"].drop(columns=["measure", "sd"])
+        keys = [key for key in ("graph", "change") if key in totals]
+        best = totals.loc[totals.groupby(keys, sort=False)["probability_best"].idxmax()]
+        note = f"The likeliest best targets, and their changes in the sum score:\n{_text(best)}"
+        yield "what_if", targets, f"{note}\n{CAVEAT}"
+        yield "what_if_nodes", nodes, ""
 
 
 def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:

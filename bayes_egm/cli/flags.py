@@ -235,9 +235,31 @@ def _analyze(parser: argparse.ArgumentParser) -> None:
     add("--graph", metavar="GROUP", help="the group that the rows of FILE belong to")
     add("--missing-codes", metavar="A,B", help="values in FILE that mean a missing answer")
     add("--complete", type=int, metavar="N", help="N completed copies of the data, or of FILE")
+    add("--what-if", action="store_true", help="what follows if a node is held or shifted")
+    add("--shift", type=float, metavar="X", help="of a threshold, in log odds; default: 1")
+    add(
+        "--communities",
+        nargs="?",
+        const=True,
+        type=Path,
+        metavar="FILE",
+        help="communities and bridges; a CSV file of node and group gives the bridges' own",
+    )
     add("--prior-predictive", metavar="MODEL", help="data sets from the prior of this model file")
     add("--level", type=float, default=0.95, metavar="P", help="of group differences' intervals")
     add("--all-edges", action="store_true", help="put every pair in the GraphML file")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _plan(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", type=Path, help="a run's or fit's folder, or a CSV matrix of θ")
+    add("-o", "--output", metavar="FOLDER", type=Path, help="default: plan, in or beside SOURCE")
+    add("--rows", type=_sizes, metavar="N,N", help="sample sizes; default: 100 to 10,000")
+    add("--found", type=float, default=0.8, metavar="P", help="the share of true edges to find")
+    add("--width", type=float, metavar="W", help="a mean width of 95%% intervals to reach")
+    add("--smallest", type=float, metavar="X", help="count edges of at least this size as true")
+    add("--graph", metavar="GROUP", help="which graph, if the run has several")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
@@ -247,6 +269,7 @@ COMMANDS = {
     "report": (_report, "draw the report of a finished run again"),
     "figures": (_figures, "write every figure as PDF, SVG or PNG, with the words for a paper"),
     "simulate": (_simulate, "draw new rows from a run or a fit"),
+    "plan": (_plan, "find the sample size that a network needs"),
     "compare": (_compare, "rank runs on the same data by how well they predict new rows"),
     "analyze": (_analyze, "write centrality, predictive checks and other findings of a run"),
 }

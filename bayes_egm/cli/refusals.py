@@ -22,6 +22,10 @@ def refuse_mistakes(arguments: argparse.Namespace) -> None:
     elif arguments.command == "analyze" and "predict" not in given:
         for flag in given.keys() & {"nodes", "graph", "missing_codes"}:
             raise InputError(f"--{flag.replace('_', '-')} is about new rows. Add --predict FILE.")
+    if "shift" in given and not arguments.what_if:
+        raise InputError("--shift is for --what-if. Add that flag.")
+    if "source" in given and not arguments.source.exists():
+        raise InputError(f"{arguments.source} is missing. Name a run, a fit or a matrix of θ.")
     for name in ("data", "test", "validation", "predict"):
         if name in given:
             find_data(given[name])

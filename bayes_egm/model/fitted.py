@@ -145,6 +145,8 @@ class Fitted:
         problems: Any
         graphs: Any
         intervals: Any
+        temporal: Any
+        subjects: Any
 
     @property
     def ok(self) -> bool:

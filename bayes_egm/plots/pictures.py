@@ -15,7 +15,8 @@ from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.model import Fitted
-from bayes_egm.plots import findings
+from bayes_egm.plots import findings, questions
+from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import summary_chart
 from bayes_egm.plots.placement import Layout
@@ -214,6 +215,57 @@ def group_differences(
             "them, with `group=` and `reference=`."
         )
     return _draw(findings.difference_chart(table, *pairs.pop(), top=top), ax)
+
+
+def temporal(
+    posterior: Fitted,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    layout: Layout = "auto",
+    groups: Groups | None = None,
+    labels: Labels | None = None,
+) -> Axes:
+    """Arrows from one moment to the next, where the 95% interval excludes zero. See ``network``."""
+    view = GraphView.of(posterior, graph)
+    if not view.graph.space.of_role("lag").any():
+        raise InputError(
+            "This result's rows are no series. Run it with --time, --day or --subject."
+        )
+    style = None if groups is None and not labels else NodeStyle.of(view.names, groups, labels)
+    return _draw(temporal_chart(view, layout, _room(ax), style), ax)
+
+
+def what_if(
+    posterior: Fitted,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    change: str = "lowest",
+    found: analysis.WhatIf | None = None,
+    top: int = 50,
+) -> Axes:
+    """How the sum score moves under one ``change`` of each node. ``found`` saves working it out."""
+    require_count("top", top, 1)
+    view, found = GraphView.of(posterior, graph), found or analysis.what_if(posterior)
+    return _draw(questions.what_if_chart(findings.rows_of(found.targets, view), change, top), ax)
+
+
+def communities(
+    posterior: Fitted,
+    ax: Axes | None = None,
+    *,
+    graph: str | None = None,
+    found: analysis.Communities | None = None,
+) -> Axes:
+    """How often each pair of nodes is in one community, with the consensus side by side."""
+    view, found = GraphView.of(posterior, graph), found or analysis.communities(posterior)
+    return _draw(questions.together_chart(found, view), ax)
+
+
+def plan(plan: analysis.Plan, ax: Axes | None = None, *, measure: str = "found") -> Axes:
+    """The share of edges "found", or the "width" of their intervals, against the sample size."""
+    return _draw(questions.plan_chart(plan, measure), ax)
 
 
 # Matplotlib is slow to load, and the report needs none of it, so these two import it when called.

@@ -1,19 +1,16 @@
 """How a paper's network shows its nodes: short labels, full names, groups and rings."""
 
 import colorsys
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.analysis.membership import Groups, is_list, items_of, members, position_of
+from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
-from bayes_egm.options import tidy
 from bayes_egm.plots.lettering import shortened
 
-Groups = Mapping[Any, Any]
 Labels = Mapping[str, str | tuple[str, str]] | bool
 
 #: Characters that fit inside a node.
@@ -47,8 +44,7 @@ class NodeStyle:
         rings: np.ndarray | None = None,
     ) -> "NodeStyle":
         """From a user's arguments, which ``plots.network`` documents."""
-        members = {} if groups is None else _members(names, groups)
-        return cls(*_labels(names, labels), members, rings)
+        return cls(*_labels(names, labels), {} if groups is None else members(names, groups), rings)
 
     @property
     def fills(self) -> list[str]:
@@ -66,59 +62,17 @@ def group_fill(index: int) -> str:
     return "#" + "".join(f"{round(255 * shade):02x}" for shade in shades)
 
 
-def _items(argument: str, mapping: object, example: str) -> list[tuple[Hashable, Any]]:
-    if not isinstance(mapping, Mapping | pd.Series):
-        raise InputError(
-            f"{argument} is of type {type(mapping).__name__}. Give a mapping, such as {example}."
-        )
-    return list(mapping.items())
-
-
-def _position(names: Sequence[str], name: object, argument: str) -> int:
-    for spelling in (str(name), tidy(str(name))):
-        if spelling in names:
-            return names.index(spelling)
-    raise InputError(
-        f"The {argument} name {quoted(name)}, which is not a node. The nodes are "
-        f"{listed([quoted(own) for own in names], 20)}."
-    )
-
-
-def _is_list(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
-
-
-def _members(names: Sequence[str], groups: Groups) -> dict[str, list[int]]:
-    items = _items("groups", groups, "{'mood': ['sad', 'tired']} or {'sad': 'mood'}")
-    if any(_is_list(value) for _, value in items):
-        items = [
-            (name, group) for group, own in items for name in (own if _is_list(own) else [own])
-        ]
-    group_of: dict[int, str] = {}
-    for name, group in items:
-        node = _position(names, name, "groups")
-        if pd.isna(group) is True or group == "":
-            continue
-        if group_of.setdefault(node, str(group)) != str(group):
-            raise InputError(
-                f"{quoted(name)} is in the groups {quoted(group_of[node])} and {quoted(group)}, "
-                "and a node has one colour. Put it in one of them."
-            )
-    return {
-        group: sorted(node for node, own in group_of.items() if own == group)
-        for group in dict.fromkeys(group_of.values())
-    }
-
-
 def _labels(names: Sequence[str], labels: Labels | None) -> tuple[list[str], list[str]]:
     """A node holds its name if all the names fit, and else its column's number."""
     fit = max(map(len, names)) <= LONGEST_SHORT
     short = list(names) if fit else [str(number + 1) for number in range(len(names))]
     full, example = list(names), "{'q1': 'Feeling sad'} or {'q1': ('Sad', 'Feeling sad')}"
-    given = [] if labels is None or isinstance(labels, bool) else _items("labels", labels, example)
+    given = (
+        [] if labels is None or isinstance(labels, bool) else items_of("labels", labels, example)
+    )
     for name, label in given:
-        node = _position(names, name, "labels")
-        own = list(label) if _is_list(label) else ["", label]
+        node = position_of(names, name, "labels")
+        own = list(label) if is_list(label) else ["", label]
         if len(own) != 2 or not all(isinstance(text, str) for text in own):
             raise InputError(f"The label of {quoted(name)} is {label!r}. Write it as in {example}.")
         if len(own[0]) > LONGEST_SHORT:

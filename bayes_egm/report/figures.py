@@ -8,10 +8,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.interventions import CAVEAT
 from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.model import Fitted
-from bayes_egm.plots import findings
+from bayes_egm.plots import findings, questions
+from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.placement import Layout
 from bayes_egm.plots.replicates import check_chart
@@ -22,6 +24,7 @@ from bayes_egm.report.convergence import convergence_section
 from bayes_egm.report.covariates import effects_section, moderation_section
 from bayes_egm.report.findings import MOST_NODES, PANELS_CAPTION, groups_section
 from bayes_egm.report.page import Figure, Heading, Section
+from bayes_egm.report.series import temporal_caption
 from bayes_egm.results import Posterior
 
 _MOST_INTERVALS = 60
@@ -59,6 +62,14 @@ class Subject:
     def predictability(self) -> pd.DataFrame:
         assert isinstance(self.result, Posterior)
         return analysis.predictability(self.result, seed=self.seed)
+
+    @cached_property
+    def communities(self) -> analysis.Communities:
+        return analysis.communities(self.result, seed=self.seed)
+
+    @cached_property
+    def what_if(self) -> analysis.WhatIf:
+        return analysis.what_if(self.result, seed=self.seed)
 
     def style(self, view: GraphView) -> NodeStyle:
         groups = {name: group for name, group in self.groups.items() if name in view.names}
@@ -143,6 +154,42 @@ def _predictability(subject: Subject, view: GraphView) -> Pictures:
         yield Picture(findings.predictability_chart(rows, MOST_NODES), caption)
 
 
+def _temporal(subject: Subject, view: GraphView) -> Pictures:
+    if view.graph.space.of_role("lag").any():
+        chart = temporal_chart(view, subject.layout, style=subject.style(view))
+        yield Picture(chart, temporal_caption(view))
+
+
+def _communities(subject: Subject, view: GraphView) -> Pictures:
+    if view.hidden.any() or not isinstance(subject.result, Posterior):
+        return
+    found = subject.communities
+    style = replace(subject, groups=questions.members_of(found, view)).style(view)
+    network = view.network(view.shown(fdr=subject.fdr), subject.layout, style=style)
+    yield Picture(network, "The network, coloured by the consensus of the draws' communities.")
+    caption = "The share of posterior draws in which each pair of nodes is in one community."
+    yield Picture(questions.together_chart(found, view), caption, ["together"])
+    given = subject.groups and all(subject.groups.get(name) for name in view.names)
+    table = findings.rows_of(
+        analysis.bridges(subject.result, subject.groups if given else found), view
+    )
+    for measure, rows in table.groupby("measure", sort=False):
+        title = measure.replace("_", " ")
+        caption = _nodes_caption(
+            f"{title}, between the {'given' if given else 'found'} communities", rows
+        )
+        yield Picture(findings.node_intervals(rows, title, MOST_NODES), caption, [measure])
+
+
+def _what_if(subject: Subject, view: GraphView) -> Pictures:
+    if isinstance(subject.result, Posterior):
+        rows = findings.rows_of(subject.what_if.targets, view)
+        for change in ("lowest", "down"):
+            quantity = f"the change in the sum score, {questions.CHANGE_TITLES[change]}"
+            caption = f"{_nodes_caption(quantity, rows['node'].unique())} {CAVEAT}"
+            yield Picture(questions.what_if_chart(rows, change, MOST_NODES), caption, [change])
+
+
 def _nodes_caption(quantity: str, rows: pd.DataFrame) -> str:
     which = f"the top {MOST_NODES} nodes" if len(rows) > MOST_NODES else "each node"
     return f"For {which}, the posterior mean and 95% interval of {quantity}."
@@ -182,15 +229,18 @@ def _of_terms(name: str, section: Callable[[pd.DataFrame, list[GraphView]], Sect
 #: Each figure's name, and what makes its pictures: none where it does not apply. Slow ones last.
 FIGURES: dict[str, Maker] = {
     "network": each_view(_network),
+    "temporal": each_view(_temporal),
     "evidence": each_view(_evidence),
     "intervals": each_view(_intervals),
     "heat_map": each_view(_heat_map),
     "centrality": each_view(_centrality),
     "predictability": each_view(_predictability),
+    "communities": each_view(_communities),
     "differences": _of_run(groups_section),
     "effects": _of_terms("effects", effects_section),
     "moderation": _of_terms("moderation", moderation_section),
     "parameters": _of_run(estimates.parameters_section),
     "convergence": _of_run(lambda posterior, views: convergence_section(posterior)),
     "check": _checks,
+    "what_if": each_view(_what_if),
 }

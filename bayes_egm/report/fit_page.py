@@ -13,6 +13,7 @@ from bayes_egm.report.covariates import effects_section, moderation_section
 from bayes_egm.report.estimates import cells_blocks, scale_note
 from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
 from bayes_egm.report.paper import methods_section, odds_section
+from bayes_egm.report.series import temporal_section
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
 
@@ -27,7 +28,14 @@ def write_fit_report(fit: Fit, path: str | Path) -> None:
     else:
         views = [GraphView.of(fit, None)]
         terms = effects_section(fit.effects, views), moderation_section(fit.moderation, views)
-        sections = [_network(fit), *terms, _edges(fit), odds_section(fit), _selection(fit)]
+        sections = [
+            _network(fit),
+            temporal_section(fit, views),
+            *terms,
+            _edges(fit),
+            odds_section(fit),
+            _selection(fit),
+        ]
     sections = [_likelihood(fit), *sections, Section("Node terms", [_folded(fit.nodes, "nodes")])]
     sections += [] if isinstance(fit, BoltzmannFit) else [methods_section(fit)]
     summary = "Every check of this fit passed." if fit.ok else "Do not rely on this fit as it is."

@@ -9,6 +9,7 @@ from bayes_egm.report.checks import checks_sections
 from bayes_egm.report.convergence import convergence_section
 from bayes_egm.report.covariates import effects_section, moderation_section
 from bayes_egm.report.page import write_page
+from bayes_egm.report.series import temporal_section
 from bayes_egm.results import Posterior
 
 
@@ -33,6 +34,7 @@ def write_report(
     views = GraphView.all_of(posterior)
     sections = [
         estimates.network_section(views, fdr),
+        temporal_section(posterior, views),
         *([effects_section(posterior.effects, views)] if views else []),
         *([moderation_section(posterior.moderation, views)] if views else []),
         *([estimates.edges_section(views, posterior.cells)] if views else []),

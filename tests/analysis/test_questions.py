@@ -122,7 +122,10 @@ def test_the_quick_lasso_posterior_is_near_the_true_one():
     wanted = truth.importance_sample(
         lambda x: x @ evidence - ((x @ precision) * x).sum(axis=1) / 2 + truth.lasso_density(x), 8
     )
-    (mean, sd, _), found = wanted.moments(wanted.draws), lasso_posterior(precision, evidence)
+    (mean, sd, _), found = (
+        wanted.moments(wanted.draws),
+        np.squeeze(lasso_posterior(precision, evidence[None])),
+    )
     # With so few edges, the uncertainty of λ adds a little.
     assert (abs(found[0] - mean) < 0.15 * sd).all()
     np.testing.assert_allclose(found[1], sd, 0.08)
