@@ -1,5 +1,6 @@
 """Ranking runs on the same data by how well they predict a row that they have not seen."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, sa
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.model import graphs_of
+from bayes_egm.model import Graph, graphs_of
 from bayes_egm.results import Posterior, load
 
 Run = Posterior | str | Path
@@ -110,15 +111,18 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
 
 
 def _rescaled(*runs: Posterior) -> list[str]:
-    """The continuous columns whose spreads differ. Unlike a probability, a density has units."""
+    """The continuous columns that differ by more than a shift: a density has units."""
     graphs = [graphs_of(run) for run in runs]
-    first, second = (
-        pd.concat([pd.DataFrame(g.values, columns=g.names) for g in own]).std() for own in graphs
-    )
     names = {
-        n for own in graphs for g in own for n in np.array(g.names)[g.space.continuous].tolist()
+        n for own in graphs for g in own for n in itertools.compress(g.names, g.space.continuous)
     }
-    return sorted(name for name in names if not np.isclose(first[name], second[name], 1e-4, 0))
+
+    def centred(own: list[Graph], name: str) -> np.ndarray:
+        values = np.concatenate([g.values[:, g.names.index(name)] for g in own if name in g.names])
+        return np.sort(values[~np.isnan(values)]) - np.nanmean(values, dtype=float)
+
+    columns = {name: [centred(own, name) for own in graphs] for name in sorted(names)}
+    return [name for name, (a, b) in columns.items() if abs(a - b).max() > 1e-4 * a.std()]
 
 
 def _units(posterior: Posterior, order: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ _MOST_DRAWS = 8000
 class GroupDifferences(NamedTuple):
     """The posterior of θ[group] − θ[reference], for each pair of groups.
 
+    With mixed nodes it is that of the standardised weights.
+
     Both tables end with mean, sd, lower, upper, probability_positive and differs. Under a prior
     that selects differences, ``edges`` goes on with inclusion (the probability of a difference),
     log10_bayes_factor, their Monte Carlo errors, and verdict: different, same or undecided.

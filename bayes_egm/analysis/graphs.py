@@ -40,7 +40,7 @@ def row_labels(posterior: Posterior, graph: Graph) -> np.ndarray:
 
 def edge_blocks(graph: Graph, most: int) -> Iterator[tuple[slice, np.ndarray]]:
     """The same draws of the edges, as (draws, some pairs) blocks of bounded size."""
-    draws, kept = graph.edges, spaced(len(graph.edges), most)
+    draws, kept = graph.comparable_edges, spaced(len(graph.edges), most)
     for start in range(0, draws.shape[1], _PAIRS_AT_ONCE):
         pairs = slice(start, start + _PAIRS_AT_ONCE)
         yield pairs, draws[kept, pairs].astype(float)

@@ -187,5 +187,5 @@ def _refuse_vague(thetas: np.ndarray, pairs: slice) -> None:
             f"This prior is too vague to simulate from: in {huge.mean():.0%} of its draws most "
             f"edges exceed {_VAGUE_EDGE:g}, where every simulated row is the same. The default "
             "prior is like that. Copy the model file and state a scale, as in "
-            '`egm.priors.laplace("theta", data, scale=0.25, node_scale=2.0)`.'
+            '`egm.priors.laplace("theta", data, family, scale=0.25, node_scale=2.0)`.'
         )

@@ -147,6 +147,8 @@ def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
                 raise InputError(
                     f"Column {quoted(name)} cannot be held at {quoted(value)}. Give a number."
                 )
+            if not space.continuous[node] and (number < 0 or number % 1):
+                raise InputError(f"Column {quoted(name)} cannot be held at {value}. Give a count.")
             space = space.holding(node, number, model.names)
             continue
         support = space.values[node][space.possible[node]]

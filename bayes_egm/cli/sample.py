@@ -63,7 +63,7 @@ def _summary(posterior: Posterior) -> str:
     found = posterior.diagnostics
     identified = len(found["judged_on"]) == len(posterior.tree["posterior"].data_vars)
     if posterior.record("graphs") and identified:
-        edges = posterior.intervals.drop(columns=[*COLUMNS[1:], "theta", "clear"], errors="ignore")
+        edges = posterior.intervals.drop(columns=[*COLUMNS[1:], "theta"], errors="ignore")
         title = "Strongest edges" + " as standardised weights" * ("signed" in edges)
         table = edges.loc[edges["mean"].abs().nlargest(5).index]
     else:

@@ -63,6 +63,9 @@ def refuse_values_apart(
         is_shared = tally.index.isin(shared if column in pooled else [])
         # A column that lies wholly among the shared values is on a scale of its own.
         minority = tally[is_shared].sum() < tally[~is_shared].sum()
+        # Nor is a value a code in a column whose own scale runs past it on both sides.
+        own = tally.index[~is_shared]
+        is_shared &= ~((own.min() < tally.index) & (tally.index < own.max()))
         numbers = {*_apart(tally, short), *tally.index[is_shared & minority]}
         numbers |= {
             x for x in tally.index if _NO_ANSWER.search(label_key(column.labels.get(x, "")))

@@ -254,6 +254,10 @@ def _value_labels(labels: list[str], numbers: np.ndarray) -> dict[str, float]:
 
 def _not_a_scale(labels: list[str], num_cells: int) -> NotAVariable:
     count = len(set(map(label_key, labels)))
+    if MOST_NOMINAL_LEVELS < count <= num_cells / 2:
+        return NotAVariable(
+            f"holds text, with {count:,} labels; a nominal column may have {MOST_NOMINAL_LEVELS}"
+        )
     if (
         not 1 < count <= MOST_NOMINAL_LEVELS
         or count == num_cells
@@ -262,8 +266,8 @@ def _not_a_scale(labels: list[str], num_cells: int) -> NotAVariable:
         return NotAVariable(f"holds text, such as {quoted(labels[0])}")
     return Unordered(
         f"holds labels with no stated order ({listed([quoted(label) for label in sorted(labels)])}"
-        "); to model them, list them from lowest to highest with --order, or use the model mixed "
-        "with --nominal"
+        "); to model them, list them from lowest to highest with --order, or name the column "
+        "with --nominal for the model mixed"
     )
 
 

@@ -44,6 +44,9 @@ def code_typed(
 ) -> tuple[np.ndarray, dict[str, float], str | None]:
     """``code_column`` in a table of mixed types, and the column's type if that is now known."""
     column = without_missing(raw, rules)
+    is_unordered = raw.is_categorical and not (raw.categories or raw.labels or rules.orders)
+    if is_unordered and not kind and len(set(column.numbers[~np.isnan(column.numbers)])) > 2:
+        kind = "nominal"
     if kind == "nominal" and (column.labels or (column.texts != NO_TEXT).any()):
         return *code_nominal(names_without_missing(raw, rules)), kind
     if kind:  # the user's word goes before a threshold, and before an order of other columns
@@ -52,6 +55,10 @@ def code_typed(
         column = replace(column, labels={}, categories=())
     try:
         return *code_column(column, rules, rows), kind
+    except InputError as error:
+        if kind or (column.texts == NO_TEXT).all():
+            raise
+        raise InputError(f"{error} If its values are categories, name it with --nominal.") from None
     except NotAVariable as error:
         if kind:
             raise InputError(

@@ -11,6 +11,7 @@ from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
 _BINARY_CODES = ((0.0, 1.0), (-1.0, 1.0), (1.0, 2.0))
+_OTHER_TYPES = "The model mixed takes counts with --counts, and measurements with --continuous."
 _MOST_CATEGORIES = 21  # a scale from 0 to 20
 _LONGEST_GAP = 2  # unchosen categories in a row; so a 9 is off a scale from 1 to 5
 
@@ -222,13 +223,13 @@ def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: se
                 f"({listed([label_of(table, j, level) for level in main])}). If that marks a "
                 f"missing answer, pass --missing-codes={label_of(table, j, column[far.argmax()])}. "
                 "If it is real, name it with --real-values, or list the whole scale with --order. "
-                "For counts or measurements, use the model counts or mixed."
+                f"{_OTHER_TYPES}"
             )
     if seen[-1] - seen[0] >= _MOST_CATEGORIES:
         raise InputError(
             f"Column {quoted(table.names[j])} runs from {number_text(seen[0])} to "
             f"{number_text(seen[-1])} (in {name_row(table.rows, int(np.nanargmax(column)))}), but "
-            f"an ordinal item has at most {_MOST_CATEGORIES} categories. For counts or "
-            "measurements, use the model counts or mixed. Otherwise leave it out with --exclude, "
-            "merge its categories, or name codes for missing answers with --missing-codes."
+            f"an ordinal item has at most {_MOST_CATEGORIES} categories. {_OTHER_TYPES} Otherwise "
+            "leave it out with --exclude, merge its categories, or name codes for missing answers "
+            "with --missing-codes."
         )

@@ -1,5 +1,6 @@
 """Giving each column of a table its type, for a family whose nodes are of mixed types."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ import pandas as pd
 from bayes_egm.data.columns import MOST_NOMINAL_LEVELS, too_many_levels
 from bayes_egm.data.kinds import as_counts, as_ordinal, distinct_values, label_of, recode
 from bayes_egm.data.network import refuse_unusable
-from bayes_egm.data.phrases import columns_named, listed, number_text, quoted
+from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
@@ -21,8 +22,12 @@ _WIDEST_RATING = 10
 _LARGEST_COUNT = 10**15
 #: The share of a continuous column's variance that the others must leave unexplained, and the
 #: share below which the user is told. The first allows for a sum that was rounded.
-_LEAST_OWN_VARIANCE, _LITTLE_OWN_VARIANCE = 1e-4, 0.05
+_LEAST_OWN_VARIANCE, _LITTLE_OWN_VARIANCE = 1e-4, 0.1
 _SPARE_ROWS = 5
+#: From this many cells on, one that differs from all the rest is more likely a slip.
+_MANY_CELLS = 40
+#: A normal node misdescribes a column that is more skewed, or has more of one value.
+_MOST_SKEWNESS, _MOST_TIES = 2.0, 0.3
 
 _Function = TypeVar("_Function", bound=Callable)
 
@@ -41,8 +46,8 @@ def as_mixed(table: Table, default: str | None = None) -> Table:
     refuse_unusable(table)
     levels = dict(zip(table.names, distinct_values(table), strict=True))
     kinds = {
-        name: table.kinds.get(name) or _kind(seen, name in table.coding, default)
-        for name, seen in levels.items()
+        name: table.kinds.get(name) or _kind(table, j, seen, default)
+        for j, (name, seen) in enumerate(levels.items())
     }
     if unsure := [name for name, kind in kinds.items() if not kind]:
         raise _which_type(unsure, levels[unsure[0]])
@@ -55,18 +60,65 @@ def as_mixed(table: Table, default: str | None = None) -> Table:
     ):
         table = _in_columns(table, [name for name in table.names if kinds[name] == kind], prepare)
     table = replace(table, kinds=kinds)
-    return with_notices(table, _check_collinear(table))
+    shapes = (_check_shape(table, name) for name, kind in kinds.items() if kind == "continuous")
+    return with_notices(table, [*itertools.chain(*shapes), *_check_collinear(table)])
 
 
-def _kind(seen: np.ndarray, is_labelled: bool, default: str | None) -> str:
+def _kind(table: Table, j: int, seen: np.ndarray, default: str | None) -> str:
     """Empty where the values leave it open."""
+    is_labelled = table.names[j] in table.coding
     if default and not is_labelled:
         return default
+    if not is_labelled:
+        _refuse_stray(table, j, seen)
     if len(seen) == 2:
         return "binary"
     if (seen % 1).any():
         return "continuous"
     return "ordinal" if is_labelled or np.ptp(seen) <= _WIDEST_RATING else ""
+
+
+def _refuse_stray(table: Table, j: int, seen: np.ndarray) -> None:
+    """Refuse to let a few cells decide a column's type."""
+    column = table.values[:, j]
+    stray, kind = np.floor(column) < column, "ordinal"
+    if len(seen) == 3 and not stray.any():
+        stray, kind = column == min(seen, key=lambda value: (column == value).sum()), "binary"
+    count, most = int(stray.sum()), np.isfinite(column).sum() // _MANY_CELLS
+    if 0 < count <= (min(1, most) if kind == "binary" else most) and np.ptp(seen) <= _WIDEST_RATING:
+        raise InputError(
+            f"Column {quoted(table.names[j])} would be {kind} but for {counted(count, 'cell')}, "
+            f"such as {number_text(column[stray][0])} in "
+            f"{name_row(table.rows, int(stray.argmax()))}. "
+            "Correct that, or give the column its type with --continuous, --counts or --ordinal."
+        )
+
+
+def _check_shape(table: Table, name: str) -> list[str]:
+    """Refuse a measurement that one cell decides, and tell of one that is far from normal."""
+    column = pd.Series(table.values[:, table.names.index(name)])
+    squares, count = (column - column.mean()) ** 2, column.count()
+    if count < _MANY_CELLS:
+        return []
+    far = int(squares.idxmax())
+    if squares[far] > squares.sum() / 2 and column[far] not in table.real_values:
+        raise InputError(
+            f"Column {quoted(name)} has {number_text(column[far])} in {name_row(table.rows, far)}, "
+            f"which holds {squares[far] / squares.sum():.0%} of its variance and would decide all "
+            "its edges. Correct it if it is a slip, or take the logarithm of a skewed column. To "
+            f"keep it, pass --real-values={number_text(column[far])}."
+        )
+    ties = column.value_counts(normalize=True)
+    if ties.iloc[0] > _MOST_TIES and len(ties) > _WIDEST_RATING:
+        found = f"is {number_text(ties.index[0])} in {ties.iloc[0]:.0%} of its rows"
+    elif abs(column.skew()) > _MOST_SKEWNESS:
+        found = f"has a skewness of {column.skew():.1f}"
+    else:
+        return []
+    return [
+        f"The continuous column {quoted(name)} {found}, and is modelled as normal given the "
+        "others. Its logarithm, or the type count or ordinal, may describe it better."
+    ]
 
 
 def _which_type(names: list[str], seen: np.ndarray) -> InputError:

@@ -1,7 +1,7 @@
 """Counts of any size as a few dozen states: bins of equal width in log(1 + x).
 
 A bin is known by its lowest count, its *start*. A count is uniform within its bin. The last bin
-has no end, and falls off there by a factor of e for each further bin's width.
+has no end, and falls off as a power: by at least a factor of e for each further bin's width.
 """
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 _WIDTH, _MARGIN = 0.25, 1.0
 #: Only a column with a few far outliers would need more, and gets wider bins.
 _MOST_BINS = 48
-#: The tail's least exponent, at which it still has a variance.
-_HEAVIEST_TAIL = 3.0
+#: The tail's least exponent. A small count's bin is wide only by rounding, and so says little.
+_HEAVIEST_TAIL = 8.0
 _TAIL_POINTS = 10_000
 
 

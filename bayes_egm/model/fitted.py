@@ -93,6 +93,19 @@ class Graph:
         """(draws, pairs) θ, or for mixed nodes the standardised weights."""
         return self.space.edge_sizes(self.draws.reshape(-1, self.space.size)[:, self.space.pairs])
 
+    @cached_property
+    def comparable_edges(self) -> np.ndarray:
+        """``edges``, with no more noise in a block's size than there is in a single cell's.
+
+        Each further cell adds its variance to the squared size twice: by the error of the
+        posterior mean, and by the spread about it.
+        """
+        if not self.space.has_blocks:
+            return self.edges
+        cells, blocks = self.draws[..., self.space.pairs], self.space.cell_set.partition
+        noise = 2 * blocks.sums(cells.var(axis=(0, 1), dtype=float)) * (1 - 1 / blocks.sizes)
+        return np.sign(self.edges) * np.sqrt((self.edges**2 - noise).clip(0))
+
     @property
     def unsigned_cells(self) -> np.ndarray:
         """(cells,) those of the edges of nominal nodes."""

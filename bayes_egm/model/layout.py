@@ -51,8 +51,9 @@ class Layout(Codebook):
             )
         if design.moderators and self.continuous.any():
             raise InputError(
-                "A moderator could push the edges among continuous columns to where they have no "
-                "distribution. Pass the column as --covariates, or model it as a node."
+                "A moderator, or in a fit a --group, could push the edges among continuous columns "
+                "to where they have no distribution. Pass the column as --covariates, or model it "
+                "as a node."
             )
         if design.min_total is not None and (self.values[self.possible] % 1).any():
             raise InputError(

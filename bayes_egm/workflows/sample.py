@@ -18,6 +18,7 @@ from bayes_egm.analysis.differences import group_differences, has_group_evidence
 from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import read_table
+from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.model import family_warnings, further_tables
@@ -156,6 +157,7 @@ def sample(
         unsuited = (w for site in target.graphs for w in family_warnings(site.rows, site.names))
         notices = [*target.table.describe(), *dict.fromkeys(unsuited)]
         notices += [describe_effects(effects)] if effects else []
+        notices += _pooled_groups(target)
         for notice in notices:
             logger.warning("%s", notice)
         # Between small products, idle BLAS threads spin on the cores that the chains need.
@@ -169,6 +171,17 @@ def sample(
             save(posterior, folder, force=True)
     distrust("This posterior", posterior.problems)
     return posterior
+
+
+def _pooled_groups(target: Target) -> list[str]:
+    table = target.table
+    if table.groups is None or any(len(site.values) < table.num_rows for site in target.sites):
+        return []
+    return [
+        f"The model {target.model.name} takes all rows together, whatever their group in "
+        f"{quoted(table.group_column)}. To adjust for the group, pass it as --covariates. To "
+        "compare groups, use a model with `priors.groups`, such as ising_groups."
+    ]
 
 
 def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> None:
@@ -213,7 +226,8 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     """What must stay the same for a run to resume."""
     data = hashlib.sha256(repr(target.table.names).encode())
     data.update(np.nan_to_num(target.table.values, nan=np.pi).tobytes())
-    data.update(repr(target.table.kinds or "").encode())
+    if target.table.kinds:
+        data.update(repr(target.table.kinds).encode())
     design = target.table.design
     if design.flags:
         data.update(repr((design.terms, design.flags, design.min_total)).encode())

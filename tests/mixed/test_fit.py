@@ -133,7 +133,7 @@ def test_a_measurement_and_a_count_can_be_held(fit):
     row = np.array([np.nan, 91.5, 2, np.nan, 3, np.nan])
     values, mass = Naive(read(FRAME), fit.theta).distribution(row)
     assert rows.sugar.mean() == pytest.approx(mass @ values[:, 5], abs=4.5 * rows.sugar.std() / 141)
-    with pytest.raises(egm.InputError, match="allows only counts"):
+    with pytest.raises(egm.InputError, match="Give a count"):
         egm.simulate(fit, 5, given={"visits": -1})
 
 

@@ -12,7 +12,8 @@ from scipy.special import expit, logsumexp
 
 import bayes_egm as egm
 from bayes_egm import analysis
-from bayes_egm.model import Partition
+from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.model import Graph, Partition
 from bayes_egm.priors.blocks import BlockSlab, GroupLaplace
 
 FRAME = survey(250).mask(np.random.default_rng(1).random((250, 6)) < 0.02)
@@ -82,7 +83,11 @@ def test_a_block_is_selected_as_a_whole():
         return ((logits - logsumexp(logits, (1, 2), keepdims=True)) * counts).sum((1, 2)) + prior
 
     absent, present = (truth.importance_sample(log_density, size).log_evidence for size in (3, 5))
-    options = {"nominal": "a", "model_arguments": {"inclusion": 0.5}, "progress": False}
+    options = {
+        "nominal": "a",
+        "model_arguments": {"inclusion": 0.5, "scale": 0.25},
+        "progress": False,
+    }
     found = egm.sample("mixed_selection", rows, **options)
     edge, cells = found.edges.iloc[0], found.tree["posterior"]["theta_cells"].values
     assert found.ok and 0.2 < expit(present - absent) < 0.9
@@ -122,7 +127,7 @@ def test_tables_hold_both_scales(run):
     assert not posterior.summary.parameter.str.contains("cells").any()
     centrality = analysis.centrality(posterior).set_index(["measure", "node"])["mean"]
     of_work = edges[~edges.signed].standardised.sum()
-    assert centrality["strength", "work"] == pytest.approx(of_work, 1e-4)
+    assert 0.5 * of_work < centrality["strength", "work"] < of_work
     assert "work" not in centrality["expected_influence"]
     network = analysis.to_networkx(posterior, all_edges=True)
     assert network.edges["weight", "sugar"]["weight"] == pytest.approx(edge.standardised, 1e-5)
@@ -170,3 +175,15 @@ def test_a_prior_can_be_simulated_from():
     frame = FRAME[["weight", "work", "sugar"]]
     rows = analysis.prior_predictive(model, frame, num_draws=3)
     assert np.isfinite(rows.weight).all() and set(rows.work) <= set(frame.work)
+
+
+def test_noise_in_many_levels_makes_no_node_central():
+    """Draws about an estimate that is itself noise, as a posterior's are."""
+    rng = np.random.default_rng(0)
+    frame = survey(400)[["weight", "sugar", "mood"]].assign(junk=rng.integers(20, size=400))
+    space = egm.families.mixed(read(frame, nominal="junk")).space(4)
+    draws = rng.normal(0, 0.05, space.size) + rng.normal(0, 0.05, (1, 500, space.size))
+    draws[..., space.pairs.start] += 0.4
+    graph = Graph("x", "theta", space, tuple(frame), draws, np.zeros((0, 4)))
+    assert graph.edges[:, ~space.signed].sum(axis=1).mean() > 0.8
+    assert centrality_of(graph).set_index("node").probability_highest["junk"] < 0.1

@@ -45,7 +45,7 @@ def test_a_nominal_covariate_is_read_as_labels():
 
 def test_other_models_skip_labels_as_before_and_point_here():
     table = egm.read_table(FRAME)
-    assert "work" not in table.names and "use the model mixed" in table.notices[0]
+    assert "work" not in table.names and "--nominal for the model mixed" in table.notices[0]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,14 @@ def test_other_models_skip_labels_as_before_and_point_here():
         ({"score": FRAME.mood * 0.7 + (FRAME.work == "student")}, {}, "with 'work' and 'mood'"),
         ({"n": [-2, *AGES[1:]]}, {"counts": "n"}, "-2 in row 0, but a count cannot be negative"),
         ({"n": [2.5, *AGES[1:]]}, {"counts": "n"}, "2.5 in row 0, but a count is a whole number"),
+        (
+            {"sugar": [512.0, *FRAME.sugar[1:]]},
+            {},
+            "512 in row 0, which holds 100% of its variance",
+        ),
+        ({"mood": [2.5, *FRAME.mood[1:]]}, {}, "would be ordinal but for 1 cell, such as 2.5"),
+        ({"ill": [2, *AGES[1:] % 2]}, {}, "would be binary but for 1 cell"),
+        ({"aspect": np.resize([*"NSEW"], 300)}, {}, "name it with --nominal"),
         ({}, {"continuous": "work"}, "'work' was given the type continuous, but it holds labels"),
         ({}, {"counts": "mood", "nominal": "mood"}, "two types"),
         ({}, {"continuous": "wieght"}, "Did you mean 'weight'"),
@@ -87,7 +95,7 @@ def test_collinear_columns_are_found_among_gaps_and_near_ones_are_named():
     [
         ("ising", FRAME[["smokes", "weight"]], {}, "counts or mixed"),
         ("ordinal", FRAME[["mood", "weight"]], {}, "use the model mixed"),
-        ("ordinal", FRAME[["mood"]].assign(age=AGES), {}, "counts or mixed"),
+        ("ordinal", FRAME[["mood"]].assign(age=AGES), {}, "The model mixed takes"),
         ("ordinal", FRAME[["mood", "work"]], {"nominal": "work"}, "Use the model mixed"),
         ("poisson", FRAME[["mood"]].assign(n=AGES + 100), {}, "The model counts takes larger"),
         ("mixed", FRAME, {"moderators": "mood"}, "Pass the column as --covariates"),
@@ -97,3 +105,13 @@ def test_collinear_columns_are_found_among_gaps_and_near_ones_are_named():
 def test_a_model_that_does_not_suit_says_so(family, frame, options, message):
     with pytest.raises(egm.InputError, match=message):
         egm.fit(family, frame, **options)
+
+
+def test_a_measurement_that_is_far_from_normal_gets_a_notice():
+    mass = RNG.gamma(0.6, size=300)
+    table = typed(FRAME.assign(mass=mass, catch=mass.round(2)[::-1] * (AGES > 55)))
+    assert "'mass' has a skewness" in table.notices[0] and "'catch' is 0 in" in table.notices[1]
+
+
+def test_an_unordered_categorical_of_numbers_is_nominal():
+    assert typed(FRAME.astype({"mood": "category"})).kinds["mood"] == "nominal"
