@@ -28,7 +28,9 @@ nav:
       - selection.md
       - designs.md
       - groups.md
+      - diaries.md
       - findings.md
+      - questions.md
       - fitting.md
       - boltzmann.md
       - scores.md

@@ -130,7 +130,7 @@ def _template() -> egm.Table:
     return egm.read_table(pd.DataFrame(columns), nominal="nominal", counts="count")
 
 
-def _study(seed: int) -> tuple[np.ndarray, bool]:
+def _study(seed: int, enumeration: bool) -> tuple[np.ndarray, bool]:
     """Whether each cell's 90% interval covers, for edges that are drawn from a group lasso."""
     template, rng = _template(), np.random.default_rng(seed)
     family = egm.families.mixed(template)
@@ -149,7 +149,7 @@ def _study(seed: int) -> tuple[np.ndarray, bool]:
 
     rows = egm.simulate(truth, _NUM_ROWS, family=family, seed=seed).set_axis(template.names, axis=1)
     table = egm.read_table(rows, nominal="nominal", counts="count", real_values=[*rows["count"]])
-    run = egm.sample(model, table, seed=seed, progress=False)
+    run = egm.sample(model, table, seed=seed, enumeration=enumeration, progress=False)
     cells = run.tree["posterior"]["theta_cells"]
     lower, upper = cells.quantile([0.05, 0.95], ["chain", "draw"]).values
     return (lower < truth.pairs) & (truth.pairs < upper), run.ok
@@ -158,12 +158,13 @@ def _study(seed: int) -> tuple[np.ndarray, bool]:
 def calibration(arguments: argparse.Namespace) -> Iterator[dict]:
     space = egm.families.mixed(_template()).space(6)
     kinds = np.array(space.kinds)[space.owners[np.array(space.cell_set.ends)]]
-    results = measures.on_every_core(_study, [(seed,) for seed in range(_NUM_STUDIES)])
-    covered, ok = map(np.array, zip(*results, strict=True))
-    error = covered.mean(axis=1).std() / _NUM_STUDIES**0.5
-    yield {"Runs": _NUM_STUDIES, "ok": ok.sum(), "All": f"{covered.mean():.1%} ± {error:.1%}"} | {
-        kind: f"{covered[:, (kinds == kind).any(axis=0)].mean():.1%}" for kind in space.kinds
-    }
+    for enumeration, count in ((True, _NUM_STUDIES), (False, _NUM_STUDIES // 4)):
+        results = measures.on_every_core(_study, [(seed, enumeration) for seed in range(count)])
+        covered, ok = map(np.array, zip(*results, strict=True))
+        overall = f"{covered.mean():.1%} ± {covered.mean(axis=1).std() / count**0.5:.1%}"
+        yield {"Enumeration": enumeration, "Runs": count, "ok": ok.sum(), "All": overall} | {
+            kind: f"{covered[:, (kinds == kind).any(axis=0)].mean():.1%}" for kind in space.kinds
+        }
 
 
 if __name__ == "__main__":

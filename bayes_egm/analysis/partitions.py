@@ -60,7 +60,7 @@ def _together(
         np.resize(spaced(len(graph.edges), num_draws), num_draws),
         np.zeros(len(edge_set)),
     )
-    for weights in np.abs(graph.edges[picks]).astype(float):
+    for weights in np.abs(graph.comparable_edges[picks]).astype(float):
         network, labels = (
             networkx.from_numpy_array(edge_set.matrix(weights)),
             np.zeros(len(graph.names)),
