@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.graphs import stacked
+from bayes_egm.analysis.graphs import edge_blocks, stacked
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, describe, graphs_of
+from bayes_egm.model import INTERVAL, Fitted, Graph, graphs_of
 from bayes_egm.results import Posterior
 
 #: With fewer draws, none would lie beyond the ends of a 95% interval.
@@ -49,11 +49,23 @@ def given_inclusion(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:
             "The edges of hidden units are not identified, so they have no intervals given "
             "inclusion. Use a network of the observed columns."
         )
-    counts = np.count_nonzero(graph.edges, axis=0)
-    found = np.full((len(counts), 4), np.nan)
-    for count in np.unique(counts[counts >= FEWEST_DRAWS]):
-        draws = graph.edges[:, counts == count].T
-        found[counts == count] = describe(draws[draws != 0].reshape(-1, count).T)
-    estimates = pd.DataFrame(found, edges.index, ["mean", "sd", "lower", "upper"])
+    blocks = (block for _, block in edge_blocks(graph, len(graph.edges)))
+    estimates = pd.concat(map(_without_zeros, blocks)).set_axis(edges.index)
     further = edges.filter(["inclusion", "verdict", "signed"])
-    return edges[["source", "target"]].join(estimates.assign(draws=counts)).join(further)
+    return edges[["source", "target"]].join(estimates).join(further)
+
+
+def _without_zeros(draws: np.ndarray) -> pd.DataFrame:
+    """``describe`` of the values that are not zero in each column, and their count."""
+    held = draws != 0
+    counts = held.sum(axis=0)
+    sizes = counts.clip(min=2)
+    mean = draws.sum(axis=0) / sizes
+    sd = np.sqrt((held * (draws - mean) ** 2).sum(axis=0) / (sizes - 1))
+    ordered = np.sort(np.where(held, draws, np.nan), axis=0)  # NaN goes last
+    places = np.outer([(1 - INTERVAL) / 2, (1 + INTERVAL) / 2], sizes - 1)
+    below, above = (np.take_along_axis(ordered, places.astype(int) + step, 0) for step in (0, 1))
+    lower, upper = below + (above - below) * (places % 1)
+    table = pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper})
+    table.loc[counts < FEWEST_DRAWS] = np.nan
+    return table.assign(draws=counts)

@@ -18,8 +18,11 @@ Labels = Mapping[str, str | tuple[str, str]] | bool
 
 #: Characters that fit inside a node.
 LONGEST_SHORT = 5
-# Tints of Okabe and Ito's colours, light enough for dark letters.
-_FILLS = ("#f2c566", "#9ad2f2", "#73caab", "#e3b1cc", "#f6ef8e", "#eb9f73", "#8fa3dd", "#c2c8ce")
+# Light enough for dark letters. The first seven are tints of Okabe and Ito's colours.
+_FILLS = (
+    *("#f2c566", "#9ad2f2", "#73caab", "#e3b1cc", "#f6ef8e", "#eb9f73", "#8fa3dd", "#c2c8ce"),
+    *("#b5d65f", "#c496f0", "#f58a9b", "#c4a98a"),
+)
 _NO_GROUP = "#ffffff"
 
 

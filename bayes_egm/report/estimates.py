@@ -51,7 +51,8 @@ def network_section(views: list[GraphView], fdr: float) -> Section:
 
 def network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[GraphView]) -> str:
     count, weights = int(shown.sum()), view.edges["mean"][shown]
-    found = f"{count:,} of {counted(int(view.free.sum()), 'possible edge')}"
+    possible = _possible(view)
+    found = f"{count:,} of {counted(possible, 'possible edge')}"
     if view.hidden.any():
         rule = "Every edge that the model allows"
     elif view.selects:
@@ -66,7 +67,7 @@ def network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[
     else:
         rule = "The edges whose 95% interval excludes zero"
     caption = f"{rule}: {found}. "
-    if count < view.free.sum():
+    if count < possible:
         caption += "A missing line is not evidence that an edge is absent. "
     if count > MOST_EDGES:
         caption += f"Only the {MOST_EDGES} strongest are drawn. "
@@ -80,6 +81,11 @@ def network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[
     return caption
 
 
+def _possible(view: GraphView) -> int:
+    """A fit's zeros come from its penalty, and not from the model."""
+    return int(view.free.sum()) if isinstance(view.result, Posterior) else len(view.edges)
+
+
 def _centre(view: GraphView) -> str:
     return "posterior mean" if isinstance(view.result, Posterior) else "estimate"
 
@@ -89,7 +95,7 @@ def interval_figure(view: GraphView, top: int) -> Figure:
 
     def caption(count: int) -> str:
         which = f"the {min(top, count)} strongest edges"
-        which = "each edge" if view.free.sum() <= min(top, count) else which
+        which = "each edge" if _possible(view) <= min(top, count) else which
         return f"The {_centre(view)} and 95% interval of {which}"
 
     if not (view.can_condition and len(view.included)):
@@ -143,8 +149,10 @@ def heat_map_figure(view: GraphView) -> Figure:
         caption += " The edges of nominal columns are sizes, and so never negative."
     if view.clusters_by_default:
         caption += " Nodes that belong together stand side by side."
-    if not view.free.all():
+    if _possible(view) < len(view.edges):
         caption += " The model fixes the grey pairs at zero."
+    elif not view.free.all():
+        caption += " A grey pair's estimate is zero, or not finite."
     return Figure([view.heat_map()], caption)
 
 

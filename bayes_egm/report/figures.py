@@ -25,6 +25,9 @@ from bayes_egm.report.page import Figure, Heading, Section
 from bayes_egm.results import Posterior
 
 _MOST_INTERVALS = 60
+_HIDDEN = (
+    " The edges of hidden units are not identified, so read this as a description, not a test."
+)
 
 
 class Picture(NamedTuple):
@@ -77,6 +80,7 @@ def each_view(maker: Callable[[Subject, GraphView], Pictures]) -> Maker:
         for view in subject.views:
             own = [view.graph.prefix] * (len(subject.views) > 1)
             for chart, caption, parts in maker(subject, view):
+                caption += _HIDDEN * bool(view.hidden.any())
                 yield Picture(chart, ": ".join([*own, caption]), [*parts, *own])
 
     return make

@@ -32,7 +32,8 @@ def odds_section(result: Fitted) -> Section:
     table = strongest_first(analysis.odds_ratios(result)).head(_MOST_RATIOS)
     if table.empty:
         return Section("Odds ratios", [])
-    caption = "Table of odds ratios, furthest from 1 first"
+    caption = "Table of odds ratios, strongest first"
+    caption += ", given that the edge is present" * ("inclusion" in table)
     caption += f" (the first {_MOST_RATIOS})" * (len(table) == _MOST_RATIOS)
     blocks: list[Block] = [
         "An odds ratio of 1 means no edge. It is the same in both directions, and says nothing of "

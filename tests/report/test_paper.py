@@ -88,8 +88,8 @@ def test_intervals_given_inclusion_leave_out_the_zeros():
     assert run.edges.lower[0] == 0 < 0.8 < table.lower[0]
     for edge in (0, 2):
         held = draws[:, edge][draws[:, edge] != 0]
-        expected = [held.mean(), *np.quantile(held, [0.025, 0.975]), len(held)]
-        assert table.loc[edge, ["mean", "lower", "upper", "draws"]].tolist() == pytest.approx(
+        expected = [held.mean(), held.std(ddof=1), *np.quantile(held, [0.025, 0.975]), len(held)]
+        assert table.loc[edge, ["mean", "sd", "lower", "upper", "draws"]].tolist() == pytest.approx(
             expected
         )
     assert table.draws[1] == 10 and np.isnan(table.lower[1])

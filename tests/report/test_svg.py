@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from bayes_egm.plots.chart import Axis, Chart, Curve, Dots
+from bayes_egm.plots.chart import Axis, Chart, Curve, Discs, Dots
 from bayes_egm.plots.graphs import heat_map_chart
 from bayes_egm.report.svg import to_svg
 
@@ -56,3 +56,10 @@ def test_the_heat_map_puts_each_colour_beside_its_names():
     assert [t.text for t in sorted(rows, key=lambda t: float(t.get("y")))] == ["c", "a", "b"]
     blueness = np.round((pixels[..., 2] - pixels[..., 0]) / 130)
     assert blueness.tolist() == [[0, 0, -1], [0, 0, 1], [-1, 1, 0]]
+
+
+def test_a_ring_is_filled_to_its_share_and_names_stay_text():
+    discs = Discs([1, 2], [1, 2], 0.3, ["#fff", "#fff"], [0.25, np.nan], ["<a>", "b"])
+    svg = ElementTree.fromstring(to_svg(Chart(Axis(0, 3), Axis(0, 3), [discs], "", bare=True)))
+    arcs = [c.get("stroke-dasharray") for c in svg.iter("circle") if c.get("pathLength") == "1"]
+    assert arcs == ["0.250 1"] and [title.text for title in svg.iter("title")] == ["<a>", "b"]
