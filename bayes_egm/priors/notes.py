@@ -20,29 +20,40 @@ class Note(NamedTuple):
     words: str
 
 
-_NOTES: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
+class Notebook(NamedTuple):
+    """``latents`` holds each latent site's value, so that a note can call it by its name."""
+
+    notes: list[Note]
+    latents: dict[str, Array]
+
+
+#: What stands for a value that is neither a number nor a latent site.
+COMPUTED = "as computed in the model"
+
+_NOTEBOOK: ContextVar[Notebook | None] = ContextVar("notebook", default=None)
 
 
 @contextmanager
-def collected_notes() -> Iterator[list[Note]]:
-    """The notes of the priors that run inside. One that builds on another comes after it."""
-    notes: list[Note] = []
-    token = _NOTES.set(notes)
+def open_notebook() -> Iterator[Notebook]:
+    """For the notes of the priors that run inside. One that builds on another comes after it."""
+    notebook = Notebook([], {})
+    token = _NOTEBOOK.set(notebook)
     try:
-        yield notes
+        yield notebook
     finally:
-        _NOTES.reset(token)
+        _NOTEBOOK.reset(token)
 
 
 def note(thetas: Sequence[Theta], sites: Sequence[str], words: str) -> None:
-    if (notes := _NOTES.get()) is not None:
-        notes.append(Note(thetas, sites, words))
+    if notebook := _NOTEBOOK.get():
+        notebook.notes.append(Note(thetas, sites, words))
 
 
 def value_text(value: Array) -> str:
-    """A number, or the range of an array. A latent value has no number."""
+    """A number, or the range of an array, or the name of a latent site."""
     if isinstance(value, Tracer):
-        return "as computed in the model"
+        latents = notebook.latents if (notebook := _NOTEBOOK.get()) else {}
+        return next((name for name, own in latents.items() if own is value), COMPUTED)
     values = np.asarray(value)  # a JAX array's own min would be traced
     if not values.size:
         return "any value"

@@ -12,7 +12,7 @@ from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood, TakeSlabs
 from bayes_egm.binding.target import Target
 from bayes_egm.distributions import MarkovField
 from bayes_egm.model import Array, Theta
-from bayes_egm.priors.notes import Note, collected_notes, value_text
+from bayes_egm.priors.notes import COMPUTED, Note, Notebook, open_notebook, value_text
 
 _Sites = dict[str, dict[str, Any]]
 
@@ -21,12 +21,12 @@ def describe_prior(target: Target) -> dict[str, Any]:
     """``sentences``, and ``complete``: whether they are the whole of the prior."""
     record: dict[str, Any] = {"sentences": [], "complete": False}
     # A user's own distribution may lack any attribute, and words must not cost a finished run.
-    with suppress(AttributeError, TypeError, ValueError):
-        jax.eval_shape(lambda zero: record.update(_describe(target, zero)), 0.0)
+    with suppress(AttributeError, TypeError, ValueError), open_notebook() as notebook:
+        jax.eval_shape(lambda zero: record.update(_describe(target, notebook, zero)), 0.0)
     return record
 
 
-def _describe(target: Target, zero: Array) -> dict[str, Any]:
+def _describe(target: Target, notebook: Notebook, zero: Array) -> dict[str, Any]:
     """``zero`` is traced, so whatever depends on a latent variable shows itself as a tracer."""
     observed: dict[str, Intractable] = {}
 
@@ -37,12 +37,12 @@ def _describe(target: Target, zero: Array) -> dict[str, Any]:
     def latent(site: dict[str, Any]) -> Array | None:
         if site["name"] not in target.shapes:
             return None
-        return dist.biject_to(site["fn"].support)(zero + np.zeros(target.shapes[site["name"]]))
+        origin = zero + np.zeros(target.shapes[site["name"]])
+        return notebook.latents.setdefault(site["name"], dist.biject_to(site["fn"].support)(origin))
 
     model = ReplaceLikelihood(TakeSlabs(target.model, {}), note_site)
-    with collected_notes() as notes:
-        trace = handlers.trace(handlers.substitute(model, substitute_fn=latent))
-        sites = {n: s for n, s in trace.get_trace(target.table).items() if s["type"] == "sample"}
+    trace = handlers.trace(handlers.substitute(model, substitute_fn=latent))
+    sites = {n: s for n, s in trace.get_trace(target.table).items() if s["type"] == "sample"}
     # A factor, or a site that is held, tempered or masked, changes the prior behind a note's back.
     if any(
         site["scale"] is not None
@@ -57,7 +57,7 @@ def _describe(target: Target, zero: Array) -> dict[str, Any]:
     complete = all_noted = True
     for name, distribution in observed.items():
         theta = distribution.theta if isinstance(distribution, MarkovField) else None
-        own = [note for note in notes if any(theta is other for other in note.thetas)]
+        own = [note for note in notebook.notes if any(theta is other for other in note.thetas)]
         if theta is None or not own:
             complete = all_noted = False
             continue
@@ -75,7 +75,8 @@ def _describe(target: Target, zero: Array) -> dict[str, Any]:
     # A latent that ends in _base stands for something else, which its distribution would misstate.
     if further := [f"{n} ~ {_law(s['fn'])}" for n, s in left.items() if not n.endswith("_base")]:
         texts.append(f"The model's own parameters had the priors {'; '.join(further)}.")
-    return {"sentences": texts, "complete": complete and not left}
+    complete &= len(further) == len(left) and COMPUTED not in " ".join(texts)
+    return {"sentences": texts, "complete": complete}
 
 
 def _theta_words(theta: Theta, note: Note, sites: _Sites, left: _Sites) -> tuple[list[str], bool]:
@@ -128,6 +129,6 @@ def _law(distribution: dist.Distribution) -> str:
     names = [name for name in base.arg_constraints if hasattr(base, name)]
     wrapper = type(base) is dist.TransformedDistribution or "Truncated" in type(base).__name__
     if wrapper or not names:
-        return f"a {type(base).__name__}"
+        return f"a {type(base).__name__} {COMPUTED}"
     values = (f"{name} {value_text(getattr(base, name))}" for name in names)
     return f"{type(base).__name__}({', '.join(values)})"

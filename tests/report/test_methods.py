@@ -50,13 +50,18 @@ def test_groups_and_covariates_have_their_priors():
 
 
 def test_a_model_is_not_known_by_its_name():
-    def ising(data):
+    def ising(data, halve=False):
         tau = numpyro.sample("tau", dist.HalfCauchy(0.3))
-        theta = egm.priors.normal("theta", data, scale=tau, node_scale=jax.numpy.array(2.0))
+        tau = tau / 2 if halve else tau
+        theta = egm.priors.normal("theta", data, scale=tau, node_scale=2.0)
         numpyro.sample("x", egm.Ising(theta), obs=data.values)
 
     text = text_of(ising)
-    assert "normal prior with mean 0 and sd as computed in the model" in text
+    assert "normal prior with mean 0 and sd tau." in text and "[" not in text
+    halved = text_of(ising, halve=True)
+    assert (
+        "sd as computed in the model" in halved and "rest of the prior was user-defined" in halved
+    )
     assert "tau ~ HalfCauchy(scale 0.3)" in text and "lasso" not in text and "sd 10" not in text
 
 
