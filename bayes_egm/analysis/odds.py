@@ -6,7 +6,7 @@ import pandas as pd
 from bayes_egm.analysis import inclusion
 from bayes_egm.analysis.graphs import stacked
 from bayes_egm.analysis.sample_table import labels_by_value
-from bayes_egm.data.phrases import number_text, quoted
+from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.model import Fitted, Graph, StateSpace, gaussian, graphs_of
 
@@ -83,7 +83,8 @@ def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFram
     table = table[np.isfinite(factors) & free].reset_index(drop=True)
 
     moves = {name: _move(result, graph, node) for node, name in enumerate(graph.names)}
-    held = "the other nodes and the covariates" if graph.space.terms else "the other nodes"
+    roles = {"covariate": "the covariates", "lag": "the row before", "subject": "the person"}
+    held = listed(["the other nodes", *dict.fromkeys(roles[t.role] for t in graph.space.terms)])
     held += " held fixed" + ", at the moderators' mean" * bool(graph.space.num_moderators)
     return table.assign(
         meaning=[_sentence(e, moves, held, conditional) for e in table.itertuples()]

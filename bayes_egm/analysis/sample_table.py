@@ -50,7 +50,7 @@ def _table(graph: Graph, coding: Mapping[str, Mapping[str, float]]) -> pd.DataFr
         for node, name in enumerate(graph.names)
         if graph.visible[node]
     ]
-    for name in graph.design.predictors:
+    for name in (*graph.design.moderators, *graph.design.covariates):
         column = graph.design.columns[name]
         role = "moderator" if name in graph.design.moderators else "covariate"
         if column.dtype == object:

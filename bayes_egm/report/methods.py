@@ -145,6 +145,14 @@ def _model(graph: Graph) -> Iterator[str]:
     elif np.allclose(log_odds_per_weight(graph), 2):
         between = " between adjacent values" * (space.num_codes > 2)
         yield f"Each pair counts twice, so the conditional odds ratio{between} is exp(2θ)."
+    if graph.design.lags:
+        within = [name for name in (graph.design.subject, graph.design.day) if name]
+        yield (
+            "Each row was modelled given the one before it"
+            + f" with the same {listed([quoted(name) for name in within])}" * bool(within)
+            + ", through a directed network of lag-1 effects. A row that followed no complete row "
+            "served only as a predecessor, and is not counted above."
+        )
     if space.negative_edges:
         yield "The family allows no positive edges."
 

@@ -1,5 +1,6 @@
 """An output folder, which one process at a time may hold."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -84,3 +85,8 @@ def clear_results(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     for path in (*folder.glob("findings/*.csv"), *folder.glob("findings/*.graphml")):
         path.unlink()
+    # A user may have worked on a figure, so these are set aside and not deleted.
+    for name in ("figures", "plan"):
+        if (folder / name).is_dir():
+            places = (folder / f"{name}_of_earlier_run_{number}" for number in itertools.count(1))
+            (folder / name).rename(next(place for place in places if not place.exists()))

@@ -61,7 +61,8 @@ def _describe(target: Target, notebook: Notebook, zero: Array) -> dict[str, Any]
         if theta is None or not own:
             complete = all_noted = False
             continue
-        words, known = _theta_words(theta, own[-1], sites, left)
+        has_covariates = bool(target.site(name).space.of_role("covariate").any())
+        words, known = _theta_words(theta, own[-1], sites, left, has_covariates)
         complete &= known
         for sentence in words:
             sentences.setdefault(sentence, []).append(str(theta.name or name))
@@ -79,7 +80,9 @@ def _describe(target: Target, notebook: Notebook, zero: Array) -> dict[str, Any]
     return {"sentences": texts, "complete": complete}
 
 
-def _theta_words(theta: Theta, note: Note, sites: _Sites, left: _Sites) -> tuple[list[str], bool]:
+def _theta_words(
+    theta: Theta, note: Note, sites: _Sites, left: _Sites, has_covariates: bool
+) -> tuple[list[str], bool]:
     """The sentences on one θ, and whether they cover it. Their sites are taken out of ``left``."""
     for name in note.sites:
         left.pop(name, None)
@@ -97,12 +100,22 @@ def _theta_words(theta: Theta, note: Note, sites: _Sites, left: _Sites) -> tuple
             "The Cholesky pivots of the continuous variables' standardised precision matrix had "
             f"exponential priors with rate {value_text(pivots.rate)}."
         )
+    series = {
+        ("inertia", "temporal", "temporal_scale"): "Each node's effect on itself at the next "
+        "moment had a wide Student's t prior, and the other temporal effects logistic priors with "
+        "mean 0 and one learnt scale.",
+        ("subjects", "subject_correlation"): "Subjects' levels were multivariate normal, with "
+        "half-normal standard deviations and a uniform (LKJ) prior on their correlations.",
+    }
+    said = [text for parts, text in series.items() if [*filter(None, map(prior_of, parts))]]
+    left.pop(f"{theta.name}_subject_sd", None)
+    words += said
     learnt = prior_of("moderation_scale") is not None
     for part, subject in (("effects", "Effects of covariates"), ("moderation", "Changes in edges")):
         if getattr(theta, part) is None:
             continue
         if (prior := prior_of(part)) is None:
-            known = False
+            known &= part == "effects" and bool(said) and not has_covariates
         elif part == "moderation" and learnt:
             words.append(
                 "A moderator's changes in the edges had logistic priors with mean 0 and one "

@@ -11,6 +11,8 @@ from scipy.special import expit, logsumexp
 import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.cli.main import main
+from bayes_egm.plots.arrows import temporal_chart
+from bayes_egm.plots.views import GraphView
 from bayes_egm.workflows.fitter import Fitter
 
 STATES = np.array(list(itertools.product([0, 1], repeat=3)))
@@ -155,6 +157,16 @@ def test_a_posterior_for_many_people_and_its_report(tmp_path, capsys):
     spreads = posterior.summary.set_index("parameter").filter(like="subject_sd", axis=0)
     assert (abs(spreads["mean"] - 1.36**0.5) < 3.3 * spreads.sd).all() and len(spreads) == 3
     assert "From one moment to the next" in (tmp_path / "report.html").read_text("utf-8")
+    methods = egm.report.methods_text(posterior)
+    assert "levels were multivariate normal" in methods and "user-defined" not in methods
+
+
+def test_arrows_point_from_the_earlier_node_to_the_later(fit):
+    layout = {"a": (0, 0), "b": (1, 0), "c": (0, 1)}
+    lines = {mark.label: mark for mark in temporal_chart(GraphView.of(fit, None), layout).legend}
+    up, down = lines["positive"], lines["negative"]
+    assert [tip[:5] for tip in (*up.tips, *down.tips)] == ["a → b", "c → a"]
+    assert up.x1[0] > up.x0[0] and down.y1[0] < down.y0[0]
 
 
 @pytest.mark.parametrize(
