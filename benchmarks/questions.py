@@ -16,7 +16,7 @@ from bayes_egm import analysis
 from benchmarks import measures
 
 _NUM_PEOPLE, _NUM_PROMPTS, _NUM_ITEMS, _NUM_FITS, _NUM_RUNS = 50, 40, 6, 10, 2
-_NUM_REFITS = 3
+_NUM_REFITS = 4
 
 
 def diary(arguments: argparse.Namespace) -> Iterator[dict]:

@@ -5,6 +5,7 @@ each state is weighted by how much likelier the change makes the rest of it.
 """
 
 import itertools
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import Fitted, Graph, StateSpace, bucket, describe, gaussian, graphs_of
+
+logger = logging.getLogger("bayes_egm")
 
 CAVEAT = "These are what the model implies, and not proof that changing a node would cause them."
 #: Each change, and the direction in which a good target moves the others.
@@ -145,6 +148,7 @@ def _drawn(
     graph: Graph, space: StateSpace, thetas: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     each, least, most = _ROWS
+    logger.info("Simulating rows at each draw for the what-if answers. This can take minutes.")
     count = bucket(int(np.clip(each * len(graph.values) or most, least, most)))
     return ((codes, np.zeros(count)) for codes in draws_at(space, thetas, count, rng))
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, ndtri, softmax
+from threadpoolctl import threadpool_limits
 
 from bayes_egm.analysis.simulation import graph_of_theta
 from bayes_egm.data.matrix import read_matrix
@@ -31,9 +32,9 @@ _SIZES = (100, 250, 500, 1000, 2000, 5000, 10_000)
 _FEWEST_ROWS, _MOST_ROWS = 20, 10**7
 _MOST_PARAMETERS = 2000
 #: States behind the information: for each parameter, and at least.
-_STATES_PER_PARAMETER, _FEWEST_STATES, _STATES_AT_ONCE = 30, 2**16, 4096
+_STATES_PER_PARAMETER, _FEWEST_STATES, _STATES_AT_ONCE = 30, 2**14, 4096
 #: Simulated studies hold about this many edges in all.
-_EDGES_IN_ALL, _MOST_STUDIES = 4000, 400
+_EDGES_IN_ALL, _MOST_STUDIES = 2000, 300
 _MOST_PASSES, _DAMPING, _TOLERANCE = 30, 0.7, 5e-3
 #: A column that differs from its commonest value less often than this says little.
 _RARE = 0.02
@@ -121,8 +122,9 @@ def plan(
         theta[space.pairs], _information(model, theta, rng) / effect, true, signed, rng
     )
     targets = {"found": found} | ({} if width is None else {"width": width})
-    table = pd.DataFrame([{"rows": size} | study(size) for size in sorted(set(sizes))])
-    needed = {name: _rows_needed(study, name, goal) for name, goal in targets.items()}
+    with threadpool_limits(1, "blas"):  # the matrices are too small to share out
+        table = pd.DataFrame([{"rows": size} | study(size) for size in sorted(set(sizes))])
+        needed = {name: _rows_needed(study, name, goal, sizes) for name, goal in targets.items()}
     return Plan(table, targets, needed, int(true.sum()))
 
 
@@ -181,7 +183,9 @@ def _information(model: Graph, theta: np.ndarray, rng: np.random.Generator) -> n
         covariance += centred.T @ centred / count
     nodes, pairs, whole = slice(space.num_node_terms), space.pairs, np.asarray(covariance)
     explained = whole[pairs, nodes] @ np.linalg.pinv(whole[nodes, nodes]) @ whole[nodes, pairs]
-    return whole[pairs, pairs] - explained + np.eye(len(explained)) / count**2
+    # The inverse of a sample covariance is too large by this factor.
+    bias = count / (count - space.size)
+    return bias * (whole[pairs, pairs] - explained) + np.eye(len(explained)) / count**2
 
 
 def _studies(
@@ -199,8 +203,8 @@ def _studies(
     @cache
     def study(size: int) -> dict[str, float]:
         evidence = size * information @ cells + size**0.5 * noise
-        means, spreads = lasso_posterior(size * information, evidence)
-        clear = np.sign(means) * (np.abs(means) > _REACH * spreads)
+        _, spreads, positive = lasso_posterior(size * information, evidence)
+        clear = np.sign(positive - 0.5) * (np.abs(positive - 0.5) > INTERVAL / 2)
         return {
             "width": 2 * _REACH * spreads[:, signed].mean(),
             "width_without_prior": 2 * _REACH * errors[signed].mean() / size**0.5,
@@ -211,8 +215,8 @@ def _studies(
     return study
 
 
-def lasso_posterior(precision: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(k, d) means and sds under the log-likelihoods evidence · θ − θᵀ precision θ / 2."""
+def lasso_posterior(precision: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(k, d) means, sds and P(θ > 0), for log-likelihoods evidence · θ − θᵀ precision θ / 2."""
     rate = np.full((len(evidence), 1), np.sqrt(np.median(precision.diagonal())) / 2)
     sites, leans, identity = rate**2 / 2 + 0 * evidence, 0 * evidence, np.eye(len(precision))
     for _ in range(_MOST_PASSES):
@@ -235,16 +239,19 @@ def lasso_posterior(precision: np.ndarray, evidence: np.ndarray) -> tuple[np.nda
         rate = new_rate
         if change < _TOLERANCE:
             break
-    return mean, np.sqrt(variance)
+    return mean, np.sqrt(variance), shares[0]
 
 
-def _rows_needed(study: Callable[[int], dict[str, float]], name: str, goal: float) -> int | None:
-    """By bisection, to within 3%, and rounded up to two digits."""
+def _rows_needed(
+    study: Callable[[int], dict[str, float]], name: str, goal: float, known: Sequence[int]
+) -> int | None:
+    """By bisection from the ``known`` sizes, to within 3%, and rounded up to two digits."""
 
     def reaches(size: int) -> bool:
         return study(size)[name] >= goal if name == "found" else study(size)[name] <= goal
 
-    low, high = _FEWEST_ROWS, _MOST_ROWS
+    high = min(filter(reaches, known), default=_MOST_ROWS)
+    low = max((size for size in known if size < high), default=_FEWEST_ROWS)
     if not reaches(high):
         return None
     while high > 1.03 * low + 1:

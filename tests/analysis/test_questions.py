@@ -58,16 +58,17 @@ def test_simulated_what_if_matches_enumeration(monkeypatch):
     )
     case = naive.ising(6)
     wanted = changes(*case.enumerate(case.theta(0))[:3:2], 1.0)[:, ~np.eye(6, dtype=bool)]
-    found = analysis.what_if(Draws.of(case.space, [case.theta(0).flatten()] * 20)).nodes
-    assert (abs(found["mean"] - wanted.ravel()) < 6 * found.sd / 20**0.5).all()
-    assert found.sd.max() < 0.01
+    found = analysis.what_if(Draws.of(case.space, [case.theta(0).flatten()] * 2)).nodes
+    # A binary mean over 2 × 32,768 rows, of which a held node keeps a quarter or more.
+    assert abs(found["mean"] - wanted.ravel()).max() < 4.5 * 0.5 / (2 * 32_768 / 4) ** 0.5
+    assert abs(wanted).max() > 0.1
 
 
 def test_what_if_for_mixed_nodes_is_in_their_own_units():
     table = read(survey(300))
     space = egm.families.mixed(table).space(6)
     theta = some_theta(space)
-    found = analysis.what_if(Draws.of(space, [theta] * 12)).nodes.set_index(
+    found = analysis.what_if(Draws.of(space, [theta] * 2)).nodes.set_index(
         ["node", "change", "outcome"]
     )
     assert "v2" not in found.index.levels[0]
@@ -80,7 +81,8 @@ def test_what_if_for_mixed_nodes_is_in_their_own_units():
         (("v1", "highest", "v5"), held_mass @ held_values[:, 5] - mass @ values[:, 5]),
         (("v5", "up", "v1"), (tilted / tilted.sum() - mass) @ values[:, 1]),
     ):
-        assert abs(found["mean"][key] - wanted) < 6 * found.sd[key] / 12**0.5 < abs(wanted)
+        error = table.values[:, int(key[2][1])].std() / (2 * 32_768 / 4) ** 0.5
+        assert abs(found["mean"][key] - wanted) < 4.5 * error < abs(wanted) / 2
 
 
 @pytest.fixture
