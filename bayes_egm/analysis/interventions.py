@@ -37,6 +37,8 @@ _REACH = 2.0
 class WhatIf(NamedTuple):
     """Changes in expected values. Both tables end with mean, sd, lower and upper.
 
+    A fit has no draws, and so gives only the mean.
+
     Attributes:
         targets: node, change and measure, which is total (the sum score) or others (the same less
             the node itself). probability_best is the posterior probability that this node moves
@@ -135,7 +137,10 @@ def _what_if(
             shares = (best / best.sum(axis=1, keepdims=True)).mean(axis=0)
             labels = pd.DataFrame({"node": names, "change": change, "measure": measure})
             targets.append(labels.join(describe(sums)).assign(probability_best=shares))
-    return pd.concat(targets, ignore_index=True), pd.concat(nodes, ignore_index=True)
+    tables = pd.concat(targets, ignore_index=True), pd.concat(nodes, ignore_index=True)
+    for table in tables if len(moves) == 1 else ():
+        table[table.columns[table.columns.get_loc("sd") :]] = np.nan
+    return tables
 
 
 def _listed(space: StateSpace, thetas: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -14,7 +14,7 @@ from bayes_egm.analysis.differences import (
     describe_group_evidence,
     has_group_evidence,
 )
-from bayes_egm.analysis.interventions import CAVEAT
+from bayes_egm.analysis.interventions import CAVEAT, CHANGES
 from bayes_egm.analysis.likelihood import has_likelihood
 from bayes_egm.analysis.misfit import VERDICT_SCOPE, describe_misfit
 from bayes_egm.analysis.odds import has_odds_ratios
@@ -129,8 +129,10 @@ def _questions(result: Any, arguments: argparse.Namespace) -> Findings:
         targets, nodes = analysis.what_if(result, shift=shift, seed=arguments.seed)
         totals = targets[targets["measure"] == "total"].drop(columns=["measure", "sd"])
         keys = [key for key in ("graph", "change") if key in totals]
-        best = totals.loc[totals.groupby(keys, sort=False)["probability_best"].idxmax()]
-        note = f"The likeliest best targets, and their changes in the sum score:\n{_text(best)}"
+        ranks = totals["probability_best"].fillna(totals["mean"] * totals["change"].map(CHANGES))
+        best = totals.loc[ranks.groupby([totals[key] for key in keys], sort=False).idxmax()]
+        best = best.dropna(axis=1, how="all")
+        note = f"The best targets, and their changes in the sum score:\n{_text(best)}"
         yield "what_if", targets, f"{note}\n{CAVEAT}"
         yield "what_if_nodes", nodes, ""
 

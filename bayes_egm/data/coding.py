@@ -90,6 +90,7 @@ class Coding:
         table = Table(values, self.names, dict(self.labels), rows=index, design=design)
         if design.lags:
             table = paired(table, {name: design.lags[lag_name(name)] for name in self.names})
+            logger.warning("In the new rows: %s", table.notices[-1])
         if design.terms:
             refuse_many_patterns(table.design)
         return table

@@ -22,6 +22,7 @@ SINGLE = ("weights", "strata", "cluster", "time", "day", "subject")
 PARTS = ("covariates", "moderators", *SINGLE[:3], "min_total", *SINGLE[3:])
 #: The column that numbers a series' rows, so that a row follows the one that has one less.
 MOMENT = "(moment)"
+NO_END = 1e300
 
 
 def lag_name(node: str) -> str:
@@ -59,7 +60,8 @@ class Design:
         terms: of both, the moderators' first. They are set once the rows to use are known.
         levels: of each labelled one, in sorted order. The first has no term.
         lags: once each row has the row before, that of every node as a covariate: the values and
-            the scores that go with them, or two empty lists if the value itself serves.
+            the scores that go with them, or two empty lists if the value itself serves. Bins of
+            counts end in ``NO_END``.
     """
 
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -163,9 +165,9 @@ class Design:
             sentences += [f"The {verb} are adjusted for {listed(shown, 12)}."] * bool(names)
         if self.moderators:
             sentences[-1] += " The table of edges holds them at the moderators' mean."
-        if self.subject in self.levels:
+        if len(self.levels.get(str(self.subject), ())) > 1:
             sentences.append(
-                f"Each of the {len(self.levels[self.subject]):,} subjects in "
+                f"Each of the {len(self.levels[str(self.subject)]):,} subjects in "
                 f"{quoted(self.subject)} has levels of their own, under a shared normal prior. "
                 "Both networks are within subjects."
             )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.cells import fold
-from bayes_egm.data.design import Design, Term
+from bayes_egm.data.design import Design, Term, lag_name
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
@@ -34,14 +34,18 @@ def settled(table: Table) -> Table:
         *filter(None, [design.subject]),
     ):
         distinct = pd.unique(design.columns[name])
-        if name == design.subject and len(distinct) < 2:
-            continue
         if name == design.subject and len(distinct) > MOST_SUBJECTS:
             raise InputError(
                 f"Column {quoted(name)} has {len(distinct):,} subjects, each with terms of their "
                 f"own, and the limit is {MOST_SUBJECTS:,}. Take a sample of the subjects."
             )
-        if len(distinct) < 2:
+        if len(distinct) < 2 and name in design.lags:
+            raise InputError(
+                f"Column {quoted(_node_of(name, table))} has one value in all the rows that "
+                "another follows, so it has no effect on the next row to estimate. Leave it out "
+                "with --exclude."
+            )
+        if len(distinct) < 2 and name != design.subject:
             value = distinct[0] if distinct.dtype == object else number_text(distinct[0])
             raise InputError(
                 f"The covariate {quoted(name)} is {quoted(value)} in all "
@@ -65,6 +69,10 @@ def settled(table: Table) -> Table:
             _refuse_collinear(part.design, label)
     notices = _rare_levels(table.design) + (_survey_notices(table) if design.is_survey else [])
     return with_notices(table, notices)
+
+
+def _node_of(lag: str, table: Table) -> str:
+    return next(name for name in table.names if lag_name(name) == lag)
 
 
 def _rare_levels(design: Design) -> list[str]:
@@ -104,9 +112,10 @@ def _refuse_collinear(design: Design, group: str | None) -> None:
         others = [quoted(design.terms[k].name) for k in np.flatnonzero(np.abs(slopes) > 1e-3)]
         cause = f"is collinear with {listed(others)}" if others else "is constant"
         merge = ", or merge its levels" * bool(term.level)
+        which = "that node" if term.role == "lag" else quoted(term.column)
         raise InputError(
             f"The covariate {quoted(term.name)} {cause}{where}, so its effect cannot be told "
-            f"apart. Leave {quoted(term.column)} out{merge}."
+            f"apart. Leave {which} out{merge}."
         )
 
 

@@ -77,7 +77,7 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
     columns, notices = {}, []
     for name, column in cells.items():
         if name == design.time:
-            columns[name] = times(without_missing(column, Rules()), table.rows)
+            columns[name] = times(without_missing(column, _for_numbering(rules)), table.rows)
         elif name in design.predictors:
             column = names_without_missing(column, rules)
             columns[name] = _covariate(column, table.rows)
@@ -157,12 +157,15 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
     )
 
 
+def _for_numbering(rules: Rules) -> Rules:
+    """A code for a missing answer, such as 9, is an ordinary number for a stratum or a prompt."""
+    return replace(rules, missing=tuple(x for x in rules.missing if not parse_number(x) >= 0))
+
+
 def _identifiers(column: Column, rules: Rules) -> tuple[np.ndarray, list[str]]:
     """The labels of strata or clusters, and notices of any that may not be what they seem."""
-    # A code for a missing answer, such as 9, is an ordinary number for a stratum.
     ordinary = [code for code in rules.missing if parse_number(code) >= 0]
-    missing = tuple(code for code in rules.missing if code not in ordinary)
-    column = names_without_missing(column, replace(rules, missing=missing))
+    column = names_without_missing(column, _for_numbering(rules))
     numbers, title = column.numbers[~np.isnan(column.numbers)], quoted(column.title)
     if (np.abs(numbers) > _LONGEST_NUMBER).any():
         raise InputError(

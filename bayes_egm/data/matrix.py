@@ -5,26 +5,41 @@ import os
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT
+from bayes_egm.data.cells import NO_TEXT, fold
 from bayes_egm.data.coding import sheet_of
 from bayes_egm.data.columns import Rules, merged_labels, with_local_numbers, without_missing
 from bayes_egm.data.phrases import quoted
 from bayes_egm.data.table import name_row
 from bayes_egm.errors import InputError
 
+_LAYOUT = "Save a square matrix, with each node's name above its column and beside its row."
+
 
 def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """A symmetric matrix, with or without names for its rows. A blank takes its mirror's value."""
-    sheet = sheet_of(path)
-    columns, order = sheet.columns, None
-    if len(columns) == len(sheet.rows) + 1:
-        order, columns = merged_labels(columns[0]).tolist(), columns[1:]
+    """A symmetric matrix, from the whole or from one triangle, with or without names for its rows.
+
+    A blank is zero, unless the whole diagonal is blank, which is left as NaN.
+    """
+    try:
+        sheet = sheet_of(path)
+    except InputError as error:  # its remedy is a flag for tables of data
+        raise InputError(f"{str(error).split('. ')[0]}. {_LAYOUT}") from None
+    columns, first = sheet.columns, without_missing(sheet.columns[0], Rules())
+    has_names = (first.texts != NO_TEXT).all() or (not first.name and any(c.name for c in columns))
+    columns = columns[1:] if has_names else columns
     names = [column.title for column in columns]
-    if len(columns) != len(sheet.rows):
+    rows = [fold(str(label)) for label in merged_labels(first)] if has_names else []
+    # The last row of an upper triangle may be blank, and so lost.
+    lost = not has_names and len(sheet.rows) == len(names) - 1 and np.isnan(first.numbers).all()
+    if len(sheet.rows) + lost != len(names):
         raise InputError(
-            f"{path} has {len(sheet.rows):,} rows and {len(sheet.columns):,} columns, and a "
-            "network needs one of each for every node. To plan from data, sample first."
+            f"{path} has {len(sheet.rows):,} rows and {len(names):,} columns of numbers. {_LAYOUT} "
+            "To plan from data, sample them first."
         )
+    if rows and sorted(rows) != sorted(map(fold, names)):
+        if rows != [str(number + int(rows[0] == "1")) for number in range(len(rows))]:
+            raise InputError(f"In {path}, the rows and the columns name other nodes. {_LAYOUT}")
+        rows = []
     columns = [with_local_numbers(without_missing(c, Rules()), sheet.rows) for c in columns]
     for column in columns:
         if (words := column.texts != NO_TEXT).any():
@@ -34,7 +49,12 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
                 f"in {name_row(sheet.rows, at)}. Give a number for each edge."
             )
     matrix = np.column_stack([column.numbers for column in columns])
-    if order and set(order) == set(names):
-        matrix = matrix[[order.index(name) for name in names]]
-    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
-    return pd.DataFrame(np.where(np.eye(len(names)), matrix, np.nan_to_num(matrix)), names, names)
+    matrix = np.pad(matrix, ((0, int(lost)), (0, 0)), constant_values=np.nan)
+    matrix = matrix[[rows.index(fold(name)) for name in names]] if rows else matrix
+    diagonal, edges = matrix.diagonal(), np.nan_to_num(matrix) * (1 - np.eye(len(names)))
+    if not (np.triu(edges).any() and np.tril(edges).any()):
+        edges = edges + edges.T
+    if not np.allclose(edges, edges.T):
+        raise InputError(f"The two triangles of {path} differ. Give the same in both, or only one.")
+    np.fill_diagonal(edges, diagonal if np.isnan(diagonal).all() else np.nan_to_num(diagonal))
+    return pd.DataFrame(edges, names, names)

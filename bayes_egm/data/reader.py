@@ -200,6 +200,15 @@ def _redesigned(table: Table, study: Mapping[str, Any]) -> Table:
     study = {part: getattr(old, part) if new is None else new for part, new in study.items()}
     with _among(frame) as find:
         design = requested(study, find)
+    if (
+        design.series
+        and design.time is None
+        and any(n.startswith("Dropped") for n in table.notices)
+    ):
+        raise InputError(
+            "This table has lost rows, and without a time nothing shows where. Give `day` and "
+            "`subject` to `read_table` itself."
+        )
     moderators = tuple(dict.fromkeys(old.moderators + design.moderators))
     covariates = dict.fromkeys(c for c in old.covariates + design.covariates if c not in moderators)
     design = replace(design, covariates=tuple(covariates), moderators=moderators)

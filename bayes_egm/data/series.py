@@ -8,24 +8,29 @@ import pandas as pd
 
 from bayes_egm.data.cells import NO_TEXT, Column
 from bayes_egm.data.columns import merged_labels
-from bayes_egm.data.design import MOMENT, Design, lag_name
-from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.data.design import MOMENT, NO_END, Design, lag_name
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
 #: A lag for each node: ``Design.lags``, by the node's name.
 Lags = Mapping[str, list[list[float]]]
+_EARLIEST_DATE = 19_000_000
 
 
 def times(column: Column, rows: pd.Index) -> np.ndarray:
-    """Whole numbers, or the days of dates that are written as 2024-05-31."""
-    numbers = column.numbers
-    if (is_text := column.texts != NO_TEXT).any():
-        labels = pd.Series(merged_labels(column))
-        dates = pd.to_datetime(labels.where(is_text), format="ISO8601", errors="coerce", utc=True)
-        numbers = ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
-        is_text = is_text | ~np.isnan(column.numbers) if np.isfinite(numbers).any() else is_text
-        numbers = numbers if np.isfinite(numbers).any() else column.numbers
+    """Whole numbers, or the days of dates that are written as 2024-05-31 or 20240531."""
+    numbers, is_text = column.numbers, column.texts != NO_TEXT
+    if (
+        is_text.any()
+        or _EARLIEST_DATE < np.fmin.reduce(numbers, initial=np.inf) < 2 * _EARLIEST_DATE
+    ):
+        labels = pd.Series(merged_labels(column), dtype="string")
+        local = labels.str.replace(r"(?<=:\d\d)(Z|[+-]\d\d:?\d\d)$", "", regex=True)
+        dates = pd.to_datetime(local.where(local.str.len() >= 8), format="ISO8601", errors="coerce")
+        if dates.notna().any() and (is_text.any() or dates.count() == labels.count()):
+            numbers = ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
+            is_text = labels.notna().to_numpy()
     wrong = (is_text & np.isnan(numbers)) | np.isinf(numbers) | (np.floor(numbers) < numbers)
     if wrong.any():
         at = int(wrong.argmax())
@@ -87,6 +92,11 @@ def paired(
     earlier = pd.Index(moments).get_indexer(moments - 1)
     follows = earlier >= 0
     usable = follows & ~np.isnan(table.values[earlier]).any(axis=1)
+    if not usable.any() and table.design.lags:
+        raise InputError(
+            "None of the new rows follows a complete row, and the model needs the row before. Add "
+            f"it, with its {listed([quoted(name) for name in table.design.series])}."
+        )
     if not usable.any():
         same = listed([quoted(name) for name in table.design.series if name != table.design.time])
         rule = [f"the same {same}"] * bool(same) + ["a time that is 1 less"] * bool(
@@ -102,6 +112,14 @@ def paired(
     shifts = np.nan_to_num(np.fmax.reduce(coded.values - later.values, axis=0))
     for name, column, shift in zip(table.names, before.T, shifts, strict=True):
         values, scores = lags[name]
+        is_count = NO_END in values
+        wrong = (column < 0) | (column % 1 > 0) if is_count else ~np.isin(column, values or column)
+        if wrong.any():
+            raise InputError(
+                f"Column {quoted(name)} has {number_text(column[wrong][0])} in "
+                f"{name_row(table.rows, int(earlier[usable][wrong.argmax()]))}, which the model "
+                "does not allow. Correct it, or name it with --missing-codes."
+            )
         columns[lag_name(name)] = column + shift
         tables[lag_name(name)] = [[value + shift for value in values], scores]
         if table.kinds.get(name) == "nominal" or lag_name(name) in table.design.levels:
@@ -110,7 +128,7 @@ def paired(
             tables[lag_name(name)] = [[], []]
     notice = (
         f"Of {counted(table.num_rows, 'row')}, {usable.sum():,} follow another and are modelled "
-        "given it. The rest serve only as the row before."
+        "given it. The rest serve at most as the row before."
     )
     if lost := int((follows & ~usable).sum()):
         notice += f" That includes {counted(lost, 'row')} after a row with a gap."

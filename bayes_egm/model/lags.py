@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayes_egm.data import Table
+from bayes_egm.data.design import NO_END
 from bayes_egm.data.design_checks import settled
 from bayes_egm.data.series import paired
 from bayes_egm.model.family import Family
@@ -18,6 +19,8 @@ def with_lags(table: Table, family: Family) -> Table:
         scores = space.node_scores[node, inside, 0]
         scores = scores / space.loadings[node, 0, 0] if space.kinds else scores
         own = np.array([space.values[node, inside], scores])
+        if space.of_kind("count")[node]:
+            own = np.column_stack([own, [NO_END, scores[-1]]])
         lags[name] = (
             own[:, :0].tolist() if space.of_kind("continuous", "nominal")[node] else own.tolist()
         )

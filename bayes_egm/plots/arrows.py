@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.data.design import lag_name
 from bayes_egm.model import excludes_zero, gaussian, wald
 from bayes_egm.plots.chart import BLUE, GREEN, VERMILION, Chart, Mark, Segments
 from bayes_egm.plots.findings import rows_of
@@ -30,13 +31,14 @@ def _weights(view: GraphView) -> np.ndarray:
     cells = np.where(excludes_zero(table), table["mean"], 0).reshape(-1, space.num_scores)
     if not space.kinds:
         return cells
-    sources = np.array([term.scale for term in space.terms if term.role == "lag"])
+    terms = [term for term in space.terms if term.role == "lag"]
     targets = gaussian.SCORE / np.abs(space.loadings[:, 0, 0])
     targets = np.where(space.of_kind("nominal"), 0.5, targets)[space.owners]
-    cells = cells * np.outer(sources, targets)
-    sizes = np.sqrt(space.by_node(space.by_node(cells**2).T).T)
+    cells = cells * np.outer([term.scale for term in terms], targets)
+    sources = np.equal.outer([*map(lag_name, view.names)], [term.column for term in terms])
+    sums, squares = (sources @ space.by_node(x.T).T for x in (cells, cells**2))
     ordered = ~space.of_kind("nominal")
-    return np.where(np.outer(ordered, ordered), cells[np.ix_(*[space.slots[:, 0]] * 2)], sizes)
+    return np.where(np.outer(ordered, ordered), sums, np.sqrt(squares))
 
 
 def temporal_chart(

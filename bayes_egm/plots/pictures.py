@@ -265,6 +265,10 @@ def communities(
 
 def plan(plan: analysis.Plan, ax: Axes | None = None, *, measure: str = "found") -> Axes:
     """The share of edges "found", or the "width" of their intervals, against the sample size."""
+    if not isinstance(plan, analysis.Plan):
+        raise InputError(
+            f"This needs what `analysis.plan` returns, and got a {type(plan).__name__}."
+        )
     return _draw(questions.plan_chart(plan, measure), ax)
 
 

@@ -126,7 +126,7 @@ def with_covariates(
     is on its size where the other nodes are at their means.
     """
     theta, space = as_theta(theta), family.space(data.num_nodes).under(data.design)
-    if data.design.predictors and not space.terms:
+    if (data.design.moderators or data.design.covariates) and not space.terms:
         raise InputError("A table with covariates needs `bayes_egm.sample` or `bayes_egm.bind`.")
     if not space.terms:
         return theta
@@ -141,7 +141,7 @@ def with_covariates(
     if space.of_role("lag").any():
         parts.append(_temporal(name, data, space))
     if space.of_role("subject").any():
-        parts.append(subject_effects(name, space, node_units(space, data)))
+        parts.append(subject_effects(name, data.design, space, node_units(space, data)))
     slopes = jnp.concatenate(parts)
     changes: Array = np.zeros(0, slopes.dtype)
     if count := space.num_moderators:

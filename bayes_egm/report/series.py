@@ -15,7 +15,13 @@ _NAMED_INTERVALS = 30
 
 
 def temporal_caption(view: GraphView) -> str:
-    clear = excludes_zero(temporal_rows(view))
+    table = temporal_rows(view)
+    if table["sd"].isna().all():
+        return (
+            "An arrow runs from a node in one row to a node in the next. This fit has no standard "
+            "errors, and no penalty on B, so every estimate is drawn and none is tested."
+        )
+    clear = excludes_zero(table)
     return (
         "An arrow runs from a node in one row to a node in the next, where the 95% interval of B "
         f"excludes zero: {clear.sum():,} of {len(clear):,}. A loop is a node's effect on itself."
@@ -46,8 +52,9 @@ def temporal_section(result: Fitted, views: list[GraphView]) -> Section:
         blocks += [
             *graph_heading(view, views),
             Figure([temporal_chart(view)], temporal_caption(view)),
-            Figure([intervals], f"The {len(rows)} clearest, with 95% intervals."),
         ]
+        if table["sd"].notna().any():
+            blocks.append(Figure([intervals], f"The {len(rows)} clearest, with 95% intervals."))
     blocks.append(Table(result.temporal, "The table in temporal.csv", folded=True))
     if len(result.subjects):
         caption = "Each subject's levels, less the first subject's (subjects.csv)"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.network import check_network, usable_rows
+from bayes_egm.data.phrases import quoted
 from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table, with_notices
 from bayes_egm.engine import generator
@@ -83,6 +84,11 @@ def _groups_as_moderator(table: Table) -> Table:
     if table.groups is None:
         return table
     name, design = table.group_column, table.design
+    if name == design.subject:
+        raise InputError(
+            f"Column {quoted(name)} is both the group and the subject. Subjects share their "
+            "networks: leave --group out, or fit each person's rows on their own."
+        )
     design = replace(
         design,
         columns=design.columns | {name: table.groups},

@@ -14,6 +14,7 @@ import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.analysis.planning import lasso_posterior
 from bayes_egm.cli.main import main
+from bayes_egm.data.matrix import read_matrix
 from bayes_egm.model import Fitted, Graph
 
 
@@ -68,6 +69,7 @@ def test_what_if_for_mixed_nodes_is_in_their_own_units():
     table = read(survey(300))
     space = egm.families.mixed(table).space(6)
     theta = some_theta(space)
+    theta[space.pairs][space.cell_set.edge_of == 8] = 0.5  # between the two measurements
     found = analysis.what_if(Draws.of(space, [theta] * 2)).nodes.set_index(
         ["node", "change", "outcome"]
     )
@@ -153,3 +155,24 @@ def test_a_plan_has_the_widths_of_the_fisher_information(tmp_path, capsys):
     )
     assert needed == pytest.approx((3.92 * errors.mean() / 0.05) ** 2, 0.1)
     assert (tmp_path / "plan.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A,B,C\n,.1,.2\n,,.3\n,,\n",
+        ",A,B,C\nc,.2,.3,\nb,.1,,\na,,,\n",
+        "node,A,B,C\nA,,0.1,0.2\nB,0,,0.3\nC,0,0,\n",
+        '"","A","B","C"\n"1",NA,0.1,0.2\n"2",0.1,NA,0.3\n"3",0.2,0.3,NA\n',
+    ],
+)
+def test_a_guess_may_be_laid_out_in_several_ways(text, tmp_path):
+    (tmp_path / "guess.csv").write_text(text)
+    wanted = [[np.nan, 0.1, 0.2], [0.1, np.nan, 0.3], [0.2, 0.3, np.nan]]
+    np.testing.assert_array_equal(read_matrix(tmp_path / "guess.csv"), wanted)
+
+
+def test_a_triangle_that_leaves_out_a_row_and_a_column_is_refused(tmp_path):
+    (tmp_path / "guess.csv").write_text(",A,B,C\nB,.1,,\nC,.2,.3,\nD,.4,.5,.6\n")
+    with pytest.raises(egm.InputError, match="name other nodes"):
+        read_matrix(tmp_path / "guess.csv")

@@ -60,7 +60,7 @@ def test_counts_pass_unchanged():
 
 @pytest.mark.parametrize(
     ("value", "remedy"),
-    [(-1, "--missing-codes"), (2.5, "floor(log(1 + x))"), (101, "floor(log(1 + x))")],
+    [(-1, "--missing-codes"), (2.5, "model counts"), (101, "model counts")],
 )
 def test_values_that_are_not_counts(value, remedy):
     with pytest.raises(InputError, match=f"'b' has {value} in row 1.*column 'c'") as caught:

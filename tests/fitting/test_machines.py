@@ -20,9 +20,9 @@ from bayes_egm.fitting import (
     load_fit,
     simulate,
 )
+from bayes_egm.model import GAP
 from bayes_egm.model.layers import layer_mask
 from bayes_egm.model.machine import Machine
-from bayes_egm.model.space import GAP
 from bayes_egm.optimisers.minibatch import Centring, Minibatches
 
 HIDDEN = {"rbm": (3,), "bm": (3,), "dbm": (2, 1, 1)}

@@ -128,7 +128,9 @@ def test_each_kind_of_evidence():
     assert plots.evidence(run, matrix, kind="matrix").images[0].get_array()[1, 2] == 1.5
 
 
-@pytest.mark.parametrize("name", sorted({*plots.__all__} - {"predictive_check"}))
+@pytest.mark.parametrize(
+    "name", sorted({*plots.__all__} - {"predictive_check", "plan", "temporal"})
+)
 def test_names_stay_text_with_no_warnings(ax, name, caplog):
     names = [*AWKWARD_NAMES, "नींद"]
     run = made_up_run(

@@ -13,6 +13,7 @@ from bayes_egm import analysis
 from bayes_egm.cli.main import main
 from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.views import GraphView
+from bayes_egm.report.series import temporal_caption
 from bayes_egm.workflows.fitter import Fitter
 
 STATES = np.array(list(itertools.product([0, 1], repeat=3)))
@@ -67,10 +68,13 @@ def test_a_fit_maximises_the_likelihood_given_the_row_before(fit):
     np.testing.assert_allclose(fit.log_prob(DIARY), log_likelihoods(best), atol=1e-3)
 
 
-def test_order_and_coding_change_nothing(fit):
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y%m%d", "%Y-%m-%dT%H:%M:%S%z"])
+def test_order_and_coding_change_nothing(fit, form):
     other = DIARY.sample(frac=1, random_state=0)
     dates = pd.Timestamp("2024-02-20") + pd.to_timedelta(8 * other.day + other.beep, "D")
-    other = (2 * other[list("abc")] - 1).assign(date=dates.dt.strftime("%Y-%m-%d"))
+    other = (2 * other[list("abc")] - 1).assign(
+        date=dates.dt.tz_localize("Europe/Berlin").dt.strftime(form)
+    )
     pd.testing.assert_frame_equal(
         egm.fit("ising", other, time="date").temporal, fit.temporal, atol=1e-5
     )
@@ -177,9 +181,33 @@ def test_arrows_point_from_the_earlier_node_to_the_later(fit):
         (DIARY.assign(beep=DIARY.beep / 4), {"time": "beep", "day": "day"}, "needs whole numbers"),
         (DIARY.assign(beep="noon"), {"time": "beep", "day": "day"}, "has 'noon' in row 0"),
         (DIARY, {"subject": "day", "cluster": "beep"}, "cannot be joined"),
+        (egm.read_table(DIARY, group="day", subject="day", time="beep"), {}, "both the group"),
+        (
+            egm.read_table(DIARY.assign(a=DIARY.a.mask(DIARY.beep == 3))).drop_incomplete(),
+            {"day": "day"},
+            "lost rows",
+        ),
+        (
+            DIARY.assign(a=1 * (DIARY.beep == 6)),
+            {"time": "beep", "day": "day"},
+            "'a' has one value",
+        ),
         (DIARY, {"subject": "day", "day": "day"}, "a column of their own"),
     ],
 )
 def test_a_bad_series_is_refused(frame, options, message):
     with pytest.raises(egm.InputError, match=message):
         egm.fit("ising", frame, **options)
+
+
+def test_the_row_before_is_checked_in_new_rows(fit):
+    rows = pd.DataFrame({"a": [-99, 1], "b": 0, "c": 1, "day": 0, "beep": [1, 2]})
+    with pytest.raises(egm.InputError, match="'a' has -99 in row 0"):
+        fit.log_prob(rows)
+    with pytest.raises(egm.InputError, match="needs the row before"):
+        fit.log_prob(rows[1:])
+
+
+def test_a_penalised_fit_claims_no_intervals():
+    view = GraphView.of(egm.fit("ising", DIARY, time="beep", day="day", l1=0.01), None)
+    assert "none is tested" in temporal_caption(view)
