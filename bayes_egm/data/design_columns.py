@@ -86,7 +86,7 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
             columns[name] = _weights(without_missing(column, rules), table.rows)
         else:
             columns[name], doubts = _identifiers(column, rules)
-            notices += doubts
+            notices += doubts + _lone_subjects(columns[name]) * (name == design.subject)
     design = with_moments(replace(design, columns=columns), table.rows)
     return with_notices(replace(table, design=design), notices)
 
@@ -155,6 +155,15 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
         f"The covariate {quoted(name)} had no level {quoted(text)} in the model's rows. Choose "
         f"among {listed([quoted(level) for level in design.levels[name]], most=12)}."
     )
+
+
+def _lone_subjects(labels: np.ndarray) -> list[str]:
+    counts = pd.Series(labels).value_counts()
+    lone = [quoted(label) for label in counts.index[counts == 1]]
+    return [
+        f"A subject with a single row adds nothing to a series: {listed(lone)}. If that is a slip "
+        "in the spelling, correct it."
+    ] * bool(lone)
 
 
 def _for_numbering(rules: Rules) -> Rules:

@@ -211,3 +211,8 @@ def test_the_row_before_is_checked_in_new_rows(fit):
 def test_a_penalised_fit_claims_no_intervals():
     view = GraphView.of(egm.fit("ising", DIARY, time="beep", day="day", l1=0.01), None)
     assert "none is tested" in temporal_caption(view)
+
+
+def test_a_misspelt_subject_is_named():
+    frame = DIARY.assign(id=["ann.", *["ann"] * (len(DIARY) - 1)])
+    assert "'ann.'" in egm.read_table(frame, subject="id", day="day", time="beep").notices[0]
