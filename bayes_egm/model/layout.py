@@ -148,19 +148,22 @@ class Layout(Codebook):
     def _conversion(self, loadings: np.ndarray) -> sparse.csr_array:
         """The (d, d) map of ``theta`` that goes with a change of each node's scores."""
         widths = np.bincount(self.owners)
-        nodes = [own[:width, :width] for own, width in zip(loadings, widths, strict=True)]
+        nodes = [
+            sparse.coo_array(own[:width, :width])
+            for own, width in zip(loadings, widths, strict=True)
+        ]
         effects, (j, k) = sparse.block_diag(nodes, "csr"), self.cell_set.ends
         # The cells are some of the entries of an (A, A) matrix, whose two sides change alike.
         kept = j * self.num_scores + k
         cells = sparse.kron(effects, effects, "csr")[kept][:, kept]
         parts = [cells] * (1 + self.num_moderators) + [effects] * len(self.terms)
-        return sparse.csr_array(sparse.block_diag([sparse.identity(self.num_node_terms), *parts]))
+        return sparse.block_diag([sparse.eye_array(self.num_node_terms), *parts], "csr")
 
     @cached_property
     def to_own_scores(self) -> sparse.csr_array:
         """(d, d) from ``theta`` to the same for the user's scores, in the columns' own units."""
         if not self.kinds:
-            return sparse.csr_array(sparse.identity(self.size))
+            return sparse.eye_array(self.size, format="csr")
         return self._conversion(self.loadings)
 
     @cached_property
