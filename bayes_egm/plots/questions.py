@@ -35,7 +35,9 @@ def members_of(found: Communities, view: GraphView) -> dict[str, str]:
 def together_chart(found: Communities, view: GraphView) -> Chart:
     order = np.argsort(rows_of(found.nodes, view)["community"].to_numpy(), kind="stable")
     shares = rows_of(found.pairs, view)["together"].to_numpy()
-    return heat_map_chart(view.names, shares, order=order, title="share of draws together", limit=1)
+    return heat_map_chart(
+        view.titled(view.names), shares, order=order, title="share of draws together", limit=1
+    )
 
 
 def plan_chart(plan: Plan, measure: str) -> Chart:

@@ -177,6 +177,7 @@ def _communities(subject: Subject, view: GraphView) -> Pictures:
     table = findings.rows_of(
         analysis.bridges(subject.result, subject.groups if given else found), view
     )
+    table = table.assign(node=view.titled(table["node"]))
     for measure, rows in table.groupby("measure", sort=False):
         title = measure.replace("_", " ")
         caption = _nodes_caption(
@@ -188,6 +189,7 @@ def _communities(subject: Subject, view: GraphView) -> Pictures:
 def _what_if(subject: Subject, view: GraphView) -> Pictures:
     if isinstance(subject.result, Posterior):
         rows = findings.rows_of(subject.what_if.targets, view)
+        rows = rows.assign(node=view.titled(rows["node"]))
         for change in ("lowest", "down"):
             quantity = f"the change in the sum score, {questions.CHANGE_TITLES[change]}"
             caption = f"{_nodes_caption(quantity, rows['node'].unique())} {CAVEAT}"
