@@ -48,3 +48,8 @@ def file_stems(labels: Sequence[str]) -> list[str]:
     if len({stem.casefold() for stem in stems}) < len(stems):
         return [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
     return stems
+
+
+def file_suffixes(labels: Sequence[str]) -> list[str]:
+    """What tells the files of several graphs apart. One graph needs nothing."""
+    return [f"_{stem}" for stem in file_stems(labels)] if len(labels) > 1 else [""]

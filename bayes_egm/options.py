@@ -22,6 +22,7 @@ LIKELIHOODS = (
 SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
 CALIBRATIONS = ("curvature", "scalar", "none")
+SCALES = ("theta", "log_odds", "standardised")
 #: What ``fit`` takes by name: families, and kinds of Boltzmann machine.
 FAMILIES = ("ising", "poisson", "truncated_poisson", "ordinal", "counts", "mixed")
 KINDS = ("rbm", "bm", "dbm")

@@ -7,6 +7,7 @@ from bayes_egm.analysis.export import to_networkx, write_graphml
 from bayes_egm.analysis.inclusion import edges_given_inclusion
 from bayes_egm.analysis.interventions import WhatIf, what_if
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
+from bayes_egm.analysis.matrices import edge_draws, edge_matrix, write_matrix
 from bayes_egm.analysis.nodes import centrality, predictability
 from bayes_egm.analysis.odds import odds_ratios
 from bayes_egm.analysis.partitions import Communities, bridges, communities
@@ -31,6 +32,8 @@ __all__ = [
     "compare",
     "complete",
     "describe_sample",
+    "edge_draws",
+    "edge_matrix",
     "edges_given_inclusion",
     "group_differences",
     "group_evidence",
@@ -47,4 +50,5 @@ __all__ = [
     "to_networkx",
     "what_if",
     "write_graphml",
+    "write_matrix",
 ]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayes_egm.analysis.edge_rows import free_pairs, own_edges, supported_pairs
 from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.files import write_atomically
-from bayes_egm.model import Fitted, chosen_graph, excludes_zero
-from bayes_egm.results import Posterior
+from bayes_egm.model import Fitted, chosen_graph
 
 if TYPE_CHECKING:
     import networkx
@@ -23,8 +23,10 @@ def to_networkx(
     """The network, with each edge's posterior mean θ_jk as its ``weight``.
 
     Edges carry their columns of ``posterior.edges``, and nodes their mean centralities. The
-    edges are ``selected_edges()`` under a selection prior, and otherwise those whose 95% interval
-    excludes zero. With mixed nodes the weight is the standardised one, and ``theta`` is θ_jk.
+    edges are those that the report draws: ``selected_edges()`` under a selection prior, and
+    otherwise those that lie clear of zero. With mixed nodes the weight is the standardised one,
+    and ``theta`` is θ_jk. The graph itself carries the result's ``ok``, ``verdict`` and
+    ``problems``.
 
     Args:
         posterior: a run or a fit.
@@ -33,16 +35,16 @@ def to_networkx(
     """
     import networkx
 
-    chosen, edges = chosen_graph(posterior, graph), posterior.intervals
-    if all_edges:
-        edges = edges[(edges["mean"] != 0) | (edges["sd"] > 0)]
-    elif isinstance(posterior, Posterior) and "inclusion" in edges:
-        edges = edges.loc[posterior.selected_edges().index]
-    else:
-        edges = edges[excludes_zero(edges)]
-    if len(posterior.networks) > 1:
-        edges = edges[edges["graph"] == chosen.prefix].drop(columns="graph")
-    network = networkx.Graph(name=chosen.prefix, family=chosen.space.name)
+    chosen = chosen_graph(posterior, graph)
+    edges = own_edges(posterior, chosen)
+    edges = edges[free_pairs(edges) if all_edges else supported_pairs(posterior, chosen, edges)]
+    network = networkx.Graph(
+        name=chosen.prefix,
+        family=chosen.space.name,
+        ok=posterior.ok,
+        verdict="ok" if posterior.ok else "NOT ok",
+        problems=" ".join(posterior.problems),
+    )
     for name, shown in zip(chosen.names, chosen.visible, strict=True):
         network.add_node(name, hidden=not shown)
     for name, kind in zip(chosen.names, chosen.space.kinds, strict=False):
@@ -62,7 +64,10 @@ def write_graphml(
     import networkx
 
     network = to_networkx(posterior, graph=graph, all_edges=all_edges)
-    network = networkx.relabel_nodes(
-        network, lambda name: _NOT_XML.sub(lambda found: repr(found[0])[1:-1], name)
-    )
+    network = networkx.relabel_nodes(network, _as_xml)
+    network.graph.update({key: _as_xml(network.graph[key]) for key in ("name", "problems")})
     write_atomically(Path(path), lambda partial: networkx.write_graphml(network, partial))
+
+
+def _as_xml(text: str) -> str:
+    return _NOT_XML.sub(lambda found: repr(found[0])[1:-1], text)

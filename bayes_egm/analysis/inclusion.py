@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.edge_rows import own_edges
 from bayes_egm.analysis.graphs import edge_blocks, stacked
 from bayes_egm.errors import InputError
-from bayes_egm.model import INTERVAL, Fitted, Graph, graphs_of
+from bayes_egm.model import INTERVAL, Graph, graphs_of
 from bayes_egm.results import Posterior
 
 #: With fewer draws, none would lie beyond the ends of a 95% interval.
@@ -20,7 +21,7 @@ def edges_given_inclusion(posterior: Posterior) -> pd.DataFrame:
     the estimates are of the standardised weight, and the column signed follows.
     """
     graphs_of(posterior, Posterior)
-    graphs = [graph for graph in posterior.networks if selects(own_edges(posterior, graph))]
+    graphs = [graph for graph in posterior.networks if "inclusion" in own_edges(posterior, graph)]
     if not graphs:
         raise InputError(
             "This run's prior does not select edges, so every edge is always included. Read "
@@ -28,18 +29,6 @@ def edges_given_inclusion(posterior: Posterior) -> pd.DataFrame:
         )
     tables = [given_inclusion(graph, own_edges(posterior, graph)) for graph in graphs]
     return stacked([graph.prefix for graph in graphs], tables)
-
-
-def own_edges(result: Fitted, graph: Graph) -> pd.DataFrame:
-    """One graph's rows of ``result.intervals``."""
-    table = result.intervals
-    return (
-        table[table["graph"] == graph.prefix].drop(columns="graph") if "graph" in table else table
-    )
-
-
-def selects(edges: pd.DataFrame) -> bool:
-    return "inclusion" in edges and bool(edges["inclusion"].notna().any())
 
 
 def given_inclusion(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis import inclusion
+from bayes_egm.analysis.edge_rows import own_edges
 from bayes_egm.analysis.graphs import stacked
 from bayes_egm.analysis.sample_table import labels_by_value
 from bayes_egm.data.phrases import listed, number_text, quoted
@@ -67,8 +68,8 @@ def log_odds_per_weight(graph: Graph) -> np.ndarray:
 
 
 def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFrame:
-    edges, factors = inclusion.own_edges(result, graph), log_odds_per_weight(graph)
-    selects = inclusion.selects(edges)
+    edges, factors = own_edges(result, graph), log_odds_per_weight(graph)
+    selects = "inclusion" in edges
     free = (
         edges["log10_bayes_factor"].notna() if selects else edges["sd"].ne(0) | edges["mean"].ne(0)
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.analysis.graphs import each_graph, labels_of, stacked
 from bayes_egm.analysis.membership import members
 from bayes_egm.analysis.nodes import centrality_of
@@ -100,13 +101,11 @@ def bridges(result: Fitted, groups: Any = None, *, seed: int = 0) -> pd.DataFram
     """
     graphs_of(result)
     groups = communities(result, seed=seed) if groups is None else groups
-    labels = dict(zip(result.networks, labels_of(result.networks), strict=True))
 
     def table_of(graph: Graph) -> pd.DataFrame:
         given = groups
         if isinstance(groups, Communities):
-            rows = groups.nodes
-            rows = rows[rows["graph"] == labels[graph]] if "graph" in rows else rows
+            rows = own_rows(groups.nodes, graph)
             given = dict(zip(rows["node"], rows["community"], strict=True))
         member = _membership(given, graph.columns)
         codes = pd.factorize(pd.Series([member.get(name) for name in graph.names]))[0]

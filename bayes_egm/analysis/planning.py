@@ -17,12 +17,13 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri, softmax
 from threadpoolctl import threadpool_limits
 
+from bayes_egm.analysis.edge_rows import own_edges, supported_pairs
 from bayes_egm.analysis.simulation import graph_of_theta
 from bayes_egm.data.matrix import read_matrix
 from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.engine import generator, mixed_draws
 from bayes_egm.errors import InputError, distrust, require_count, require_positive
-from bayes_egm.model import INTERVAL, ISING, Family, Fitted, Graph, excludes_zero
+from bayes_egm.model import INTERVAL, ISING, Family, Fitted, Graph
 from bayes_egm.results import Posterior
 from bayes_egm.results.loading import load_any
 
@@ -149,13 +150,11 @@ def _assumed(
         return model, model.edges[0] != 0, 1.0
     if family is not None:
         raise InputError("A fit or a posterior has its own family. Leave `family` out.")
-    model, edges, effect = source.graph(name), source.intervals, 1.0
+    model, effect = source.graph(name), 1.0
     distrust("This plan rests on a doubtful result, and", source.problems)
-    true = excludes_zero(edges)
     if isinstance(source, Posterior):
-        true = edges.index.isin(source.selected_edges().index) if "inclusion" in edges else true
         effect = (source.diagnostics.get("design_effect") or {"mean": 1.0})["mean"]
-    return model, true[edges["graph"] == model.prefix] if "graph" in edges else true, effect
+    return model, supported_pairs(source, model, own_edges(source, model)), effect
 
 
 def _information(model: Graph, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:

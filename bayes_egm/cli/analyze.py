@@ -23,7 +23,7 @@ from bayes_egm.cli.flags import EXTRAS
 from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, collected_doubts
-from bayes_egm.files import file_stems, write_table
+from bayes_egm.files import file_suffixes, write_table
 from bayes_egm.model import graphs_of
 from bayes_egm.report.paper import ratios_in_words, strongest_first
 from bayes_egm.results import Posterior
@@ -50,7 +50,9 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
             write_table(folder / f"{name}.csv", table)
             print(f"Wrote {folder / name}.csv." + "".join(f"\n  {n}" for n in note.splitlines()))
     if isinstance(result, Posterior):
-        for label, name in _graph_files(result).items():
+        labels = [graph.prefix for graph in result.networks]
+        for label, suffix in zip(labels, file_suffixes(labels), strict=True):
+            name = f"network{suffix}.graphml"
             analysis.write_graphml(
                 result, folder / name, graph=label, all_edges=arguments.all_edges
             )
@@ -177,12 +179,3 @@ def _ranking(posterior: Posterior) -> str:
 
 def _text(table: pd.DataFrame) -> str:
     return table.to_string(index=False, float_format="{:.3f}".format)
-
-
-def _graph_files(posterior: Posterior) -> dict[str, str]:
-    """A file name for each graph, numbered where a file system might confuse two labels."""
-    labels = [graph.prefix for graph in posterior.networks]
-    if len(labels) == 1:
-        return {labels[0]: "network.graphml"}
-    stems = file_stems(labels)
-    return {label: f"network_{stem}.graphml" for label, stem in zip(labels, stems, strict=True)}

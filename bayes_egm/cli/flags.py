@@ -14,6 +14,7 @@ from bayes_egm.options import (
     LIKELIHOODS,
     MISSING,
     SAMPLERS,
+    SCALES,
     shipped_models,
     split_list,
 )
@@ -251,6 +252,16 @@ def _analyze(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
+def _export(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = 'In R: qgraph(as.matrix(read.csv("DIR/export/matrix_theta.csv")))'
+    add = parser.add_argument
+    add("folder", metavar="DIR", type=Path, help="a folder that `sample` or `fit` wrote")
+    add("-o", "--output", metavar="FOLDER", type=Path, help="default: DIR/export")
+    add("--supported", action="store_true", help="keep only the edges that the report draws")
+    add("--draws", type=int, metavar="N", help="in the table of draws; default: all, up to 50 MB")
+    add("--scale", choices=SCALES, help="of the draws; default: theta, or standardised if mixed")
+
+
 def _plan(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", type=Path, help="a run's or fit's folder, or a CSV matrix of θ")
@@ -272,4 +283,5 @@ COMMANDS = {
     "plan": (_plan, "find the sample size that a network needs"),
     "compare": (_compare, "rank runs on the same data by how well they predict new rows"),
     "analyze": (_analyze, "write centrality, predictive checks and other findings of a run"),
+    "export": (_export, "write the network as matrices for R, as GraphML, and as its draws"),
 }

@@ -1,12 +1,11 @@
 """The directed network from one moment to the next, on the layout of the same-time one."""
 
 import numpy as np
-import pandas as pd
 
+from bayes_egm.analysis.edge_rows import own_intervals
 from bayes_egm.data.design import lag_name
-from bayes_egm.model import excludes_zero, gaussian, wald
+from bayes_egm.model import excludes_zero, gaussian
 from bayes_egm.plots.chart import BLUE, GREEN, VERMILION, Chart, Mark, Segments
-from bayes_egm.plots.findings import rows_of
 from bayes_egm.plots.graphs import MOST_EDGES
 from bayes_egm.plots.keys import line_widths, width_key
 from bayes_egm.plots.placement import Layout, Placement, place
@@ -19,15 +18,9 @@ _BOW, _HEAD = 11.0, 6.0
 _HEAD_ANGLE, _LOOP_PIECES = 0.45, 14
 
 
-def temporal_rows(view: GraphView) -> pd.DataFrame:
-    """One graph's rows of ``temporal``, with a fit's estimates in a posterior's columns."""
-    table = rows_of(view.result.temporal, view)
-    return table.assign(**wald(table["estimate"], table["se"])) if "se" in table else table
-
-
 def _weights(view: GraphView) -> np.ndarray:
     """(p, p) B where its interval excludes zero, standardised for mixed nodes."""
-    space, table = view.graph.space, temporal_rows(view)
+    space, table = view.graph.space, own_intervals(view.result.temporal, view.graph)
     cells = np.where(excludes_zero(table), table["mean"], 0).reshape(-1, space.num_scores)
     if not space.kinds:
         return cells

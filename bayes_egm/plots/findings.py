@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import BLUE, GREY, INK, VERMILION, Axis, Chart, Dots, Mark, horizontal
@@ -107,11 +108,7 @@ def ring_shares(table: pd.DataFrame, view: GraphView) -> np.ndarray:
 
 def rows_of(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
     """One graph's part of a table from ``bayes_egm.analysis``."""
-    return (
-        table[table["graph"].isin([view.graph.prefix, view.graph.site])]
-        if "graph" in table
-        else table
-    )
+    return own_rows(table, view.graph)
 
 
 def clearest_differences(table: pd.DataFrame) -> pd.DataFrame:

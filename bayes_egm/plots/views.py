@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.inclusion import given_inclusion, own_edges
+from bayes_egm.analysis.edge_rows import free_pairs, is_one_sided, own_edges, supported_pairs
+from bayes_egm.analysis.inclusion import given_inclusion
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, chosen_graph, describe, excludes_zero
+from bayes_egm.model import Fitted, Graph, chosen_graph, describe
 from bayes_egm.plots.alignment import aligned
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.forests import by_verdict, interval_chart, pair_labels
@@ -17,8 +18,6 @@ from bayes_egm.plots.graphs import heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
 from bayes_egm.plots.placement import Layout
 from bayes_egm.plots.styles import NodeStyle
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import COLUMNS
 
 #: A heat map of up to this many nodes keeps the order of the columns.
 MOST_IN_COLUMN_ORDER = 20
@@ -73,8 +72,6 @@ class GraphView:
         With hidden units the estimates are those of the draws after aligning the units.
         """
         graph, table = self.graph, own_edges(self.result, self.graph)
-        if "inclusion" in table and table["inclusion"].isna().all():  # only another graph selects
-            table = table.drop(columns=[*COLUMNS, "verdict"])
         if not self.hidden.any():
             return table
         draws = graph.pooled(_ALIGNED_DRAWS)[:, graph.space.num_node_terms :]
@@ -89,10 +86,7 @@ class GraphView:
     @cached_property
     def free(self) -> np.ndarray:
         """Which pairs the model does not fix at zero."""
-        moved = (self.edges["sd"] > 0) | (self.edges["mean"].fillna(0) != 0)
-        return np.asarray(
-            moved | self.edges["log10_bayes_factor"].notna() if self.selects else moved
-        )
+        return free_pairs(self.edges)
 
     @cached_property
     def affinity(self) -> np.ndarray:
@@ -109,18 +103,12 @@ class GraphView:
             raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
         if edges == "all" or self.hidden.any():  # aligning pushes intervals away from zero
             return self.free
-        if isinstance(self.result, Posterior) and self.selects:
-            return self.edges.index.isin(self.result.selected_edges(fdr=fdr).index)
-        if self.one_sided:
-            return np.asarray(self.edges["mean"].abs() > 2 * self.edges["sd"])
-        return excludes_zero(self.edges)
+        return supported_pairs(self.result, self.graph, self.edges, fdr)
 
     @cached_property
     def one_sided(self) -> bool:
         """Whether the model seems to fix the edges' sign, so that no interval can hold zero."""
-        table = self.edges[self.free & self.graph.space.signed]
-        piled_at_zero = (table["mean"].abs() <= 2 * table["sd"]).any()
-        return bool(piled_at_zero and ((table["lower"] > 0).all() or (table["upper"] < 0).all()))
+        return is_one_sided(self.edges, self.graph)
 
     def strongest(self) -> pd.DataFrame:
         """The free edges, in falling order of absolute mean."""

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.edge_rows import own_intervals
 from bayes_egm.data.phrases import counted, quoted
-from bayes_egm.model import excludes_zero, wald
-from bayes_egm.plots.findings import changes_network, rows_of
+from bayes_egm.model import excludes_zero
+from bayes_egm.plots.findings import changes_network
 from bayes_egm.plots.forests import interval_chart
 from bayes_egm.plots.views import GraphView, pair_intervals
 from bayes_egm.report.estimates import graph_heading
@@ -29,7 +30,7 @@ def effects_section(table: pd.DataFrame, views: list[GraphView]) -> Section:
             "own units, so their sizes cannot be compared across columns."
         )
     for view in views:
-        terms = list(_intervals(table, view).groupby("covariate", sort=False))
+        terms = list(own_intervals(table, view.graph).groupby("covariate", sort=False))
         charts = []
         for name, rows in terms[:_MOST_TERMS]:
             rows = rows.loc[rows["mean"].abs().nlargest(_MOST_NODES).index].sort_index()
@@ -52,7 +53,7 @@ def moderation_section(table: pd.DataFrame, views: list[GraphView]) -> Section:
     ]
     for view in views:
         blocks += graph_heading(view, views)
-        terms = list(_intervals(table, view).groupby("moderator", sort=False))
+        terms = list(own_intervals(table, view.graph).groupby("moderator", sort=False))
         for name, rows in terms[:_MOST_TERMS]:
             clear = (rows["sd"] > 0) & excludes_zero(rows)
             largest = rows.loc[rows["mean"].abs().nlargest(_MOST_PAIRS).index]
@@ -65,10 +66,3 @@ def moderation_section(table: pd.DataFrame, views: list[GraphView]) -> Section:
                 ]
             blocks += [Heading(f"By {quoted(name)}"), Figure(charts, caption)]
     return Section("Moderation", [*blocks, Table(table, "The table in moderation.csv", True)])
-
-
-def _intervals(table: pd.DataFrame, view: GraphView) -> pd.DataFrame:
-    """One graph's rows, with a fit's estimates in a posterior's columns."""
-    if "estimate" in table:
-        return table.assign(**wald(table["estimate"], table["se"]))
-    return rows_of(table, view)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bayes_egm.analysis.edge_rows import own_intervals
 from bayes_egm.model import Fitted, excludes_zero
-from bayes_egm.plots.arrows import temporal_chart, temporal_rows
+from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.forests import interval_chart
 from bayes_egm.plots.lettering import shortened
 from bayes_egm.plots.views import GraphView
@@ -15,7 +16,7 @@ _NAMED_INTERVALS = 30
 
 
 def temporal_caption(view: GraphView) -> str:
-    table = temporal_rows(view)
+    table = own_intervals(view.result.temporal, view.graph)
     if table["sd"].isna().all():
         return (
             "An arrow runs from a node in one row to a node in the next. This fit has no standard "
@@ -37,7 +38,7 @@ def temporal_section(result: Fitted, views: list[GraphView]) -> Section:
         "the row before leaves unexplained."
     ]
     for view in views:
-        table = temporal_rows(view)
+        table = own_intervals(view.result.temporal, view.graph)
         clearest = (table["mean"].abs() / table["sd"].replace(0, np.nan)).fillna(
             table["mean"].abs()
         )

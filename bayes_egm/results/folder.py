@@ -86,7 +86,7 @@ def clear_results(folder: Path) -> None:
     for path in (*folder.glob("findings/*.csv"), *folder.glob("findings/*.graphml")):
         path.unlink()
     # A user may have worked on a figure, so these are set aside and not deleted.
-    for name in ("figures", "plan"):
+    for name in ("figures", "plan", "export"):
         if (folder / name).is_dir():
             places = (folder / f"{name}_of_earlier_run_{number}" for number in itertools.count(1))
             (folder / name).rename(next(place for place in places if not place.exists()))

@@ -52,6 +52,12 @@ def fit():
     return egm.fit("ising", DIARY, time="beep", day="day")
 
 
+def test_the_temporal_matrix_runs_from_rows_to_columns(fit):
+    matrix = analysis.edge_matrix(fit, "temporal", supported=True)
+    np.testing.assert_allclose(matrix, TEMPORAL, atol=0.45)
+    assert matrix.loc["a", "b"] > 0 and matrix.loc["b", "a"] == 0
+
+
 def test_a_fit_maximises_the_likelihood_given_the_row_before(fit):
     both = pairs_of(DIARY)
     now, before = both[list("abc")].to_numpy() @ [4, 2, 1], both[["a_", "b_", "c_"]].to_numpy()
