@@ -6,9 +6,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 
+from bayes_egm.keywords import for_caller
+
 
 class InputError(ValueError):
-    """Bad data, a bad model or a bad setting. The message gives the cause and the remedy."""
+    """Bad data, a bad model or a bad setting. The message gives the cause and the remedy.
+
+    It is written with the command's flags, and is read in Python with keywords in their place.
+    """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class UntrustedResultWarning(UserWarning):
@@ -39,7 +50,7 @@ def distrust(subject: str, problems: Sequence[str], stacklevel: int = 3) -> None
     """If there are problems, warn the caller of the public function that calls this."""
     if problems:
         message = f"{subject} cannot be trusted. {' '.join(problems)}"
-        warnings.warn(message, UntrustedResultWarning, stacklevel=stacklevel)
+        warnings.warn(for_caller(message), UntrustedResultWarning, stacklevel=stacklevel)
 
 
 @contextmanager

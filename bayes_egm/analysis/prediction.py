@@ -81,7 +81,7 @@ def predict(
     if not wanted.any():
         raise InputError(
             "The new rows have no gaps, so nothing is left to predict. Name the columns to "
-            "predict with `nodes=` or --nodes."
+            "predict with --nodes."
         )
     problem = problem._replace(values=np.where(wanted, np.nan, problem.values))
     return _probabilities(problem, wanted, generator(seed))

@@ -15,6 +15,7 @@ from bayes_egm.cli.cache import compilation_cache
 from bayes_egm.cli.flags import COMMANDS
 from bayes_egm.cli.refusals import refuse_mistakes
 from bayes_egm.errors import InputError, UntrustedResultWarning
+from bayes_egm.keywords import command_line
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
@@ -24,6 +25,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message[:1].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+@command_line()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Without ``arguments`` the process is the command's own, and is set up for speed."""
     own_process, arguments = (

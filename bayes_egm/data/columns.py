@@ -21,6 +21,7 @@ from bayes_egm.data.cells import (
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.table import name_row
 from bayes_egm.errors import InputError
+from bayes_egm.keywords import either
 
 _FEW_LABELS = 12
 _FEW_SLIPS = 3
@@ -280,7 +281,10 @@ def _stray(
     elif expected.startswith("in --order") and _numeric([label]):
         remedy = (
             "If it means a missing answer, name it with --missing-codes. If this column has "
-            "another scale, repeat --order with that scale, as in --order 2,1 --order 1,2,3."
+            "another scale, "
+        ) + either(
+            "repeat --order with that scale, as in --order 2,1 --order 1,2,3.",
+            "give a list for each, as in `order=[[2, 1], [1, 2, 3]]`.",
         )
     else:
         remedy = (

@@ -183,9 +183,7 @@ class Fitted:
             if name in (graph.site, graph.prefix):
                 return graph
         labels = listed([quoted(graph.prefix) for graph in self.networks], most=20)
-        raise InputError(
-            f"This run's graphs are {labels}. Name one of them with `graph=` or --graph."
-        )
+        raise InputError(f"This run's graphs are {labels}. Name one of them with --graph.")
 
 
 def graphs_of(result: Fitted, kind: type = Fitted) -> list[Graph]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.engine import LogZ, clamped_log_z, pattern_offsets
 from bayes_egm.files import write_json, write_table
+from bayes_egm.keywords import for_caller
 from bayes_egm.model import (
     Fitted,
     Graph,
@@ -101,13 +103,13 @@ class Fit(Fitted):
             clear=np.where(np.isnan(errors), sizes > 0, clear),
         )
 
-    @property
+    @cached_property
     def _typed(self) -> np.ndarray:
         """(2, d) the estimates, with NaN for one that is not finite, and their errors."""
         estimates = np.where(self._unbounded, np.nan, self.space.typed(self._flat))
         return np.array([estimates + 0.0, self._errors[: self.space.size] / self.space.units])
 
-    @property
+    @cached_property
     def _standardised(self) -> np.ndarray:
         """(2, pairs) the same of ``edge_sizes``."""
         space, blocks = self.space, self.space.cell_set.partition
@@ -121,12 +123,12 @@ class Fit(Fitted):
     @property
     def theta(self) -> Theta:
         """The estimate, with NaN for a parameter that has no finite one."""
-        return self.space.as_theta(self._typed[0])
+        return self.space.as_theta(self._typed[0].copy())
 
     @property
     def standard_errors(self) -> Theta:
         """From the Fisher information, or a survey's design. NaN under a penalty or at a bound."""
-        return self.space.as_theta(self._typed[1])
+        return self.space.as_theta(self._typed[1].copy())
 
     @property
     def edges(self) -> pd.DataFrame:
@@ -237,7 +239,8 @@ class Fit(Fitted):
         ):
             if value is not None:
                 lines.append(f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else ""))
-        return "\n".join([*lines, *self.notices, *(f"Problem: {text}" for text in self.problems)])
+        lines += [*self.notices, *(f"Problem: {text}" for text in self.problems)]
+        return "\n".join(map(for_caller, lines))
 
     @property
     def _title(self) -> str:

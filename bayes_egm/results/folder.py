@@ -69,14 +69,12 @@ def new_folders(folder: Path) -> Iterator[None]:
 
 def _in_use(folder: Path) -> InputError:
     return InputError(
-        f"Another run is writing to {folder} now. Wait for it, or choose another folder with -o."
+        f"Another run is writing to {folder} now. Wait for it, or choose another folder."
     )
 
 
 def _unwritable(folder: Path, error: OSError) -> InputError:
-    return InputError(
-        f"Cannot write to the folder {folder}: {error.strerror}. Choose another with -o."
-    )
+    return InputError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another.")
 
 
 def clear_results(folder: Path) -> None:

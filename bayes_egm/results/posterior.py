@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.errors import InputError
+from bayes_egm.keywords import for_caller
 from bayes_egm.model import Fitted, Graph, beyond_chance, describe
 from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
 
@@ -46,7 +47,7 @@ class Posterior(Fitted):
 
     @property
     def problems(self) -> list[str]:
-        return self.diagnostics["problems"]
+        return [for_caller(problem) for problem in self.diagnostics["problems"]]
 
     @property
     def coding(self) -> dict[str, dict[str, float]]:

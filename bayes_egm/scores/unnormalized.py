@@ -112,7 +112,7 @@ class Unnormalized(Distribution):
     def log_prob(self, value: Array) -> NoReturn:
         raise InputError(
             "An Unnormalized density has no likelihood, since its constant is not known. Score it "
-            'with a rule: --likelihood ratio-log, or likelihood="ratio-log" in Python. Under '
+            "with a rule, such as --likelihood ratio-log. Under "
             "NumPyro's own MCMC, use `bayes_egm.bind`, or `scores.estimate(...).factor`."
         )
 

@@ -98,7 +98,7 @@ def test_differences_are_of_paired_draws(groups):
 
 
 def test_differences_need_groups_and_a_level(stated, groups):
-    with pytest.raises(InputError, match="--group"):
+    with pytest.raises(InputError, match="group="):
         analysis.group_differences(stated.around(ising(3)).posterior)
     with pytest.raises(InputError, match="between 0 and 1"):
         analysis.group_differences(groups, level=95)

@@ -108,7 +108,7 @@ def test_what_is_skipped_is_named(read, form):
         (CLEAN.replace("1,1,0", "1,1"), "Line 4 has 2 cells.*3 columns"),
         (CLEAN.replace("1,1,0", "1,1,0,1"), "Line 4 has 4 cells"),
         (CLEAN.replace("1,1,0", '1,1,"0'), "Line 4 cannot be split.*quote"),
-        (CLEAN.replace("1,1,0", "1,l,0"), "'ánimo' has 'l' in line 4.*--missing-codes"),
+        (CLEAN.replace("1,1,0", "1,l,0"), "'ánimo' has 'l' in line 4.*missing_codes="),
         (CLEAN + "O,,\n", "'sleep' has 'O' in line 7"),
         (CLEAN + CLEAN, "line 7.*repeats the header"),
         (CLEAN.replace("1,1,0", "1,1,inf"), "'worry' has inf in line 4"),
@@ -136,7 +136,7 @@ def test_local_ways_to_write_numbers(read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_are_named_not_guessed(read, encoding):
-    with pytest.raises(InputError, match=f"--encoding {encoding[:6]}"):
+    with pytest.raises(InputError, match=f"encoding=.{encoding[:6]}"):
         read(CLEAN.encode(encoding))
     assert_clean(read(CLEAN.encode(encoding), encoding=encoding))
 
@@ -144,9 +144,9 @@ def test_other_encodings_are_named_not_guessed(read, encoding):
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
-        ({"encoding": "utf-9"}, "--encoding"),
-        ({"separator": ";;"}, "--separator"),
-        ({"sheet": "Data"}, "--sheet"),
+        ({"encoding": "utf-9"}, "encoding="),
+        ({"separator": ";;"}, "separator="),
+        ({"sheet": "Data"}, "sheet="),
     ],
 )
 def test_bad_file_options(read, options, flag):
@@ -190,7 +190,7 @@ def test_a_first_row_of_labels_that_never_recur_is_not_lost_in_silence(read):
 @pytest.mark.parametrize("first", ["0,1,2", "2019,2020,2022", "1.1,1.2,2.1", "0,l,1"])
 def test_a_doubtful_first_row_needs_a_flag(read, first):
     text = "\n".join([first, *ROWS])
-    with pytest.raises(InputError, match=r"Line 1 .*--header or --no-header"):
+    with pytest.raises(InputError, match=r"Line 1 .*header=True.*header=False"):
         read(text)
     assert read(text, header=True).names == tuple(first.split(","))
 
@@ -289,7 +289,7 @@ def test_paths_that_are_not_tables(tmp_path):
 
 def test_a_very_wide_file_is_refused_unless_columns_are_chosen(read):
     text = "\n".join(",".join(f"{cell}{j}" for j in range(20_000)) for cell in ("g", "", "1"))
-    with pytest.raises(InputError, match=r"20,000 columns.*--columns"):
+    with pytest.raises(InputError, match=r"20,000 columns.*columns="):
         read(text)
     np.testing.assert_array_equal(read(text, columns="g7,g3").values, [[7, 3], [17, 13]])
 

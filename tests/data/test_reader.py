@@ -127,7 +127,7 @@ def test_a_typo_is_named_by_its_index_label():
 
 def test_a_common_third_answer_is_an_error_not_a_skip():
     frame = pd.DataFrame({"a": ["unsure"] * 5 + ["y", "n"], "b": 0})
-    with pytest.raises(InputError, match=r"'unsure' in row 0 .*--missing-codes"):
+    with pytest.raises(InputError, match=r"'unsure' in row 0 .*missing_codes="):
         read_table(frame)
     assert np.isnan(read_table(frame, missing_codes="Unsure").values).sum() == 5
 
@@ -136,12 +136,12 @@ LIKERT = pd.DataFrame({"a": ["Often", "never", "often"], "b": ["never", "never",
 
 
 def test_ordered_labels_need_an_order():
-    with pytest.raises(InputError, match="--order"):
+    with pytest.raises(InputError, match="order="):
         read_table(LIKERT)
     table = read_table(LIKERT, order=["never", "sometimes", "often"])
     assert table.values.tolist() == [[2, 0], [0, 0], [2, 1]]
     assert table.coding["b"] == {"never": 0, "sometimes": 1, "often": 2}
-    with pytest.raises(InputError, match=r"'b' has 'sometimes' in row 2.*--order"):
+    with pytest.raises(InputError, match=r"'b' has 'sometimes' in row 2.*order="):
         read_table(LIKERT, order="never,often")
     with pytest.raises(InputError, match="different labels"):
         read_table(LIKERT, order="never,often,Never")
@@ -165,7 +165,7 @@ def test_a_threshold_comes_after_missing_codes_and_spares_yes_no():
     np.testing.assert_array_equal(table.values, [[0, 1], [1, 0], [np.nan, 1], [1, 0]])
     assert table.describe_coding()[0] == "Coded 'below 3' as 0, '3 or more' as 1 in column 'a'."
     assert table.notices == ()
-    with pytest.raises(InputError, match="--threshold"):
+    with pytest.raises(InputError, match="threshold="):
         read_table(frame, threshold=float("nan"))
 
 
@@ -204,7 +204,7 @@ def test_identifiers_and_text_are_skipped_but_lookalikes_are_kept():
     assert table.names == ("party_id", "a, b", "valid")
     for name in ("serial", "userId", "seen", "sex"):
         assert repr(name) in " ".join(table.notices)
-        with pytest.raises(InputError, match=f"'{name}' cannot be modelled.*--columns"):
+        with pytest.raises(InputError, match=f"'{name}' cannot be modelled.*columns="):
             read_table(PEOPLE, columns=[name, "valid"])
 
 
@@ -212,7 +212,7 @@ def test_columns_and_exclude():
     assert read_table(PEOPLE, columns='valid,"a, b"').names == ("valid", "a, b")
     assert read_table(PEOPLE, exclude="a, b").names == ("party_id", "valid")
     assert read_table(PEOPLE, exclude=["serial", "userId", "seen", "sex"]).notices == ()
-    with pytest.raises(InputError, match=r"--exclude names 'Valid'.*Did you mean 'valid'"):
+    with pytest.raises(InputError, match=r"exclude=.` names 'Valid'.*Did you mean 'valid'"):
         read_table(PEOPLE, exclude="Valid")
 
 
@@ -245,5 +245,5 @@ def test_every_flag_reaches_the_reader(tmp_path):
     np.testing.assert_array_equal(table.values, [[np.nan, 0, 0], [1, 1, 1]])
     assert list(table.groups) == ["é", "b"]
     assert "1 or more" in table.coding["3"]
-    with pytest.raises(InputError, match="--sheet"):
+    with pytest.raises(InputError, match="sheet="):
         table_from_arguments(path, parser.parse_args(["--sheet", "A"]))

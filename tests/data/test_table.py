@@ -23,7 +23,7 @@ def test_dropping_rows_is_counted_and_keeps_rows_and_groups_aligned():
 
 
 def test_too_few_rows_left_names_the_columns_to_blame():
-    with pytest.raises(InputError, match=r"leaves 1 of 3.*'a' \(2\) and 'b' \(1\).*--exclude"):
+    with pytest.raises(InputError, match=r"leaves 1 of 3.*'a' \(2\) and 'b' \(1\).*exclude="):
         GAPPY.select_rows([0, 1, 2]).drop_incomplete()
 
 
@@ -34,7 +34,7 @@ def test_rows_are_picked_by_mask_or_position():
 
 
 def test_groups_must_have_been_named():
-    with pytest.raises(InputError, match="--group"):
+    with pytest.raises(InputError, match="group="):
         Table(np.eye(2), ("a", "b")).by_group()
 
 

@@ -137,7 +137,7 @@ def sorted_rows(data):
         (lambda t: egm.fit_boltzmann("rbm", t, hidden=2), {"weights": "w"}, "hidden units"),
         (lambda t: egm.sample("poisson", t), {"moderators": "age"}, "above zero"),
         (lambda t: egm.sample("ising", t, likelihood="ratio-log"), {"weights": "w"}, "independent"),
-        (lambda t: egm.sample("ising", t, likelihood="diagonal"), {"min_total": 0}, "--min-total"),
+        (lambda t: egm.sample("ising", t, likelihood="diagonal"), {"min_total": 0}, "min_total="),
         (lambda t: egm.bind("ising", t), {"weights": "w"}, "Use `sample`"),
         (lambda t: egm.sample(by_hand, t), {"covariates": "age"}, "with_covariates"),
         (lambda t: egm.sample(some_rows, t), {"weights": "w"}, "neither the whole table"),

@@ -186,7 +186,7 @@ def test_an_unknown_outside_the_parameters_is_refused(part):
     [
         ("inverse_gaussian", ROWS[:50], {}, "outside the density's support"),
         ("gaussian_mixture", ROWS[:50], {"likelihood": "exact"}, "Use a scoring rule"),
-        ("quartic", np.r_[ROWS[:50], [[np.nan, 1]]], {}, "--missing drop"),
+        ("quartic", np.r_[ROWS[:50], [[np.nan, 1]]], {}, "missing=.drop"),
     ],
 )
 def test_a_run_refuses_what_a_score_cannot_take(model, rows, options, message):
