@@ -13,7 +13,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from bayes_egm.errors import InputError, require_choice, require_count
+from bayes_egm.errors import InputError, require_choice, require_count, require_positive
 
 LIKELIHOODS = (
     *("auto", "exact", "diagonal", "anchored", "expansion", "persistent", "pseudo", "exchange"),
@@ -43,7 +43,8 @@ class Settings:
     effort: float = 1.0
     enumeration: bool = True
     missing: str = "keep"
-    calibration: str = "curvature"
+    #: What ``scaling_of`` returned.
+    calibration: str | float = "curvature"
 
     def __post_init__(self) -> None:
         require_count("--chains", self.num_chains)
@@ -54,12 +55,25 @@ class Settings:
             raise InputError(f"--effort is {self.effort!r}. Give a number from 0.01 to 100.")
         require_choice("--sampler", self.sampler, SAMPLERS)
         require_choice("--missing", self.missing, MISSING)
-        require_choice("--calibration", self.calibration, CALIBRATIONS)
 
     @property
     def can_select(self) -> bool:
         """Whether the sampler can jump to zero, as a spike-and-slab prior needs."""
         return self.sampler == "auto" and self.likelihood not in ("exchange", "double-mh")
+
+
+def scaling_of(calibration: str, learning_rate: float | None) -> str | float:
+    """How a score is to be scaled: by the name of a calibration, or by a fixed rate."""
+    require_choice("--calibration", calibration, CALIBRATIONS)
+    if learning_rate is None:
+        return calibration
+    require_positive("--learning-rate", learning_rate)
+    if calibration not in ("curvature", "none"):
+        raise InputError(
+            f"--calibration {calibration} chooses a rate, and --learning-rate fixes it. "
+            "Give only one."
+        )
+    return float(learning_rate)
 
 
 def tidy(text: str) -> str:

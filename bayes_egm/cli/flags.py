@@ -50,6 +50,7 @@ def _sample(parser: argparse.ArgumentParser) -> None:
     add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
     add("--missing", choices=MISSING, default="keep", help="what to do with rows that have gaps")
     add("--calibration", choices=CALIBRATIONS, default="curvature", help="for a scoring rule")
+    add("--learning-rate", type=float, metavar="W", help="a fixed one, in place of a calibration")
     add(
         "--set",
         type=_setting,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bayes_egm.cli.flags import FORMATS
 from bayes_egm.errors import InputError, require_choice, require_count
-from bayes_egm.options import KINDS, Settings, find_data, find_model
+from bayes_egm.options import KINDS, Settings, find_data, find_model, scaling_of
 
 _NETWORK_FLAGS = ("l1", "folds", "path", "stability", "max_count")
 _MACHINE_FLAGS = ("hidden", "validation", "batch_size", "max_steps", "image_shape")
@@ -39,6 +39,7 @@ def refuse_mistakes(arguments: argparse.Namespace) -> None:
 def _sample(arguments: argparse.Namespace) -> None:
     find_model(arguments.model)
     counts = {f"num_{name}": getattr(arguments, name) for name in ("chains", "warmup", "draws")}
+    scaling_of(arguments.calibration, arguments.learning_rate)
     Settings(seed=arguments.seed, effort=arguments.effort, **counts)
     address, count, index = arguments.coordinator, arguments.processes, arguments.process_id
     if all(

@@ -51,6 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         enumeration=not arguments.no_enumeration,
         missing=arguments.missing,
         calibration=arguments.calibration,
+        learning_rate=arguments.learning_rate,
         force=arguments.force,
         resume=arguments.resume,
     )

@@ -16,7 +16,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import Array
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.hamiltonian import Hamiltonian
-from bayes_egm.samplers.methods import Deterministic, Prepared, gaps_message
+from bayes_egm.samplers.methods import Deterministic, Method, Prepared, gaps_message
 from bayes_egm.samplers.metric import DenseMetric
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import Rule, Unnormalized
@@ -38,7 +38,7 @@ class ScoreMethod(Deterministic):
     """It is judged by its calibration. The audit would only measure that it is no likelihood."""
 
     rule: Rule
-    calibration: str
+    calibration: str | float
 
     audited, generalized = False, True
     remedy = ""
@@ -93,6 +93,14 @@ class ScoreMethod(Deterministic):
             logger.info("The calibration is in doubt, so the verdict will not be ok.")
         details = {"calibration": result.description, **result.details}
         return Prepared.of(site, result.loss, tuple(result.problems), **details)
+
+
+def require_score_for_rate(method: Method, learning_rate: float | None) -> None:
+    if learning_rate is not None and not method.generalized:
+        raise InputError(
+            "A likelihood takes no --learning-rate. Leave it out, or use a scoring rule, such as "
+            "--likelihood ratio-log."
+        )
 
 
 def _at_modes(target: Target, losses: dict[str, Loss], start: Pilot, runtime: Runtime) -> Pilot:

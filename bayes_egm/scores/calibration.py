@@ -27,6 +27,8 @@ _LEAST_DRAWS = 20
 _LEAST_ROWS_PER_PARAMETER = 5
 _LEAST_EFFECTIVE_ROWS = 10
 _NUM_PROBED_DRAWS = 40
+#: How far from the sandwich's a fixed learning rate may leave the width of intervals.
+_MOST_WIDTH_RATIO = 1.5
 
 
 #: ½ xᵀ A x for a constant symmetric A. Value and gradient share one product.
@@ -60,21 +62,25 @@ class Calibrated:
         description: a sentence on how it was calibrated.
         problems: sentences on why the calibration cannot be trusted; empty if it can.
         details: the figures behind both, fit for JSON.
+        sandwich: the one behind the loss's quadratic term, if it has that.
     """
 
     loss: CalibratedLoss
     description: str
     problems: list[str]
     details: dict[str, Any]
+    sandwich: Sandwich | None = None
 
 
-def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str = "curvature") -> Calibrated:
+def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str | float = "curvature") -> Calibrated:
     """Calibrate ``loss`` at the mean of (K, d) draws from the posterior under the raw loss.
 
     Parameters that never vary in the draws are left out, and so are combinations of them that
-    never vary, given more draws than parameters. The method "none" does not read the draws.
+    never vary, given more draws than parameters. The method "none" does not read the draws. A
+    number is a fixed learning rate, which is only compared with the sandwich.
     """
-    require_choice("The calibration", method, CALIBRATIONS)
+    if not isinstance(method, float):
+        require_choice("The calibration", method, CALIBRATIONS)
     if method == "none":
         return calibrate_at(loss, None, method)
     draws = np.asarray(pilot_draws, float)
@@ -84,7 +90,7 @@ def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str = "curvature") ->
             "of the flat θ, one in each row."
         )
     if not np.ptp(draws, axis=0).any():
-        return _uncalibrated(loss, "No parameter moved in the pilot run. Check the priors.")
+        return _uncalibrated(loss, method, "No parameter moved in the pilot run. Check the priors.")
 
     problems = []
     centre = draws.mean(axis=0)
@@ -92,7 +98,7 @@ def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str = "curvature") ->
     heights = np.nan_to_num([value_and_gradient(loss, draw)[0] for draw in probed], nan=-np.inf)
     # Around one mode, the mean of the draws scores better than most of them do.
     if not value_and_gradient(loss, centre)[0] >= np.sort(heights)[len(heights) // 20] - 1:
-        centre, method = probed[heights.argmax()], "scalar"
+        centre, method = probed[heights.argmax()], "scalar" if isinstance(method, str) else method
         problems.append(
             "The pilot posterior has several modes or a curved ridge, so one learning rate was "
             "taken at its best draw and the intervals are rough. Identify the parameters, for "
@@ -125,24 +131,26 @@ def _varying_basis(draws: np.ndarray) -> np.ndarray:
     return basis @ axes[moving].T if tied else basis
 
 
-def _uncalibrated(loss: Loss, reason: str) -> Calibrated:
+def _uncalibrated(loss: Loss, method: str | float, reason: str) -> Calibrated:
+    rate = method if isinstance(method, float) else float(loss.scale)
     return Calibrated(
-        CalibratedLoss(loss, np.asarray(1.0)),
+        CalibratedLoss(loss, np.asarray(rate / loss.scale)),
         "The loss was not calibrated, so the widths of the intervals are arbitrary.",
         [f"The intervals are not calibrated, and may be far too narrow or too wide. {reason}"],
-        {"method": "none", "learning_rate": float(loss.scale)},
+        {"method": "none", "learning_rate": rate},
     )
 
 
 def calibrate_at(
-    loss: Loss, found: Sandwich | None, method: str, problems: list[str] | None = None
+    loss: Loss, found: Sandwich | None, method: str | float, problems: list[str] | None = None
 ) -> Calibrated:
     """Calibrate ``loss`` by its sandwich at some point near the posterior."""
     if method == "none":
-        return _uncalibrated(loss, "Choose the curvature calibration to correct them.")
+        return _uncalibrated(loss, method, "Choose the curvature calibration to correct them.")
     if found is None or not found.held_out.max() > 1e-12 * (found.gradient**2).max():
         return _uncalibrated(
             loss,
+            method,
             "The loss is flat or not finite near the posterior, or every row has the same "
             "gradient. Check that the data vary, and try another rule or a smaller move.",
         )
@@ -163,6 +171,8 @@ def calibrate_at(
         "borrowed_share": float(borrowed.mean()),
         "distance_from_optimum": float(np.sqrt((found.gradient**2 / variances).sum())),
     }
+    if isinstance(method, float):
+        return _at_fixed_rate(loss, method, details)
     problems = [*(problems or []), *_doubts(details)]
     # With few rows, cross-validation often finds no direction that differs from the rest.
     if method == "scalar" or rates.max() < 1.01 * rates.min():
@@ -182,7 +192,29 @@ def calibrate_at(
             f"parameters, estimated from {num_rows:,} rows; the learning rate runs from "
             f"{rates.min():.3g} to {rates.max():.3g}, depending on the direction."
         )
-    return Calibrated(calibrated, description, problems, details)
+    curved = calibrated.precision is not None
+    return Calibrated(calibrated, description, problems, details, found if curved else None)
+
+
+def _at_fixed_rate(loss: Loss, rate: float, details: dict[str, Any]) -> Calibrated:
+    matched = details["learning_rate"]
+    width = (matched / rate) ** 0.5
+    problems = too_few_rows(*(details[k] for k in ("num_rows", "num_parameters", "effective_rows")))
+    if not 1 / _MOST_WIDTH_RATIO <= width <= _MOST_WIDTH_RATIO:
+        problems.append(
+            f"At a learning rate of {rate:g}, the intervals are too "
+            f"{'wide' if width > 1 else 'narrow'} to be read as sampling error, by a factor of "
+            f"about {max(width, 1 / width):.2g}. Use --learning-rate {matched:.3g}, or leave the "
+            "rate to the calibration."
+        )
+    description = (
+        f"The summed score was multiplied by a fixed learning rate of {rate:g}. A rate of "
+        f"{matched:.3g} would match its posterior to the sandwich covariance on average."
+    )
+    details = details | {"method": "fixed", "learning_rate": rate, "matching_rate": matched}
+    return Calibrated(
+        CalibratedLoss(loss, np.asarray(rate / loss.scale)), description, problems, details
+    )
 
 
 def too_few_rows(num_rows: int, num_parameters: int, effective_rows: float) -> list[str]:

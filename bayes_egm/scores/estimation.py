@@ -8,9 +8,9 @@ import numpyro
 import pandas as pd
 
 from bayes_egm.data.phrases import listed
-from bayes_egm.errors import InputError, distrust, require_choice
+from bayes_egm.errors import InputError, distrust
 from bayes_egm.model import Family, Fitted, Graph, StateSpace, wald_intervals
-from bayes_egm.options import CALIBRATIONS
+from bayes_egm.options import scaling_of
 from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
 from bayes_egm.scores.newton import Optimum
 from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
@@ -37,7 +37,7 @@ class Estimate(Fitted):
     _problem: Problem = field(repr=False)
     _theta: np.ndarray = field(repr=False)
     _sandwich: Sandwich | None = field(repr=False)
-    _calibrated: dict[str, Calibrated] = field(default_factory=dict, repr=False)
+    _calibrated: dict[str | float, Calibrated] = field(default_factory=dict, repr=False)
 
     @property
     def coding(self) -> dict[str, dict[str, float]]:
@@ -61,21 +61,29 @@ class Estimate(Fitted):
             {"parameter": self._problem.names, "estimate": self._theta, "se": errors}
         )
 
-    def factor(self, name: str, parameters: Any, *, calibration: str = "curvature") -> None:
+    def factor(
+        self,
+        name: str,
+        parameters: Any,
+        *,
+        calibration: str = "curvature",
+        learning_rate: float | None = None,
+    ) -> None:
         """Add the score of these data, calibrated at this estimate, to a NumPyro model.
 
         Args:
             name: of the new site.
             parameters: the model's values for them; for a family, a ``Theta`` or a p × p matrix.
             calibration: "curvature", "scalar" or "none".
+            learning_rate: multiplies the summed score, in place of a calibration.
         """
-        require_choice("The calibration", calibration, CALIBRATIONS)
-        if calibration not in self._calibrated:
-            found = calibrate_at(self._problem.loss, self._sandwich, calibration)
+        scaling = scaling_of(calibration, learning_rate)
+        if scaling not in self._calibrated:
+            found = calibrate_at(self._problem.loss, self._sandwich, scaling)
             distrust("This generalized posterior", [*dict.fromkeys(self.problems + found.problems)])
-            self._calibrated[calibration] = found
+            self._calibrated[scaling] = found
         theta = self._problem.layout.flatten(parameters)
-        numpyro.factor(name, self._calibrated[calibration].loss(theta))
+        numpyro.factor(name, self._calibrated[scaling].loss(theta))
 
 
 def estimate(

@@ -17,9 +17,10 @@ from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.likelihoods.likelihood import value_and_gradient_of
 from bayes_egm.model import Array
-from bayes_egm.options import Settings
+from bayes_egm.options import Settings, scaling_of
 from bayes_egm.samplers.audit import run_audit
 from bayes_egm.samplers.chains import Pilot
+from bayes_egm.samplers.generalized import require_score_for_rate
 from bayes_egm.samplers.methods import PilotMethod
 from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.runtime import Runtime
@@ -95,6 +96,7 @@ def bind(
     enumeration: bool = True,
     missing: str = "keep",
     calibration: str = "curvature",
+    learning_rate: float | None = None,
     model_arguments: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> BoundModel:
@@ -104,7 +106,12 @@ def bind(
     approximate one is audited at the pilot's draws, and a failure gives a warning.
     """
     settings = Settings(
-        likelihood, "nuts", seed=seed, effort=effort, missing=missing, calibration=calibration
+        likelihood,
+        "nuts",
+        seed=seed,
+        effort=effort,
+        missing=missing,
+        calibration=scaling_of(calibration, learning_rate),
     )
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64():
@@ -118,6 +125,7 @@ def bind(
                 "the whole posterior and not one site's likelihood. Use `sample`."
             )
         methods = plan(target, settings, runtime)
+        require_score_for_rate(methods[0], learning_rate)
         pilot = Pilot.at_start(target, settings.num_chains, runtime)
         for method in methods:
             if not pilot.settled:

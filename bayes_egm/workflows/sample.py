@@ -22,12 +22,13 @@ from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.model import family_warnings, further_tables
-from bayes_egm.options import Items, Settings
+from bayes_egm.options import Items, Settings, scaling_of
 from bayes_egm.results import Posterior
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
 from bayes_egm.samplers.checkpoint import Checkpoints, fingerprint
 from bayes_egm.samplers.devices import require_same_everywhere
+from bayes_egm.samplers.generalized import require_score_for_rate
 from bayes_egm.samplers.limits import check_memory
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.plans import plan
@@ -58,6 +59,7 @@ def sample(
     enumeration: bool = True,
     missing: str = "keep",
     calibration: str = "curvature",
+    learning_rate: float | None = None,
     model_arguments: Mapping[str, Any] | None = None,
     force: bool = False,
     resume: bool = False,
@@ -93,6 +95,7 @@ def sample(
         enumeration: False keeps "auto" and the audit from summing over states.
         missing: "keep" rows with gaps, as missing at random, or "drop" them.
         calibration: for a scoring rule, "curvature", "scalar" or "none".
+        learning_rate: multiplies the summed score, in place of a calibration.
         model_arguments: keyword arguments for the model.
         force: replace finished results in ``output``.
         resume: continue an interrupted run in ``output``.
@@ -121,7 +124,7 @@ def sample(
         effort=effort,
         enumeration=enumeration,
         missing=missing,
-        calibration=calibration,
+        calibration=scaling_of(calibration, learning_rate),
     )
     if resume and output is None:
         raise InputError("resume=True needs the folder of the interrupted run, as `output`.")
@@ -148,11 +151,14 @@ def sample(
     with jax.enable_x64(), ExitStack() as stack:
         target = Target(loaded, data, missing == "keep")
         methods = plan(target, settings, runtime)
+        require_score_for_rate(methods[0], learning_rate)
         check_memory(target, settings)
         surveyed = target.table.design.is_survey
         effects = adjust_for_design(target, enumeration, seed) if surveyed else None
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
+        if learning_rate is not None:
+            record["learning_rate"] = record.pop("calibration")
         record["model_arguments"] = target.model.settings
         folder = None
         if output is not None or jax.process_count() > 1:

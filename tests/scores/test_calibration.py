@@ -118,6 +118,15 @@ def test_one_line_in_any_numpyro_model():
         jax.eval_shape(lambda mean: posterior(mean, "none"), jnp.zeros(2))
 
 
+@pytest.mark.parametrize(("rate", "complaint"), [(0.5, ""), (4.0, "narrow"), (0.05, "wide")])
+def test_a_fixed_rate_multiplies_the_score_and_is_held_against_the_sandwich(rate, complaint):
+    found = calibrate(location_loss(), pilot(ROWS.mean(axis=0)), rate)
+    drop = found.loss(ROWS.mean(axis=0)) - found.loss(ROWS.mean(axis=0) + np.array([1, 0]))
+    assert drop == pytest.approx(rate * len(ROWS) / 2, rel=1e-3)
+    assert found.details["matching_rate"] == pytest.approx(2 / np.trace(COVARIANCE), rel=0.05)
+    assert len(found.problems) == bool(complaint) and complaint in "".join(found.problems)
+
+
 def test_the_command_on_a_real_column_far_from_zero(tmp_path, capsys):
     x = np.random.default_rng(0).normal(500, 10, 300)
     pd.DataFrame({"height": x}).to_csv(tmp_path / "data.csv", index=False)
@@ -185,6 +194,9 @@ def test_an_unknown_outside_the_parameters_is_refused(part):
     ("model", "rows", "options", "message"),
     [
         ("inverse_gaussian", ROWS[:50], {}, "outside the density's support"),
+        ("quartic", ROWS[:50], {"learning_rate": 0}, "above 0"),
+        ("quartic", ROWS[:50], {"learning_rate": 1, "calibration": "scalar"}, "only one"),
+        ("ising", ROWS[:50] > 0, {"learning_rate": 1}, "takes no `learning_rate=`"),
         ("gaussian_mixture", ROWS[:50], {"likelihood": "exact"}, "Use a scoring rule"),
         ("quartic", np.r_[ROWS[:50], [[np.nan, 1]]], {}, "missing=.drop"),
     ],
