@@ -52,4 +52,4 @@ def file_stems(labels: Sequence[str]) -> list[str]:
 
 def file_suffixes(labels: Sequence[str]) -> list[str]:
     """What tells the files of several graphs apart. One graph needs nothing."""
-    return [f"_{stem}" for stem in file_stems(labels)] if len(labels) > 1 else [""]
+    return [f"_{stem}" for stem in file_stems(labels)] if len(labels) != 1 else [""]

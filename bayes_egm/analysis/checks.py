@@ -3,18 +3,21 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.features import Features
+from bayes_egm.analysis.densities import densities_of, density_sites, masses_of
+from bayes_egm.analysis.features import Features, binned, shape_statistics
 from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import require_count
 from bayes_egm.model import EdgeSet, Graph, describe, graphs_of, spaced
 from bayes_egm.results import Posterior
+from bayes_egm.scores import Estimate
+from bayes_egm.scores.record import DensityRecord
 
 _MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101
 _TINY = 1e-12
@@ -36,7 +39,7 @@ class PredictiveChecks(NamedTuple):
 
 
 def predictive_checks(
-    posterior: Posterior, *, num_draws: int = 200, seed: int = 0
+    posterior: Posterior | Estimate, *, num_draws: int = 200, seed: int = 0
 ) -> PredictiveChecks:
     """Simulate one data set from each of ``num_draws`` draws, and set the data among them.
 
@@ -47,11 +50,21 @@ def predictive_checks(
 
     A count is taken as log(1 + x), and a nominal column as an indicator for each level. Counts and
     continuous columns have the further check "shape": their sd, skewness and share of zeros.
+
+    A user's density must be discrete or of one column. One column has "distribution", the share of
+    rows in each of some bins, in place of "total". Its ``scores.Estimate`` is checked at that one
+    point, which makes misfit harder to show.
     """
     require_count("The number of draws", num_draws, 20)
-    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
-    results = [_check(posterior, graph, num_draws, rng) for graph in graphs]
-    tables = (stacked(labels_of(graphs), list(part)) for part in zip(*results, strict=True))
+    rng = generator(seed)
+    if not density_sites(posterior) or posterior.graphs:
+        labels = labels_of(graphs := graphs_of(posterior, Posterior))
+        results = [_check(cast(Posterior, posterior), graph, num_draws, rng) for graph in graphs]
+    else:
+        records = densities_of(posterior)
+        labels = [record.site for record in records]
+        results = [_check_density(record, num_draws, rng) for record in records]
+    tables = (stacked(labels, list(part)) for part in zip(*results, strict=True))
     return PredictiveChecks(*tables)
 
 
@@ -92,6 +105,42 @@ def _check(
         "total": _shares(totals, weights) if np.ptp(totals) else ([], totals),
         "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
     }
+    return _tabulate(checks)
+
+
+def _check_density(
+    record: DensityRecord, num_draws: int, rng: np.random.Generator
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    masses, free, names = masses_of(record), record.free, np.array(record.names, object)
+    chosen = rng.permutation(len(masses.rows))[:_MOST_ROWS]
+    data, weights = record.values[masses.rows[chosen]], np.ones(len(chosen))
+    sets = np.tile(data, (1 + num_draws, 1, 1))
+    for rows, draw in zip(sets[1:], itertools.cycle(spaced(len(masses.table), num_draws))):
+        rows[:, free] = masses.draw(draw, masses.patterns[chosen], rng)
+    triples, pairs = _triples(len(names), rng), EdgeSet(len(names))
+    triples, modelled = triples[free[triples].any(axis=1)], ~pairs.among(~free)
+    measured = [_measure(rows, ~np.isnan(rows), weights, triples) for rows in sets]
+    means, correlations, moments = map(np.array, zip(*measured, strict=True))
+    shapes: dict[str, np.ndarray] = {}
+    for j in np.flatnonzero(free):
+        shapes |= shape_statistics(sets[..., j], names[j], record.discrete[j])
+    totals = binned(sets[..., free].sum(axis=-1), masses.grid.discrete)
+    return _tabulate(
+        {
+            "mean": (list(names[free]), means[:, free]),
+            "shape": (list(shapes), np.array([*shapes.values()]).T),
+            "correlation": (
+                list(itertools.compress(pairs.titles(record.names), modelled)),
+                correlations[:, modelled],
+            ),
+            "total" if free.sum() > 1 else "distribution": _shares(totals, weights),
+            "triple": ([" -- ".join(triple) for triple in names[triples]], moments),
+        }
+    )
+
+
+def _tabulate(checks: dict[str, tuple[list[str], np.ndarray]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """From each check's items and their (1 + replicates, items) values, the data's first."""
     tables, summary = [], []
     for check, (items, values) in checks.items():
         if not items:

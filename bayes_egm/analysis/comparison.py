@@ -4,11 +4,14 @@ import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.clusters import error_of_sum
+from bayes_egm.analysis.densities import densities_of, density_sites
+from bayes_egm.analysis.density_comparison import comparable
 from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
 from bayes_egm.data.design import joined_designs
@@ -16,8 +19,9 @@ from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
 from bayes_egm.model import Graph, graphs_of
 from bayes_egm.results import Posterior, load
+from bayes_egm.scores import Estimate
 
-Run = Posterior | str | Path
+Run = Posterior | Estimate | str | Path
 
 #: The standard error of a difference in elpd is too small when the difference is below this.
 _LEAST_DIFFERENCE = 4.0
@@ -39,38 +43,49 @@ def compare(
 
     The verdict is "best", "tie" or "worse". A run is worse only if it trails by more than 4 nats
     and by more than twice the combined error: difference_se and both runs' log_z_error.
+
+    Runs and ``scores.Estimate``s of users' densities are ranked by the log score if every one of
+    them has it, and otherwise by ratio-log under common moves. A last column, score, says which.
+    One with no normalizing constant comes last, with the verdict "improper".
     """
     named = _named(runs)
-    for name, posterior in named.items():
-        graphs_of(posterior, Posterior)
-        require_likelihood(posterior, f"The run {quoted(name)}")
-    orders = _matching_orders(named)
-    results = {n: cross_validate(run, num_draws, enumeration, seed) for n, run in named.items()}
-    ranking = sorted(results, key=lambda name: -results[name].elpd)
+    for name, run in named.items():
+        if not density_sites(run) or run.graphs:
+            graphs_of(run, Posterior)
+            require_likelihood(run, f"The run {quoted(name)}")
+    of_densities = any(map(density_sites, named.values()))
+    score, nats, orders = (
+        comparable(named) if of_densities else ("log", 1.0, _matching_orders(named))
+    )
+    options = num_draws, enumeration, seed, score
+    results = {name: cross_validate(run, *options) for name, run in named.items()}
+    improper = {n: not all(own.proper for own in densities_of(run)) for n, run in named.items()}
+    ranking = sorted(results, key=lambda name: (improper[name], -results[name].elpd))
     rows = {name: results[name].pointwise["elpd"].to_numpy()[orders[name]] for name in ranking}
     best, table = results[ranking[0]], []
     for name in ranking:
         result, gains = results[name], rows[name] - rows[ranking[0]]
         se = error_of_sum(gains, best.pointwise.iloc[orders[ranking[0]]])
         error = np.linalg.norm([se, result.log_z_error, best.log_z_error])
-        worse = -gains.sum() > max(_LEAST_DIFFERENCE, 2 * float(error))
+        worse = -gains.sum() > max(_LEAST_DIFFERENCE / nats, 2 * float(error))
+        verdict = "best" if result is best else "worse" if worse else "tie"
         table.append(
             {
                 "run": name,
                 **{key: getattr(result, key) for key in ("elpd", "se", "p_loo", "log_z_error")},
                 "difference": gains.sum(),
                 "difference_se": se,
-                "verdict": "best" if result is best else "worse" if worse else "tie",
+                "verdict": "improper" if improper[name] else verdict,
                 "unreliable_rows": result.unreliable_rows,
                 "problems": " ".join(result.problems),
             }
         )
     if doubts := [f"{row['run']}: {row['problems']}" for row in table if row["problems"]]:
         warnings.warn(" ".join(doubts), UntrustedResultWarning, stacklevel=2)
-    return pd.DataFrame(table)
+    return pd.DataFrame(table).assign(**{"score": score} if of_densities else {})
 
 
-def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Posterior]:
+def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Any]:
     if not isinstance(runs, Mapping | list | tuple) or len(runs) < 2:
         raise InputError(
             "A comparison needs two or more runs. Give each one's folder or posterior."
@@ -79,11 +94,15 @@ def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Posterior]:
     opened = [load(run) if isinstance(run, str | Path) else run for run in items]
     if isinstance(runs, Mapping):
         return dict(zip(map(str, runs), opened, strict=True))
-    names = [
-        run.tree.attrs["model_name"] if isinstance(run, Posterior) else str(run) for run in items
-    ]
+    names = [_name(run) for run in items]
     names = [n if names.count(n) == 1 else f"{n} ({at + 1})" for at, n in enumerate(names)]
     return dict(zip(names, opened, strict=True))
+
+
+def _name(run: Run) -> str:
+    if isinstance(run, Posterior):
+        return run.tree.attrs["model_name"]
+    return "estimate" if isinstance(run, Estimate) else str(run)
 
 
 def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from bayes_egm.model import Graph
 _TINY = 1e-12
 #: In standard deviations: totals of mixed columns are rounded to this.
 _TOTAL_STEP = 0.5
+_NUM_BINS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +77,33 @@ class Features:
             if counted[at]:
                 found[f"zeros of {self.graph.names[self.nodes[at]]}"] = shares @ (column == 0)
         return found
+
+
+def shape_statistics(sets: np.ndarray, name: str, discrete: bool) -> dict[str, np.ndarray]:
+    """Of one column of a user's density, in (data sets, rows). Two values leave it no shape."""
+    if discrete and np.ptp(sets) < 2:
+        return {}
+    centred = sets - sets.mean(axis=1, keepdims=True)
+    spread = centred.std(axis=1)
+    standard = centred / np.where(spread > 0, spread, np.inf)[:, None]
+    found = {
+        "sd": spread,
+        "skewness": (standard**3).mean(axis=1),
+        "kurtosis": (standard**4).mean(axis=1),
+        "least": sets.min(axis=1),
+        "greatest": sets.max(axis=1),
+    }
+    if not discrete:
+        quartiles = np.quantile(sets, [0.25, 0.5, 0.75], axis=1)
+        found |= dict(zip(("lower quartile", "median", "upper quartile"), quartiles, strict=True))
+    elif (sets == 0).any():
+        found["zeros"] = (sets == 0).mean(axis=1)
+    return {f"{statistic} of {name}": values for statistic, values in found.items()}
+
+
+def binned(values: np.ndarray, whole: bool) -> np.ndarray:
+    """Each value as the lower end of its bin. The bins are equal, but the outer two are open."""
+    low, high = np.quantile(values, [0.002, 0.998], method="nearest")
+    width = float(f"{(high - low) / _NUM_BINS or 1:.1g}")
+    width = max(1, np.ceil((high - low) / (2 * _NUM_BINS))) if whole else width
+    return np.floor(values.clip(low, high) / width) * width

@@ -4,19 +4,21 @@ import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_egm.analysis.clusters import error_of_sum, leave_clusters_out
+from bayes_egm.analysis.densities import densities_of, density_sites, shared_score
 from bayes_egm.analysis.graphs import labels_of, pareto_smoothing, row_labels, stacked
 from bayes_egm.data.design import joined_designs
 from bayes_egm.engine import OFTEN, Sums, free_sums, generator, row_sums, simulates
 from bayes_egm.errors import InputError, UntrustedResultWarning, require_count
 from bayes_egm.model import Graph, graphs_of, spaced
 from bayes_egm.results import Posterior
+from bayes_egm.scores import Estimate
 
 logger = logging.getLogger("bayes_egm")
 
@@ -43,6 +45,8 @@ class Loo:
         pointwise: row, elpd and pareto_k. Under weights or clusters also cluster and weight:
             a row is left out with its whole cluster, and its elpd is multiplied by its weight.
         problems: reasons not to trust the result.
+        score: "log"; or, for a user's density whose constant cannot be summed, "ratio-log". The
+            figures are then of minus that score under common moves, and are not in nats.
     """
 
     elpd: float
@@ -52,12 +56,18 @@ class Loo:
     unreliable_rows: int
     pointwise: pd.DataFrame
     problems: tuple[str, ...]
+    score: str = "log"
 
     def __repr__(self) -> str:
         head = (
             f"elpd {self.elpd:.1f} (se {self.se:.1f}, error from log z {self.log_z_error:.1f}), "
             f"p_loo {self.p_loo:.1f}, over {len(self.pointwise):,} rows."
         )
+        if self.score != "log":
+            head = (
+                f"Held-out {self.score} score {self.elpd:.1f} (se {self.se:.1f}) over "
+                f"{len(self.pointwise):,} rows. Higher is better; it is no log probability."
+            )
         return "\n".join([head, *(f"Problem: {problem}" for problem in self.problems)])
 
 
@@ -109,9 +119,16 @@ def log_likelihood(
 
 
 def loo(
-    posterior: Posterior, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
+    posterior: Posterior | Estimate,
+    *,
+    num_draws: int | None = None,
+    enumeration: bool = True,
+    seed: int = 0,
 ) -> Loo:
-    """How well the model predicts each row from the rest. Options: see ``log_likelihood``."""
+    """How well the model predicts each row from the rest. Options: see ``log_likelihood``.
+
+    A user's density needs no options. Its ``scores.Estimate`` is refitted without each of 20 folds.
+    """
     result = cross_validate(posterior, num_draws, enumeration, seed)
     if result.problems:
         warnings.warn(" ".join(result.problems), UntrustedResultWarning, stacklevel=2)
@@ -148,8 +165,11 @@ def same_rows(posterior: Posterior) -> list[list[Graph]]:
 
 
 def cross_validate(
-    posterior: Posterior, num_draws: int | None, enumeration: bool, seed: int
+    posterior: Any, num_draws: int | None, enumeration: bool, seed: int, score: str | None = None
 ) -> Loo:
+    """``score`` chooses among those of a user's density."""
+    if density_sites(posterior) and not posterior.graphs:
+        return _of_densities(posterior, score)
     graphs, rng = graphs_of(posterior, Posterior), generator(seed)
     require_likelihood(posterior)
     kept, surveyed = _kept_draws(graphs, num_draws, enumeration), graphs[0].design.is_survey
@@ -214,6 +234,33 @@ def cross_validate(
         unreliable_rows=unreliable,
         pointwise=table.drop(columns=["p_loo", "noise", "error"]),
         problems=tuple(problems),
+    )
+
+
+def _of_densities(result: Posterior | Estimate, score: str | None) -> Loo:
+    records = densities_of(result)
+    score = score or shared_score(records)
+    if lacking := [record for record in records if score not in record.scores]:
+        raise InputError(f"This density has no {score} score. {lacking[0].lacks[score]}")
+    held_out, fitted, pareto_k = np.hstack([record.scores[score] for record in records])
+    labels = [pd.DataFrame({"row": record.labels}) for record in records]
+    table = stacked([record.site for record in records], labels)
+    problems = [*result.problems, *(text for record in records for text in record.problems)]
+    if unreliable := int((pareto_k > _LARGEST_PARETO_K).sum()):
+        problems.append(
+            f"Pareto k is above {_LARGEST_PARETO_K} for {unreliable:,} of {len(table):,} rows. The "
+            "posterior leans on each of those rows, and their score is likely too high. Compare "
+            "point estimates too, which are refitted."
+        )
+    return Loo(
+        elpd=float(held_out.sum()),
+        se=error_of_sum(held_out, table),
+        p_loo=float((fitted - held_out).sum()),
+        log_z_error=0.0,
+        unreliable_rows=unreliable,
+        pointwise=table.assign(elpd=held_out, pareto_k=pareto_k),
+        problems=tuple(problems),
+        score=score,
     )
 
 

@@ -11,6 +11,7 @@ TITLES = {
     "shape": "spreads and shapes",
     "correlation": "correlations of pairs",
     "total": "row totals",
+    "distribution": "distribution of values",
     "triple": "moments of triples",
 }
 #: A check's p-value below this counts as misfit.
@@ -26,6 +27,10 @@ _CAUSES = {
     "total": "That suggests a latent trait, subgroups, or people who give one answer throughout.",
     "triple": "That suggests that the link between two columns depends on a third.",
 }
+_DENSITY_CAUSE = (
+    "A score fits a density's shape near the data, and need not match even their mean. Try another "
+    "form of density, or longer moves."
+)
 _MOST_NAMED = 3
 
 
@@ -33,7 +38,8 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
     """Which checks failed, and then a few sentences on each of those."""
     statistics, summary = checks
     failed = summary[summary["p_value"] < MISFIT]
-    clustered = posterior.graphs[0].design.cluster is not None
+    graphs = posterior.graphs
+    clustered = bool(graphs) and graphs[0].design.cluster is not None
     caveat = [
         "The replicates have no clusters, so the data stand out more than is fair."
     ] * clustered
@@ -44,7 +50,7 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
         f"The data stand out from the model's replicates in their {listed(missed)}, which is a "
         "sign of misfit."
     ]
-    mixed = bool(posterior.graphs[0].space.kinds)
+    mixed = bool(graphs and graphs[0].space.kinds)
     unit = f" A total adds up {'standardised columns' if mixed else 'the codes'}."
     for row in failed.itertuples():
         own, title = statistics[statistics["check"] == row.check], TITLES[row.check].capitalize()
@@ -53,8 +59,9 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
         lines.append(
             f"{title} (p = {row.p_value:.3f}): {own['outside'].sum():,} of {len(own):,} lie "
             f"outside the replicates' 95% range. {_furthest(own, row.check)}"
-            f"{unit * (row.check == 'total')} {_CAUSES[row.check]}"
+            + (f"{unit * (row.check == 'total')} {_CAUSES[row.check]}" if graphs else "")
         )
+    lines += [_DENSITY_CAUSE] * (not graphs)
     return lines + caveat
 
 
@@ -63,9 +70,10 @@ def _furthest(rows: pd.DataFrame, check: str) -> str:
     gaps = (rows["observed"] - rows["mean"]).abs()
     gaps /= rows["sd"].clip(lower=1e-12)
     parts = [
-        f"a total of {float(row.item):.4g} ({row.observed:.2%} of the rows, where the model "
+        f"{'a total of' if check == 'total' else 'the bin from'} {float(row.item):.4g} "
+        f"({row.observed:.2%} of the rows, where the model "
         f"expects {row.mean:.2%})"
-        if check == "total"
+        if check in ("total", "distribution")
         else f"{row.item!r} ({row.observed:z.3g}, where the model expects {row.mean:z.3g})"
         for row in rows.loc[gaps.nlargest(_MOST_NAMED).index].itertuples()
     ]

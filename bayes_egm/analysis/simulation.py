@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from bayes_egm.analysis.densities import density_sites, simulate_density
 from bayes_egm.data.cells import default_name, parse_number
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.design import Design
@@ -40,7 +41,8 @@ def simulate(
 
     Args:
         source: a fit; a posterior, for its predictive distribution; the folder of either; or θ, as
-            a ``Theta`` or a symmetric matrix. A DataFrame's labels name the columns.
+            a ``Theta`` or a symmetric matrix. A DataFrame's labels name the columns. A user's
+            own density must be discrete or of one column, and gives rows as its site observed them.
         num_rows: how many.
         given: columns to hold fixed, with their values. The rest are drawn from their
             conditional distribution. Covariates that are not given are drawn from the data's
@@ -56,6 +58,13 @@ def simulate(
     source = load_any(source) if isinstance(source, str | Path) else source
     if graph is not None and not isinstance(source, Posterior):
         raise InputError("Only a posterior can have several graphs. Leave --graph out.")
+    given = {str(name): value for name, value in (given or {}).items()}
+    if (
+        family is None
+        and (sites := density_sites(source))
+        and (graph in sites or not source.graphs)
+    ):
+        return simulate_density(source, num_rows, given, graph, labels, rng)
     if not isinstance(source, Fitted):
         model, known, problems = graph_of_theta(source, family or ISING), {}, []
     elif family is not None:
@@ -64,7 +73,6 @@ def simulate(
         model, known, problems = source.graph(graph), source.coding, source.problems
     require_memory(40.0 * num_rows * model.space.num_nodes, "Ask for fewer rows.")
     coding = Coding(model.columns, known)
-    given = {str(name): value for name, value in (given or {}).items()}
     design = _at_covariates(model.design, given)
     design = design if screened else replace(design, min_total=None)
     nodes = {name: value for name, value in given.items() if name not in design.predictors}

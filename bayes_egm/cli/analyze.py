@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.densities import densities_of, density_sites
 from bayes_egm.analysis.differences import (
     comparable_graphs,
     describe_group_evidence,
@@ -50,7 +51,7 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
             write_table(folder / f"{name}.csv", table)
             print(f"Wrote {folder / name}.csv." + "".join(f"\n  {n}" for n in note.splitlines()))
     if isinstance(result, Posterior):
-        labels = [graph.prefix for graph in result.networks]
+        labels = [graph.prefix for graph in result.networks] if result.graphs else []
         for label, suffix in zip(labels, file_suffixes(labels), strict=True):
             name = f"network{suffix}.graphml"
             analysis.write_graphml(
@@ -69,6 +70,23 @@ def _home(path: Path) -> Path:
 
 def _open(arguments: argparse.Namespace) -> Any:
     result = load_any(arguments.folder)
+    if not result.graphs and density_sites(result):
+        names = (
+            "predict",
+            "complete",
+            "what_if",
+            "communities",
+            "prior_predictive",
+            "missing_cells",
+        )
+        for name in names:
+            if getattr(arguments, name) not in (None, False):
+                raise InputError(
+                    f"--{name.replace('_', '-')} needs a graph, and this run has none."
+                )
+        # A density has no other findings, so by default it gets them all.
+        arguments.all |= not (arguments.checks or arguments.loo or arguments.sensitivity)
+        return result
     graphs_of(result)
     extras = [getattr(arguments, name) for name in (*EXTRAS, "all", "prior_predictive")]
     asked = arguments.predict is not None or arguments.what_if or arguments.communities
@@ -85,6 +103,9 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
     """Those that can fail on the user's input come first, and the slow ones last."""
     rows, seed = arguments.predict, arguments.seed
     options = {"graph": arguments.graph, "missing_codes": arguments.missing_codes, "seed": seed}
+    if not result.graphs:
+        yield from _extras(result, arguments)
+        return
     if rows is not None:
         yield "predictions", analysis.predict(result, rows, nodes=arguments.nodes, **options), ""
     if arguments.complete is not None:
@@ -141,7 +162,7 @@ def _questions(result: Any, arguments: argparse.Namespace) -> Findings:
 
 def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
     everything, seed = arguments.all, arguments.seed
-    gaps = any(np.isnan(g.values[:, g.visible]).any() for g in graphs_of(posterior))
+    gaps = any(np.isnan(g.values[:, g.visible]).any() for g in posterior.graphs)
     if arguments.missing_cells or (everything and gaps):
         table = analysis.missing_cells(posterior, seed=seed)
         yield "missing_cells", table, "" if gaps else "The data have no gaps."
@@ -149,7 +170,13 @@ def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
         table = analysis.prior_sensitivity(posterior)
         counts = pd.crosstab(table["prior"], table["verdict"])
         yield "prior_sensitivity", table, _text(counts.reset_index())
-    if arguments.checks or everything:
+    records = [] if posterior.graphs else densities_of(posterior)
+    unsummed = [record.lacks["masses"] for record in records if record.masses is None]
+    if everything and unsummed and not arguments.checks:
+        print(
+            f"There are no predictive checks, since the density cannot be simulated. {unsummed[0]}"
+        )
+    elif arguments.checks or everything:
         statistics, summary = checks = analysis.predictive_checks(posterior, seed=seed)
         yield "checks", statistics, ""
         yield (
@@ -157,7 +184,7 @@ def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
             summary,
             "\n".join([_text(summary), *describe_misfit(checks, posterior)]),
         )
-    if arguments.loo or (everything and has_likelihood(posterior)):
+    if arguments.loo or (everything and (records or has_likelihood(posterior))):
         found = analysis.loo(posterior, seed=seed)
         yield "loo", found.pointwise, repr(found).splitlines()[0]
 

@@ -14,8 +14,8 @@ _UNLIKE = 10
 
 def check_chart(rows: pd.DataFrame, check: str) -> Chart:
     """Row totals as a distribution; the other checks as the data against the replicates."""
-    if check == "total":
-        return _totals(rows)
+    if check in ("total", "distribution"):
+        return _totals(rows, check)
     spreads = rows["sd"][rows["sd"] > 0]
     unlike = check == "shape" or (check == "mean" and spreads.max() > _UNLIKE * spreads.min())
     return (_departures if unlike else _agreement)(rows, TITLES[check])
@@ -68,12 +68,14 @@ def _agreement(rows: pd.DataFrame, title: str) -> Chart:
     return Chart(x, y, marks, f"Observed and replicated {title}", title, width=390, height=260)
 
 
-def _totals(rows: pd.DataFrame) -> Chart:
+def _totals(rows: pd.DataFrame, check: str) -> Chart:
     totals = rows["item"].astype(float)
-    x = Axis.around(totals, totals.min() - 0.3, totals.max() + 0.3, title="row total")
+    margin = 0.3 if check == "total" else 0.02 * np.ptp(totals)
+    name = "row total" if check == "total" else "value, or the start of its bin"
+    x = Axis.around(totals, totals.min() - margin, totals.max() + margin, title=name)
     y = Axis.around(0, rows["upper"], rows["observed"], title="share of rows")
     width = np.clip(240 / len(rows), 2, 12)
     ranges = Segments(totals, rows["lower"], totals, rows["upper"], SKY, width, 0.7)
     marks = [ranges, *_observed(rows, totals, rows["observed"], INK)]
-    title = TITLES["total"]
+    title = TITLES[check]
     return Chart(x, y, marks, f"Observed and replicated {title}", title, width=390, height=260)

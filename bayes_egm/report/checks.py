@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.densities import density_sites
 from bayes_egm.analysis.misfit import MISFIT, TITLES, VERDICT_SCOPE, describe_misfit
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.errors import InputError, collected_doubts
@@ -20,6 +21,10 @@ from bayes_egm.results import Posterior
 logger = logging.getLogger("bayes_egm")
 
 _MOST_SENSITIVE = 50
+_HARDER_TESTS = (
+    " A model with every edge is fitted to the means and the pairs, so the totals and the triples "
+    "are the harder tests."
+)
 
 
 def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
@@ -27,18 +32,22 @@ def checks_sections(posterior: Posterior, wanted: bool) -> list[Section]:
     if not wanted:
         text = (
             f"{VERDICT_SCOPE} "
-            "Predictive checks, predictability, leave-one-out cross-validation and prior "
-            "sensitivity take longer, and were not run. This command adds them to the page:"
+            f"Predictive checks, {'predictability, ' * has_graph}leave-one-out cross-validation "
+            "and prior sensitivity take longer, and were not run. This command adds them to the "
+            "page:"
         )
         blocks: list[Block] = [text, Code("bayes-egm report DIR --checks")]
-        return [Section("Model fit", blocks)] if has_graph else []
+        return [Section("Model fit", blocks)] if has_graph or density_sites(posterior) else []
     parts = {
         "Model fit": _predictive_checks,
         "Predictability": _predictability,
         "Leave-one-out": _leave_one_out,
         "Missing cells": _missing_cells,
     }
-    parts = (parts if has_graph else {}) | {"Prior sensitivity": _sensitivity}
+    if not has_graph:
+        own = {"Model fit": _predictive_checks, "Leave-one-out": _density_left_out}
+        parts = own if density_sites(posterior) else {}
+    parts |= {"Prior sensitivity": _sensitivity}
     return [_section(title, blocks_of, posterior) for title, blocks_of in parts.items()]
 
 
@@ -74,8 +83,7 @@ def _predictive_checks(posterior: Posterior) -> list[Block]:
         Table(
             named.rename(columns={"outside": "share outside the 95% range", "p_value": "p"}),
             f"Each p is the chance that a replicate stands out as far as the data do; below "
-            f"{MISFIT} counts as misfit. A model with every edge is fitted to the means and the "
-            "pairs, so the totals and the triples are the harder tests.",
+            f"{MISFIT} counts as misfit." + _HARDER_TESTS * bool(posterior.graphs),
         ),
     ]
     for heading, rows in _by_graph(statistics):
@@ -107,6 +115,27 @@ def _leave_one_out(posterior: Posterior) -> list[Block]:
     return [
         f"How well the model predicts each row from the other {others}. The figure means something "
         "only beside another model's on the same data, and the compare command ranks them.",
+        Facts(facts),
+        Table(worst, "The rows that were predicted worst", folded=True),
+    ]
+
+
+def _density_left_out(posterior: Posterior) -> list[Block]:
+    result = analysis.loo(posterior)
+    if result.score == "log":
+        name, meaning = "expected log predictive density (elpd)", "was summed at each draw"
+    else:
+        name, meaning = "minus the ratio-log score", "could not be summed, so this is no elpd"
+    facts = {
+        name: f"{result.elpd:,.1f}".replace("-", "−"),
+        "its standard error": f"{result.se:,.1f}",
+        "rows with a large Pareto k": f"{result.unreliable_rows:,} of {len(result.pointwise):,}",
+    }
+    worst = result.pointwise.nsmallest(20, "elpd").rename(columns={"elpd": "score"})
+    return [
+        f"How well the density predicts each row from the other rows. Its constant {meaning}. The "
+        "figure means something only beside another density's on the same data, and the compare "
+        "command ranks them.",
         Facts(facts),
         Table(worst, "The rows that were predicted worst", folded=True),
     ]

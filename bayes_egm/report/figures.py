@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.densities import can_replicate
 from bayes_egm.analysis.interventions import CAVEAT
 from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.analysis.nodes import centrality_of
@@ -202,7 +203,7 @@ def _nodes_caption(quantity: str, rows: pd.DataFrame) -> str:
 
 
 def _checks(subject: Subject) -> Pictures:
-    if not (isinstance(subject.result, Posterior) and subject.views):
+    if not (isinstance(subject.result, Posterior) and can_replicate(subject.result)):
         return
     statistics, summary = analysis.predictive_checks(subject.result, seed=subject.seed)
     keys = [key for key in ("check", "graph") if key in summary]

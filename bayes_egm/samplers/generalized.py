@@ -48,7 +48,7 @@ class ScoreMethod(Deterministic):
     def name(self) -> str:  # type: ignore[override]
         return self.rule.name
 
-    def _loss(self, site: Site) -> Loss:
+    def loss(self, site: Site) -> Loss:
         if isinstance(site.distribution, Unnormalized):
             return density_loss(self.rule, site.distribution, site.values)
         return graph_loss(self.rule, site.rows)
@@ -62,13 +62,13 @@ class ScoreMethod(Deterministic):
                 "Pass --missing drop."
             )
         self.check_design(site)
-        self._loss(site)
+        self.loss(site)
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws under the raw loss."""
         if target.slabs:
             return super().pilot(target, start, runtime)
-        losses: dict = {site.name: self._loss(site) for site in target.sites}
+        losses: dict = {site.name: self.loss(site) for site in target.sites}
         if len(target.graphs) < len(target.sites):
             _reject_hidden_unknowns(target)
             if target.size <= _MOST_OPTIMISED:
@@ -88,7 +88,7 @@ class ScoreMethod(Deterministic):
         return pilot
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        result = calibrate(self._loss(site), thetas, self.calibration)
+        result = calibrate(self.loss(site), thetas, self.calibration)
         if result.problems:
             logger.info("The calibration is in doubt, so the verdict will not be ok.")
         details = {"calibration": result.description, **result.details}

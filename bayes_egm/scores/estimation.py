@@ -1,6 +1,8 @@
 """Point estimates with sandwich standard errors, and their use inside a NumPyro model."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,16 @@ from bayes_egm.errors import InputError, distrust
 from bayes_egm.model import Family, Fitted, Graph, StateSpace, wald_intervals
 from bayes_egm.options import scaling_of
 from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
+from bayes_egm.scores.held_out import Refits
 from bayes_egm.scores.newton import Optimum
-from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_values
+from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_rows
+from bayes_egm.scores.record import DensityRecord
 from bayes_egm.scores.rules import Rule, as_rule
 from bayes_egm.scores.sandwich import Sandwich, sandwich
+from bayes_egm.scores.tails import search_tails
 from bayes_egm.scores.unnormalized import Unnormalized
+
+logger = logging.getLogger("bayes_egm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,21 @@ class Estimate(Fitted):
             {"parameter": self._problem.names, "estimate": self._theta, "se": errors}
         )
 
+    @cached_property
+    def _density_record(self) -> DensityRecord:
+        """For the checks in ``analysis``. It costs a refit for each fold."""
+        support, table = self._problem.support, self._problem.table
+        assert support is not None
+        for notice in support.assumptions():
+            logger.warning("%s", notice)
+        refits = Refits.of(self._problem, self._theta)
+        improper = search_tails(support, refits.thetas).improper
+        record = DensityRecord.of("x", support, refits, improper, slice(1))
+        failed = ["The search found no minimum without some of the rows."] * (not refits.converged)
+        return replace(
+            record, labels=np.asarray(table.rows) if table else record.labels, problems=failed
+        )
+
     def factor(
         self,
         name: str,
@@ -102,7 +124,7 @@ def estimate(
         bounds: for a density, (lower, upper) by parameter name, with None for no bound.
     """
     if isinstance(model, Unnormalized):
-        problem = density_problem(model, read_values(data), as_rule(rule), bounds)
+        problem = density_problem(model, read_rows(data), as_rule(rule), bounds)
     elif not isinstance(model, Family):
         raise InputError(
             f"The model is a {type(model).__name__}. Give Unnormalized(log_density, start), or a "
@@ -153,6 +175,8 @@ def conclude(problem: Problem, optimum: Optimum) -> Estimate:
     if found is not None:
         num_rows = int(np.sum(problem.loss.counts))
         problems += too_few_rows(num_rows, int(movable.sum()), found.effective_rows)
+    if problem.support and optimum.converged:
+        problems += search_tails(problem.support, theta[None]).problems()
     distrust("This estimate", problems, stacklevel=4)
     errors = problem.layout.unflatten(np.sqrt(np.diag(covariance)))
     return Estimate(

@@ -146,7 +146,7 @@ def graph_loss(rule: Rule, observations: Rows) -> Loss:
 
 
 @dataclass(frozen=True)
-class _Density:
+class RowDensity:
     """The user's function, taking a flat θ and a row as a vector."""
 
     log_density: Callable[[Any, Array], Array]
@@ -164,14 +164,14 @@ class _Density:
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_densities(density: _Density, theta: Array, points: Array) -> Array:
+def _log_densities(density: RowDensity, theta: Array, points: Array) -> Array:
     return jax.vmap(density, in_axes=(None, 0))(theta, points)
 
 
 @dataclass(frozen=True)
 class _RatioScore:
     rule: RatioRule
-    density: _Density
+    density: RowDensity
 
     def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
         values, neighbours = rows["values"], rows["neighbours"]
@@ -185,7 +185,7 @@ class _RatioScore:
 class _MatchingScore:
     """Score matching in coordinates u that have no boundary, where x = biject_to(support)(u)."""
 
-    density: _Density
+    density: RowDensity
     support: constraints.Constraint
 
     def __call__(self, theta: Array, rows: dict[str, Array]) -> Array:
@@ -210,7 +210,7 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
     """
     values = _checked_values(values)
     rows = values.reshape(len(values), -1)
-    density = _Density(
+    density = RowDensity(
         distribution.log_density, Layout.of(distribution.parameters), values.shape[1:]
     )
 
@@ -318,7 +318,7 @@ def _check_maps(found: Neighbours, inside: np.ndarray, rows: np.ndarray, discret
 
 
 def _matching_loss(
-    density: _Density, support: constraints.Constraint | None, rows: np.ndarray
+    density: RowDensity, support: constraints.Constraint | None, rows: np.ndarray
 ) -> Loss:
     if (rows % 1 == 0).all(axis=0).any() if support is None else support.is_discrete:
         raise InputError(

@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data import Table, check_network, read_table
+from bayes_egm.data.cells import default_name
 from bayes_egm.data.network import usable_rows
 from bayes_egm.errors import InputError
 from bayes_egm.model import Family, Rows, StateSpace
 from bayes_egm.scores.loss import Loss, density_loss, graph_loss
 from bayes_egm.scores.newton import Optimum, optimise
 from bayes_egm.scores.rules import Rule
+from bayes_egm.scores.support import Support
 from bayes_egm.scores.unnormalized import Layout, Unnormalized
 
 logger = logging.getLogger("bayes_egm")
@@ -37,18 +39,19 @@ class Problem:
     start: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    table: Table | None = None  # of a family
+    table: Table | None = None  # of a family, or of a density whose data came as one
+    support: Support | None = None  # of a density
 
     def solve(self) -> Optimum:
         found = optimise(self.loss, self.start, self.lower, self.upper)
         return replace(found, converged=False) if self.loss.has_run_away(found.theta) else found
 
 
-def read_values(data: Any) -> Any:
+def read_rows(data: Any) -> Any:
     """Tables and files go through the reader. Arrays keep their shape, and so do their rows."""
     if not isinstance(data, Table | pd.DataFrame | str | Path):
         return data
-    return _announced(read_table(data)).values
+    return _announced(read_table(data))
 
 
 def _announced(table: Table) -> Table:
@@ -57,9 +60,7 @@ def _announced(table: Table) -> Table:
     return table
 
 
-def density_problem(
-    density: Unnormalized, values: Any, rule: Rule, bounds: Bounds | None
-) -> Problem:
+def density_problem(density: Unnormalized, data: Any, rule: Rule, bounds: Bounds | None) -> Problem:
     layout = Layout.of(density.parameters)
     start = np.asarray(density.flat_theta, float)
     lower, upper = _flat_bounds(density.parameters, bounds or {})
@@ -72,7 +73,12 @@ def density_problem(
     lower, upper = (
         bound + _MARGIN * np.where(np.isfinite(bound), start - bound, 0) for bound in (lower, upper)
     )
-    return Problem(density_loss(rule, density, values), layout, layout.names(), start, lower, upper)
+    table = data if isinstance(data, Table) else None
+    loss = density_loss(rule, density, table.values if table else data)
+    values = np.asarray(table.values if table else data, float)
+    names = table.names if table else tuple(map(default_name, range(values[0].size)))
+    support = Support.of(density, rule, values, names)
+    return Problem(loss, layout, layout.names(), start, lower, upper, table, support)
 
 
 def _flat_bounds(parameters: Any, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:

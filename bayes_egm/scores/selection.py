@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_egm.errors import InputError
 from bayes_egm.scores.estimation import Estimate, conclude
 from bayes_egm.scores.newton import Optimum
-from bayes_egm.scores.problem import Bounds, Problem, density_problem, read_values
+from bayes_egm.scores.problem import Bounds, Problem, density_problem, read_rows
 from bayes_egm.scores.rules import RatioRule, Rule, as_rule
 from bayes_egm.scores.sandwich import row_gradients
 from bayes_egm.scores.unnormalized import Unnormalized
@@ -59,16 +59,16 @@ def leave_worst_one_out(
             "leave_worst_one_out needs an Unnormalized density, a rule other than score-matching, "
             "and a list of candidates, such as [Shift(a) for a in range(1, 16)]."
         )
-    values = read_values(data)
+    rows = read_rows(data)
     problems, fits, refits, worst_rows = [], [], [], []
     for candidate in candidates:
         moved = Unnormalized(
             density.log_density, density.parameters, candidate, support=density.stated_support
         )
-        problem = density_problem(moved, values, rule, bounds)
+        problem = density_problem(moved, rows, rule, bounds)
         fit = problem.solve()
         worst = _worst_row(problem, fit)
-        others = replace(problem.loss, counts=1.0 * (np.arange(len(values)) != worst))
+        others = replace(problem.loss, counts=1.0 * (np.arange(len(problem.loss.counts)) != worst))
         problems.append(problem)
         fits.append(fit)
         refits.append(replace(problem, loss=others, start=fit.theta).solve())

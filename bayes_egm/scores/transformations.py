@@ -209,8 +209,11 @@ def spreads(rows: np.ndarray) -> np.ndarray:
     return np.where(spread > 0, spread, 1.0)
 
 
-def default_transformations(rows: np.ndarray) -> list[Transformation]:
-    """Steps for columns of whole numbers, scalings for positive ones, and shifts for the rest."""
+def default_transformations(rows: np.ndarray, moved: Any = True) -> list[Transformation]:
+    """Steps for columns of whole numbers, scalings for positive ones, and shifts for the rest.
+
+    ``moved`` marks the columns that get any.
+    """
     whole = (rows % 1 == 0).all(axis=0)
     positive = (rows > 0).all(axis=0) & ~whole
     spread = spreads(np.where(positive, np.log(np.where(positive, rows, 1)), rows))
@@ -221,5 +224,6 @@ def default_transformations(rows: np.ndarray) -> list[Transformation]:
     return [
         Scale(np.exp(size * unit)) if positive[column] else Shift(size * unit)
         for column, unit in enumerate(columns)
+        if np.broadcast_to(moved, len(columns))[column]
         for size in np.unique(sizes[:, column])
     ]

@@ -35,6 +35,7 @@ from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.run import run_plan
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import Rule
+from bayes_egm.workflows.densities import inspect_densities
 from bayes_egm.workflows.survey import adjust_for_design, describe_effects
 from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
@@ -178,9 +179,15 @@ def sample(
         # Between small products, idle BLAS threads spin on the cores that the chains need.
         with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
             attempts = run_plan(target, methods, settings, runtime)
-        diagnostics = diagnose(target, attempts, likelihood == "auto", notices)
+        densities = inspect_densities(target, attempts[-1])
+        for notice in densities.notices:
+            logger.warning("%s", notice)
+        notices += densities.notices
+        diagnostics = diagnose(target, attempts, likelihood == "auto", notices, densities.problems)
         diagnostics["design_effect"] = effects
         posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
+        for name, group in densities.groups.items():
+            posterior.tree[name] = group
         del attempts
         if folder:
             save(posterior, folder, force=True)

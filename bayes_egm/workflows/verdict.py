@@ -19,7 +19,11 @@ _MIXING_REMEDY = (
 
 
 def diagnose(
-    target: Target, attempts: list[Attempt], automatic: bool, notices: list[str]
+    target: Target,
+    attempts: list[Attempt],
+    automatic: bool,
+    notices: list[str],
+    improper: list[str],
 ) -> dict[str, Any]:
     result = attempts[-1]
     convergence = result.convergence
@@ -29,7 +33,7 @@ def diagnose(
         if result.audit and not result.audit.chains_agree:
             remedy = _MIXING_REMEDY
         problems[-1] = f"{problems[-1]} {remedy}".strip()
-    problems += convergence.problems + support_problems(target, result.draws.positions)
+    problems += convergence.problems + support_problems(target, result.draws.positions) + improper
     num_chains, num_draws = result.draws.positions.shape[:2]
     return {
         "ok": not problems,
