@@ -1,14 +1,14 @@
 """Reading the file of ``figures --nodes``: each node's group and labels."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
+from bayes_egm.data.coding import sheet_of
+from bayes_egm.data.columns import cell_labels
 from bayes_egm.data.export import remove_guard
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
-from bayes_egm.options import find_data, tidy
+from bayes_egm.options import find_data
 
 _COLUMNS = ("node", "group", "label", "short")
 
@@ -17,8 +17,8 @@ def read_node_file(
     source: Path, names: Sequence[str]
 ) -> tuple[dict[str, str], dict[str, tuple[str, str]]]:
     """Each listed node's group, and its short and full label. An empty cell is the default."""
-    header, *rows = _rows(find_data(source)) or [[]]
-    header = [name.lower() for name in header]
+    columns = _columns(find_data(source))
+    header, rows = [name for name, _ in columns], [*zip(*(x for _, x in columns), strict=True)]
     if "node" not in header or not rows or len({*header} & {*_COLUMNS}) != max(2, len(header)):
         raise InputError(
             f"{source} has the columns {listed([*map(quoted, header)]) or 'none'} and {len(rows)} "
@@ -26,13 +26,8 @@ def read_node_file(
         )
     groups, labels = {}, {}
     for cells in rows:
-        row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=False))
+        row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=True))
         name = row["node"]
-        if len(cells) > len(header):
-            raise InputError(
-                f"In {source}, the row of {quoted(name)} has more cells than the header. Put "
-                "quotes round a label that holds a comma."
-            )
         if name not in names:
             raise InputError(
                 f"{source} names {quoted(name)}, which is not a node. The nodes are "
@@ -44,18 +39,18 @@ def read_node_file(
     return groups, labels
 
 
-def _rows(path: Path) -> list[list[str]]:
-    """Cells as text, so that a node called 01 or NA keeps its name."""
+def _columns(path: Path) -> list[tuple[str, list[str]]]:
+    """Each column's name and its cells as text, so that a node called 01 or NA keeps its name."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        lines = list(
-            csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-        )
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise InputError(f"Cannot read {path} ({error}). Save it as CSV in UTF-8.") from error
-    rows = [[remove_guard(tidy(cell)) for cell in line] for line in lines]
-    for row in rows:
-        while row and not row[-1]:
-            row.pop()
-    return [row for row in rows if row]
+        sheet = sheet_of(path, all_text=True)
+    except InputError as error:  # its remedy is a flag for tables of data
+        raise InputError(
+            f"Cannot read {path}. {str(error).split('. ')[0]}. Save it as CSV in UTF-8, with "
+            "quotes round a label that holds a comma."
+        ) from None
+    columns = []
+    for column in sheet.columns:
+        positions, labels = cell_labels(column)
+        cells = [remove_guard(labels[at]) if at >= 0 else "" for at in positions]
+        columns += [(column.name.lower(), cells)] * bool(column.name or any(cells))
+    return columns

@@ -91,10 +91,11 @@ class CellSplitter:
     """Splits blocks of cells into numbers and texts, looking at each distinct cell once.
 
     With `doubt_points`, a cell such as 1.234 stays text, since its point may mark thousands.
+    With `all_text`, every cell does.
     """
 
-    def __init__(self, doubt_points: bool = False) -> None:
-        self._doubt_points = doubt_points
+    def __init__(self, doubt_points: bool = False, all_text: bool = False) -> None:
+        self._doubt_points, self._all_text = doubt_points, all_text
         self._positions: dict[str, int] = {}
 
     @property
@@ -105,7 +106,9 @@ class CellSplitter:
         """`Column.numbers` and `Column.texts` for an array of str, in its shape."""
         codes, distinct = pd.factorize(cells.ravel())
         numbers = np.fromiter(map(parse_number, distinct), np.float64, len(distinct))
-        if self._doubt_points:
+        if self._all_text:
+            numbers[:] = np.nan
+        elif self._doubt_points:
             numbers[[bool(THOUSANDS.fullmatch(cell.strip())) for cell in distinct]] = np.nan
         texts = np.full(len(distinct), NO_TEXT, dtype=np.int32)
         for k in np.flatnonzero(np.isnan(numbers)):

@@ -173,9 +173,12 @@ class Coding:
         return len(pairs) > len(dict(pairs))
 
 
-def sheet_of(rows: Any, answers: frozenset[str] = frozenset()) -> Sheet:
-    """Every column of a file, a DataFrame or an array, with no option for reading it."""
-    layout = Layout(None, answers, keeps_empty=BLANK in answers)
+def sheet_of(rows: Any, answers: frozenset[str] = frozenset(), all_text: bool = False) -> Sheet:
+    """Every column of a file, a DataFrame or an array, with no option for reading it.
+
+    ``all_text`` is for a file of names and labels under a header.
+    """
+    layout = Layout(all_text or None, answers, keeps_empty=BLANK in answers, all_text=all_text)
     return load(rows, layout, lambda names: [*range(len(names))], "utf-8-sig", None, None)
 
 

@@ -43,12 +43,15 @@ class Layout:
         answers: folded labels that the user has named, which are therefore data.
         unit: what messages call a row: "line" or "row".
         keeps_empty: whether a row of empty cells is data, as it is among tick boxes.
+        all_text: whether the cells are names, so that 01 is no number and Total no footer. A row
+            may then stop short.
     """
 
     header: bool | None
     answers: frozenset[str]
     unit: str = "line"
     keeps_empty: bool = False
+    all_text: bool = False
 
 
 def read_rows(
@@ -65,8 +68,9 @@ def read_rows(
         )
     names, body = _find_header(preview, layout, notices)
     positions = choose(names)
-    data = _without_footer(chain(body, rest), layout, notices)
-    splitter = CellSplitter(doubt_points)
+    data: Iterator[Row] = chain(body, rest)
+    data = data if layout.all_text else _without_footer(data, layout, notices)
+    splitter = CellSplitter(doubt_points, layout.all_text)
     lines, numbers, texts = [], [], []
     for block in _blocks(data, max(1, _CELLS_PER_BLOCK // len(names))):
         cells = [row[1] if len(row[1]) == len(names) else _fit(row, names, layout) for row in block]
@@ -158,7 +162,8 @@ def _is_footer(rows: list[Row], layout: Layout) -> bool:
 def _fit(row: Row, names: list[str], layout: Layout) -> list[str]:
     """The cells of a row whose length is off only by separators at its end."""
     number, cells = row
-    if _filled(cells[len(names) :]) or any(names[len(cells) :]) or not any(names):
+    short = any(names[len(cells) :]) and not layout.all_text
+    if _filled(cells[len(names) :]) or short or not any(names):
         raise InputError(
             f"{layout.unit.capitalize()} {number} has {counted(len(cells), 'cell')}, but the "
             f"table has {counted(len(names), 'column')}. It starts with {quoted(cells[0])}. Give "
@@ -194,6 +199,7 @@ def _find_header(
     # R's write.table gives the row names no header cell.
     if (
         len(body) > 1
+        and not layout.all_text
         and all(len(cells) == len(names) + 1 for _, cells in body)
         and any(cells[-1].strip() for _, cells in body)
         and len({cells[0] for _, cells in body}) == len(body)
@@ -215,6 +221,7 @@ def _count_titles(preview: list[Row], layout: Layout) -> int:
         )
         comment = cells[0].startswith("#") and len(cells) != length
         over_names = over_names and len(set(below)) == len(below) >= widest - 1
+        over_names = over_names and not layout.all_text
         if not (narrow or over_names or comment) or not _is_prose("".join(filled[:1]), layout):
             return count
     return 0

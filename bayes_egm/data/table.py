@@ -42,6 +42,7 @@ class Table:
         design: covariates, weights, clusters and any cut-off, as named to ``read_table``.
         group_column: the name of the grouping column.
         kinds: the type of each column that has one: binary, ordinal, nominal, count or continuous.
+        num_dropped: how many rows were dropped for what they lack.
     """
 
     values: np.ndarray
@@ -54,6 +55,7 @@ class Table:
     design: Design = field(default_factory=Design)
     group_column: str = "group"
     kinds: dict[str, str] = field(default_factory=dict)
+    num_dropped: int = 0
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)
@@ -173,7 +175,15 @@ class Table:
             f"Dropped {counted(dropped, 'row')} with {reason} (the first is {first}); "
             f"{left:,} of {self.num_rows:,} remain."
         )
-        return with_notices(self.select_rows(~unwanted), [notice])
+        return without_rows(self, unwanted, notice)
+
+
+def without_rows(table: Table, unwanted: np.ndarray, notice: str) -> Table:
+    """The other rows, in a table that counts those it has lost."""
+    kept = replace(
+        table.select_rows(~unwanted), num_dropped=table.num_dropped + int(unwanted.sum())
+    )
+    return with_notices(kept, [notice])
 
 
 def with_notices(table: Table, notices: list[str]) -> Table:

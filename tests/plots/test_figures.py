@@ -10,6 +10,7 @@ from report.made_up import made_up_run, sometimes_absent
 
 from bayes_egm import InputError, analysis, plots
 from bayes_egm.cli.main import main
+from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.results.storage import write_tree
 
 NAMES = ["sadness", "tired", "worry", "$tense$"]
@@ -126,6 +127,13 @@ def test_the_command_writes_every_figure_and_the_words(folder):
     assert (written / "sample.csv").exists() and (written / "odds_ratios.csv").exists()
 
 
+def test_a_node_file_keeps_names_that_look_like_numbers_gaps_or_totals(tmp_path):
+    path = tmp_path / "nodes.csv"
+    path.write_text("My nodes\nnode|group|label\n01|1.50|x\nNA|b\n||\nTotal|b|'=y\n")
+    groups, labels = read_node_file(path, ["01", "NA", "Total"])
+    assert groups == {"01": "1.50", "NA": "b", "Total": "b"} and labels["Total"] == ("", "=y")
+
+
 def test_groups_get_a_file_each_in_each_format(tmp_path):
     write_tree(tmp_path / "posterior.nc", made_up_run(3, prefixes=("a b", "a.b")).tree)
     flags = ["--only", "network", "--format", "PDF,png", "--dpi", "40", "--no-rings"]
@@ -140,8 +148,8 @@ def test_groups_get_a_file_each_in_each_format(tmp_path):
         ("node,group\nz,x", [], "'z', which is not a node"),
         ("node,group\na,x\na,y", [], "two rows for 'a'"),
         ("node,lable\na,x", [], "has the columns 'node' and 'lable'"),
-        ("", [], "has the columns none"),
-        ("node,label\na,sad, blue", [], "more cells than the header"),
+        ("", [], "has no rows"),
+        ("node,label\na,sad, blue", [], "Line 2 has 3 cells, but the table has 2"),
         ("node,short\na,sadness", [], "at most 5"),
         ("node,group\na,x", ["--format", "jpg"], "Choose from pdf, svg, png"),
         ("node,group\na,x", ["--only", "netwrok"], "Choose from network"),

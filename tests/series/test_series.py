@@ -182,7 +182,7 @@ def test_arrows_point_from_the_earlier_node_to_the_later(fit):
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (DIARY.drop(columns="day"), {"time": "beep"}, "The time repeats: row 0 and row 6.*--day"),
+        (DIARY.drop(columns="day"), {"time": "beep"}, "The time repeats: row 0 and row 6.*day="),
         (DIARY.assign(beep=DIARY.beep * 2), {"time": "beep", "day": "day"}, "No row follows"),
         (DIARY.assign(beep=DIARY.beep / 4), {"time": "beep", "day": "day"}, "needs whole numbers"),
         (DIARY.assign(beep="noon"), {"time": "beep", "day": "day"}, "has 'noon' in row 0"),
