@@ -11,6 +11,7 @@ from bayes_egm.analysis.densities import density_sites
 from bayes_egm.analysis.misfit import MISFIT, TITLES, VERDICT_SCOPE, describe_misfit
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.errors import InputError, collected_doubts
+from bayes_egm.keywords import command_line
 from bayes_egm.model import graphs_of
 from bayes_egm.plots.findings import predictability_chart
 from bayes_egm.plots.replicates import check_chart
@@ -56,7 +57,7 @@ def _section(
 ) -> Section:
     """A check that does not apply to this run says why. Its doubts go on the page."""
     logger.info("Checking: %s.", title.lower())
-    with collected_doubts() as doubts:
+    with command_line(), collected_doubts() as doubts:
         try:
             blocks = blocks_of(posterior)
         except InputError as error:

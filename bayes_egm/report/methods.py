@@ -16,6 +16,7 @@ from bayes_egm.analysis.sample_table import node_types
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.errors import InputError, require_rate
+from bayes_egm.keywords import command_line
 from bayes_egm.model import Graph
 from bayes_egm.report.references import cited_in
 from bayes_egm.results import Posterior
@@ -81,7 +82,8 @@ def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[
         parts = [_fit(result)]
     paragraphs = [" ".join(part) for part in parts]
     if result.problems:
-        problems = " ".join(result.problems)
+        with command_line():  # a page reads the same whoever writes it
+            problems = " ".join(result.problems)
         paragraphs.insert(0, f"[Do not report this result yet. It failed its checks. {problems}]")
     return paragraphs, cited_in(" ".join(paragraphs))
 
