@@ -102,8 +102,14 @@ def shape_statistics(sets: np.ndarray, name: str, discrete: bool) -> dict[str, n
 
 
 def binned(values: np.ndarray, whole: bool) -> np.ndarray:
-    """Each value as the lower end of its bin. The bins are equal, but the outer two are open."""
-    low, high = np.quantile(values, [0.002, 0.998], method="nearest")
+    """Each of (data sets, rows) values as the lower end of its bin.
+
+    The bins are equal, but the outer two are open. They span the bulk of every set.
+    """
+    ends = np.quantile(values, [0.05, 0.95], axis=1, method="nearest")
+    ends = np.append(ends, np.quantile(values, [0.002, 0.998], method="nearest"))
+    low, high = ends.min(), ends.max()
+    low = values.min() if whole and low - values.min() < (high - low) / 4 else low
     width = float(f"{(high - low) / _NUM_BINS or 1:.1g}")
     width = max(1, np.ceil((high - low) / (2 * _NUM_BINS))) if whole else width
     return np.floor(values.clip(low, high) / width) * width

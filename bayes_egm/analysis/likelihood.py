@@ -245,7 +245,13 @@ def _of_densities(result: Posterior | Estimate, score: str | None) -> Loo:
     held_out, fitted, pareto_k = np.hstack([record.scores[score] for record in records])
     labels = [pd.DataFrame({"row": record.labels}) for record in records]
     table = stacked([record.site for record in records], labels)
-    problems = [*result.problems, *(text for record in records for text in record.problems)]
+    problems = [text for record in records for text in record.problems]
+    if not all(record.proper for record in records):
+        problems.append(
+            "The density has no normalizing constant, so its score vouches for nothing."
+        )
+    elif not result.ok:
+        problems.append("The result failed its own checks: its problems say which.")
     if unreliable := int((pareto_k > _LARGEST_PARETO_K).sum()):
         problems.append(
             f"Pareto k is above {_LARGEST_PARETO_K} for {unreliable:,} of {len(table):,} rows. The "

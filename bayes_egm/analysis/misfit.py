@@ -66,11 +66,14 @@ def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]
 
 
 def _furthest(rows: pd.DataFrame, check: str) -> str:
+    starts = {at: "a total of" if check == "total" else "the bin from" for at in rows.index}
+    if check == "distribution":
+        starts |= {rows.index[0]: "the lowest bin, at", rows.index[-1]: "all values from"}
     rows = rows[rows["outside"]] if rows["outside"].any() else rows
     gaps = (rows["observed"] - rows["mean"]).abs()
     gaps /= rows["sd"].clip(lower=1e-12)
     parts = [
-        f"{'a total of' if check == 'total' else 'the bin from'} {float(row.item):.4g} "
+        f"{starts[row.Index]} {float(row.item):.4g} "
         f"({row.observed:.2%} of the rows, where the model "
         f"expects {row.mean:.2%})"
         if check in ("total", "distribution")

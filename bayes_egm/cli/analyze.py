@@ -58,7 +58,9 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
                 result, folder / name, graph=label, all_edges=arguments.all_edges
             )
             print(f"Wrote {folder / name}.")
-        untested = "" if arguments.checks or arguments.all else " --checks tests that."
+        untested = " --checks tests that." * bool(
+            labels and not (arguments.checks or arguments.all)
+        )
         print(f"The run's verdict: {'ok' if result.ok else 'NOT ok'}. {VERDICT_SCOPE}{untested}")
     for problem in (*result.problems, *doubts):
         print(f"Problem: {problem}")
@@ -84,8 +86,6 @@ def _open(arguments: argparse.Namespace) -> Any:
                 raise InputError(
                     f"--{name.replace('_', '-')} needs a graph, and this run has none."
                 )
-        # A density has no other findings, so by default it gets them all.
-        arguments.all |= not (arguments.checks or arguments.loo or arguments.sensitivity)
         return result
     graphs_of(result)
     extras = [getattr(arguments, name) for name in (*EXTRAS, "all", "prior_predictive")]
@@ -166,7 +166,9 @@ def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
     if arguments.missing_cells or (everything and gaps):
         table = analysis.missing_cells(posterior, seed=seed)
         yield "missing_cells", table, "" if gaps else "The data have no gaps."
-    if arguments.sensitivity or everything:
+    if not (posterior.graphs or arguments.checks or arguments.loo or arguments.sensitivity):
+        everything = True  # a density has no other findings than its checks and its score
+    if arguments.sensitivity or arguments.all:
         table = analysis.prior_sensitivity(posterior)
         counts = pd.crosstab(table["prior"], table["verdict"])
         yield "prior_sensitivity", table, _text(counts.reset_index())

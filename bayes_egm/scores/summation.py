@@ -87,7 +87,7 @@ def _line(support: Support, column: int) -> np.ndarray:
     first, centre, third = np.quantile(x, [0.25, 0.5, 0.75])
     parts = [
         centre + (third - first or x.std() or 1) / 2 * np.sinh(np.arange(-_REACH, _REACH, _GROWTH)),
-        np.linspace(x.min(), x.max(), _CELLS_OVER_DATA),
+        x.min() + np.ptp(x) * np.linspace(-0.25, 1.25, 3 * _CELLS_OVER_DATA // 2),
         np.quantile(x, np.linspace(0, 1, _CELLS_OVER_DATA // 4)),
     ]
     if support.discrete[column]:

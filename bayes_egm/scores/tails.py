@@ -120,7 +120,7 @@ def _outward(support: Support, thetas: np.ndarray) -> dict[str, np.ndarray]:
 def _diverges(logs: np.ndarray) -> np.ndarray:
     """From log F at the anchor, at ``_NEAR`` and at ``_FAR``, on the last axis."""
     last = len(_NEAR)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         slope = (logs[..., last] - logs[..., last - 1]) / np.log(_NEAR[-1] / _NEAR[-2])
         heavy = np.isfinite(slope) & (slope > -1 - _LEAST_DECAY)
         far = logs[..., last + 1 :] - logs[..., :1]
