@@ -224,11 +224,12 @@ def _draw_discs(ax: Axes, mark: Discs, unit: float, zorder: float) -> None:
 
 
 def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:
-    palette = colors.LinearSegmentedColormap.from_list("signed", DIVERGING, 255)
+    stops = DIVERGING if mark.signed else DIVERGING[len(DIVERGING) // 2 :]
+    palette = colors.LinearSegmentedColormap.from_list("cells", stops, 255)
     image = ax.imshow(
         mark.values,
         cmap=palette.with_extremes(bad=PALE),
-        vmin=-mark.limit,
+        vmin=mark.lowest,
         vmax=mark.limit,
         origin="upper",
         interpolation="nearest",

@@ -147,12 +147,18 @@ class Bars:
 class Cells:
     """A matrix that fills the chart, first row on top, coloured from −limit to limit.
 
-    NaN is grey. With a ``title``, a colour bar stands beside the chart.
+    NaN is grey. With a ``title``, a colour bar stands beside the chart. Unless the values are
+    ``signed``, it starts at zero.
     """
 
     values: np.ndarray
     limit: float
     title: str = ""
+    signed: bool = True
+
+    @property
+    def lowest(self) -> float:
+        return -self.limit if self.signed else 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,15 +119,16 @@ def heat_map_chart(
     order: np.ndarray | None = None,
     title: str = "edge weight θ",
     limit: float | None = None,
+    signed: bool = True,
 ) -> Chart:
-    """The symmetric matrix of the weights, coloured up to ±limit. NaN is grey."""
+    """The symmetric matrix of the weights, coloured up to ±limit, or from 0. NaN is grey."""
     size = len(names)
     order = np.arange(size) if order is None else order
     matrix = EdgeSet(size).matrix(np.asarray(pairs, float), np.nan)[np.ix_(order, order)]
     finite = np.isfinite(matrix)
     largest = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
     limit = limit or largest
-    marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), limit, title)]
+    marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), limit, title, signed)]
     if size <= _MOST_NUMBERED and 0.01 <= largest < 10:
         dark = np.abs(matrix) > 0.62 * limit
         for cells, colour in ((finite & dark, "#ffffff"), (finite & ~dark, INK)):

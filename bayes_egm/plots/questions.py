@@ -26,17 +26,22 @@ def what_if_chart(targets: pd.DataFrame, change: str, top: int) -> Chart:
     return node_intervals(rows, f"change in the sum score, {CHANGE_TITLES[change]}", top)
 
 
-def members_of(found: Communities, view: GraphView) -> dict[str, str]:
+def members_of(found: Communities, view: GraphView, word: str = "community") -> dict[str, str]:
     """The consensus, as ``plots.network`` takes groups."""
     rows = rows_of(found.nodes, view).sort_values("community", kind="stable")
-    return {row.node: f"community {row.community}" for row in rows.itertuples()}
+    return {row.node: f"{word} {row.community}" for row in rows.itertuples()}
 
 
 def together_chart(found: Communities, view: GraphView) -> Chart:
     order = np.argsort(rows_of(found.nodes, view)["community"].to_numpy(), kind="stable")
     shares = rows_of(found.pairs, view)["together"].to_numpy()
     return heat_map_chart(
-        view.titled(view.names), shares, order=order, title="share of draws together", limit=1
+        view.titled(view.names),
+        shares,
+        order=order,
+        title="share of draws together",
+        limit=1,
+        signed=False,
     )
 
 

@@ -233,8 +233,9 @@ class _Canvas:
         self.parts.append(_image(mark.values / mark.limit, 0, width, height))
         if not mark.title:
             return
-        scale, length = Axis(mark.limit, -mark.limit), min(height, 260)
-        self.parts.append(_image(np.linspace(1, -1, 128)[:, None], width + 14, 12, length))
+        scale, length = Axis(mark.limit, mark.lowest), min(height, 260)
+        shades = np.linspace(1, mark.lowest / mark.limit, 128)[:, None]
+        self.parts.append(_image(shades, width + 14, 12, length))
         ticks, labels = _ticks(scale, 1.4 * length)
         for y, label in zip(_pixels(scale, ticks, length), labels, strict=True):
             self.label(width + 31, y, label, "left")
