@@ -21,6 +21,7 @@ nav:
       - tutorial.md
       - data.md
       - models.md
+      - knowledge.md
       - families.md
       - mixed.md
       - likelihoods.md

@@ -25,5 +25,6 @@ from .results.loading import load_fit as load_fit
 from .workflows.bind import bind as bind
 from .workflows.boltzmann import fit_boltzmann as fit_boltzmann
 from .workflows.fit import fit as fit
+from .workflows.replication import same_network as same_network
 from .workflows.sample import sample as sample
 from .workflows.sample import save as save

@@ -8,7 +8,7 @@ import naive
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import integrate, optimize, stats
-from scipy.special import logsumexp, softmax
+from scipy.special import betaln, logsumexp, poch, softmax
 
 
 def rows(case, num_rows, seed=0, scale=0.5):
@@ -83,7 +83,7 @@ def edge_moments(case, values, edge_density=lasso_density):
     return sample.moments(sample.draws[:, split:])
 
 
-def graph_evidence(values, scale):
+def graph_evidence(values, scale, positive=False, num_draws=12_000):
     """Every graph of an Ising model with a Laplace slab, and the log evidence of each."""
     num_nodes = values.shape[1]
     likelihood = log_likelihood(naive.ising(num_nodes), values)
@@ -99,13 +99,41 @@ def graph_evidence(values, scale):
             slab = -np.abs(edges) / scale - np.log(2 * scale)
             return likelihood(free @ layout) - (nodes**2).sum(axis=1) / 200 + slab.sum(axis=1)
 
-        sample = importance_sample(log_density, len(layout), 12_000)
-        evidence.append(sample.log_evidence)
+        sample = importance_sample(log_density, len(layout), num_draws)
+        signed = np.broadcast_to(positive, len(graph))[graph]
+        agree = (sample.draws[:, num_nodes:][:, signed] > 0).all(axis=1)
+        evidence.append(sample.log_evidence + np.log(2 ** signed.sum() * sample.weights @ agree))
     return graphs, np.array(evidence)
 
 
 def inclusion_probabilities(graphs, evidence, log_graph_prior):
     return softmax(evidence + [log_graph_prior(graph) for graph in graphs]) @ graphs
+
+
+def block_model(graphs, evidence, within=(1, 1), between=(1, 1), components=1, concentration=1):
+    """Of four nodes, by a sum over every way to put them in up to 12 components."""
+    j, k = np.triu_indices(4, 1)
+    masses = {}
+    for count in range(1, 13):
+        labels = np.array(list(itertools.product(range(count), repeat=4)))
+        sizes = (labels[..., None] == np.arange(count)).sum(axis=1)
+        shares = poch(concentration, sizes).prod(axis=1) / poch(concentration * count, 4)
+        chance = stats.poisson.pmf(count, components) / stats.poisson.sf(0, components)
+        keys = np.column_stack([labels[:, j] == labels[:, k], (sizes > 0).sum(axis=1)])
+        for key, share in zip(map(tuple, keys.tolist()), shares, strict=True):
+            masses[key] = masses.get(key, 0) + chance * share
+    keys, prior = np.array([*masses]), np.array([*masses.values()])
+    together, numbers = keys[:, :-1], keys[:, -1:] == np.arange(1, 5)
+    logs = np.log(prior)[:, None] + evidence
+    for (a, b), pairs in ((within, together), (between, 1 - together)):
+        logs += betaln(a + pairs @ graphs.T, b + pairs @ ~graphs.T)
+    joint = softmax(logs)
+    return {
+        "inclusion": joint.sum(axis=0) @ graphs,
+        "together": joint.sum(axis=1) @ together,
+        "numbers": joint.sum(axis=1) @ numbers,
+        "prior": prior @ numbers,
+    }
 
 
 def assert_matches(draws, truth, bias=0.0):

@@ -1,5 +1,6 @@
 """From a posterior to findings. Only the names in ``__all__`` are public."""
 
+from bayes_egm.analysis.block_model import NodeClusters, node_clusters
 from bayes_egm.analysis.checks import PredictiveChecks, predictive_checks
 from bayes_egm.analysis.comparison import compare
 from bayes_egm.analysis.differences import GroupDifferences, group_differences, group_evidence
@@ -22,6 +23,7 @@ __all__ = [
     "Communities",
     "GroupDifferences",
     "Loo",
+    "NodeClusters",
     "Plan",
     "PredictiveChecks",
     "WhatIf",
@@ -40,6 +42,7 @@ __all__ = [
     "log_likelihood",
     "loo",
     "missing_cells",
+    "node_clusters",
     "odds_ratios",
     "plan",
     "predict",

@@ -56,4 +56,13 @@ def supported_pairs(
         return edges.index.isin(result.selected_edges(fdr=fdr).index)
     if is_one_sided(edges, graph):
         return np.asarray(edges["mean"].abs() > 2 * edges["sd"])
-    return excludes_zero(edges)
+    return excludes_zero(edges) & ~held_by_sign(edges, graph)
+
+
+def held_by_sign(edges: pd.DataFrame, graph: Graph) -> np.ndarray:
+    """Which of ``own_edges`` pile up against zero and never cross it, as under a fixed sign."""
+    held = excludes_zero(edges) & graph.space.signed & (edges["mean"].abs() <= 2 * edges["sd"])
+    held, weak = np.array(held), np.flatnonzero(held)
+    sizes = graph.edges[:, weak] * np.sign(edges["mean"].to_numpy()[weak])
+    held[weak] = (sizes.min(axis=0) >= 0) & (sizes.min(axis=0) < 0.1 * sizes.std(axis=0))
+    return held

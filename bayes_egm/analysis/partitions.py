@@ -15,6 +15,7 @@ from bayes_egm.data.phrases import columns_named
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import EdgeSet, Fitted, Graph, graphs_of, spaced
+from bayes_egm.results import Posterior
 
 
 class Communities(NamedTuple):
@@ -31,20 +32,42 @@ class Communities(NamedTuple):
 
 
 def communities(
-    result: Fitted, *, resolution: float = 1.0, num_draws: int = 200, seed: int = 0
+    result: Fitted,
+    *,
+    resolution: float = 1.0,
+    num_draws: int = 200,
+    seed: int = 0,
+    louvain: bool = False,
 ) -> Communities:
     """Find communities in each draw, by networkx's Louvain method on the absolute weights.
 
     The consensus joins groups of nodes while they are together in over half of the draws, on
     average. A fit has one draw, so its shares show only the method's own randomness. A
     ``resolution`` above 1 favours smaller communities.
+
+    Under a block model the draws have clusters of their own. Those are used, unless ``louvain`` is
+    set or the resolution is changed.
     """
     require_positive("The resolution", resolution)
     require_count("The number of draws", num_draws, 1)
     graphs_of(result)
     rng, graphs = generator(seed), result.networks
-    found = (consensus(g.columns, _together(g, resolution, num_draws, rng)) for g in graphs)
-    return Communities(*(stacked(labels_of(graphs), list(x)) for x in zip(*found, strict=True)))
+
+    def of_graph(graph: Graph) -> Communities:
+        own = None if louvain or resolution != 1 else drawn_together(result, graph)
+        return consensus(
+            graph.names, _together(graph, resolution, num_draws, rng) if own is None else own
+        )
+
+    found = zip(*map(of_graph, graphs), strict=True)
+    return Communities(*(stacked(labels_of(graphs), list(tables)) for tables in found))
+
+
+def drawn_together(result: Fitted, graph: Graph) -> np.ndarray | None:
+    """(pairs,) the share of draws in which a block model joins each pair; None without one."""
+    if not (isinstance(result, Posterior) and result.has_clusters(graph.prefix)):
+        return None
+    return result.tree["posterior"][f"{graph.prefix}_together"].values.mean((0, 1), dtype=float)
 
 
 def _together(

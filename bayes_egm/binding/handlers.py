@@ -11,7 +11,7 @@ from numpyro.primitives import Messenger
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import Slab
 from bayes_egm.scores import Unnormalized
 
 Intractable = MarkovField | Unnormalized

@@ -24,7 +24,7 @@ from bayes_egm.data.table import hidden_name
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array, Rows, StateSpace, with_lags
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import Slab
 
 
 @dataclass(frozen=True, eq=False)

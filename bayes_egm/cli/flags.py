@@ -217,6 +217,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", metavar="DIR", nargs="+", help="two or more folders that `sample` wrote")
     add("-o", "--output", metavar="FILE", type=Path, help="also write the table as CSV")
+    add("--same-network", action="store_true", help="test whether two studies have the same edges")
     add("--draws", type=int, metavar="N", help="posterior draws to use from each run")
     add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
@@ -282,7 +283,7 @@ COMMANDS = {
     "figures": (_figures, "write every figure as PDF, SVG or PNG, with the words for a paper"),
     "simulate": (_simulate, "draw new rows from a run or a fit"),
     "plan": (_plan, "find the sample size that a network needs"),
-    "compare": (_compare, "rank runs on the same data by how well they predict new rows"),
+    "compare": (_compare, "rank runs on the same data by their predictions, or test a replication"),
     "analyze": (_analyze, "write centrality, predictive checks and other findings of a run"),
     "export": (_export, "write the network as matrices for R, as GraphML, and as its draws"),
 }

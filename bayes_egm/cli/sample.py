@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 
+from bayes_egm.analysis.block_model import cluster_lines
 from bayes_egm.analysis.differences import (
     describe_group_evidence,
     group_differences,
@@ -90,6 +91,7 @@ def _summary(posterior: Posterior) -> str:
         if len(terms := getattr(posterior, name)):
             clear = ((terms["lower"] > 0) | (terms["upper"] < 0)).sum()
             lines += [f"In {name}.csv, {clear:,} of {len(terms):,} intervals exclude zero."]
+    lines += cluster_lines(posterior)
     if has_group_evidence(posterior):
         differs = group_differences(posterior).edges["differs"]
         lines += [

@@ -1,17 +1,25 @@
-"""Reading a square matrix of edges from a file."""
+"""Reading a square matrix, or a list, of edges from a file."""
 
 import os
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, fold
+from bayes_egm.data.cells import NO_TEXT, YES_NO, Sheet, fold
 from bayes_egm.data.coding import sheet_of
-from bayes_egm.data.columns import Rules, merged_labels, with_local_numbers, without_missing
+from bayes_egm.data.columns import (
+    Rules,
+    cell_labels,
+    merged_labels,
+    with_local_numbers,
+    without_missing,
+)
 from bayes_egm.data.phrases import quoted
 from bayes_egm.data.table import name_row
 from bayes_egm.errors import InputError
 
+#: In a list of edges, the headers of the two ends.
+NAMING_COLUMNS = ("source", "target", "from", "to")
 _LAYOUT = "Save a square matrix, with each node's name above its column and beside its row."
 
 
@@ -20,10 +28,7 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
 
     A blank is zero, unless the whole diagonal is blank, which is left as NaN.
     """
-    try:
-        sheet = sheet_of(path)
-    except InputError as error:  # its remedy is a flag for tables of data
-        raise InputError(f"{str(error).split('. ')[0]}. {_LAYOUT}") from None
+    sheet = _sheet(path, _LAYOUT)
     columns, first = sheet.columns, without_missing(sheet.columns[0], Rules())
     has_names = (first.texts != NO_TEXT).all() or (not first.name and any(c.name for c in columns))
     columns = columns[1:] if has_names else columns
@@ -58,3 +63,29 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
         raise InputError(f"The two triangles of {path} differ. Give the same in both, or only one.")
     np.fill_diagonal(edges, diagonal if np.isnan(diagonal).all() else np.nan_to_num(diagonal))
     return pd.DataFrame(edges, names, names)
+
+
+def read_labelled(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """A square table or a list of edges as it stands: names as text, and NaN for a blank."""
+    sheet = _sheet(path, "Save a square table with names on both sides, or a list of edges.")
+    columns = {}
+    for at, column in enumerate(sheet.columns):
+        has_names = fold(column.name) in NAMING_COLUMNS or (not at and not column.name)
+        if not has_names:
+            column = with_local_numbers(without_missing(column, Rules()), sheet.rows)
+        positions, labels = cell_labels(column)
+        cells = np.array([*labels, None], object)[positions]
+        if not has_names:
+            values = [YES_NO.get(fold(x), x) if at else x for x in labels]
+            words = np.array([*values, None], object)[positions]
+            cells = np.where(column.texts != NO_TEXT, words, column.numbers)
+        columns[at] = cells
+    table = pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
+    return table.set_axis([column.name for column in sheet.columns], axis=1)
+
+
+def _sheet(path: str | os.PathLike[str], remedy: str) -> Sheet:
+    try:
+        return sheet_of(path)
+    except InputError as error:  # its remedy is a flag for tables of data
+        raise InputError(f"{str(error).split('. ')[0]}. {remedy}") from None

@@ -13,8 +13,8 @@ from bayes_egm.data import Table
 from bayes_egm.errors import InputError, require_positive
 from bayes_egm.model import ISING, Array, Family, Theta
 from bayes_egm.priors.assembly import from_edges, node_units
-from bayes_egm.priors.edges import selected
 from bayes_egm.priors.notes import inclusion_text, note, value_text
+from bayes_egm.priors.selection import Slab, selected, shared_rate
 
 _MOST_GROUPS = 20
 _SITES = (
@@ -63,8 +63,11 @@ def groups(
     units = np.tile(units, (len(parts) if len(parts) > 2 else 1, 1))
     if select:
         scales, everything = scale * units.ravel(), np.ones(units.size, bool)
-        deviations = selected("difference", inclusion, scales, everything, groups=tuple(parts))
-        deviations = numpyro.deterministic("deviations", deviations.reshape(units.shape))
+        rate, shapes = shared_rate("difference", inclusion)
+        slab = Slab("difference", rate, scales, everything, False, tuple(parts), shapes)
+        deviations = selected(slab).reshape(units.shape)
+        with numpyro.plate("edge", units.shape[1]):
+            numpyro.deterministic("deviations", deviations)
         numpyro.deterministic("spread", jnp.sqrt(jax.lax.stop_gradient(deviations**2).mean()))
         deviations = jnp.pad(deviations, ((len(parts) - len(units), 0), (0, 0)))
         # With the shared edge at the rows' average, it need not move when a deviation jumps.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.edge_rows import held_by_sign
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.plots.forests import ranked_chart, summary_chart
 from bayes_egm.plots.graphs import MOST_EDGES
@@ -66,6 +67,10 @@ def network_caption(view: GraphView, shown: np.ndarray, fdr: float, views: list[
         )
     else:
         rule = "The edges whose 95% interval excludes zero"
+        if held_by_sign(view.edges, view.graph).any():
+            rule += (
+                ", less those with a fixed sign whose mean is within two standard deviations of it"
+            )
     caption = f"{rule}: {found}. "
     if count < possible:
         caption += "A missing line is not evidence that an edge is absent. "

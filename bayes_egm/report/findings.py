@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.block_model import clusters_of, describe_clusters
 from bayes_egm.analysis.differences import (
     comparable_graphs,
     describe_group_evidence,
@@ -11,7 +12,8 @@ from bayes_egm.analysis.differences import (
 )
 from bayes_egm.analysis.ranking import describe_ranking
 from bayes_egm.data.phrases import counted, quoted
-from bayes_egm.plots import findings
+from bayes_egm.plots import findings, questions
+from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.estimates import graph_heading
 from bayes_egm.report.page import Block, Figure, Heading, Section, Table
@@ -46,6 +48,26 @@ def evidence_section(views: list[GraphView]) -> Section:
             kind, caption = "matrix", "Blue is evidence for an edge, and orange against it."
         blocks.append(Figure([findings.evidence_chart(view, kind)], caption))
     return Section("Evidence", blocks)
+
+
+def clusters_section(posterior: Posterior, views: list[GraphView], fdr: float) -> Section:
+    blocks: list[Block] = []
+    for view in (view for view in views if posterior.has_clusters(view.graph.prefix)):
+        found = clusters_of(posterior, view.graph)
+        consensus = analysis.Communities(found.nodes, found.pairs)
+        blocks += [*graph_heading(view, views), *describe_clusters(found)]
+        if found.nodes["community"].nunique() > 1:
+            style = NodeStyle.of(view.names, questions.members_of(consensus, view, "cluster"), {})
+            caption = "The selected graph, coloured by the consensus of the draws' clusters."
+            blocks.append(Figure([view.network(view.shown(fdr=fdr), style=style)], caption))
+        caption = "The posterior probability that each pair of nodes shares a cluster."
+        likely = found.numbers[found.numbers[["prior", "posterior"]].max(axis=1) >= 0.005]
+        blocks += [
+            Figure([questions.together_chart(consensus, view)], caption),
+            Table(likely, "The probability of each number of clusters (cluster_numbers.csv)"),
+            Table(found.nodes, "Each node's cluster (cluster_nodes.csv)", folded=True),
+        ]
+    return Section("Clusters", blocks)
 
 
 def centrality_section(posterior: Posterior, views: list[GraphView]) -> Section:

@@ -13,6 +13,9 @@ REFERENCES = {
     "Chen et al., 2024": "Chen, Y., Bhadra, A., & Chakraborty, A. (2024). Likelihood based "
     "inference in fully and partially observed exponential family graphical models with "
     "intractable normalizing constants. arXiv:2404.17763.",
+    "Geng et al., 2019": "Geng, J., Bhattacharya, A., & Pati, D. (2019). Probabilistic community "
+    "detection with unknown number of communities. Journal of the American Statistical "
+    "Association, 114(526), 893–905.",
     "Geyer & Thompson, 1992": "Geyer, C. J., & Thompson, E. A. (1992). Constrained Monte Carlo "
     "maximum likelihood for dependent data. Journal of the Royal Statistical Society B, 54(3), "
     "657–699.",
@@ -22,6 +25,9 @@ REFERENCES = {
     "Liang, 2010": "Liang, F. (2010). A double Metropolis–Hastings sampler for spatial models with "
     "intractable normalizing constants. Journal of Statistical Computation and Simulation, 80(9), "
     "1007–1022.",
+    "Miller & Harrison, 2018": "Miller, J. W., & Harrison, M. T. (2018). Mixture models with a "
+    "prior on the number of components. Journal of the American Statistical Association, "
+    "113(521), 340–356.",
     "Mitchell & Beauchamp, 1988": "Mitchell, T. J., & Beauchamp, J. J. (1988). Bayesian variable "
     "selection in linear regression. Journal of the American Statistical Association, 83(404), "
     "1023–1032.",
@@ -31,10 +37,16 @@ REFERENCES = {
     "Newton et al., 2004": "Newton, M. A., Noueiry, A., Sarkar, D., & Ahlquist, P. (2004). "
     "Detecting differential gene expression with a semiparametric hierarchical mixture method. "
     "Biostatistics, 5(2), 155–176.",
+    "Nishimura & Suchard, 2023": "Nishimura, A., & Suchard, M. A. (2023). Shrinkage with shrunken "
+    "shoulders: Gibbs sampling shrinkage model posteriors with guaranteed convergence rates. "
+    "Bayesian Analysis, 18(2), 367–390.",
     "Park & Casella, 2008": "Park, T., & Casella, G. (2008). The Bayesian lasso. Journal of the "
     "American Statistical Association, 103(482), 681–686.",
     "Phan et al., 2019": "Phan, D., Pradhan, N., & Jankowiak, M. (2019). Composable effects for "
     "flexible and accelerated probabilistic programming in NumPyro. arXiv:1912.11554.",
+    "Piironen & Vehtari, 2017": "Piironen, J., & Vehtari, A. (2017). Sparsity information and "
+    "regularization in the horseshoe and other shrinkage priors. Electronic Journal of "
+    "Statistics, 11(2), 5018–5051.",
     "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. "
     "(2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
     "convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",

@@ -40,6 +40,7 @@ def write_report(
         *([estimates.edges_section(views, posterior.cells)] if views else []),
         paper.odds_section(posterior),
         findings.evidence_section(views),
+        findings.clusters_section(posterior, views, fdr),
         findings.groups_section(posterior, views),
         findings.centrality_section(posterior, views),
         estimates.parameters_section(posterior, views),

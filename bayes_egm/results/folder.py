@@ -15,6 +15,7 @@ _RESULT_FILES = (
     *("posterior.nc", "fit.nc", "report.html", "edges.csv", "parameters.csv"),
     *("cells.csv", "effects.csv", "moderation.csv", "differences.csv"),
     *("temporal.csv", "subjects.csv"),
+    *("cluster_nodes.csv", "cluster_pairs.csv", "cluster_numbers.csv", "cluster_evidence.csv"),
 )
 _LOCK = ".lock"
 

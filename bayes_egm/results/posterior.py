@@ -141,6 +141,10 @@ class Posterior(Fitted):
         columns = {name: stored[f"{prefix}_{name}"].values for name in COLUMNS}
         return columns | {"verdict": verdicts(columns["log10_bayes_factor"], "present", "absent")}
 
+    def has_clusters(self, prefix: str) -> bool:
+        """Whether the θ of this name is under a block model."""
+        return f"{prefix}_prior_clusters" in self.tree.children.get("inclusion", {})
+
     def selected_edges(self, fdr: float = 0.05) -> pd.DataFrame:
         """The rows of ``edges`` in the largest graph whose expected false share is within ``fdr``.
 
@@ -163,6 +167,7 @@ class Posterior(Fitted):
             kinds += ["effects", "moderation"] * bool(
                 stored_design(self.tree, f"design_{site}").terms
             )
+            kinds += ["together"] * self.has_clusters(prefix)
             edges |= {f"{prefix}_{kind}" for kind in kinds}
         tables = []
         for name, variable in self.tree["posterior"].data_vars.items():

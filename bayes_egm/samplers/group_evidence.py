@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betainc, log_expit, logit, logsumexp
 
 from bayes_egm.model import INTERVAL
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import Slab
 from bayes_egm.samplers.inclusion import Indicators
 
 #: The share of draws with no difference is used once it rests on this many, on either side.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
+from bayes_egm.binding.density import Parts
 from bayes_egm.binding.target import Target
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import LEAST_RATE, Slab
 from bayes_egm.samplers import mixing
 from bayes_egm.samplers.kernel import Draws
 from bayes_egm.samplers.selection import LOG_ODDS
@@ -16,7 +17,7 @@ from bayes_egm.samplers.selection import LOG_ODDS
 class Indicators(NamedTuple):
     """(chain, draw, k) log odds of being present given the rest, and whether each is present.
 
-    ``rate`` (chain, draw, 1) is the prior chance of that.
+    ``rate`` is the prior chance of that, by edge or for all: (chain, draw, k or 1).
     """
 
     conditional: np.ndarray
@@ -33,17 +34,22 @@ class Indicators(NamedTuple):
         )
 
 
-def indicators(
-    target: Target, draws: Draws, variables: dict[str, np.ndarray]
-) -> Iterator[tuple[Slab, Indicators]]:
-    start = 0
+def indicators(target: Target, draws: Draws) -> Iterator[tuple[Slab, Indicators]]:
+    if not target.slabs:
+        return
+    start, settings = 0, target.density.at(draws.positions, _rates)
     for site, slab in target.slabs.items():
         included = draws.positions[..., target.indices(site)[slab.partition.members[:, 0]]] != 0
         end = start + included.shape[-1]
         conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
-        rate = np.asarray(variables.get(f"{slab.name}_inclusion_rate", slab.inclusion), float)
+        rate = expit(settings[site].reshape(*included.shape[:2], -1).astype(float))
         start = end
-        yield slab, Indicators(conditional, included, rate[..., None])
+        yield slab, Indicators(conditional, included, rate)
+
+
+def _rates(parts: Parts) -> dict[str, np.ndarray]:
+    """As log odds, which keep their digits in single precision."""
+    return {site: logit(np.asarray(rate)) for site, (rate, _) in parts.slabs.items()}
 
 
 def edge_evidence(slab: Slab, found: Indicators) -> np.ndarray:
@@ -59,7 +65,7 @@ def _prior_log_odds(conditional: np.ndarray, rate: np.ndarray) -> np.ndarray:
     Reweighting the draws frees this one edge from the rate, while the others still inform it.
     A dense graph then lends no evidence to a doubtful edge. For a fixed rate this is its logit.
     """
-    rate = rate.clip(1e-7, 1 - 1e-7)
+    rate = rate.clip(LEAST_RATE, 1 - LEAST_RATE)
     present, absent = (
         logsumexp(side, axis=(0, 1)) - logsumexp(side - np.log(share), axis=(0, 1))
         for side, share in ((log_expit(conditional), rate), (log_expit(-conditional), 1 - rate))

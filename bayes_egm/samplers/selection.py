@@ -19,6 +19,7 @@ from bayes_egm.engine import random_key
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, Partition, bucket, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
+from bayes_egm.samplers.clusters import ClusterMoves
 from bayes_egm.samplers.jumps import draw_cells, log_odds, prior_log_odds, slab_slopes
 from bayes_egm.samplers.kernel import (
     Batch,
@@ -93,8 +94,8 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 class Selection(Kernel):
     """``cells`` and ``others`` index u, and so do the inclusion ``rates`` that take strides.
 
-    ``edges`` (edges, M) index ``cells``, padded with −1. ``slabs`` has each one's name, number of
-    edges and one-sidedness.
+    ``edges`` (edges, M) index ``cells``, padded with −1. ``slabs`` has each one's name and number
+    of edges, and ``one_sided`` (edges,) marks those with a sign. ``clusters`` move block models.
 
     Likelihoods on a ``MovingBank`` are moved whenever ``changes_per_move`` edges have changed.
     """
@@ -105,7 +106,9 @@ class Selection(Kernel):
     edges: Array
     others: Array
     rates: Array
-    slabs: tuple[tuple[str, int, bool], ...] = static()
+    one_sided: Array
+    clusters: tuple[ClusterMoves, ...]
+    slabs: tuple[tuple[str, int], ...] = static()
     scan_length: int = static()
     changes_per_move: float | None
     name = "Gibbs selection and HMC"
@@ -118,10 +121,13 @@ class Selection(Kernel):
         quadratic: bool,
         changes_per_move: float | None = None,
     ) -> "Selection":
-        slabs = tuple((n, int(s.allowed.sum()), s.one_sided) for n, s in target.slabs.items())
+        slabs = tuple((name, int(slab.allowed.sum())) for name, slab in target.slabs.items())
+        sided = np.hstack([np.broadcast_to(target.slabs[n].one_sided, size) for n, size in slabs])
         cells = np.concatenate([target.indices(name) for name in target.slabs])
         edges = Partition(sum((s.partition.lengths for s in target.slabs.values()), ())).members
-        others = np.setdiff1d(np.arange(target.size), cells)
+        clusters = ClusterMoves.all_of(target)
+        drawn = [cells, *(x for moves in clusters for x in (moves.nodes, moves.rates))]
+        others = np.setdiff1d(np.arange(target.size), np.concatenate(drawn))
         # Edges between continuous nodes also move the node terms, and not in a straight line.
         quadratic &= all(site.space.continuous.sum() < 2 for site in target.graphs)
         longest = bucket(min(len(site.values) for site in target.sites)) // _ROWS_PER_SCANNED_EDGE
@@ -133,7 +139,7 @@ class Selection(Kernel):
         learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
         rates = [target.indices(f"{name}_inclusion_rate")[0] for name in learnt]
         rates = [] if changes_per_move else rates
-        indices = cells, edges, others, np.array(rates, int)
+        indices = cells, edges, others, np.array(rates, int), sided, clusters
         return cls(target.density, likelihoods, *indices, slabs, length, changes_per_move)
 
     @property
@@ -152,9 +158,8 @@ class Selection(Kernel):
         return banks or None
 
     def _folded(self, positions: np.ndarray) -> np.ndarray:
-        """A one-sided edge is −|u|. The pilot visits both signs of u, and this kernel only one."""
-        sided = np.concatenate([[sided] * count for _, count, sided in self.slabs])
-        at = self.cells[self.edges[sided, 0]]
+        """A one-sided edge is ±|u|. The pilot visits both signs of u, and this kernel only one."""
+        at = self.cells[self.edges[self.one_sided, 0]]
         return np.where(np.isin(np.arange(self.density.size), at), abs(positions), positions)
 
     def _densities(self, position: Array) -> jax.Array:
@@ -170,12 +175,13 @@ class Selection(Kernel):
     def _slab_settings(self, position: Array) -> jax.Array:
         """(3, edges) the ``prior`` of ``log_masses``."""
         columns, settings = [], self.density.parts(position).slabs
-        for name, count, one_sided in self.slabs:
+        for name, count in self.slabs:
             (inclusion, scale), ones = settings[name], np.ones(count)
             height = jnp.log(inclusion / (1 - inclusion) / scale) * ones
-            sides: list = [height, -np.inf * ones] if one_sided else [height - np.log(2)] * 2
-            columns.append(jnp.stack([*sides, ones / scale]))
-        return jnp.hstack(columns)
+            columns.append(jnp.stack([height, ones / scale]))
+        heights, rates = jnp.hstack(columns)
+        sides = (jnp.where(self.one_sided, x, heights - np.log(2)) for x in (heights, -np.inf))
+        return jnp.stack([*sides, rates])
 
     def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Any:
         position = self._folded(position)
@@ -338,6 +344,8 @@ class Selection(Kernel):
             position, banks, jump_chance = self._holding(state.banks)._jump(
                 state.position, metric, jump_key
             )
+            for index, moves in enumerate(self.clusters):
+                position = moves(position, jax.random.fold_in(key, 2**20 + index))
             state = state._replace(position=position)
             position, value, gradient, chance = self._holding(banks)._glide(
                 state, metric.factor, glide_key

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from bayes_egm.analysis.block_model import cluster_files
 from bayes_egm.analysis.differences import group_differences, has_group_evidence
 from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
@@ -216,6 +217,7 @@ def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> No
         tables |= {f"{name}.csv": table for name, table in further_tables(posterior).items()}
     if has_group_evidence(posterior):
         tables["differences.csv"] = group_differences(posterior).edges
+    tables |= cluster_files(posterior)
     with held_folder(output, force) as folder:
         clear_results(folder)
         write_tree(folder / "posterior.nc", posterior.tree)

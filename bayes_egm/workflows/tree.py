@@ -11,7 +11,7 @@ import xarray as xr
 from bayes_egm.binding.target import Site, Target
 from bayes_egm.data import Table
 from bayes_egm.model import EdgeSet
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import Slab
 from bayes_egm.results.posterior import COLUMNS
 from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
@@ -72,6 +72,8 @@ def build_tree(
                 edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift[pairs])
                 edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width[pairs])
 
+    coords |= _free_edge_coords(target, attempt.variables, coords)
+
     def dims_of(name: str) -> tuple[str, ...]:
         shape = attempt.variables[name].shape[2:]
         return (
@@ -105,12 +107,15 @@ def build_tree(
     if edge_errors:
         groups |= {"audit": dataset(edge_errors), "audit_width": dataset(edge_widths)}
     inclusion = {}
-    for slab, drawn in indicators(target, attempt.draws, attempt.variables):
+    for slab, drawn in indicators(target, attempt.draws):
         if slab.groups:
             groups["differences"] = _differences(slab, drawn)
             continue
         for column, found_values in zip(COLUMNS, edge_evidence(slab, drawn), strict=True):
             inclusion[f"{slab.name}_{column}"] = (dims_of(f"{slab.name}_edges"), found_values)
+        if slab.clustering:
+            prior = slab.clustering.number_probabilities
+            inclusion[f"{slab.name}_prior_clusters"] = ((f"{slab.name}_clusters",), prior)
     if inclusion:
         groups["inclusion"] = dataset(inclusion)
     tree = xr.DataTree.from_dict(groups)
@@ -159,13 +164,28 @@ def _edge_coords(site: Site, tag: str) -> dict[str, Any]:
     return {dim: edges.titles(site.names), **ends}
 
 
+def _free_edge_coords(
+    target: Target, variables: dict[str, np.ndarray], coords: dict[str, Any]
+) -> dict[str, Any]:
+    """The pairs that the first graph does not fix at zero."""
+    if "edge" not in coords or not target.sites[0].is_graph:
+        return {}
+    free = variables[f"{prefix(target.sites[0])}_edges"].any(axis=(0, 1))
+    return {"free_edge": [coords["edge"][at] for at in np.flatnonzero(free)]}
+
+
 def _plate_dims(
     target: Target, name: str, shape: tuple[int, ...], coords: dict[str, Any]
 ) -> tuple[str, ...]:
-    """A site in one plate called "edge" or "node" gets those labels; other axes are numbered."""
+    """A site in one plate called "edge" or "node" gets those labels on its last axis.
+
+    Other axes are numbered. A plate of edges is over all pairs, or over those that a mask leaves.
+    """
     plates = target.plates.get(name, [])
     if name.endswith("_edges") and not plates:
         plates = ["edge"]
-    if plates in (["edge"], ["node"]) and shape == (len(coords.get(plates[0], ())),):
-        return (plates[0],)
-    return tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
+    numbered = tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
+    for dim in {("edge",): ("edge", "free_edge"), ("node",): ("node",)}.get(tuple(plates), ()):
+        if shape[-1:] == (len(coords.get(dim, ())),):
+            return (*numbered[:-1], dim)
+    return numbered

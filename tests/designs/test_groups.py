@@ -14,7 +14,7 @@ import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.binding.model_file import load_model
 from bayes_egm.options import shipped_models
-from bayes_egm.priors.edges import Slab
+from bayes_egm.priors.selection import Slab
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators
 
