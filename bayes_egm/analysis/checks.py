@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.densities import densities_of, density_sites, masses_of
+from bayes_egm.analysis.densities import densities_of, density_sites, replicating_masses
 from bayes_egm.analysis.features import Features, binned, shape_statistics
 from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
@@ -17,7 +17,7 @@ from bayes_egm.errors import require_count
 from bayes_egm.model import EdgeSet, Graph, describe, graphs_of, spaced
 from bayes_egm.results import Posterior
 from bayes_egm.scores import Estimate
-from bayes_egm.scores.record import DensityRecord
+from bayes_egm.scores.record import DensityRecord, Masses
 
 _MOST_ROWS, _MOST_TRIPLES, _MOST_TOTALS = 5000, 2000, 101
 _TINY = 1e-12
@@ -52,8 +52,8 @@ def predictive_checks(
     continuous columns have the further check "shape": their sd, skewness and share of zeros.
 
     A user's density must be discrete or of one column. One column has "distribution", the share of
-    rows in each of some bins, in place of "total". Its ``scores.Estimate`` is checked at that one
-    point, which makes misfit harder to show.
+    rows in each of some bins, in place of "total". Its ``scores.Estimate`` is replicated at draws
+    from a normal with its sandwich covariance.
     """
     require_count("The number of draws", num_draws, 20)
     rng = generator(seed)
@@ -63,7 +63,10 @@ def predictive_checks(
     else:
         records = densities_of(posterior)
         labels = [record.site for record in records]
-        results = [_check_density(record, num_draws, rng) for record in records]
+        results = [
+            _check_density(record, replicating_masses(posterior, record), num_draws, rng)
+            for record in records
+        ]
     tables = (stacked(labels, list(part)) for part in zip(*results, strict=True))
     return PredictiveChecks(*tables)
 
@@ -109,9 +112,9 @@ def _check(
 
 
 def _check_density(
-    record: DensityRecord, num_draws: int, rng: np.random.Generator
+    record: DensityRecord, masses: Masses, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    masses, free, names = masses_of(record), record.free, np.array(record.names, object)
+    free, names = record.free, np.array(record.names, object)
     chosen = rng.permutation(len(masses.rows))[:_MOST_ROWS]
     data, weights = record.values[masses.rows[chosen]], np.ones(len(chosen))
     sets = np.tile(data, (1 + num_draws, 1, 1))

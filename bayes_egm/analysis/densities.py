@@ -66,6 +66,12 @@ def masses_of(record: DensityRecord) -> Masses:
     return record.masses
 
 
+def replicating_masses(result: Fitted, record: DensityRecord) -> Masses:
+    """Those that carry the parameters' uncertainty, as a posterior's own do."""
+    masses = masses_of(record)
+    return (result._scattered_masses or masses) if isinstance(result, Estimate) else masses
+
+
 def simulate_density(
     result: Fitted,
     num_rows: int,

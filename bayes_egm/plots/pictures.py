@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm import analysis
+from bayes_egm.analysis.densities import density_sites
 from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, require_choice, require_count
@@ -175,12 +176,20 @@ def predictive_check(
     """The data beside ``num_draws`` replicates of them. Light bars hold 95% of the replicates.
 
     ``check`` is "total", "mean", "correlation", "triple" or, with counts or continuous columns,
-    "shape". ``analysis.predictive_checks`` defines them.
+    "shape". ``analysis.predictive_checks`` defines them. A user's density of one column has its
+    "distribution" in place of a total.
     """
     require_choice("check", check, TITLES)
-    view = GraphView.of(posterior, graph)
+    sites = density_sites(posterior)
+    view = None if sites and not posterior.graphs else GraphView.of(posterior, graph)
     table = analysis.predictive_checks(posterior, num_draws=num_draws, seed=seed).statistics
-    table = findings.rows_of(table, view)
+    if view:
+        table = findings.rows_of(table, view)
+    elif "graph" in table:
+        require_choice("graph", graph, sites)
+        table = table[table["graph"] == graph]
+    if check == "total" and "distribution" in set(table["check"]):
+        check = "distribution"
     require_choice("For this run, check", check, list(table["check"].unique()))
     return _draw(check_chart(table[table["check"] == check], check), ax)
 

@@ -17,13 +17,16 @@ from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
 from bayes_egm.scores.held_out import Refits
 from bayes_egm.scores.newton import Optimum
 from bayes_egm.scores.problem import Bounds, Problem, density_problem, graph_problem, read_rows
-from bayes_egm.scores.record import DensityRecord
+from bayes_egm.scores.record import DensityRecord, Masses
 from bayes_egm.scores.rules import Rule, as_rule
 from bayes_egm.scores.sandwich import Sandwich, sandwich
+from bayes_egm.scores.summation import grid_for
 from bayes_egm.scores.tails import search_tails
 from bayes_egm.scores.unnormalized import Unnormalized
 
 logger = logging.getLogger("bayes_egm")
+
+_NUM_SCATTERED = 199
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +85,23 @@ class Estimate(Fitted):
         return replace(
             record, labels=np.asarray(table.rows) if table else record.labels, problems=failed
         )
+
+    @cached_property
+    def _scattered_masses(self) -> Masses | None:
+        """A score's estimate varies more than a likelihood's. Replicates from the one point would
+        blame the density for that."""
+        support = self._problem.support
+        assert support is not None
+        thetas = np.random.default_rng(0).multivariate_normal(
+            self._theta, np.nan_to_num(self.covariance), _NUM_SCATTERED, check_valid="ignore"
+        )
+        thetas = np.vstack([self._theta, thetas.clip(self._problem.lower, self._problem.upper)])
+        thetas = thetas[~search_tails(support, thetas).improper]
+        try:
+            return Masses.of(support, grid_for(support, thetas), thetas)
+        except InputError as error:
+            logger.warning("Predictive checks will ignore this estimate's uncertainty. %s", error)
+            return None
 
     def factor(
         self,

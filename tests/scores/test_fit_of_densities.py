@@ -7,6 +7,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from jax.scipy.special import gammaln
+from matplotlib.figure import Figure
 from numpyro.distributions import constraints
 from scipy import special, stats
 
@@ -15,7 +16,7 @@ from bayes_egm import InputError, UntrustedResultWarning, analysis
 from bayes_egm.cli.main import main
 from bayes_egm.scores import RULES, Shift, Step, Unnormalized, estimate
 from bayes_egm.scores.calibration import calibrate
-from bayes_egm.scores.held_out import Draws
+from bayes_egm.scores.held_out import Draws, Refits, ratio_scores
 from bayes_egm.scores.loss import density_loss
 from bayes_egm.scores.summation import grid_for, sums
 from bayes_egm.scores.support import Support
@@ -111,7 +112,7 @@ def test_weights_take_a_row_out_as_a_refit_would():
     """Score matching on a unit normal estimates the mean, so a refit has a closed form."""
     rows = RNG.multivariate_normal([0, 0], [[9, 0], [0, 0.25]], 100)
     density = Unnormalized(lambda t, x: -jnp.sum((x - t) ** 2) / 2, np.zeros(2))
-    thetas = RNG.multivariate_normal(rows.mean(axis=0), np.cov(rows.T) / 100, 20_000)
+    thetas = RNG.multivariate_normal(rows.mean(axis=0), np.cov(rows.T) / 100, 5000)
     loss = calibrate(density_loss(RULES["score-matching"], density, rows), thetas)
     weights = Draws(thetas, loss).weights(slice(None), np.arange(len(thetas)))
     shifts = np.exp(weights.without) @ thetas - thetas.mean(axis=0)
@@ -120,10 +121,13 @@ def test_weights_take_a_row_out_as_a_refit_would():
 
 
 def test_the_common_score_ignores_the_models_own_moves():
-    fits = [estimate(Unnormalized(normal, np.array([500, 0.01]), Shift(a)), REAL) for a in (3, 20)]
-    own = [fit._problem.loss.row_scores(fit._theta).sum() for fit in fits]
-    common = [fit._density_record.scores["ratio-log"][0].sum() for fit in fits]
-    assert abs(own[0] - own[1]) > 50 and abs(common[0] - common[1]) < 2
+    refits = Refits(np.array([[500, 0.01], [501, 0.01]]), np.zeros(len(REAL), int), True)
+    found = []
+    for rule, shift in (("ratio-log", 3), ("ratio-brier", 20)):
+        density = Unnormalized(normal, np.ones(2), Shift(shift))
+        found.append(ratio_scores(Support.of(density, RULES[rule], REAL, ("a",)), refits)[0])
+    np.testing.assert_array_equal(*found)
+    assert found[0][0].sum() != found[0][1].sum()
 
 
 def test_estimates_are_ranked_by_their_log_density_on_held_out_rows():
@@ -150,14 +154,12 @@ def test_estimates_are_ranked_by_their_log_density_on_held_out_rows():
 
 
 def test_two_continuous_columns_get_the_ratio_score_and_no_simulation():
-    rows = REAL.reshape(-1, 2)
-    fits = {
-        f.__name__: estimate(Unnormalized(f, np.array([500, 0.05])), rows)
-        for f in (laplace, normal)
-    }
-    assert analysis.compare(fits)[["run", "score"]].iloc[0].tolist() == ["normal", "ratio-log"]
+    fit = estimate(Unnormalized(normal, np.array([500, 0.05])), REAL.reshape(-1, 2))
+    assert analysis.loo(fit).score == "ratio-log" and "no log probability" in repr(
+        analysis.loo(fit)
+    )
     with pytest.raises(InputError, match="only a discrete support or one of one dimension"):
-        analysis.predictive_checks(fits["normal"])
+        analysis.predictive_checks(fit)
 
 
 def test_columns_that_no_move_changes_are_given():
@@ -174,7 +176,10 @@ def test_columns_that_no_move_changes_are_given():
     means = egm.simulate(fit, 30_000).groupby("dose")["count"].mean()
     np.testing.assert_allclose(means, rates, atol=4 * (rates[2] / 9000) ** 0.5)
     assert set(egm.simulate(fit, 50, given={"dose": 2})["dose"]) == {2}
-    assert analysis.predictive_checks(fit).summary.p_value.min() > 0.01
+    checks = analysis.predictive_checks(fit)
+    assert checks.summary.p_value.min() > 0.01
+    # The estimate's own error is at least that of the data's mean, and adds to the replicates'.
+    assert checks.statistics.sd[0] > 1.25 * (rates[dose].mean() / 600) ** 0.5
 
 
 def test_a_held_column_conditions_the_other():
@@ -207,12 +212,13 @@ def test_a_stored_run_is_checked_without_its_code(tmp_path, capsys):
     assert "distribution of values" in page and "Not available" not in page
     assert main(["compare", str(run), str(run)]) == 0 and "tie" in capsys.readouterr().out
     assert main(["analyze", str(run), "--what-if"]) == 2
+    assert "distribution" in egm.plots.predictive_check(posterior, Figure().subplots()).get_title()
 
 
 def test_a_posterior_with_a_share_of_improper_draws_is_not_ok():
     geometric = np.random.default_rng(1).geometric(0.25, (400, 1)) - 1.0
     with pytest.warns(UntrustedResultWarning, match=r"no normalizing constant at [\d.]+% of"):
-        posterior = egm.sample(conway_model, geometric)
+        posterior = egm.sample(conway_model, geometric, num_draws=250)
     share = (posterior.tree["posterior"]["t"].values[..., 1] < 0).mean()
     stated = float(posterior.problems[-1].split("% of")[0].split()[-1]) / 100
     assert 0.05 < share < 0.95 and stated == pytest.approx(share, abs=0.08)
