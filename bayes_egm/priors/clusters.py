@@ -1,8 +1,8 @@
 """A prior on the clusters of nodes: Miller and Harrison's mixture of finite mixtures.
 
 A run moves one vector of real numbers. So each node has a standard normal latent variable, and its
-label is which of p equally likely intervals holds that. Only the samplers of ``samplers.clusters``
-move a node from one interval to another.
+label is which of p equally likely intervals holds that. ``samplers.clusters`` moves nodes from one
+interval to another.
 """
 
 from collections.abc import Sequence
@@ -101,6 +101,13 @@ class Clustering:
         rising = traced_gammaln(sizes + self.concentration) - gammaln(self.concentration)
         return jnp.asarray(self.log_weights)[(sizes > 0).sum()] + rising.sum()
 
+    def log_density(self, latent: Array) -> jax.Array:
+        """Of (p,) latent variables. Each labelling of a partition is as likely as any other."""
+        sizes, count = self.sizes(self.labels(latent)), self.num_nodes
+        labellings = gammaln(count + 1) - traced_gammaln((sizes == 0).sum() + 1.0)
+        within_intervals = dist.Normal().log_prob(latent).sum() + count * np.log(count)
+        return self.log_probability(sizes) - labellings + within_intervals
+
     def labels(self, latent: Array) -> jax.Array:
         cuts = ndtri(np.arange(1, self.num_nodes) / self.num_nodes)
         return (latent[:, None] > cuts[None]).sum(axis=1)
@@ -126,8 +133,6 @@ class Clustering:
 
 
 class _Latent(dist.Distribution):
-    """Each labelling of a partition is as likely as any other."""
-
     support = dist.constraints.real_vector
     pytree_aux_fields = ("clustering",)
 
@@ -136,31 +141,23 @@ class _Latent(dist.Distribution):
         super().__init__(event_shape=(clustering.num_nodes,))
 
     def log_prob(self, value: Array) -> jax.Array:  # type: ignore[override]
-        own, count = self.clustering, self.clustering.num_nodes
-
-        def of_one(latent: Array) -> jax.Array:
-            sizes = own.sizes(own.labels(latent))
-            labellings = gammaln(count + 1) - traced_gammaln((sizes == 0).sum() + 1.0)
-            within_intervals = dist.Normal().log_prob(latent).sum() + count * np.log(count)
-            return own.log_probability(sizes) - labellings + within_intervals
-
-        return jnp.vectorize(of_one, signature="(p)->()")(value)
+        return jnp.vectorize(self.clustering.log_density, signature="(p)->()")(value)
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:  # type: ignore[override]
         own, count = self.clustering, self.clustering.num_nodes
 
-        def one(key: jax.Array) -> jax.Array:
-            keys, places = jax.random.split(key, 5), np.arange(len(own.log_components))
-            last = jax.random.categorical(keys[0], own.log_components)
-            shares = jax.random.loggamma(keys[1], own.concentration, places.shape)
-            shares = jnp.where(places <= last, shares, -np.inf)
-            drawn = jax.random.categorical(keys[2], shares, shape=(count,))
-            labels = jax.random.permutation(keys[3], count)[
-                (drawn[:, None] == drawn[None]).argmax(1)
-            ]
-            return own.latent(
-                labels, jax.random.uniform(keys[4], (count,), minval=0.001, maxval=0.999)
-            )
+        def one(uniforms: jax.Array) -> jax.Array:
+            """Pólya's urn: a node copies an earlier one, or takes a component at random."""
+            number = 1 + (np.exp(own.log_components).cumsum() < uniforms[0, 0]).sum()
 
-        keys = jax.random.split(key, int(np.prod(sample_shape)))
-        return jax.vmap(one)(keys).reshape(*sample_shape, count)
+            def place(node: Array, drawn: Array) -> Array:
+                pick = uniforms[1, node] * (node + own.concentration * number)
+                fresh = ((pick - node) / own.concentration).astype(int)
+                return drawn.at[node].set(jnp.where(pick < node, drawn[pick.astype(int)], fresh))
+
+            drawn = jax.lax.fori_loop(0, count, place, jnp.zeros(count, int))
+            labels = jnp.argsort(uniforms[2])[(drawn[:, None] == drawn[None]).argmax(axis=1)]
+            return own.latent(labels, uniforms[3].clip(0.001, 0.999))
+
+        uniforms = jax.random.uniform(key, (int(np.prod(sample_shape)), 4, count))
+        return jax.vmap(one)(uniforms).reshape(*sample_shape, count)

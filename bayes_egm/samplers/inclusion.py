@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from bayes_egm.binding.density import Parts
 from bayes_egm.binding.target import Target
 from bayes_egm.priors.selection import LEAST_RATE, Slab
 from bayes_egm.samplers import mixing
 from bayes_egm.samplers.kernel import Draws
-from bayes_egm.samplers.selection import LOG_ODDS
+
+#: The sample statistic that holds each edge's conditional log odds of inclusion.
+LOG_ODDS = "inclusion_log_odds"
 
 
 class Indicators(NamedTuple):
@@ -37,19 +38,22 @@ class Indicators(NamedTuple):
 def indicators(target: Target, draws: Draws) -> Iterator[tuple[Slab, Indicators]]:
     if not target.slabs:
         return
-    start, settings = 0, target.density.at(draws.positions, _rates)
+    start, settings = 0, prior_odds(target, draws.positions)
     for site, slab in target.slabs.items():
         included = draws.positions[..., target.indices(site)[slab.partition.members[:, 0]]] != 0
         end = start + included.shape[-1]
         conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
-        rate = expit(settings[site].reshape(*included.shape[:2], -1).astype(float))
+        rate = expit(settings[site])
         start = end
         yield slab, Indicators(conditional, included, rate)
 
 
-def _rates(parts: Parts) -> dict[str, np.ndarray]:
-    """As log odds, which keep their digits in single precision."""
-    return {site: logit(np.asarray(rate)) for site, (rate, _) in parts.slabs.items()}
+def prior_odds(target: Target, positions: np.ndarray) -> dict[str, np.ndarray]:
+    """(..., k or 1) each slab's prior log odds, which keep their digits in single precision."""
+    odds = target.density.at(
+        positions, lambda parts: {n: logit(np.asarray(x)) for n, (x, _) in parts.slabs.items()}
+    )
+    return {n: x.reshape(*positions.shape[:-1], -1).astype(float) for n, x in odds.items()}
 
 
 def edge_evidence(slab: Slab, found: Indicators) -> np.ndarray:
@@ -65,10 +69,17 @@ def _prior_log_odds(conditional: np.ndarray, rate: np.ndarray) -> np.ndarray:
     Reweighting the draws frees this one edge from the rate, while the others still inform it.
     A dense graph then lends no evidence to a doubtful edge. For a fixed rate this is its logit.
     """
-    rate = rate.clip(LEAST_RATE, 1 - LEAST_RATE)
+    flat = conditional.reshape(-1, conditional.shape[-1])
+    prior = logit(np.broadcast_to(rate, (*conditional.shape[:2], rate.shape[-1])))
+    return log_factors(flat, np.zeros((1, 1))) - log_factors(flat, prior.reshape(len(flat), -1))
+
+
+def log_factors(conditional: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """(k,) log Bayes factors, from (draws, k) conditional log odds and their prior log odds."""
+    prior = prior.clip(logit(LEAST_RATE), -logit(LEAST_RATE))
     present, absent = (
-        logsumexp(side, axis=(0, 1)) - logsumexp(side - np.log(share), axis=(0, 1))
-        for side, share in ((log_expit(conditional), rate), (log_expit(-conditional), 1 - rate))
+        logsumexp(log_expit(sign * conditional) - log_expit(sign * prior), axis=0)
+        for sign in (1, -1)
     )
     return present - absent
 

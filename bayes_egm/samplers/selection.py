@@ -20,6 +20,7 @@ from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, Partition, bucket, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.clusters import ClusterMoves
+from bayes_egm.samplers.inclusion import LOG_ODDS, log_factors, prior_odds
 from bayes_egm.samplers.jumps import draw_cells, log_odds, prior_log_odds, slab_slopes
 from bayes_egm.samplers.kernel import (
     Batch,
@@ -32,8 +33,6 @@ from bayes_egm.samplers.kernel import (
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
-#: The sample statistic that holds each edge's conditional log odds of inclusion.
-LOG_ODDS = "inclusion_log_odds"
 #: With a site's name, the statistic that holds a moving bank's gradient, for the audit.
 USED_GRADIENT = "used_gradient_"
 _SWEEPS_PER_DRAW, _LEAPFROG_STEPS, _TARGET_ACCEPTANCE = 2, 3, 0.8
@@ -54,6 +53,7 @@ class Surrogate(NamedTuple):
     axes: Array  # (edges, M, M) of each edge's own part of that, with zeros for padding
     bends: Array  # (edges, M) the curvature along them
     factor: Array  # (others, others) a metric for the rest
+    evidence: Array  # (edges,) log Bayes factors from warm-up, by which clusters are proposed
 
     def turned(self, cells: Array, edges: Array, back: bool = False) -> Array:
         """(..., M) cells of some edges, along their axes or back from them."""
@@ -228,17 +228,23 @@ class Selection(Kernel):
             bends[sizes == size, :size] = values.clip(min=1e-6)
         # An edge of one cell keeps its sign.
         axes[sizes == 1] = abs(axes[sizes == 1])
-        return Surrogate(among, axes, bends, factor)
+        evidence = metric.evidence if isinstance(metric, Surrogate) else np.zeros(count)
+        return Surrogate(among, axes, bends, factor, evidence)
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
-        return self.adopt(metric, seen.positions, target, runtime)
+        metric = self.adopt(metric, seen.positions, target, runtime)
+        if not self.clusters:
+            return metric
+        rates = prior_odds(target, seen.positions)
+        priors = np.hstack([np.broadcast_to(rates[n], (len(rates[n]), k)) for n, k in self.slabs])
+        return metric._replace(evidence=log_factors(seen.statistics[LOG_ODDS], priors))
 
     def _scan(
         self, here: _Point, start: Array, metric: Surrogate, order: Array, uniforms: Array
     ) -> tuple[_Point, Array]:
-        """Redraw some edges in turn under Q: the proposal, and the chance of accepting it.
+        """Redraw some edges in turn under Q: the proposal, and its log acceptance ratio.
 
-        ``start`` is where the scan sets out from. It is ``here``, but for any inclusion rate.
+        ``start`` is where the scan sets out from. It is ``here``, but for rates and clusters.
         """
         before, prior = self._slab_settings(here.position), self._slab_settings(start)
         cells, bends = self.edges[order], metric.bends[order]
@@ -265,10 +271,10 @@ class Selection(Kernel):
         # On the way back each edge meets the others as it did on the way out.
         back = at_zero + metric.turned((there.slopes - slopes)[cells], order)
         ratio = log_chance(old, back, before) - log_chance(new, at_zero, prior)
-        return there, acceptance(there.smooth - here.smooth + ratio)
+        return there, there.smooth - here.smooth + ratio
 
     def _stride(self, here: _Point, metric: Surrogate, key: jax.Array) -> _Point:
-        """Move the ``rates`` and redraw every edge under them, with one test.
+        """Move the ``rates`` and the ``clusters``, and redraw every edge under them, with one test.
 
         Given its indicators a rate can barely move, so where the data say little about each of
         them it would take a hundred draws to cross its posterior.
@@ -278,7 +284,12 @@ class Selection(Kernel):
         order = jnp.argsort(jax.random.uniform(keys[1], (count,)))
         uniforms = jax.random.uniform(keys[2], (count, 1 + self.edges.shape[1]), minval=1e-300)
         start = here.position.at[self.rates].add(move)
-        there, chance = self._scan(here, start, metric, order, uniforms)
+        ratio = 0.0
+        for index, moves in enumerate(self.clusters):
+            start, own = moves.proposal(start, metric.evidence, jax.random.fold_in(keys[0], index))
+            ratio += own
+        there, of_scan = self._scan(here, start, metric, order, uniforms)
+        chance = acceptance(ratio + of_scan)
         return choose_state(jax.random.uniform(keys[3]) < chance, there, here)
 
     def _jump(self, position: Array, metric: Surrogate, key: jax.Array) -> tuple:
@@ -299,7 +310,8 @@ class Selection(Kernel):
             here, banks, changes = jax.lax.cond(
                 due, lambda: refresh(carry[0], carry[1], key), lambda: carry
             )
-            there, chance = self._holding(banks)._scan(here, here.position, metric, order, uniforms)
+            there, ratio = self._holding(banks)._scan(here, here.position, metric, order, uniforms)
+            chance = acceptance(ratio)
             changes += (there.position != here.position).sum()
             return (choose_state(uniform < chance, there, here), banks, changes), chance
 
@@ -310,7 +322,7 @@ class Selection(Kernel):
         start = _Point(position, jnp.zeros(()), jnp.zeros(len(self.cells))), self._banks, np.inf
         chances: Array
         (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
-        if len(self.rates):
+        if len(self.rates) or (self.clusters and not banks):
             keys = jax.random.split(jax.random.fold_in(key, 2**20), _STRIDES)
             end = jax.lax.fori_loop(
                 0, _STRIDES, lambda at, here: self._stride(here, metric, keys[at]), end
@@ -345,7 +357,7 @@ class Selection(Kernel):
                 state.position, metric, jump_key
             )
             for index, moves in enumerate(self.clusters):
-                position = moves(position, jax.random.fold_in(key, 2**20 + index))
+                position = moves.given_edges(position, jax.random.fold_in(key, 2**20 + index))
             state = state._replace(position=position)
             position, value, gradient, chance = self._holding(banks)._glide(
                 state, metric.factor, glide_key

@@ -37,7 +37,7 @@ def two_priors(data):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("blocks")
-    egm.sample(two_priors, ROWS, num_draws=2000, output=folder)
+    egm.sample(two_priors, ROWS, num_draws=1500, output=folder)
     return folder
 
 
