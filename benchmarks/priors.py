@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import numpyro
-import pandas as pd
 
 import bayes_egm as egm
 from benchmarks import measures
@@ -118,25 +116,5 @@ def recovery(arguments: argparse.Namespace) -> Iterator[dict]:
             }
 
 
-def four_nodes(arguments: argparse.Namespace) -> Iterator[dict]:
-    """The largest gaps from the tests' sum over all 64 graphs and 15 partitions."""
-    sys.path.append(str(_ROOT / "tests"))
-    import truth
-
-    for name in ("adhd", "ability_100"):
-        table = _read(arguments.data, name, 4)
-        expected = truth.block_model(*truth.graph_evidence(table.values, 0.5))
-        posterior = egm.sample("ising_blocks", pd.DataFrame(table.values), progress=False)
-        clusters = egm.analysis.node_clusters(posterior)
-        found = {
-            "inclusion": posterior.edges["inclusion"],
-            "together": clusters.pairs["together"],
-            "numbers": clusters.numbers["posterior"],
-        }
-        gaps = {key: f"{abs(values - expected[key]).max():.3f}" for key, values in found.items()}
-        yield {"Data": name, **gaps, "ok": posterior.ok}
-
-
 if __name__ == "__main__":
-    parts = (manual, horseshoe, recovery, four_nodes)
-    measures.main(__doc__, {part.__name__: part for part in parts})
+    measures.main(__doc__, {part.__name__: part for part in (manual, horseshoe, recovery)})

@@ -136,6 +136,30 @@ def block_model(graphs, evidence, within=(1, 1), between=(1, 1), components=1, c
     }
 
 
+def shared_evidence(first, second, differing):
+    """Of equally many rows of three nodes whose marked edges differ, under ``priors.groups``."""
+    likelihoods = [log_likelihood(naive.ising(3), values) for values in (first, second)]
+    scales = stats.invgamma.ppf((np.arange(40) + 0.5) / 40, 2, scale=0.25)[:, None, None]
+
+    def log_density(x):
+        shared, half = x[:, 6:9], x[:, 9:] @ np.eye(3)[differing] / 2
+        thetas = np.hstack([x[:, :3], shared - half]), np.hstack([x[:, 3:6], shared + half])
+        logistic = -np.log(4 * scales * np.cosh(shared / scales / 2) ** 2)
+        prior = logsumexp(logistic.sum(axis=2), axis=0) - (x[:, :6] ** 2).sum(axis=1) / 200
+        prior += (-abs(x[:, 9:]) / 0.3 - np.log(0.6)).sum(axis=1)
+        return prior + sum(f(theta) for f, theta in zip(likelihoods, thetas, strict=True))
+
+    return importance_sample(log_density, 9 + differing.sum(), 12_000).log_evidence
+
+
+def same_network(first, second):
+    """The log₁₀ Bayes factor, from the evidence of every pattern of differences."""
+    patterns = np.array(list(itertools.product([False, True], repeat=3)))
+    evidence = np.array([shared_evidence(first, second, pattern) for pattern in patterns])
+    weights = softmax(betaln(1 + patterns.sum(axis=1), 4 - patterns.sum(axis=1))[1:])
+    return (evidence[0] - logsumexp(evidence[1:], b=weights)) / np.log(10)
+
+
 def assert_matches(draws, truth, bias=0.0):
     """Means and sds of (chain, draw, k) within 4.5 Monte Carlo errors, plus ``bias`` sds."""
     mean, sd, worth = truth

@@ -1,90 +1,135 @@
-"""The block model, and selection with knowledge by name, against sums over every graph."""
+"""The block model's moves against a sum over graphs and partitions, and what it reports.
 
-import json
+``benchmarks/small_graphs.py`` holds whole runs to the same sum.
+"""
+
+import itertools
+from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import naive
 import numpy as np
 import numpyro
 import pandas as pd
 import pytest
 import truth
+import xarray as xr
 from scipy import stats
-from scipy.special import betaln, logit, softmax
+from scipy.special import logit
 
 import bayes_egm as egm
 from bayes_egm.analysis.block_model import _evidence, cluster_lines
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.target import Target
+from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import Cells
 from bayes_egm.plots.questions import together_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.priors.clusters import Clustering, _Latent
+from bayes_egm.samplers.clusters import ClusterMoves
+from bayes_egm.samplers.selection import Selection
+from bayes_egm.workflows.prior_record import describe_prior
 
-THETA = egm.Theta(np.array([-0.9, -0.9, -0.5, -0.5]), np.array([0.9, 0, 0, 0.1, 0, 0.5]))
-ROWS = naive.ising(4).enumerate(THETA).draw(200, 1)
+ROWS = np.random.default_rng(0).random((50, 4)) < 0.5
 SETTINGS = {"within": (3, 1), "between": (1, 4), "components": 2.0, "concentration": 0.7}
-
-
-def two_priors(data):
-    """Two separate problems in one run, which saves compiling twice."""
-    blocks = egm.priors.block_model("theta", data, **SETTINGS)
-    numpyro.sample("x", egm.Ising(blocks), obs=data.values)
-    three = data.select_columns(["x1", "x2", "x3"])
-    own = {("x3", "x2"): 0.8, ("x1", "x2"): 1, "others": (1, 2)}
-    named = egm.priors.spike_and_slab("named", three, inclusion=own, positive=("x2", "x3"))
-    numpyro.sample("y", egm.Ising(named), obs=three.values)
+FACTORS = np.array([4, -2, -1, 0.5, -2, 2.5])
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("blocks")
-    egm.sample(two_priors, ROWS, num_draws=1500, output=folder)
-    return folder
+def target():
+    def model(data):
+        theta = egm.priors.block_model("theta", data, **SETTINGS)
+        numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+    with jax.enable_x64():
+        return Target(load_model(model), naive.table(ROWS))
 
 
-@pytest.fixture(scope="module")
-def posterior(folder):
-    return egm.load(folder)
+def test_both_moves_match_the_sum_over_graphs_and_partitions(target):
+    """Where edges have independent Bayes factors, the kernel's redrawing of them is exact."""
+    (moves,), edges, (j, k) = (
+        ClusterMoves.all_of(target),
+        target.indices("theta_edges_base"),
+        EdgeSet(4).ends,
+    )
 
+    def height(position):
+        parts = target.density.parts(position)
+        rates = parts.slabs["theta_edges_base"][0]
+        return parts.smooth + jnp.log1p(rates * np.expm1(FACTORS)).sum(), rates
 
-def test_four_nodes_match_the_sum_over_graphs_and_partitions(posterior):
-    expected = truth.block_model(*truth.graph_evidence(ROWS, 0.5, num_draws=6000), **SETTINGS)
-    found = egm.analysis.node_clusters(posterior)
+    def step(position, key):
+        keys, wrong = jax.random.split(key, 3), FACTORS / 2
+        uniforms = jax.random.uniform(keys[0], (7,))
+        start, ratio = moves.proposal(position, wrong, keys[1])
+        heights, rates = jax.vmap(height)(jnp.stack([position, start]))
+        taken = 1 * (jnp.log(uniforms[6]) < ratio + heights[1] - heights[0])
+        present = uniforms[:6] < jax.nn.sigmoid(jax.scipy.special.logit(rates[taken]) + FACTORS)
+        middle = jnp.where(taken, start, position).at[edges].set(1.0 * present)
+        end = moves.given_edges(middle, keys[2])
+        return end, jax.vmap(moves.prior.labels)(jnp.stack([middle, end])[:, moves.nodes])
+
+    with jax.enable_x64():
+        keys = jax.random.split(jax.random.key(0), 8000)
+        drawn = np.array(jax.lax.scan(step, np.full(target.size, 0.1), keys)[1])
+    graphs = np.array(list(itertools.product([False, True], repeat=6)))
+    expected = truth.block_model(graphs, graphs @ FACTORS, **SETTINGS)
     assert np.ptp(expected["together"]) > 0.3, "the data must tell the pairs apart"
-    np.testing.assert_allclose(posterior.edges["inclusion"][:6], expected["inclusion"], atol=0.03)
-    np.testing.assert_allclose(found.pairs["together"], expected["together"], atol=0.03)
-    np.testing.assert_allclose(found.numbers["posterior"], expected["numbers"], atol=0.03)
-    np.testing.assert_allclose(found.numbers["prior"], expected["prior"], atol=1e-4)
-    factor = (logit(expected["prior"][0]) - logit(expected["numbers"][0])) / np.log(10)
-    error = found.evidence["log10_bayes_factor_mcse"][0]
-    assert found.evidence["log10_bayes_factor"][0] == pytest.approx(factor, abs=4.5 * error)
+    np.testing.assert_allclose(moves.prior.number_probabilities, expected["prior"], atol=1e-4)
+    for labels in drawn.swapaxes(0, 1):
+        together, counts = labels[:, j] == labels[:, k], [len({*row}) for row in labels.tolist()]
+        np.testing.assert_allclose(together.mean(axis=0), expected["together"], atol=0.03)
+        np.testing.assert_allclose(np.bincount(counts)[1:] / 8000, expected["numbers"], atol=0.03)
 
 
-def test_each_edge_is_judged_against_its_own_prior_odds_and_sign(posterior):
-    graphs, evidence = truth.graph_evidence(ROWS[:, :3], 0.5, positive=[False, False, True])
-    edges = posterior.edges.query("graph == 'named'")
-    assert posterior.tree["posterior"]["named_edges"][..., 2].min() == 0
-
-    def inclusion(odds):
-        prior = [50 * g[0] + betaln(1 + g[1], 3 - g[1]) + np.log(odds) * g[2] for g in graphs]
-        return softmax(evidence + prior) @ graphs
-
-    np.testing.assert_allclose(edges["inclusion"], inclusion(4), atol=0.03)
-    factor = logit(inclusion(1)[2]) / np.log(10)
-    assert edges["log10_bayes_factor"].iloc[2] == pytest.approx(factor, abs=0.08)
+def test_the_methods_text_is_complete(target):
+    with jax.enable_x64():
+        record = describe_prior(target)
+    assert record["complete"] and "Beta(3, 1) prior within clusters" in record["sentences"][0]
 
 
-def test_the_findings_reach_the_files_the_report_and_the_plots(folder, posterior):
-    found = egm.analysis.node_clusters(posterior)
-    stored = pd.read_csv(folder / "cluster_pairs.csv")
-    np.testing.assert_allclose(stored["together"], found.pairs["together"], atol=1e-4)
-    assert "together" not in (folder / "parameters.csv").read_text("utf-8")
-    assert "theta_together" in json.loads((folder / "diagnostics.json").read_bytes())["judged_on"]
-    page = (folder / "report.html").read_text("utf-8")
-    assert cluster_lines(posterior)[0].removeprefix("theta: ") in page
-    assert "Miller, J. W." in page and "user-defined" not in page
-    shares = egm.analysis.communities(posterior, num_draws=5)
-    assert shares.pairs["together"][:6].tolist() == found.pairs["together"].tolist()
-    chart = together_chart(shares, GraphView.of(posterior, "theta"))
+def test_the_kernel_gets_each_edges_own_odds_and_sign():
+    def model(data):
+        own = {("v1", "v2"): 0.8, ("v1", "v3"): 0, "others": 0.1}
+        theta = egm.priors.spike_and_slab("t", data, inclusion=own, negative=("v3", "v2"))
+        numpyro.sample("x", egm.Ising(theta), obs=data.values)
+
+    with jax.enable_x64():
+        target = Target(load_model(model), naive.table(ROWS[:, :3]))
+        kernel = Selection.of(target, {}, True)
+        sides = np.exp(jax.jit(kernel._slab_settings)(np.ones(target.size))[:2]) * 0.5
+        assert target.thetas_at(np.ones(target.size))["x"][3:].tolist() == [1, 0, -1]
+    np.testing.assert_allclose(sides, [[2, 1 / 9], [2, 0]])
+
+
+def test_the_findings_reach_the_files_the_report_and_the_plots(tmp_path):
+    tree = egm.load(Path(__file__).parents[1] / "fixtures/run_v1").tree.copy()
+    shape = tree["posterior"]["theta_edges"].shape[:2]
+    joined = np.random.default_rng(0).random(shape) < 0.3
+    made_up = {
+        "theta_together": np.stack([np.ones(shape), joined, joined], axis=-1),
+        "theta_clusters": 2.0 - joined,
+        "theta_within": np.full(shape, 0.8),
+        "theta_between": np.full(shape, 0.1),
+    }
+    for name, values in made_up.items():
+        dims = ("chain", "draw", "edge")[: values.ndim]
+        tree["posterior"][name] = xr.DataArray(values, dims=dims)
+        for group in ("ess_bulk", "r_hat"):
+            tree[group][name] = xr.DataArray(np.ones(values.shape[2:]), dims=dims[2:])
+    tree["inclusion"] = xr.DataTree(xr.Dataset({"theta_prior_clusters": ("k", [0.6, 0.3, 0.1])}))
+    posterior = egm.Posterior(tree)
+    egm.save(posterior, tmp_path)
+
+    factor = pd.read_csv(tmp_path / "cluster_evidence.csv")["log10_bayes_factor"][0]
+    assert factor == pytest.approx((logit(0.6) - logit(joined.mean())) / np.log(10), abs=1e-4)
+    assert pd.read_csv(tmp_path / "cluster_nodes.csv")["community"].tolist() == [1, 1, 2]
+    assert "together" not in (tmp_path / "parameters.csv").read_text("utf-8")
+    assert cluster_lines(posterior)[0] in (tmp_path / "report.html").read_text("utf-8")
+    shares = egm.analysis.communities(posterior)
+    np.testing.assert_allclose(shares.pairs["together"], [1, joined.mean(), joined.mean()])
+    chart = together_chart(shares, GraphView.of(posterior, None))
     assert [mark.lowest for mark in chart.marks if isinstance(mark, Cells)] == [0]
 
 

@@ -1,6 +1,5 @@
 """An earlier run as a prior, and the Bayes factor for the same network."""
 
-import itertools
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,18 @@ import jax
 import naive
 import numpy as np
 import pytest
-import truth
 import xarray as xr
 from numpyro.infer import Predictive
-from scipy import stats
-from scipy.special import betaln, logsumexp
 
 import bayes_egm as egm
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.target import Target
+from bayes_egm.cli.main import main
+from bayes_egm.workflows import replication
 
 CASE = naive.ising(3)
-STORED = egm.load(Path(__file__).parents[1] / "fixtures/run_v1")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+STORED = egm.load(FIXTURES / "run_v1")
 NAMES = STORED.graph().names
 MEAN, ROOT = np.array([0.5, -0.2, 0.1]), np.array([[0.1, 0, 0], [-0.15, 0.1, 0], [0, 0.1, 0.3]])
 
@@ -77,30 +78,23 @@ def test_another_family_is_refused():
         egm.priors.from_run("theta", LATER, EARLIER, egm.families.ordinal(LATER))
 
 
-def log_evidence(first, second, differing):
-    """Of equally large samples whose marked edges differ, under the prior of ``priors.groups``."""
-    likelihoods = [truth.log_likelihood(CASE, values) for values in (first, second)]
-    scales = stats.invgamma.ppf((np.arange(40) + 0.5) / 40, 2, scale=0.25)[:, None, None]
+def test_two_runs_become_two_groups_whose_columns_match(monkeypatch):
+    def stored_groups(model, table):
+        assert table.names == NAMES
+        first, second = (part.values for part in table.by_group().values())
+        np.testing.assert_array_equal(first, EARLIER.graph().values)
+        np.testing.assert_array_equal(second, LATER.values)
+        with jax.enable_x64():
+            target = Target(load_model(model), table)
+        assert [slab.groups for slab in target.slabs.values()] == [("first", "second")]
+        return egm.load(FIXTURES / "run_v2")
 
-    def log_density(x):
-        shared, half = x[:, 6:9], x[:, 9:] @ np.eye(3)[differing] / 2
-        thetas = np.hstack([x[:, :3], shared - half]), np.hstack([x[:, 3:6], shared + half])
-        logistic = -np.log(4 * scales * np.cosh(shared / scales / 2) ** 2)
-        prior = logsumexp(logistic.sum(axis=2), axis=0) - (x[:, :6] ** 2).sum(axis=1) / 200
-        prior += (-abs(x[:, 9:]) / 0.3 - np.log(0.6)).sum(axis=1)
-        return prior + sum(f(theta) for f, theta in zip(likelihoods, thetas, strict=True))
-
-    return truth.importance_sample(log_density, 9 + differing.sum(), 6000).log_evidence
-
-
-def test_the_bayes_factor_matches_the_evidence_of_every_pattern_of_differences():
-    patterns = np.array(list(itertools.product([False, True], repeat=3)))
-    evidence = np.array([log_evidence(EARLIER.graph().values, LATER.values, x) for x in patterns])
-    weights = np.exp(betaln(1 + patterns.sum(axis=1), 4 - patterns.sum(axis=1)))[1:]
-    expected = (evidence[0] - logsumexp(evidence[1:], b=weights / weights.sum())) / np.log(10)
+    monkeypatch.setattr(replication, "sample", stored_groups)
     found = egm.same_network(EARLIER, run_of(LATER.values[:, [2, 0, 1]], np.roll(NAMES, 1)))
-    assert found.posterior.ok
-    assert abs(expected) > 0.2, "the test must tell the Bayes factor from its inverse"
-    assert found.log10_bayes_factor == pytest.approx(expected, abs=0.12)
-    assert found.edges["inclusion"].idxmax() == 0 and found.edges["mean"][0] < 0
-    assert found.posterior.summary["parameter"].str.contains(f"deviations.0, {NAMES[0]} --").any()
+    for_a_difference = egm.analysis.group_evidence(found.posterior)["log10_bayes_factor"][0]
+    assert found.log10_bayes_factor == -for_a_difference != 0
+
+
+def test_the_command_refuses_one_run_twice(capsys):
+    assert main(["compare", *[str(FIXTURES / "run_v1")] * 2, "--same-network"]) == 2
+    assert "count twice" in capsys.readouterr().err
