@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
+from bayes_egm.analysis.block_model import clustered_graphs
 from bayes_egm.analysis.graphs import pareto_smoothing
 from bayes_egm.errors import InputError
 from bayes_egm.model import spaced
@@ -13,6 +14,7 @@ from bayes_egm.results.posterior import element_labels
 
 #: Kallioinen, Paananen, Bürkner and Vehtari's threshold, which ArviZ uses too.
 _THRESHOLD = 0.05
+_RATES = ("inclusion_rate", "within", "between")
 _POWERS = (0.99, 1.01)
 _MOST_DRAWS, _FEWEST_DRAWS, _NOISE_PARAMETERS, _NOISE_SHIFTS = 4000, 100, 40, 6
 
@@ -45,13 +47,17 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     standard = (flat - flat.mean(axis=0)) / flat.std(axis=0)
     some = draws[..., spaced(len(labels), _NOISE_PARAMETERS)]
     shifts = len(flat) * np.arange(1, _NOISE_SHIFTS + 1) // (_NOISE_SHIFTS + 1)
+    partitions = {f"{graph.prefix}_clusters" for graph in clustered_graphs(posterior)}
     tables = []
     for site, whole in _log_priors(posterior).items():
         log_prior = _thinned(whole)
         if not np.ptp(log_prior) > 0:
             continue
-        found = _power_scale(draws, log_prior)
-        noise = np.quantile([_power_scale(some, np.roll(log_prior, by)) for by in shifts], 0.95)
+        has_tail = bool((log_prior % 1).any()) and site not in partitions
+        found = _power_scale(draws, log_prior, has_tail)
+        noise = np.quantile(
+            [_power_scale(some, np.roll(log_prior, by), has_tail) for by in shifts], 0.95
+        )
         verdicts = [found <= _THRESHOLD, found > _THRESHOLD + noise], ["robust", "sensitive"]
         columns = {
             "prior": site,
@@ -81,13 +87,10 @@ def _log_priors(posterior: Posterior) -> dict[str, np.ndarray]:
     found = {str(name): x.values for name, x in posterior.tree["log_prior"].data_vars.items()}
     for name, included in _indicators(posterior).items():
         found[f"{name}_odds"] = included.values.sum(axis=-1)
-        if f"{name}_rate" in found:
-            rate = (
-                posterior.tree["posterior"][f"{name}_rate"]
-                .values.astype(float)
-                .clip(1e-9, 1 - 1e-9)
-            )
-            found[f"{name}_rate"] = found[f"{name}_rate"] + np.log(rate * (1 - rate))
+        for site in (name.removesuffix("inclusion") + part for part in _RATES):
+            if site in found:
+                rate = posterior.tree["posterior"][site].values.astype(float).clip(1e-9, 1 - 1e-9)
+                found[site] = found[site] + np.log(rate * (1 - rate))
     return found
 
 
@@ -108,12 +111,13 @@ def _parameters(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     return np.array(labels, object)[varies], draws[..., varies]
 
 
-def _power_scale(draws: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+def _power_scale(draws: np.ndarray, log_prior: np.ndarray, has_tail: bool) -> np.ndarray:
     """(parameters,) what ``arviz_stats.psense`` gives for one site's (chain, draw) log prior."""
     from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
     logs = [(alpha - 1) * log_prior for alpha in _POWERS]
-    if (log_prior % 1).any():  # a count of edges is bounded, and has no tail to smooth
+    # A count of edges is bounded, as is the log prior of a partition. They have no tail to smooth.
+    if has_tail:
         with pareto_smoothing():
             logs = [array_stats.power_scale_lw(log_prior, alpha, axis=(0, 1)) for alpha in _POWERS]
     by_parameter = np.moveaxis(draws, -1, 0)

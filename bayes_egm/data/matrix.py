@@ -81,6 +81,8 @@ def read_labelled(path: str | os.PathLike[str]) -> pd.DataFrame:
             cells = np.where(column.texts != NO_TEXT, words, column.numbers)
         columns[at] = cells
     table = pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
+    if table.empty:
+        raise InputError(f"{path} has no rows below its header.")
     return table.set_axis([column.name for column in sheet.columns], axis=1)
 
 

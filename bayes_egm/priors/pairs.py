@@ -97,6 +97,11 @@ class Pairs:
         for ends in (NAMING_COLUMNS[:2], NAMING_COLUMNS[2:]):
             if {*ends} <= {*headers} and not {*ends} <= {fold(str(x)) for x in table.index}:
                 return self._edge_list(table.set_axis(headers, axis=1), ends, flags)
+        if lone := {*headers} & {*NAMING_COLUMNS} - {*map(fold, self.names)}:
+            raise InputError(
+                f"The table in `{self.argument}` has the column {lone.pop()} without its partner. "
+                "A list of edges needs both source and target."
+            )
         return self._square(table)
 
     def _edge_list(
@@ -154,6 +159,8 @@ class Pairs:
         return int(self._places[j, k])
 
     def _node(self, name: object) -> int:
+        if pd.isna(name) is True:
+            raise InputError(f"`{self.argument}` has a blank where the name of a node should be.")
         for spelling in (str(name), tidy(str(name))):
             if spelling in self.names:
                 return self.names.index(spelling)

@@ -103,6 +103,8 @@ AMBIGUOUS = pd.DataFrame({"source": ["sad"], "target": ["calm"], "value": [0]})
         ({"negative": [("sad", "sad")]}, "pairs 'sad' with itself"),
         ({"zero": ["sad", "calm", "tense"]}, "not a pair"),
         ({"zero": AMBIGUOUS}, "two ways"),
+        ({"scale": AMBIGUOUS.drop(columns="target")}, "needs both source and target"),
+        ({"scale": AMBIGUOUS.assign(target=None)}, "has a blank"),
         ({"zero": LOPSIDED + LOPSIDED.T}, "has 3 for 'sad' – 'tired'"),
         ({"scale": LOPSIDED}, "both 1 and 2"),
         ({"scale": {("sad", "calm"): 0}}, "'sad' – 'calm' has the scale 0"),
