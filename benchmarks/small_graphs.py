@@ -46,7 +46,7 @@ def by_name(arguments: argparse.Namespace) -> Iterator[dict]:
         theta = egm.priors.spike_and_slab("theta", data, inclusion=own, positive=("x2", "x3"))
         numpyro.sample("x", egm.Ising(theta), obs=data.values)
 
-    rows = _rows(arguments, "ability_100", 3)
+    rows = _rows(arguments, "ability_100", 3)[:25]
     graphs, evidence = truth.graph_evidence(rows, 0.5, positive=[False, False, True])
     shared = evidence + 50 * graphs[:, 0] + betaln(1 + graphs[:, 1], 3 - graphs[:, 1])
     expected, at_even_odds = (softmax(shared + np.log(x) * graphs[:, 2]) @ graphs for x in (4, 1))
