@@ -1,5 +1,7 @@
 """Quantities that do not change when hidden units are permuted or flipped."""
 
+from itertools import compress
+
 import numpy as np
 
 from bayes_egm.binding.target import Site
@@ -9,6 +11,16 @@ from bayes_egm.samplers.simulator import Simulator
 
 #: Simulation then adds about a tenth to the posterior variance of a moment.
 _ROWS_PER_DATA_ROW = 10
+
+
+def moment_names(site: Site) -> list[str]:
+    """Of the visible moments: the node, with the statistic if it has several, and then the pair."""
+    space, visible = site.rows.space, ~site.hidden
+    nodes = [
+        site.names[node] + f", {statistic}" * (space.node_shape[1] > 1)
+        for node, statistic in np.argwhere(visible[:, None] & space.free_nodes)
+    ]
+    return [*nodes, *compress(space.edge_set.titles(site.names), space.edge_set.among(visible))]
 
 
 def invariants(site: Site, thetas: np.ndarray, runtime: Runtime) -> dict[str, np.ndarray]:

@@ -16,6 +16,7 @@ from bayes_egm.results.posterior import COLUMNS
 from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators, edge_evidence, indicators
+from bayes_egm.samplers.invariants import moment_names
 from bayes_egm.samplers.outputs import prefix
 from bayes_egm.samplers.run import Attempt
 from bayes_egm.workflows.prior_record import describe_prior
@@ -55,6 +56,9 @@ def build_tree(
                 coords[score] = site.space.score_names(site.names)
                 coords[cell] = site.space.cell_set.titles(coords[score])
             dims |= {f"{prefix(site)}_cells": (cell,)} if site.space.kinds else {}
+            if site.hidden.any():
+                dims[f"{prefix(site)}_visible_moments"] = (f"{site.name}_moment",)
+                coords[f"{site.name}_moment"] = moment_names(site)
             groups[f"family_{site.name}"] = space_to_dataset(site.rows.space)
             if site.design.flags:
                 groups[f"design_{site.name}"] = design_to_dataset(site.design)

@@ -66,6 +66,7 @@ def test_hidden_units_are_judged_on_what_does_not_depend_on_their_labels():
     products = (whole.states[:, :4].T * whole.mass) @ whole.states[:, :4]
     expected = np.append(products.diagonal(), products[np.triu_indices(4, 1)])
     np.testing.assert_allclose(draws["theta_visible_moments"][0, 0], expected, atol=1e-5)
+    assert draws["x_moment"].values[[0, -1]].tolist() == ["x1", "x3 -- x4"]
     likelihood = truth.log_likelihood(case, graph.values)(theta[None])[0]
     assert draws["theta_log_likelihood"][0, 0] == pytest.approx(likelihood, abs=0.01)
 
