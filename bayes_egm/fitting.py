@@ -5,7 +5,7 @@ from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Persis
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.loading import load_fit
-from bayes_egm.workflows.boltzmann import fit_boltzmann
+from bayes_egm.workflows.boltzmann import assess_boltzmann, fit_boltzmann
 from bayes_egm.workflows.fit import fit
 from bayes_egm.workflows.penalties import penalty_path, stability_selection
 
@@ -15,6 +15,7 @@ __all__ = [
     "Diagonal",
     "Fit",
     "Persistent",
+    "assess_boltzmann",
     "fit",
     "fit_boltzmann",
     "load_fit",

@@ -33,6 +33,7 @@ from bayes_egm.engine.policy import (
     ONCE,
     ROUGHLY,
     Budget,
+    affordable_chains,
     every_step,
 )
 from bayes_egm.engine.population import Population, Simulated, simulate

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayes_egm.engine.clamped import unjoined_log_z
-from bayes_egm.engine.gibbs import sweep, sweep_layers
-from bayes_egm.engine.randomness import random_key
-from bayes_egm.model import GAP, Array, StateSpace, bipartite, namespace
+from bayes_egm.engine.gibbs import sweep, sweep_layer, sweep_layers
+from bayes_egm.engine.randomness import random_key, uniforms
+from bayes_egm.model import GAP, Array, Machine, StateSpace, namespace
 
 NUM_PARTICLES = 1024
 #: Nodes without edges are drawn in one sweep. A cut-off ties them, and they then need these.
@@ -38,26 +38,58 @@ def anneal(
     change, states = (end - start) / num_steps, codes.astype(jnp.int32)
     gain: Callable = space.dot_statistics
     move: Callable = partial(sweep, space, free=free)
-    if machine := bipartite(space):
+    if isinstance(space, Machine):
         # A node that is held at one value has an infinite log odds in the base measure.
         start = start.at[: space.num_nodes].add(np.diff(space.log_base)[:, 0].astype(np.float32))
-        gain, states = machine.dot_packed, machine.split(codes.astype(jnp.float32))
-        move = partial(sweep_layers, machine, free=None if free is None else machine.split(free))
+        gain, states = space.dot_packed, space.split(codes.astype(jnp.float32))
+        move = partial(sweep_layers, space, free=None if free is None else space.split(free))
+    states, log_weights = _along(gain, move, start, change, states, key, num_steps)
+    return jnp.vstack(states if isinstance(space, Machine) else [states]).astype("i4"), log_weights
 
+
+@jax.jit
+def anneal_layer(start: tuple, end: tuple, key: jax.Array, num_steps: Array) -> jax.Array:
+    """(chains,) the log weights of ``anneal`` between two (weights, fields) of ``sweep_layer``.
+
+    The first has no edges.
+    """
+
+    def gain(change: tuple, states: Array) -> jax.Array:
+        return ((change[0] @ states + change[1]) * states).sum(axis=0)
+
+    def move(tables: tuple, states: Array, key: jax.Array) -> jax.Array:
+        return sweep_layer(tables[0], tables[1], states, key)
+
+    first_key, key = jax.random.split(key)
+    change = jax.tree.map(lambda a, b: (b - a) / num_steps, start, end)
+    states = (uniforms(first_key, start[1].shape) < jax.nn.sigmoid(start[1])).astype(jnp.float32)
+    return _along(gain, move, start, change, states, key, num_steps)[1]
+
+
+def _along(
+    gain: Callable,
+    move: Callable,
+    start: Any,
+    change: Any,
+    states: Any,
+    key: jax.Array,
+    num_steps: Array,
+) -> tuple[Any, jax.Array]:
     def step(index: int, state: tuple) -> tuple:
         states, log_weights = state
-        moved = move(start + (index + 1) * change, states, jax.random.fold_in(key, index))
+        here = jax.tree.map(lambda a, b: a + (index + 1) * b, start, change)
+        moved = move(here, states, jax.random.fold_in(key, index))
         return moved, log_weights + gain(change, states)
 
-    first = states, jnp.zeros(codes.shape[1], change.dtype)
-    states, log_weights = jax.lax.fori_loop(0, num_steps, step, first)
-    return jnp.concatenate(states).astype(jnp.int32) if machine else states, log_weights
+    count = jax.tree.leaves(states)[0].shape[1]
+    first = states, jnp.zeros(count, jax.tree.leaves(change)[0].dtype)
+    return jax.lax.fori_loop(0, num_steps, step, first)
 
 
 def native(space: StateSpace, theta: Array) -> Array:
-    """θ as ``anneal`` takes it: in single precision, and packed for a machine with two sides."""
-    machine, theta = bipartite(space), theta.astype(np.float32)
-    return machine.to_packed(theta) if machine else theta
+    """θ as ``anneal`` takes it: in single precision, and packed for a machine."""
+    theta = theta.astype(np.float32)
+    return space.to_packed(theta) if isinstance(space, Machine) else theta
 
 
 def resampled(codes: Array, log_weights: Array, uniform: Array) -> Array:

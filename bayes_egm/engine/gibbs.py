@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_egm.engine.continuous import Gaussians
 from bayes_egm.engine.randomness import choose, normal_positions, uniforms
-from bayes_egm.model import Array, Blocks, Machine, StateSpace, bipartite, gaussian
+from bayes_egm.model import Array, Blocks, Machine, StateSpace, gaussian, layer_space
 
 #: With more than two codes the draw outweighs the fields, and blocks pay only beyond this.
 _MOST_IN_ONE_BLOCK = 48
@@ -25,13 +25,25 @@ def sweep(
 ) -> jax.Array:
     """Redraw each node in turn from its conditional, in all (p, chains) ``codes`` at once.
 
-    The nodes go in blocks: one matrix product gives what the other blocks add to a block's fields.
-    The last block may overlap the one before, and a node that is drawn twice does no harm.
     Continuous nodes are then drawn once more, all together, in the chains where all are free.
     """
-    p, count, codes = space.num_nodes, codes.shape[1], jnp.asarray(codes, jnp.int32)
-    edges, logits, table, signs = _tables(space, theta)
-    shifts, by = _row_tables(space, theta, codes)
+    codes = jnp.asarray(codes, jnp.int32)
+    tables = *_tables(space, theta), *_row_tables(space, theta, codes)
+    codes = _sweep(space, tables, codes, key, free)
+    if space.continuous.sum() < 2:
+        return codes
+    return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
+
+
+def _sweep(
+    space: StateSpace, tables: tuple, codes: Array, key: jax.Array, free: Array | None
+) -> jax.Array:
+    """``tables`` are ``_tables`` and then ``_row_tables``.
+
+    The nodes go in blocks: one matrix product gives what the other blocks add to a block's fields.
+    The last block may overlap the one before, and a node that is drawn twice does no harm.
+    """
+    p, count, (edges, logits, table, signs, shifts, by) = space.num_nodes, codes.shape[1], tables
     binary, screened = space.num_codes == 2, space.min_total is not None
     in_blocks = (binary or p > _MOST_IN_ONE_BLOCK) and not space.has_blocks
     num_blocks = math.ceil((p / 2) ** 0.5) if in_blocks else 1
@@ -111,10 +123,7 @@ def sweep(
     total = space.look_up(values, codes).sum(axis=0) if screened else None
     first = 0 if free is None else jnp.argmax(jnp.asarray(free).any(axis=1)) // size
     whole = jax.lax.fori_loop(first, num_blocks, update_block, (whole, total))[0]
-    codes = space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
-    if space.continuous.sum() < 2:
-        return codes
-    return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
+    return space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
 
 
 def _with_normals(
@@ -188,18 +197,40 @@ def _row_tables(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, A
     return effects.T @ covariates, by
 
 
+def sweep_layer(
+    weights: Array, fields: Array, states: Array, key: jax.Array, free: Array | None = None
+) -> jax.Array:
+    """The sweep of (m, chains) binary float states, each chain under ``fields`` of its own.
+
+    ``weights`` (m, m) holds 2 θ_jk above its diagonal, and zeros elsewhere.
+    """
+    size = len(weights)
+    logits, scores = jnp.zeros((size, 2), jnp.float32), jnp.zeros((size, 2, 1), jnp.float32)
+    tables = weights + weights.T, logits, scores, jnp.ones(1, jnp.float32), fields, None
+    codes = _sweep(layer_space(size), tables, states.astype(jnp.int32), key, free)
+    return codes.astype(jnp.float32)
+
+
 def sweep_layers(
     machine: Machine, packed: Array, states: Blocks, key: jax.Array, free: Blocks | None = None
 ) -> Blocks:
     """The sweep of a machine's float states. A layer with no edge inside moves at once."""
-    if not bipartite(machine):
-        codes = sweep(machine, machine.from_packed(packed), states[0], key, free and free[0])
-        return [codes.astype(jnp.float32)]
-    states = list(states)
+    states, (biases, weights) = list(states), machine.unpack_weights(packed)
     noise = machine.split(uniforms(key, (machine.num_nodes, states[0].shape[1])))
     for block in (*range(1, len(states), 2), *range(0, len(states), 2)):
-        new = (noise[block] < machine.chances(packed, states, block)).astype(jnp.float32)
-        states[block] = new if free is None else jnp.where(free[block], new, states[block])
+        fields = biases[block][:, None] + machine.pull(weights, states, block, within=False)
+        old, own = states[block], None if free is None else free[block]
+        if (block, block) in machine.links and len(old) > 1:
+            within = weights[machine.links.index((block, block))]
+            move = partial(
+                sweep_layer, within, fields, key=jax.random.fold_in(key, block), free=own
+            )
+            states[block] = (
+                move(old) if own is None else jax.lax.cond(own.any(), move, lambda x: x, old)
+            )
+        else:
+            new = (noise[block] < jax.nn.sigmoid(fields)).astype(jnp.float32)
+            states[block] = new if own is None else jnp.where(own, new, old)
     return states
 
 

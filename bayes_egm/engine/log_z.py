@@ -11,26 +11,29 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.special import expit
 
 from bayes_egm.engine.annealing import (
     NUM_PARTICLES,
     SCREENING_SWEEPS,
     Particles,
+    anneal_layer,
     log_mean_weight,
     run_annealing,
     run_sweeps,
 )
 from bayes_egm.engine.bipartite import side_work, summed_sides
-from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_z
+from bayes_egm.engine.clamped import Clamped, completions, condition, joined, unjoined_log_z
 from bayes_egm.engine.exact import Exact, ExactByPattern
 from bayes_egm.engine.normalizer import Normalizer, log_z_at
-from bayes_egm.engine.policy import ONCE, Budget
+from bayes_egm.engine.policy import ONCE, Budget, affordable_chains
+from bayes_egm.engine.randomness import random_key
 from bayes_egm.model import GAP, Array, Machine, Rows, StateSpace, bipartite
 
 _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000
-_MOST_WORK = 400_000_000  # steps times the square of the nodes
-_ROW_PARTICLES, _ROW_STEPS = 16, 100
+_MOST_WORK = 4 * 10**11  # steps times particles times the square of the nodes
+_ROW_PARTICLES, _ROW_STEPS, _MEAN_FIELD_STEPS = 16, 100, 30
 #: Over all patterns of covariates, where they are few.
 _PATTERN_PARTICLES = 8192
 
@@ -80,14 +83,15 @@ def annealed_log_z(
     The reverse run starts from Gibbs chains that began at rows of ``data``.
     """
     space = data.space
-    settled = Particles(space, theta, data.resample(NUM_PARTICLES, rng), 0.0, 0.0)
+    count = affordable_chains(space, NUM_PARTICLES)
+    settled = Particles(space, theta, data.resample(count, rng), 0.0, 0.0)
     settled = settled.moved(theta, _FEWEST_STEPS, rng)
     base = Rows.from_codes(space, settled.codes).independence_fit()
     num_steps = _FEWEST_STEPS
-    affordable = _MOST_STEPS if bipartite(space) else _MOST_WORK // space.num_nodes**2
+    affordable = _MOST_STEPS if bipartite(space) else _MOST_WORK // (count * space.num_nodes**2)
     most = int(np.clip(affordable, _FEWEST_STEPS, _MOST_STEPS))
     while True:
-        start = Particles.independent(space, base, rng)
+        start = Particles.independent(space, base, rng, count)
         forward, back = start.moved(theta, num_steps, rng), settled.moved(base, num_steps, rng)
         reverse = start.log_z - back.log_z
         error = max(np.hypot(forward.error, back.error), abs(forward.log_z - reverse)) / 2
@@ -109,9 +113,10 @@ def pattern_offsets(
         offsets = exact_at(ExactByPattern(space), theta) - exact_at(Exact(space.at_mean), middle)
         if np.isfinite(offsets).all():
             return offsets, np.zeros(len(offsets))
-    starts = data.at_mean().resample(_PATTERN_PARTICLES, rng)
+    total = affordable_chains(space, _PATTERN_PARTICLES)
+    starts = data.at_mean().resample(total, rng)
     draws = run_sweeps(space.at_mean, middle, starts, _FEWEST_STEPS, rng)
-    count = max(_ROW_PARTICLES, _PATTERN_PARTICLES // space.num_patterns)
+    count = max(_ROW_PARTICLES, total // space.num_patterns)
 
     def estimate(patterns: np.ndarray) -> np.ndarray:
         log_weights = to_patterns(space, theta, draws, patterns[0].repeat(count), rng)[1]
@@ -119,7 +124,7 @@ def pattern_offsets(
         return np.stack([log_mean + error**2 / 2, error])
 
     everything = np.arange(space.num_patterns)[None]
-    offsets, errors = in_chunks(estimate, everything, _PATTERN_PARTICLES // count)
+    offsets, errors = in_chunks(estimate, everything, total // count)
     return offsets, errors
 
 
@@ -191,6 +196,8 @@ def annealed_rows(
 
     def estimate(part: np.ndarray) -> np.ndarray:
         gaps = (part[: space.num_nodes] == GAP).astype(np.float32)
+        if isinstance(space, Machine) and num_steps > 1 and not gaps[space.blocks[0]].any():
+            return _annealed_hidden(space, theta, part, rng, num_steps, num_particles)
         base = np.where(space.on_pairs(space.edge_set.pairs(gaps @ gaps.T) > 0), 0, theta)
         if isinstance(space, Machine) and num_steps > 1:
             # A machine's biases offset large weights. Keep each lost edge's pull at one half.
@@ -205,6 +212,35 @@ def annealed_rows(
         return np.stack([unjoined_log_z(space, base, part) + log_mean, error])
 
     return in_chunks(estimate, codes, max(1, 4096 // num_particles))
+
+
+def _annealed_hidden(
+    machine: Machine,
+    theta: np.ndarray,
+    codes: np.ndarray,
+    rng: np.random.Generator,
+    num_steps: int,
+    num_particles: int,
+) -> np.ndarray:
+    """``annealed_rows`` for complete rows: the hidden units alone, from each row's mean field."""
+    hidden = slice(machine.layers[0], None)
+    observed, logits = condition(machine, theta, codes)
+    fields, weights = (
+        logits[hidden, 1] - logits[hidden, 0],
+        2 * machine.edges(theta)[hidden, hidden],
+    )
+    means = np.full(fields.shape, 0.5)
+    for _ in range(_MEAN_FIELD_STEPS):
+        means += (expit(fields + weights @ means) - means) / 2
+    base = fields + weights @ means
+    start, end = (
+        (np.triu(edges).astype("f4"), own.repeat(num_particles, axis=1).astype("f4"))
+        for edges, own in ((0 * weights, base), (weights, fields))
+    )
+    with jax.enable_x64(False):
+        log_weights = np.asarray(anneal_layer(start, end, random_key(rng), num_steps), float)
+    log_mean, error = log_mean_weight(log_weights.reshape(-1, num_particles))
+    return np.stack([observed + np.logaddexp(0, base).sum(axis=0) + log_mean, error])
 
 
 def in_chunks(

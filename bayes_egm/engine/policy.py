@@ -1,5 +1,6 @@
 """When to sum over states and when to simulate. Only how often the sum is needed varies."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from bayes_egm.engine.exact import MOST_STATES
 from bayes_egm.model import Rows, StateSpace
 
 _SLOWEST = 16
+#: A sweep's cost grows with nodes × codes. Past this many, fewer chains run, down to an eighth.
+_CHEAP_SWEEP, _MOST_THRIFT = 512, 8
 
 
 class Budget(NamedTuple):
@@ -55,3 +58,9 @@ NEVER = Budget(0, 0, 0)
 def every_step(num_rows: int) -> Budget:
     """Where an exact gradient is as quick as an approximate one, whose cost grows with the rows."""
     return Budget(min(max(2**19, 256 * num_rows), FOR_SAMPLING.states), 2**15, 2**15)
+
+
+def affordable_chains(space: StateSpace, usual: int) -> int:
+    """How many chains to simulate with, where a small model gets the ``usual`` number."""
+    excess = max(1, space.num_nodes * space.num_codes / _CHEAP_SWEEP)
+    return usual // min(_MOST_THRIFT, 2 ** math.ceil(math.log2(excess)))

@@ -28,7 +28,7 @@ from bayes_egm.model.fitted import (
 )
 from bayes_egm.model.lags import with_lags
 from bayes_egm.model.layers import layer_mask, layer_sizes
-from bayes_egm.model.machine import Blocks, Machine, bipartite
+from bayes_egm.model.machine import Blocks, Machine, bipartite, layer_space
 from bayes_egm.model.mixed import counts, mixed
 from bayes_egm.model.partition import Partition
 from bayes_egm.model.residuals import deviations

@@ -1,15 +1,15 @@
 """A Boltzmann machine as a state space, with its weights held layer by layer.
 
 In an rbm or a dbm no edge joins two even layers, or two odd ones. Given either side, the nodes of
-the other are independent. A bm has no such shortcut, so it is held as one block that is linked to
-itself, and is swept node by node.
+the other are independent. A bm is an rbm in which each layer is also linked to itself.
 
-A *packed* vector holds the biases θ_jj, then each link's matrix of weights 2 θ_jk.
+A *packed* vector holds the biases θ_jj, then each link's matrix of weights 2 θ_jk. Of a link
+within a layer, only the part above the diagonal is used.
 """
 
 import itertools
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import jax
 import numpy as np
@@ -37,19 +37,26 @@ class Machine(StateSpace):
 
     @cached_property
     def blocks(self) -> list[slice]:
-        sizes = (self.num_nodes,) if self.kind == "bm" else self.layers
-        return list(itertools.starmap(slice, itertools.pairwise([0, *itertools.accumulate(sizes)])))
+        ends = [0, *itertools.accumulate(self.layers)]
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
     @property
     def links(self) -> list[tuple[int, int]]:
-        return [(0, 0)] if self.kind == "bm" else list(itertools.pairwise(range(len(self.layers))))
+        between = list(itertools.pairwise(range(len(self.layers))))
+        return between + [(0, 0), (1, 1)] * (self.kind == "bm")
+
+    @cached_property
+    def restricted(self) -> "Machine":
+        """The machine without the edges within layers."""
+        return replace(self, kind="rbm") if self.kind == "bm" else self
 
     def split(self, nodes: Array) -> Blocks:
         return [nodes[block] for block in self.blocks]
 
     def pack_weights(self, biases: Blocks, weights: Blocks) -> Array:
         xp = namespace(*biases, *weights)
-        matrices = [xp.triu(matrix, 1) for matrix in weights] if self.kind == "bm" else weights
+        pairs = zip(self.links, weights, strict=True)
+        matrices = [xp.triu(matrix, 1) if a == b else matrix for (a, b), matrix in pairs]
         return xp.concatenate([*biases, *(matrix.ravel() for matrix in matrices)])
 
     def unpack_weights(self, packed: Array) -> tuple[Blocks, Blocks]:
@@ -79,12 +86,16 @@ class Machine(StateSpace):
         )
         return xp.concatenate([*biases, self.edge_set.pairs(edges) / 2])
 
-    def pull(self, weights: Blocks, states: Blocks, block: int) -> Array:
-        """What the other nodes add to the log odds of each node in a block."""
+    def pull(self, weights: Blocks, states: Blocks, block: int, within: bool = True) -> Array:
+        """What the other nodes add to the log odds of each node in a block.
+
+        Without ``within``, only the other layers count.
+        """
         terms = []
         for (a, b), matrix in zip(self.links, weights, strict=True):
-            terms += [matrix @ states[b]] if a == block else []
-            terms += [matrix.T @ states[a]] if b == block else []
+            if within or a != b:
+                terms += [matrix @ states[b]] if a == block else []
+                terms += [matrix.T @ states[a]] if b == block else []
         return sum(terms)
 
     def chances(self, packed: Array, states: Blocks, block: int) -> Array:
@@ -101,6 +112,12 @@ class Machine(StateSpace):
         return total
 
 
+@lru_cache(maxsize=8)
+def layer_space(size: int) -> StateSpace:
+    """One layer as a model of its own."""
+    return ISING.space(size)
+
+
 def bipartite(space: StateSpace) -> Machine | None:
-    """The space itself, if it is a machine that block Gibbs can sweep."""
+    """The space itself, if it is a machine with no edge within a layer."""
     return space if isinstance(space, Machine) and space.kind != "bm" else None

@@ -48,10 +48,8 @@ class Minibatches:
             batch = self._sweeps(packed, batch, clamped_key, _CLAMPED_SWEEPS, free)
             rows = rows.at[picks].set(jnp.concatenate(batch).T.astype(rows.dtype))
         if joined and self.gaps is not None:
-            draws, shares = self._diagonal_given(packed, batch[0], self.gaps[picks].T, clamped_key)
-            observed = self._moments(
-                self._smoothed([draws]), self._smoothed([draws]), shares / size
-            )
+            draws, shares = self._diagonal_given(packed, batch, self.gaps[picks].T, clamped_key)
+            observed = self._moments(self._smoothed(draws), self._smoothed(draws), shares / size)
         else:
             means = self._means(packed, batch, free)
             observed = self._moments(self._smoothed(batch), self._smoothed(means), 1 / size)
@@ -74,9 +72,9 @@ class Minibatches:
         return jax.lax.fori_loop(0, count, once, states)
 
     def _means(self, packed: Array, states: Blocks, free: Blocks | None) -> Blocks:
-        """The states, with the far end of each link averaged over its conditional."""
+        """The states, with each hidden unit averaged over its conditional."""
         means = list(states)
-        for _, block in self.machine.links:
+        for block in range(1, len(states)):
             means[block] = self.machine.chances(packed, states, block)
             if free is not None:
                 means[block] = jnp.where(free[block], means[block], states[block])
@@ -92,16 +90,16 @@ class Minibatches:
         return self.machine.pack_weights([mean.sum(axis=1) for mean in means], products)
 
     def _diagonal_given(
-        self, packed: Array, rows: Array, gaps: Array, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+        self, packed: Array, rows: Blocks, gaps: Array, key: jax.Array
+    ) -> tuple[Blocks, jax.Array]:
         """Weighted draws of a full machine's p(h | v), from that conditional's diagonal model."""
         machine, free = self.machine, jnp.repeat(gaps, ROW_DRAWS, axis=1)
-        seen = jnp.repeat(rows * ~gaps, ROW_DRAWS, axis=1)
-        drawn = free * (uniforms(key, free.shape) < machine.chances(packed, [seen], 0))
-        among = machine.dot_packed(
-            packed.at[: machine.num_nodes].set(0), [drawn.astype(rows.dtype)]
-        )
-        return seen + drawn, jax.nn.softmax(among.reshape(-1, ROW_DRAWS), axis=1).reshape(1, -1)
+        seen = jnp.repeat(jnp.concatenate(rows) * ~gaps, ROW_DRAWS, axis=1)
+        chances = [machine.chances(packed, machine.split(seen), at) for at in range(len(rows))]
+        drawn = (free * (uniforms(key, free.shape) < jnp.concatenate(chances))).astype(seen.dtype)
+        among = machine.dot_packed(packed.at[: machine.num_nodes].set(0), machine.split(drawn))
+        shares = jax.nn.softmax(among.reshape(-1, ROW_DRAWS), axis=1).reshape(1, -1)
+        return machine.split(seen + drawn), shares
 
     def _diagonal(self, packed: Array, key: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
         """Geyer's estimate of the model's moments with φ = diag(θ), and its effective draws."""

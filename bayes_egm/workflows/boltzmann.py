@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -56,7 +57,7 @@ def fit_boltzmann(
         method: ``Persistent()``, the default; ``Diagonal()``; or ``ContrastiveDivergence()``.
         batch_size: rows at each step, and the number of persistent chains.
         step_size: Adam's first step size. By default it shrinks with the size of the machine.
-        max_steps: the most steps before those last ones.
+        max_steps: the most steps before those last ones; for a bm, in each of its two stages.
         image_shape: (height, width), if each row is an image. The report then shows pictures.
         enumeration: False anneals the reported log-likelihoods even where they could be exact.
         missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
@@ -75,6 +76,84 @@ def fit_boltzmann(
         step_size = method.step_size if step_size is None else step_size
     require_count("The batch size", batch_size)
     require_count("The most steps", max_steps)
+    table, machine = _table_and_machine(kind, sizes, data, missing, batch_size)
+    step_size = min(0.01, 0.2 / machine.num_nodes**0.5) if step_size is None else step_size
+    require_positive("The step size", step_size)
+    image_shape = _checked_shape(image_shape, table.num_nodes)
+    test_rows = None if test is None else _observations(machine, table, test)
+    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
+    if validation is None:
+        num_training = table.num_rows - min(int(_HELD_OUT_SHARE * table.num_rows), _MOST_HELD_OUT)
+        held_out = Rows.from_codes(machine, codes[:, num_training:])
+    else:
+        num_training, held_out = table.num_rows, _observations(machine, table, validation)
+    schedule = Schedule(int(batch_size), step_size, int(max_steps))
+    with jax.enable_x64(False):
+        trained = train(machine, codes, num_training, held_out, method, schedule, rng, progress)
+
+    if trained.machine.kind != kind:
+        notice = (
+            "Edges within layers did not clearly improve the held-out rows, so they are zero, and "
+            "this is the restricted machine."
+        )
+        table = with_notices(table, [notice])
+    fields = _assessed(trained.machine, trained.theta, table, codes, test_rows, enumeration, rng)
+    shown = (test_rows or held_out).codes
+    result = BoltzmannFit(
+        space=machine,
+        kind=kind,
+        image_shape=image_shape,
+        method=_method_name(method),
+        tables={"history": trained.history},
+        _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
+        **fields | {"problems": (*_ending_problems(trained), *fields["problems"])},
+    )
+    distrust("This fit", result.problems)
+    return result
+
+
+def assess_boltzmann(
+    kind: str,
+    theta: Any,
+    data: Any,
+    *,
+    hidden: int | Sequence[int],
+    test: Any = None,
+    enumeration: bool = True,
+    seed: int = 0,
+) -> BoltzmannFit:
+    """A machine that was trained elsewhere, with its log-likelihoods found as a fit's are.
+
+    ``theta`` is a ``Theta`` or a symmetric matrix over the visible nodes and then the hidden
+    ones, with the biases on its diagonal and half of each weight beside it. ``data`` are the
+    training rows. The other arguments are those of ``fit_boltzmann``.
+    """
+    sizes, rng = layer_sizes(kind, hidden), generator(seed)
+    table, machine = _table_and_machine(kind, sizes, data, "keep", 0)
+    flat = np.asarray(machine.flatten(theta), float)
+    if not np.isfinite(flat).all():
+        raise InputError("θ holds a number that is not finite.")
+    if (machine.from_packed(machine.to_packed(flat)) != flat).any():
+        raise InputError(
+            f"θ joins nodes that {kind} with these layers leaves apart. Put the visible nodes "
+            "first, and check `hidden`."
+        )
+    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
+    test_rows = None if test is None else _observations(machine, table, test)
+    result = BoltzmannFit(
+        space=machine,
+        kind=kind,
+        method="given",
+        _examples=codes[:, :_NUM_EXAMPLES].astype(np.int16),
+        **_assessed(machine, flat, table, codes, test_rows, enumeration, rng),
+    )
+    distrust("This machine", result.problems)
+    return result
+
+
+def _table_and_machine(
+    kind: str, sizes: tuple[int, ...], data: Any, missing: str, num_chains: int
+) -> tuple[Table, Machine]:
     table = read_table(data)
     table.design.refuse("A Boltzmann machine", HIDDEN_UNITS)
     if table.groups is not None:
@@ -84,63 +163,49 @@ def fit_boltzmann(
         )
     table = _prepared(usable_rows(table, missing))
     layers = (table.num_nodes, *sizes)
-    check_machine_size(layers, table.num_rows + batch_size)
-    step_size = min(0.01, 0.2 / sum(layers) ** 0.5) if step_size is None else step_size
-    require_positive("The step size", step_size)
-    image_shape = _checked_shape(image_shape, table.num_nodes)
-    machine = Machine.build(kind, layers)
+    check_machine_size(layers, table.num_rows + num_chains)
+    return table, Machine.build(kind, layers)
 
-    def observations(rows: Any) -> Rows:
-        values = Coding(table.names, table.coding).read(rows).drop_empty_rows().values
-        return Rows.from_codes(machine, machine.encode(values, table.names))
 
-    test_rows = None if test is None else observations(test)
-    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
-    if validation is None:
-        num_training = table.num_rows - min(int(_HELD_OUT_SHARE * table.num_rows), _MOST_HELD_OUT)
-        held_out = Rows.from_codes(machine, codes[:, num_training:])
-    else:
-        num_training, held_out = table.num_rows, observations(validation)
-    schedule = Schedule(int(batch_size), step_size, int(max_steps))
-    with jax.enable_x64(False):
-        trained = train(machine, codes, num_training, held_out, method, schedule, rng, progress)
+def _observations(machine: Machine, table: Table, rows: Any) -> Rows:
+    values = Coding(table.names, table.coding).read(rows).drop_empty_rows().values
+    return Rows.from_codes(machine, machine.encode(values, table.names))
 
-    rows = Rows.from_codes(machine, codes)
-    log_z, _, problems = normalize(rows, trained.theta, enumeration, rng)
-    notices = table.notices
-    many = len(rows.counts) > _MOST_ANNEALED
+
+def _assessed(
+    machine: Machine,
+    theta: np.ndarray,
+    table: Table,
+    codes: np.ndarray,
+    test: Rows | None,
+    enumeration: bool,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """The fields of a ``BoltzmannFit`` that follow from θ. ``codes`` are the table's, shuffled."""
+    rows, notices = Rows.from_codes(machine, codes), table.notices
+    log_z, _, problems = normalize(rows, theta, enumeration, rng)
+    budget = ONCE.allowed(enumeration)
     if (
-        many
-        and clamped_log_z(machine, trained.theta, codes[:, :16], rng, ONCE.allowed(enumeration))[
-            1
-        ].any()
+        len(rows.counts) > _MOST_ANNEALED
+        and clamped_log_z(machine, theta, codes[:, :16], rng, budget)[1].any()
     ):
         rows = Rows.from_codes(machine, codes[:, :_MOST_ANNEALED])
         notices += (
             f"Each row's likelihood has to be annealed, so the figure for the training rows is "
             f"that of {_MOST_ANNEALED:,} of them, drawn at random.",
         )
-    shown = (test_rows or held_out).codes
-    result = BoltzmannFit(
-        space=machine,
-        names=table.names,
-        coding=table.coding,
-        kind=kind,
-        hidden=sizes,
-        image_shape=image_shape,
-        method=_method_name(method),
-        num_rows=table.num_rows,
-        problems=(*_ending_problems(trained), *problems),
-        notices=notices,
-        tables={"history": trained.history},
-        _flat=trained.theta,
-        _errors=np.full(machine.size, np.nan),
-        _unbounded=np.zeros(machine.size, bool),
-        _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
-        **log_likelihoods(rows, test_rows, trained.theta, log_z, enumeration, rng),
-    )
-    distrust("This fit", result.problems)
-    return result
+    test = test and replace(test, space=machine)
+    return log_likelihoods(rows, test, theta, log_z, enumeration, rng) | {
+        "names": table.names,
+        "coding": table.coding,
+        "hidden": machine.layers[1:],
+        "num_rows": table.num_rows,
+        "problems": tuple(problems),
+        "notices": notices,
+        "_flat": theta,
+        "_errors": np.full(machine.size, np.nan),
+        "_unbounded": np.zeros(machine.size, bool),
+    }
 
 
 def _prepared(table: Table) -> Table:
