@@ -17,7 +17,8 @@ from bayes_egm.errors import InputError, require_choice, require_count, require_
 
 LIKELIHOODS = (
     *("auto", "exact", "diagonal", "anchored", "expansion", "persistent", "pseudo", "exchange"),
-    *("double-mh", "ratio-log", "ratio-brier", "ratio-flow", "ratio-fisher", "score-matching"),
+    *("double-mh", "pseudo-marginal"),
+    *("ratio-log", "ratio-brier", "ratio-flow", "ratio-fisher", "score-matching"),
 )
 SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
@@ -59,7 +60,8 @@ class Settings:
     @property
     def can_select(self) -> bool:
         """Whether the sampler can jump to zero, as a spike-and-slab prior needs."""
-        return self.sampler == "auto" and self.likelihood not in ("exchange", "double-mh")
+        own_kernel = self.likelihood in ("exchange", "double-mh", "pseudo-marginal")
+        return self.sampler == "auto" and not own_kernel
 
 
 def scaling_of(calibration: str, learning_rate: float | None) -> str | float:

@@ -41,7 +41,8 @@ def authors_settings(arguments: argparse.Namespace) -> Iterator[dict]:
             rows = measures.draw_rows(family, egm.Theta(np.full(num_nodes, -0.8), pairs), 100, 0)
             truth = "auto" if (model, num_nodes) == ("poisson", 10) else "exact"
             reference = egm.sample(model, rows, likelihood=truth, seed=1).edges
-            for likelihood in ("diagonal", "auto")[: 1 + ((model, num_nodes) == ("poisson", 3))]:
+            further = ("auto",) * ((model, num_nodes) == ("poisson", 3))
+            for likelihood in ("diagonal", "pseudo-marginal", *further):
                 sampler = "hmc" if likelihood == "diagonal" else "auto"  # the authors' own
                 posterior = egm.sample(model, rows, likelihood=likelihood, sampler=sampler)
                 case = {"Model": model, "p": num_nodes, "Likelihood": likelihood, "Against": truth}

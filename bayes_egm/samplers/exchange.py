@@ -14,8 +14,9 @@ import jax
 import numpy as np
 
 from bayes_egm.binding.density import Density
-from bayes_egm.binding.target import Target
-from bayes_egm.engine import Exact
+from bayes_egm.binding.target import Site, Target
+from bayes_egm.engine import FOR_SAMPLING, Exact, Population
+from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, pytree, static
 from bayes_egm.samplers.kernel import (
@@ -27,6 +28,7 @@ from bayes_egm.samplers.kernel import (
     choose_state,
     tuned,
 )
+from bayes_egm.samplers.methods import Method, Prepared
 from bayes_egm.samplers.metric import Metric
 from bayes_egm.samplers.runtime import Runtime
 
@@ -84,3 +86,36 @@ class Exchange(Kernel):
         start = ((state.position, *self.density.prior(state.position)), state.step_size)
         (current, step_size), draws = batch.repeat(step, start)
         return Position(current[0], step_size), draws
+
+
+class DoubleMetropolisMethod(Method):
+    """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
+
+    name = "double-mh"
+
+    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
+        codes = site.rows.codes.repeat(site.rows.counts.astype(int), 1)
+        return Prepared.of(
+            site, Likelihood.of(site.rows, Population.from_codes(site.rows.space, codes))
+        )
+
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        return Exchange(target.density, likelihoods, self.name, int(np.ceil(4 * self.effort)))
+
+
+class ExchangeMethod(DoubleMetropolisMethod):
+    """The exchange algorithm of Murray, Ghahramani and MacKay, which is exact."""
+
+    name = "exchange"
+    audited = False
+
+    def check(self, site: Site) -> None:
+        super().check(site)
+        if not FOR_SAMPLING.sums(site.rows.space):
+            raise InputError(
+                "The exchange algorithm needs exact draws, which end at 2^24 states. Use "
+                "--likelihood auto or double-mh."
+            )
+
+    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
+        return Exchange(target.density, likelihoods, self.name, None)

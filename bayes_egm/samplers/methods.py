@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from bayes_egm.binding.target import Site, Target
-from bayes_egm.engine import FOR_SAMPLING, Population, exact_normalizer, gradient_at
+from bayes_egm.engine import Population, exact_normalizer, gradient_at
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
@@ -20,9 +20,8 @@ from bayes_egm.model import bucket
 from bayes_egm.samplers.audit import normalizer_gradients
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
-from bayes_egm.samplers.exchange import Exchange
 from bayes_egm.samplers.hamiltonian import REJECTION_RATE, Hamiltonian
-from bayes_egm.samplers.kernel import Kernel
+from bayes_egm.samplers.kernel import Draws, Kernel
 from bayes_egm.samplers.noisy import NoisyHamiltonian
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.selection import Selection
@@ -131,6 +130,10 @@ class Method(ABC):
     @abstractmethod
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         """``shortening`` divides the length of the steps."""
+
+    def review(self, draws: Draws) -> tuple[dict[str, float], list[str]]:
+        """Figures of its own about the finished draws, and any problems that they show."""
+        return {}, []
 
 
 def gaps_message(name: str, site: Site) -> str:
@@ -363,36 +366,3 @@ class PersistentSelectionMethod(Method):
         # Each changed edge costs the bank about 2 / n of its worth, and adds 2 / chains of noise.
         count = min(min(s.rows.num_rows / 4, _per_row(s, *self.chains) / 64) for s in target.sites)
         return Selection.of(target, likelihoods, False, float(count / self.effort))
-
-
-class DoubleMetropolisMethod(Method):
-    """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
-
-    name = "double-mh"
-
-    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        codes = site.rows.codes.repeat(site.rows.counts.astype(int), 1)
-        return Prepared.of(
-            site, Likelihood.of(site.rows, Population.from_codes(site.rows.space, codes))
-        )
-
-    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
-        return Exchange(target.density, likelihoods, self.name, int(np.ceil(4 * self.effort)))
-
-
-class ExchangeMethod(DoubleMetropolisMethod):
-    """The exchange algorithm of Murray, Ghahramani and MacKay, which is exact."""
-
-    name = "exchange"
-    audited = False
-
-    def check(self, site: Site) -> None:
-        super().check(site)
-        if not FOR_SAMPLING.sums(site.rows.space):
-            raise InputError(
-                "The exchange algorithm needs exact draws, which end at 2^24 states. Use "
-                "--likelihood auto or double-mh."
-            )
-
-    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
-        return Exchange(target.density, likelihoods, self.name, None)

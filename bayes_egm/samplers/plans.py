@@ -6,14 +6,13 @@ from bayes_egm.binding.target import Site, Target
 from bayes_egm.engine import every_step
 from bayes_egm.errors import InputError
 from bayes_egm.options import LIKELIHOODS, Settings
+from bayes_egm.samplers.exchange import DoubleMetropolisMethod, ExchangeMethod
 from bayes_egm.samplers.generalized import ScoreMethod
 from bayes_egm.samplers.methods import (
     MOST_EXPANDED,
     AnchoredMethod,
     DiagonalMethod,
-    DoubleMetropolisMethod,
     ExactMethod,
-    ExchangeMethod,
     ExpansionMethod,
     FrozenDiagonalMethod,
     Method,
@@ -21,6 +20,7 @@ from bayes_egm.samplers.methods import (
     PersistentSelectionMethod,
     PseudoMethod,
 )
+from bayes_egm.samplers.pseudo_marginal import PseudoMarginalMethod
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import RULES
 from bayes_egm.scores.rules import as_rule
@@ -39,6 +39,7 @@ _METHODS: dict[str, type[Method]] = {
         ExpansionMethod,
         PersistentMethod,
         PseudoMethod,
+        PseudoMarginalMethod,
         ExchangeMethod,
         DoubleMetropolisMethod,
     )
@@ -83,7 +84,8 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
         raise InputError(
             f"The {getattr(name, 'name', name)} likelihood cannot run with {partner}. Noisy HMC "
             "takes persistent and diagonal. NUTS and HMC take every likelihood but persistent, "
-            "exchange and double-mh. Edge selection takes persistent too."
+            "exchange and double-mh; pseudo-marginal takes HMC alone. Edge selection takes those "
+            "of NUTS, and persistent."
         )
     for site in target.sites:
         methods[0].check(site)

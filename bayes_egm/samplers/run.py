@@ -124,10 +124,12 @@ def _attempt(
     variables = posterior_variables(target, draws.positions, runtime)
     convergence = _judge(target, draws, variables)
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
-    attempt.details = prepared.details
 
     if settings.num_draws is None and not futile:
         _extend(attempt, chains)
+    figures, doubts = method.review(attempt.draws)
+    attempt.details = {name: own | figures for name, own in prepared.details.items()}
+    faults += doubts
     if method.audited and not (futile and settings.num_draws is None):
         moments = visible_moments(target, attempt.variables)
         found, names = attempt.draws.statistics, prepared.likelihoods

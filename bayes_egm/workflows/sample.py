@@ -87,7 +87,7 @@ def sample(
         data: a DataFrame, an array, a path, or a table from ``read_table``.
         output: a folder for the results and the report, and for checkpoints on the way.
         likelihood: "auto", "exact", "expansion", "persistent", "anchored", "diagonal", "pseudo",
-            "exchange", "double-mh", or a scoring rule or its name.
+            "pseudo-marginal", "exchange", "double-mh", or a scoring rule or its name.
         sampler: "nuts", "hmc" or "noisy-hmc"; "auto" takes the likelihood's usual one.
         num_chains: chains, which run in parallel.
         num_warmup: warm-up draws per chain.
