@@ -12,9 +12,10 @@ from contextvars import ContextVar
 
 _COMMAND_LINE = ContextVar("command_line", default=False)
 
-_SAME_NAME = """batch-size calibration cluster continuous counts covariates day effort fdr graph
-    hidden image-shape l1 learning-rate likelihood max-steps min-total missing moderators nodes
-    nominal ordinal sampler seed smallest step-size strata subject test time validation weights"""
+_SAME_NAME = """batch-size calibration cluster continuous counts covariates day effort fdr gamma
+    graph hidden image-shape l1 learning-rate likelihood max-steps min-total missing moderators
+    nodes nominal ordinal sampler seed smallest step-size strata subject test time validation
+    weights"""
 _OF_READER = """columns encoding exclude group missing-codes order real-values separator sheet
     skip-rows threshold"""
 #: What each flag is in Python, with {} for its value.
@@ -40,7 +41,8 @@ _NUMBER = r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?"
 _WORD = r"\S*[^\s.,;:)]"
 _CHOICES = (
     "auto|exact|diagonal|anchored|expansion|persistent|pseudo|exchange|double-mh|ratio-[a-z]+|"
-    r"score-matching|nuts|hmc|noisy-hmc|keep|drop|curvature|scalar|none|cv|cd|cp\d+|utf-\d+"
+    "pseudo-marginal|score-matching|nuts|hmc|noisy-hmc|keep|drop|curvature|scalar|none|cv|ebic|"
+    r"cd|cp\d+|utf-\d+"
 )
 # The next word is a value, and not the sentence going on, if it is quoted, a number, a list, a
 # placeholder or a choice, or if the flag is given as an example.

@@ -1,8 +1,8 @@
-"""The cross-validated ℓ1 fit beside nodewise ℓ1 logistic regression, on simulated sparse graphs.
+"""The ℓ1 fit beside nodewise ℓ1 logistic regression, on simulated sparse graphs.
 
-Each graph has as many edges as nodes, of weight ±0.5, and gives 500 rows. The nodewise penalties
-are chosen by 5-fold cross-validation or by the extended BIC (γ = 0.25, as IsingFit does), and an
-edge needs both of its regressions. Figures are means over the graphs.
+Each graph has as many edges as nodes, of weight ±0.5, and gives 500 rows. The penalties
+are chosen by 5-fold cross-validation or by the extended BIC (γ = 0.25, as IsingFit does), and a
+nodewise edge needs both of its regressions. Figures are means over the graphs.
 """
 
 import argparse
@@ -56,6 +56,7 @@ def nodewise(rows: np.ndarray, criterion) -> np.ndarray:
 
 METHODS = {
     "likelihood, cross-validated": lambda rows: fit("ising", rows, l1="cv").theta.pairs,
+    "likelihood, extended BIC": lambda rows: fit("ising", rows, l1="ebic").theta.pairs,
     "nodewise, cross-validated": lambda rows: nodewise(rows, cross_validated),
     "nodewise, extended BIC": lambda rows: nodewise(rows, extended_bic),
 }

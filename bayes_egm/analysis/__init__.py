@@ -13,7 +13,7 @@ from bayes_egm.analysis.nodes import centrality, predictability
 from bayes_egm.analysis.odds import odds_ratios
 from bayes_egm.analysis.partitions import Communities, bridges, communities
 from bayes_egm.analysis.planning import Plan, plan
-from bayes_egm.analysis.prediction import complete, missing_cells, predict
+from bayes_egm.analysis.prediction import complete, missing_cells, predict, predict_each
 from bayes_egm.analysis.prior import prior_predictive
 from bayes_egm.analysis.ranking import centrality_differences
 from bayes_egm.analysis.sample_table import describe_sample
@@ -46,6 +46,7 @@ __all__ = [
     "odds_ratios",
     "plan",
     "predict",
+    "predict_each",
     "predictability",
     "predictive_checks",
     "prior_predictive",

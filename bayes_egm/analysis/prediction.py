@@ -87,6 +87,34 @@ def predict(
     return _probabilities(problem, wanted, generator(seed))
 
 
+def predict_each(
+    result: Fitted, rows: Any, *, graph: str | None = None, missing_codes: Items | None = None
+) -> pd.DataFrame:
+    """Every cell of some complete rows, predicted from the rest of its row.
+
+    The columns are row, node, mean, and the log_probability (or log density) of the cell's own
+    value. On held-out rows, these compare a network with a regression of each node on the others.
+    A mean of labels is that of their codes. The arguments are those of ``predict``.
+    """
+    problem = _new_rows(result, rows, graph, missing_codes, NUM_STAGES)
+    space, codes, names = problem.space, problem.codes(), problem.graph.columns
+    if (codes == GAP).any():
+        raise InputError(
+            "predict_each needs every other node of a row, and these rows have gaps, or the model "
+            "has hidden units. Leave such rows out, or use `predict`."
+        )
+    centres, means, scores = _value_tables(space)[0], 0.0, np.array(-np.inf)
+    for theta in problem.thetas:
+        logits = space.conditional_logits(theta, codes)
+        means = means + np.einsum("pk,pkr->rp", centres, space.masses(logits))
+        scores = np.logaddexp(scores, (space.chosen(logits, codes) - space.log_sums(logits)).T)
+    scores = scores - np.log(len(problem.thetas)) + space.log_within_cells(problem.values)
+    cells = pd.MultiIndex.from_product([problem.rows, names], names=["row", "node"])
+    return cells.to_frame(index=False).assign(
+        mean=np.ravel(means) / len(problem.thetas), log_probability=scores.ravel()
+    )
+
+
 def missing_cells(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
     """The posterior probability of each value of each gap in a run's data, as in ``predict``."""
     rng = generator(seed)
@@ -194,28 +222,33 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
     return _with_moments(table, space, found, cells)
 
 
+def _value_tables(space: StateSpace) -> np.ndarray:
+    """(3, p, K) the mean, the variance and, of a count, the highest of each code's values."""
+    values = np.zeros((3, *space.values.shape))
+    for at, is_count in enumerate(space.of_kind("count")):
+        own = space.values[at, space.possible[at]]
+        tables = bins.summaries(own) if is_count else [own, 0 * own, np.nan * own]
+        values[:, at, space.possible[at]] = tables
+    return values
+
+
 def _with_moments(
     table: pd.DataFrame, space: StateSpace, found: Conditionals, cells: tuple[np.ndarray, ...]
 ) -> pd.DataFrame:
     """``cells`` holds the node, the code and the distinct row of each line of the table."""
-    (node, code, row), values = cells, np.full((3, *space.values.shape), np.nan)
-    for at in np.flatnonzero(space.of_kind("count", "continuous")):
-        own = space.values[at, space.possible[at]]
-        tables = [own, 0 * own, np.nan * own] if space.continuous[at] else bins.summaries(own)
-        values[:, at] = np.pad(tables, ((0, 0), (0, space.num_codes - len(own))))
-    centres, within, highest = values
+    (node, code, row), (centres, within, highest) = cells, _value_tables(space)
     means = np.einsum("pk,pkr->pr", centres, found.probabilities)
     squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
     spreads = np.sqrt((squares * found.probabilities).sum(axis=1))
     errors = np.einsum("pk,pkr->pr", abs(centres - centres[:, 1:2]), found.errors)
-    is_continuous = space.continuous[node]
+    is_continuous, is_number = space.continuous[node], space.of_kind("count", "continuous")[node]
     return table.assign(
         value=table["value"].astype(object).mask(is_continuous, means[node, row]).infer_objects(),
         probability=table["probability"].mask(is_continuous),
         mcse=table["mcse"].mask(is_continuous, errors[node, row]),
         highest=highest[node, code],
-        mean=means[node, row],
-        sd=spreads[node, row],
+        mean=np.where(is_number, means[node, row], np.nan),
+        sd=np.where(is_number, spreads[node, row], np.nan),
     )
 
 

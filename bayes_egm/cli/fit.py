@@ -61,7 +61,7 @@ def _fit_network(arguments: argparse.Namespace, table: Table, options: dict[str,
     family = arguments.family
     if family.lower() == "truncated_poisson":
         family = partial(families.truncated_poisson, max_count=arguments.max_count)
-    settings = _given(l1=arguments.l1, num_folds=arguments.folds)
+    settings = _given(l1=arguments.l1, num_folds=arguments.folds, gamma=arguments.gamma)
     result = fit(family, table, test=_more_rows(arguments.test, arguments), **settings, **options)
     tables, notices = dict(result.tables), result.notices
     if arguments.path:

@@ -101,8 +101,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace the results in DIR")
 
     add = parser.add_argument_group("networks").add_argument
-    add("--l1", type=_penalty, metavar="VALUE|cv", help="the penalty per row, or cross-validate it")
+    add("--l1", type=_penalty, metavar="VALUE|cv|ebic", help="the penalty, or how to choose it")
     add("--folds", type=int, metavar="N", help="for --l1 cv; default: 5")
+    add("--gamma", type=float, metavar="X", help="for --l1 ebic; more is sparser; default: 0.25")
     add("--path", action="store_true", help="also write path.csv: the edges at 20 penalties")
     add("--stability", action="store_true", help="also write stability.csv, from 50 subsamples")
     add("--max-count", type=int, metavar="N", help="for truncated_poisson; default: the largest")
@@ -127,9 +128,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
 
 def _penalty(text: str) -> float | str:
     try:
-        return "cv" if text.lower() == "cv" else float(text)
+        return text.lower() if text.lower() in ("cv", "ebic") else float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor cv") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, cv or ebic") from None
 
 
 def _sizes(text: str) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from bayes_egm.cli.flags import FORMATS
 from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.options import KINDS, Settings, find_data, find_model, scaling_of
 
-_NETWORK_FLAGS = ("l1", "folds", "path", "stability", "max_count")
+_NETWORK_FLAGS = ("l1", "folds", "gamma", "path", "stability", "max_count")
 _MACHINE_FLAGS = ("hidden", "validation", "batch_size", "max_steps", "image_shape")
 
 
@@ -78,6 +78,8 @@ def _fit(arguments: argparse.Namespace) -> None:
         _refuse(arguments, ("max_count",), "truncated_poisson")
     if arguments.l1 != "cv":
         _refuse(arguments, ("folds",), "--l1 cv")
+    if arguments.l1 != "ebic":
+        _refuse(arguments, ("gamma",), "--l1 ebic")
 
 
 def _refuse(arguments: argparse.Namespace, names: tuple[str, ...], purpose: str) -> None:

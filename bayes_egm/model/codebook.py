@@ -92,13 +92,17 @@ class Codebook(NodeTables):
 
     def log_within(self, values: np.ndarray) -> np.ndarray:
         """(n,) what turns the log probability of each row's codes into that of its values."""
-        total = np.zeros(len(values))
+        return self.log_within_cells(values).sum(axis=1)
+
+    def log_within_cells(self, values: np.ndarray) -> np.ndarray:
+        """(n, columns) the same for each cell."""
+        total = np.zeros(values.shape)
         for node in np.flatnonzero(self.of_kind("count", "continuous")).tolist():
             seen = ~np.isnan(values[:, node])
             if self.continuous[node]:
-                total[seen] -= np.log(self._centre_and_spread(node)[1])
+                total[seen, node] -= np.log(self._centre_and_spread(node)[1])
             else:
-                total[seen] += bins.log_shares(
+                total[seen, node] += bins.log_shares(
                     self._support(node), values[seen, node].astype(float)
                 )
         return total

@@ -146,13 +146,13 @@ class Coordinates:
         """λ Σ |θ_jk| with the moderation too, and the family's bound on edges.
 
         The m cells of a block count as √m times their norm. An array gives the weight of each
-        coordinate of u itself.
+        coordinate of u itself, and an infinite weight holds it at zero.
         """
         space, blocks = self.space, None
-        weights, upper = np.zeros(space.size), np.full(space.size, np.inf)
+        weights, lower, upper = np.outer([0, -np.inf, np.inf], np.ones(space.size))
         upper[space.pairs] = self.scales * space.edge_set.upper_bound
         if isinstance(l1, np.ndarray):
-            weights = l1
+            weights, lower, upper = np.where(np.isinf(l1), 0, [l1, lower, upper])
         else:
             cells, copies = space.cell_set.partition, 1 + space.num_moderators
             weights[space.pair_terms] = np.tile(
@@ -163,7 +163,7 @@ class Coordinates:
                 blocks = Partition(
                     (1,) * space.num_node_terms + cells.lengths * copies + (1,) * rest
                 )
-        return Penalty(weights, np.full(space.size, -np.inf), upper, blocks)
+        return Penalty(weights, lower, upper, blocks)
 
 
 @pytree

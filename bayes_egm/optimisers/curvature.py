@@ -1,5 +1,7 @@
 """A cheap stand-in for the Fisher information, which sets the optimiser's steps."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_egm.model import Array, Rows, deviations, principal_directions, pytree
@@ -7,6 +9,7 @@ from bayes_egm.optimisers.coordinates import Coordinates
 
 _MOST_ENTRIES = 500_000  # in the axes, which are read twice at every step
 _MOST_CELLS = 2**24  # in the matrix of statistics
+_LEAST_SHARE = 0.02
 
 
 @pytree
@@ -43,6 +46,11 @@ class Curvature:
         rest = rest + floor if rank < size else 1.0
         axes = np.linalg.qr(axes.T.astype(float))[0].T.copy()  # orthonormal in double precision
         return cls(axes, variances.clip(0).astype(float) + floor, np.float64(rest))
+
+    def thinned(self, share: float) -> "Curvature":
+        """For moves among a share of the coordinates, which hold that share of each axis."""
+        excess = (self.variances - self.rest).clip(0)
+        return replace(self, variances=self.variances - (1 - max(share, _LEAST_SHARE)) * excess)
 
     def times(self, vector: Array) -> Array:
         """H v."""

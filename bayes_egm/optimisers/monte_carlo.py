@@ -1,7 +1,8 @@
 """Maximum likelihood from simulated gradients, run until the noise is small beside the data's.
 
 Errors are in standard errors of the estimates: for a displacement δ of d parameters that is
-√(n δᵀ H δ / d), with H the information in one row.
+√(n δᵀ H δ / d), with H the information in one row. Those that a penalty holds at zero are not
+counted, since they would hide the error of the others.
 """
 
 from dataclasses import replace
@@ -11,7 +12,14 @@ import jax
 import numpy as np
 import optax
 
-from bayes_egm.engine import NUM_PARTICLES, Particles, Population, random_key, simulate
+from bayes_egm.engine import (
+    NUM_PARTICLES,
+    Particles,
+    Population,
+    affordable_chains,
+    random_key,
+    simulate,
+)
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
 from bayes_egm.likelihoods.geyer import COLLAPSE
@@ -53,12 +61,15 @@ class MonteCarloSolver:
         method: Persistent | Diagonal,
         rng: np.random.Generator,
     ) -> None:
-        self.coordinates, self._curvature, self._rng = coordinates, curvature, rng
+        self.coordinates, self._rng = coordinates, rng
+        self._curvature = self._whole_curvature = curvature
         self.position, self.theta = np.zeros(data.space.size), coordinates.origin
         self.error, self.effective_draws, self.num_steps = np.inf, np.inf, 0
         self.chains = _chains(whole, data, rng)
         self._num_rows = data.num_rows
-        self._particles = Particles.independent(data.space.at_mean, self._middle, rng)
+        self._particles = Particles.independent(
+            data.space.at_mean, self._middle, rng, _num_chains(whole)
+        )
         self._dual = np.zeros(data.space.size)
         self._plain_step = method.step_size if isinstance(method, Diagonal) else None
         self._plain = Coordinates.plain(whole) if self._plain_step else None
@@ -73,13 +84,20 @@ class MonteCarloSolver:
         """(d,) θ: the average over the last three quarters of a run whose two halves agree."""
         tolerance = _ROUGH_TOLERANCE if rough else _TOLERANCE
         most = _MOST_ROUGH_BATCHES if rough else _MOST_BATCHES
+        self._curvature = self._whole_curvature
+        if np.any(l1) and self.coordinates.space.size > self._num_rows:
+            # A sparse graph has little of the data's curvature, which would stall its steps.
+            if not rough:
+                self.solve(l1, True)
+            share = np.mean(self.position[self.coordinates.space.pair_terms] != 0)
+            self._curvature = self._whole_curvature.thinned(float(share))
         coordinates, rule = self._start(l1)
         points: list[np.ndarray] = []
         wanted, self._step_size = 4 if rough else 16, _STEP_SIZE
         while True:
             rule = self._advance(rule, coordinates, points, wanted)
             kept = np.array(points[len(points) // 4 :])
-            self.error = self._disagreement(kept)
+            self.error = self._disagreement(kept, getattr(rule, "sparse", rule.position))
             # A long run settles for less, and gives up if no affordable length would do.
             enough = self.error <= tolerance * max(1, len(points) / 60) ** 0.5
             hopeless = len(points) >= 100 and self.error > MOST_ERROR * (most / len(points)) ** 0.5
@@ -140,21 +158,28 @@ class MonteCarloSolver:
                     break
             return jax.device_get(rule)
 
-    def _disagreement(self, points: np.ndarray) -> float:
+    def _disagreement(self, points: np.ndarray, position: np.ndarray) -> float:
         """Half the distance between the two halves of a run: the error of their mean."""
         if len(points) < 2:
             return np.inf
         first, second = (half.mean(axis=0) for half in np.array_split(points, 2))
+        free = self._free(position)
         if self._plain is None:
-            square = (first - second) @ self._curvature.solve(first - second)
+            change = (first - second) * free
+            square = change @ self._curvature.solve(change)
         else:
             ends = (self.coordinates.from_theta(self._plain.to_theta(x)) for x in (first, second))
-            change = np.subtract(*ends)
+            change = np.subtract(*ends) * free
             square = change @ self._curvature.times(change)
-        return self._in_standard_errors(square) / 2
+        return self._in_standard_errors(square, free) / 2
 
-    def _in_standard_errors(self, square: float) -> float:
-        return float(np.sqrt(max(square, 0) * self._num_rows / self.coordinates.live.sum()))
+    def _free(self, position: np.ndarray) -> np.ndarray:
+        free, pairs = self.coordinates.live, self.coordinates.space.pair_terms
+        free[pairs] = position[pairs] != 0
+        return free
+
+    def _in_standard_errors(self, square: float, free: np.ndarray) -> float:
+        return float(np.sqrt(max(square, 0) * self._num_rows / free.sum()))
 
     def log_z(self) -> float:
         """At the last solution, annealed from the one before, so that differences are precise."""
@@ -162,7 +187,7 @@ class MonteCarloSolver:
         self._particles = self._particles.moved(self._middle, num_steps, self._rng)
         return self._particles.log_z
 
-    def audit(self, l1: float, draws: np.ndarray) -> float:
+    def audit(self, l1: float | np.ndarray, draws: np.ndarray) -> float:
         """The error of the last solution, as seen by new Gibbs chains that start at ``draws``.
 
         It is the length of a proximal Newton step. The product of two such steps, from separate
@@ -172,7 +197,7 @@ class MonteCarloSolver:
         codes, count = self.chains.codes.copy(), self.chains.num_free
         codes[: len(draws), :count] = draws[:, np.arange(count) % draws.shape[1]]
         self.chains = replace(self.chains, codes=codes.astype(np.int32))
-        num_sweeps = int(np.clip(50 * self._num_rows / NUM_PARTICLES, 100, 2000))
+        num_sweeps = int(np.clip(50 * self._num_rows / min(count, NUM_PARTICLES), 100, 2000))
         steps = []
         for _ in range(2):
             self.chains, moments = jax.device_get(
@@ -185,12 +210,20 @@ class MonteCarloSolver:
             rule = ProximalNewton.start(self._curvature, penalty, self.position, gradient)
             point = self._curvature.times(self.position) + gradient
             steps.append(rule.settle(point) - self.position)
-        return self._in_standard_errors(steps[0] @ self._curvature.times(steps[1]))
+        square = steps[0] @ self._curvature.times(steps[1])
+        return self._in_standard_errors(square, self._free(self.position))
+
+
+def _num_chains(rows: Rows) -> int:
+    """With many rows, the gradient's noise would swamp theirs unless the chains are many too."""
+    return int(
+        np.clip(rows.num_rows // 4, affordable_chains(rows.space, NUM_PARTICLES), NUM_PARTICLES)
+    )
 
 
 def _chains(whole: Rows, data: Rows, rng: np.random.Generator) -> Population:
     """Chains for ``whole``, with each clamped one weighted by its row's part in ``data``."""
-    chains = Population.from_data(whole, NUM_PARTICLES, rng)
+    chains = Population.from_data(whole, _num_chains(whole), rng)
     copies, count = whole.incomplete().copies, chains.num_free
     shares = np.repeat(data.incomplete().counts / copies, copies)
     ratios = (data.pattern_shares / whole.pattern_shares)[whole.space.pattern_of(chains.codes)]

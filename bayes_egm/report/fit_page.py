@@ -101,6 +101,10 @@ def _selection(fit: Fit) -> Section:
         chart = _over_penalties(fit, scores.l1, [scores.log_likelihood], "held-out log-likelihood")
         blocks += [Figure([chart], "Cross-validation. The line marks the λ that was chosen.")]
         blocks += [_folded(scores, "cross_validation")]
+    if (scores := fit.tables.get("ebic")) is not None:
+        chart = _over_penalties(fit, scores.l1, [scores.ebic], "extended BIC")
+        blocks += [Figure([chart], "The refitted graph of each λ. The line marks the chosen one.")]
+        blocks += [_folded(scores, "ebic")]
     if (path := fit.tables.get("path")) is not None:
         estimates = path.estimate.to_numpy().reshape(-1, len(fit.edges))
         largest = np.argsort(-np.abs(estimates).sum(axis=0))[:_MOST_PATHS]
@@ -183,7 +187,8 @@ def _pictures(
 
 
 def _training(fit: BoltzmannFit) -> Section:
-    history = fit.tables["history"]
+    if (history := fit.tables.get("history")) is None:
+        return Section("Training", [])
     later = history[history.step > 0]
     steps, scores = later.step, later.validation_log_likelihood
     axes = Axis.around(steps, title="step", log=True), Axis.around(scores, title="nats per row")

@@ -35,6 +35,8 @@ _LIKELIHOODS = {
     "sampling from the model without edges (Chen et al., 2024).",
     "pseudo": "The likelihood was replaced by the pseudolikelihood (Besag, 1975), so the draws are "
     "from a pseudoposterior.",
+    "pseudo-marginal": "The likelihood was replaced by an unbiased estimate, from importance "
+    "sampling of the model without edges (Chen et al., 2024), in a pseudo-marginal sampler.",
     "exchange": "The likelihood's normalizing constant was cancelled by the exchange algorithm "
     "(Murray et al., 2006).",
     "double-mh": "The likelihood's normalizing constant was approximately cancelled by the double "
@@ -264,7 +266,13 @@ def _fit(fit: Fit) -> Iterator[str]:
     yield from fit.design.describe(fit.num_rows)
     how = "computed exactly" if fit.method == "exact" else f"simulated (method: {fit.method})"
     yield f"We estimated it by maximum likelihood, with the gradient {how}."
-    if fit.l1:
+    if "ebic" in fit.tables:
+        yield (
+            "Along a path of L1 penalties, each graph was refitted without the penalty, cleared of "
+            "edges too small to pay their price under the extended BIC, and refitted again. We "
+            "report the graph with the least extended BIC."
+        )
+    elif fit.l1:
         chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
         yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
     elif fit.edges["se"].notna().any():

@@ -39,6 +39,7 @@ MODEL_FILE = "fit.nc"
 #: Files that only some fits write, and that must not outlive the fit that wrote them.
 _OPTIONAL_FILES = (
     "cross_validation.csv",
+    "ebic.csv",
     "history.csv",
     "path.csv",
     "stability.csv",
@@ -60,7 +61,7 @@ class Fit(Fitted):
             (root mean square); None for a Boltzmann machine.
         problems: reasons not to trust the fit.
         notices: what else the user should know.
-        tables: ``cross_validation``, ``path``, ``stability`` or ``history``, if any was made.
+        tables: ``cross_validation``, ``ebic``, ``path``, ``stability`` or ``history``, where made.
     """
 
     space: StateSpace

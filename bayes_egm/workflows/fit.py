@@ -20,7 +20,7 @@ from bayes_egm.options import Items
 from bayes_egm.results.fit import Fit
 from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
-from bayes_egm.workflows.penalties import cross_validate
+from bayes_egm.workflows.penalties import cross_validate, extended_bic
 from bayes_egm.workflows.uncertainty import always_unbounded, no_estimate, uncertainty
 
 
@@ -34,6 +34,7 @@ def fit(
     enumeration: bool = True,
     missing: str = "keep",
     num_folds: int = 5,
+    gamma: float = 0.25,
     seed: int = 0,
     progress: bool = False,
     covariates: Items | None = None,
@@ -56,13 +57,15 @@ def fit(
         family: a ``Family``, a function from the table to one, the name of a shipped one, or
             the path of a model file, whose family is used and whose prior is not.
         data: a DataFrame, an array, a ``Table`` or the path of a file.
-        l1: λ, or "cv" to choose it by cross-validation.
+        l1: λ, or "cv" to choose it by cross-validation, which suits prediction. "ebic" chooses a
+            graph by the extended BIC, and refits its edges without the penalty.
         test: held-out rows, whose log-likelihood is reported.
         method: ``Persistent()`` or ``Diagonal()``. By default, sums are exact where that is
             quick, and ``Persistent()`` elsewhere.
         enumeration: False simulates even where the states could be summed.
         missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
         num_folds: for cross-validation.
+        gamma: γ of the extended BIC. More gives a sparser graph, and 0 the plain BIC.
         progress: whether to show a progress bar on a terminal.
         covariates: columns, of numbers or labels, that move each node's term.
         moderators: covariates that move the edges too.
@@ -82,8 +85,12 @@ def fit(
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
             ``problems`` and an ``UntrustedResultWarning``.
     """
-    if not (l1 == "cv" if isinstance(l1, str) else isinstance(l1, Real) and 0 <= l1 < np.inf):
-        raise InputError(f"l1 is {l1!r}. Give a finite number that is not negative, or 'cv'.")
+    if not (l1 in ("cv", "ebic") if isinstance(l1, str) else _is_size(l1)):
+        raise InputError(
+            f"l1 is {l1!r}. Give a finite number that is not negative, 'cv' or 'ebic'."
+        )
+    if not _is_size(gamma):
+        raise InputError(f"--gamma is {gamma!r}. Give a number from 0 up, such as 0.25 or 0.5.")
     data = read_table(
         data,
         covariates=covariates,
@@ -104,14 +111,18 @@ def fit(
     table, rng = fitter.table, fitter.rng
     test, test_rows = (None, None) if test is None else _test_rows(fitter, test)
     notices = [*table.describe(), *family_warnings(fitter.data, table.names)]
-    tables = {}
+    tables, refit = {}, None
     if l1 == "cv":
         scores = tables["cross_validation"] = cross_validate(fitter, num_folds, progress)
         l1 = scores.l1[scores.log_likelihood.idxmax()]
+    elif l1 == "ebic":
+        tables["ebic"], refit = extended_bic(fitter, gamma, progress)
+        l1 = tables["ebic"].l1[tables["ebic"].ebic.idxmin()]
     l1 = float(l1)
+    penalty = l1 if refit is None else refit
 
     solver = fitter.solver()
-    theta = solver.solve(l1)
+    theta = solver.solve(penalty)
     log_z, draws, problems = normalize(fitter.data, theta, enumeration, rng)
     error = solver.error
     if isinstance(solver, MonteCarloSolver):
@@ -119,14 +130,19 @@ def fit(
             middle = fitter.space.at_mean
             start = Particles.independent(middle, fitter.coordinates.origin[: middle.size], rng)
             draws = start.moved(theta[: middle.size], 500, rng).codes
-        audited = solver.audit(l1, draws)
+        audited = solver.audit(penalty, draws)
         error = audited if solver.collapsed else max(error, audited)
     problems += _convergence(solver, error) + cut_tails(fitter.data, theta, table.names)
 
     errors = np.full(len(theta) + (~fitter.space.signed).sum(), np.nan)
     unbounded = np.zeros(len(theta), bool)
     if l1:
-        notices.append("A penalised estimate is shrunk towards zero, and has no standard errors.")
+        notices.append(
+            "A penalised estimate is shrunk towards zero, and has no standard errors."
+            if refit is None
+            else f"The extended BIC (γ = {gamma:g}) chose the graph, and its edges were refitted "
+            "without the penalty. They have no standard errors, which would ignore that choice."
+        )
         unbounded = always_unbounded(fitter)
     elif not solver.collapsed:
         errors, unbounded, doubts = uncertainty(fitter, solver)
@@ -156,6 +172,10 @@ def fit(
     )
     distrust("This fit", result.problems)
     return result
+
+
+def _is_size(number: Any) -> bool:
+    return isinstance(number, Real) and 0 <= float(number) < np.inf
 
 
 def _test_rows(fitter: Fitter, test: Any) -> tuple[Table, Rows]:

@@ -1,4 +1,4 @@
-"""Choosing edges: the path over the penalty λ, cross-validation and stability selection."""
+"""Choosing edges: the path over the penalty λ, cross-validation, extended BIC and stability."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,7 +15,11 @@ from bayes_egm.optimisers.methods import Method
 from bayes_egm.workflows.family_source import FamilyLike
 from bayes_egm.workflows.fitter import Fitter
 
-_RATIO = 0.6  # between neighbouring penalties in cross-validation
+#: Between neighbouring penalties in cross-validation, and under the extended BIC.
+_RATIO, _FINE_RATIO = 0.6, 0.75
+#: In rows' worth. It keeps a refitted edge with an empty cell finite, and hardly moves the others.
+_REFIT_PENALTY = 0.1
+_PATIENCE = 3
 _STABLE = 0.75  # the share of subsamples in which a stable edge appears
 
 
@@ -114,15 +118,8 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
         totals, sizes, edges = np.zeros((3, num_folds))
         for index, (solver, counts) in enumerate(zip(solvers, training, strict=True)):
             edges[index] = np.count_nonzero(_edges(fitter, solver, l1))
-            # Exact zeros would change which rows need a sum, and each new set compiles anew.
-            theta, held_out = np.where(solver.theta, solver.theta, 1e-30), data.counts - counts
-            budget = ONCE.allowed(fitter.enumeration)
-            log_q = clamped_log_z(
-                fitter.space, theta, data.codes, fitter.rng, budget, not fitter.exact
-            )[0]
-            offsets = pattern_offsets(data, theta, fitter.rng, budget)[0]
-            log_q -= offsets[fitter.space.pattern_of(data.codes)]
-            totals[index], sizes[index] = held_out @ (log_q - solver.log_z()), held_out.sum()
+            held_out = data.counts - counts
+            totals[index], sizes[index] = held_out @ _row_scores(fitter, solver), held_out.sum()
         error = np.std(totals[sizes > 0] / sizes[sizes > 0]) / (num_folds - 1) ** 0.5
         rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))
         if np.argmax([row[1] for row in rows]) < len(rows) - 2:
@@ -133,12 +130,75 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
     )
 
 
-def _edges(fitter: Fitter, solver: Any, l1: float, rough: bool = True) -> np.ndarray:
+def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each λ's graph, scored by its refit, and the weights of u that refit the best one.
+
+    The criterion is −2 n ℓ + k (log n + 4 γ log p) for k parameters in edges (Foygel and Drton,
+    2010). The penalty that finds the last true edges also admits false ones, so an edge is dropped
+    if its refitted size cannot pay its price. λ falls until three values have done no better.
+    """
+    space, data, cells = fitter.space, fitter.data, fitter.space.cell_set.partition
+    if fitter.table.design.is_survey:
+        raise InputError(
+            "The extended BIC counts independent rows of equal weight, which a survey's are not. "
+            "Use --l1 cv, or --stability."
+        )
+    price = np.log(data.num_rows) + 4 * gamma * np.log(space.num_nodes)
+    lasso, refit = fitter.solver(), fitter.solver()
+    lightest = fitter.coordinates.penalty(_REFIT_PENALTY / data.num_rows).weights
+
+    def squares(solver: Any) -> np.ndarray:
+        """(1 + moderators, edges) about the Wald statistic of each, for each of its cells."""
+        terms = solver.position[space.pair_terms].reshape(-1, len(space.cell_set))
+        return data.num_rows * cells.sums(terms**2) / cells.sizes
+
+    def refitted(kept: np.ndarray) -> np.ndarray:
+        weights = lightest.copy()
+        weights[space.pair_terms][~kept[:, cells.block_of].ravel()] = np.inf
+        refit.position = np.where(np.isinf(weights), 0, refit.position)
+        _edges(fitter, refit, weights)
+        return weights
+
+    largest, noise = _largest_penalty(fitter), np.median(_noise(fitter))
+    count = 1 + np.ceil(np.log(min(1, noise / largest) / 4) / np.log(_FINE_RATIO))
+    rows: list[tuple] = []
+    graphs, stalls = [np.zeros(0)], 0
+    for l1 in _shown(largest * _FINE_RATIO ** np.arange(count), "Extended BIC", progress):
+        _edges(fitter, lasso, l1)
+        refitted(squares(lasso) > 0)
+        weights = refitted(kept := squares(refit) > price)
+        # Above this, a graph that stays the same may only be waiting for weaker edges.
+        stalls += l1 < price**0.5 * noise or not np.array_equal(weights, graphs[-1])
+        if not np.array_equal(weights, graphs[-1]):
+            score = data.counts @ _row_scores(fitter, refit) / data.num_rows
+            score += mean_log_within(space, fitter.table)
+            criterion = price * (kept @ cells.sizes).sum() - 2 * data.num_rows * score
+            stalls *= any(row[2] <= criterion for row in rows)
+            rows.append((l1, score, criterion, kept.any(axis=0).sum()))
+            graphs.append(weights)
+        if stalls == _PATIENCE:
+            break
+    table = pd.DataFrame(rows, columns=["l1", "log_likelihood", "ebic", "num_edges"])
+    return table, graphs[1 + table.ebic.idxmin()]
+
+
+def _row_scores(fitter: Fitter, solver: Any) -> np.ndarray:
+    """The log-likelihood of each distinct row at the solver's last solution."""
+    # Exact zeros would change which rows need a sum, and each new set compiles anew.
+    theta, data = np.where(solver.theta, solver.theta, 1e-30), fitter.data
+    budget, rough = ONCE.allowed(fitter.enumeration), not fitter.exact
+    log_q = clamped_log_z(fitter.space, theta, data.codes, fitter.rng, budget, rough)[0]
+    offsets = pattern_offsets(data, theta, fitter.rng, budget)[0]
+    return log_q - offsets[fitter.space.pattern_of(data.codes)] - solver.log_z()
+
+
+def _edges(fitter: Fitter, solver: Any, l1: float | np.ndarray, rough: bool = True) -> np.ndarray:
     theta = solver.solve(l1, rough)
     if solver.collapsed:
         raise InputError(
-            f"At l1 = {l1:.3g} the diagonal method's weights collapsed, so its fits cannot be "
-            "compared. Use the default method."
+            "The diagonal method's weights collapsed"
+            + (f" at l1 = {l1:.3g}" if np.isscalar(l1) else "")
+            + ", so its fits cannot be compared. Use the default method."
         )
     return fitter.space.variables(theta)["edges"]
 

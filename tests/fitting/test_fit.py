@@ -106,7 +106,7 @@ def test_poisson_edges_stay_at_or_below_zero_and_the_next_family_is_named():
 def test_an_empty_cell_is_named_and_has_no_estimate(enumeration):
     rows = rows_of(ising(4), 600)
     rows = pd.DataFrame(rows[rows[:, 0] * rows[:, 2] == 0], columns=list("abcd"))
-    with pytest.warns(egm.UntrustedResultWarning, match="1 edge: 'a'–'c'.*--l1 cv"):
+    with pytest.warns(egm.UntrustedResultWarning, match="1 edge: 'a'–'c'.*l1=.cv"):
         result = fit("ising", rows, enumeration=enumeration)
     assert result.edges.estimate.isna().tolist() == [False, True, False, False, False, False]
     assert result.edges.estimate.abs().max() < 2
@@ -174,16 +174,16 @@ def test_test_rows_are_matched_by_name_and_keep_the_training_coding():
 @pytest.mark.parametrize(
     ("family", "cell", "options", "message"),
     [
-        ("poisson", -1, {}, "Column 'x2' has -1.*--missing-codes"),
+        ("poisson", -1, {}, "Column 'x2' has -1.*missing_codes="),
         ("poisson", 0.5, {}, "Column 'x2' has 0.5.*whole number"),
-        ("truncated_poisson", 5000, {}, r"Column 'x2' has 5000.*--missing-codes"),
-        ("ising", np.nan, {"method": Diagonal()}, "--missing drop"),
+        ("truncated_poisson", 5000, {}, r"Column 'x2' has 5000.*missing_codes="),
+        ("ising", np.nan, {"method": Diagonal()}, "missing=.drop"),
         ("ising", 0, {"method": ContrastiveDivergence()}, "Boltzmann machines only"),
         ("ising", 0, {"l1": -1}, "not negative"),
         ("ising", 0, {"l1": np.nan}, "finite"),
         ("ising", 0, {"seed": -1}, "seed"),
         ("ising", 0, {"test": np.zeros((3, 5))}, "has 4 columns"),
-        ("truncated_poisson", 0, {"test": np.full((3, 4), 2)}, "--max-count"),
+        ("truncated_poisson", 0, {"test": np.full((3, 4), 2)}, "max_count="),
         ("potts", 0, {}, "no family 'potts'"),
         ("rbm", 0, {}, "fit_boltzmann"),
     ],
@@ -197,7 +197,7 @@ def test_bad_input_names_its_cause(family, cell, options, message):
 
 def test_oversized_fits_are_refused(monkeypatch):
     rows = np.random.default_rng(0).integers(2, size=(60, 1100))
-    with pytest.raises(egm.InputError, match=r"605,550 parameters.*--columns"):
+    with pytest.raises(egm.InputError, match=r"605,550 parameters.*columns="):
         fit("ising", rows)
     monkeypatch.setattr("bayes_egm.memory.available_memory", lambda: 1e9)
     with pytest.raises(egm.InputError, match="GB of memory"):

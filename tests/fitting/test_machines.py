@@ -204,7 +204,7 @@ def test_diagonal_learns_until_its_weights_collapse_and_says_so():
 
 
 def test_a_fit_cut_short_says_so():
-    with pytest.warns(egm.UntrustedResultWarning, match="--max-steps"):
+    with pytest.warns(egm.UntrustedResultWarning, match="max_steps="):
         fit_boltzmann("rbm", two_clusters(2000, 0)[0], hidden=2, max_steps=100)
 
 
@@ -226,7 +226,7 @@ def test_a_constant_column_keeps_a_little_probability():
         ({"hidden": 2, "method": "cd"}, "ContrastiveDivergence"),
         ({"hidden": 2, "step_size": 0}, "above 0"),
         ({"hidden": 2, "data": np.eye(4)}, "at least 10 rows"),
-        ({"hidden": 2, "data": 3 * np.eye(12)}, "--threshold"),
+        ({"hidden": 2, "data": 3 * np.eye(12)}, "threshold="),
     ],
 )
 def test_bad_input_names_its_cause(options, message):

@@ -69,3 +69,25 @@ def test_bad_settings_are_refused(rows):
         fit("ising", rows, l1="cv", num_folds=500)
     with pytest.raises(InputError, match="A penalty is 0"):
         penalty_path("ising", rows, [0.1, 0])
+
+
+@pytest.mark.parametrize("enumeration", [True, False])
+def test_the_extended_bic_finds_the_graph_and_refits_it(truth, rows, enumeration):
+    chosen = fit("ising", rows, l1="ebic", gamma=0.5, enumeration=enumeration)
+    np.testing.assert_array_equal(chosen.theta.pairs != 0, REAL)
+    # The three edges share no node, so each one's refit is half of its sample log odds ratio.
+    for (j, k), estimate in zip(((0, 1), (2, 3), (4, 5)), chosen.theta.pairs[REAL], strict=True):
+        cells = np.bincount((2 * rows[:, j] + rows[:, k]).astype(int))
+        error = np.sqrt((1 / cells).sum()) / 2
+        assert abs(estimate - np.log(cells) @ [1, -1, -1, 1] / 2) < 0.15 * error
+    best = chosen.tables["ebic"].sort_values("ebic").iloc[0]
+    expected = 3 * (np.log(800) + 2 * np.log(8)) - 1600 * chosen.log_likelihood
+    assert best.ebic == pytest.approx(expected, abs=0.1 + 5 * 1600 * 0.004 * (not enumeration))
+    assert (best.l1, best.num_edges) == (chosen.l1, 3)
+
+
+def test_the_extended_bic_refuses_a_survey_and_a_negative_gamma(rows):
+    with pytest.raises(InputError, match="independent rows"):
+        fit("ising", np.column_stack([rows, 1.5 + rows[:, 0]]), l1="ebic", weights="x9")
+    with pytest.raises(InputError, match="gamma"):
+        fit("ising", rows, l1="ebic", gamma=-1)
