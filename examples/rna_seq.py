@@ -47,12 +47,14 @@ def nodewise(levels: np.ndarray, new: np.ndarray, l1: float) -> tuple[np.ndarray
 
 
 def draw(ax, title: str, edges: pd.DataFrame) -> None:
+    """Print the hubs, and draw the largest connected part with its hubs numbered."""
     graph = nx.from_pandas_edgelist(edges, edge_attr="estimate")
     hubs = pd.Series(dict(graph.degree), dtype=int).nlargest(NUM_HUBS)
     print(
         f"{title}: {len(edges):,} edges. Hubs: {', '.join(f'{g} ({k})' for g, k in hubs.items())}"
     )
-    places = nx.spring_layout(graph, k=2 / max(len(graph), 1) ** 0.5, iterations=200, seed=0)
+    graph = graph.subgraph(max(nx.connected_components(graph), key=len, default=()))
+    places, hubs = nx.kamada_kawai_layout(graph), hubs[hubs.index.isin(graph)]
     colours = [
         "#0072B2" if weight > 0 else "#D55E00" for *_, weight in graph.edges(data="estimate")
     ]
@@ -61,7 +63,7 @@ def draw(ax, title: str, edges: pd.DataFrame) -> None:
         box = {"boxstyle": "circle,pad=0.15", "facecolor": "white"}
         ax.text(*places[gene], number, ha="center", va="center", size=8, bbox=box)
     key = "  ".join(f"{number} {gene}" for number, gene in enumerate(hubs.index, 1))
-    ax.set_title(f"{title}: {len(edges):,} edges")
+    ax.set_title(f"{title} ({len(edges):,})")
     ax.text(0.5, 0, key, ha="center", va="top", size=8, transform=ax.transAxes, parse_math=False)
 
 
@@ -108,9 +110,10 @@ def main() -> None:
     fit = egm.fit("poisson", levels[training], l1=arguments.poisson_l1, progress=True)
     record("Poisson model", (fit.edges.estimate != 0).sum(), *predicted(fit, new))
     stable = stability_selection(
-        "poisson", levels[training], fit.l1, num_subsamples=arguments.subsamples, progress=True
+        "poisson", levels[training], num_subsamples=arguments.subsamples, progress=True
     )
-    stable_edges = fit.edges[stable.selected & (fit.edges.estimate != 0)]
+    print(f"Stability selection: {stable.attrs}")
+    stable_edges = stable[stable.selected].assign(estimate=-1)
 
     options = {"l1": arguments.counts_l1, "covariates": "log library size", "progress": True}
     fit = egm.fit("counts", reads[training], test=reads[~training], **options)

@@ -37,12 +37,10 @@ _TRACKERS, _TRACKING_STEPS = 256, 100
 #: Each move from θ to θ tends to lose some of z, which would pass for a gain. Beyond this error in
 #: log z, it is annealed anew from independence.
 _LOST = 0.3
-import os
-
-DEBUG = os.environ.get("DEBUG")
 #: An edge within a layer stays at zero while its gradient is within this many standard errors.
-_STANDARD_ERRORS = float(os.environ.get("SE", 1.0))
-_RELEASE = float(os.environ.get("REL", 0.3))
+_STANDARD_ERRORS = 1.0
+#: Such edges are many and move together, so steps shorten by a cut, and more beyond these nodes.
+_FEW_NODES = 256
 
 
 class Schedule(NamedTuple):

@@ -274,7 +274,7 @@ class DiagonalMethod(Method):
 
     name = "diagonal"
     remedy = FrozenDiagonalMethod.remedy
-    samplers = ("noisy-hmc", "hmc")
+    samplers: ClassVar[tuple[str, ...]] = ("noisy-hmc", "hmc")
     handles_gaps, num_pilot_draws = True, 20
     #: Fresh draws for each row of data, at least, and at most.
     draws = 10, 1000, 4000

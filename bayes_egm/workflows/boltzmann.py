@@ -98,6 +98,7 @@ def fit_boltzmann(
         )
         table = with_notices(table, [notice])
     fields = _assessed(trained.machine, trained.theta, table, codes, test_rows, enumeration, rng)
+    fields["problems"] = (*_ending_problems(trained), *fields["problems"])
     shown = (test_rows or held_out).codes
     result = BoltzmannFit(
         space=machine,
@@ -106,7 +107,7 @@ def fit_boltzmann(
         method=_method_name(method),
         tables={"history": trained.history},
         _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
-        **fields | {"problems": (*_ending_problems(trained), *fields["problems"])},
+        **fields,
     )
     distrust("This fit", result.problems)
     return result

@@ -197,7 +197,7 @@ def _edges(fitter: Fitter, solver: Any, l1: float | np.ndarray, rough: bool = Tr
     if solver.collapsed:
         raise InputError(
             "The diagonal method's weights collapsed"
-            + (f" at l1 = {l1:.3g}" if np.isscalar(l1) else "")
+            + (f" at l1 = {l1:.3g}" if isinstance(l1, float) else "")
             + ", so its fits cannot be compared. Use the default method."
         )
     return fitter.space.variables(theta)["edges"]
