@@ -34,6 +34,7 @@ nav:
       - questions.md
       - fitting.md
       - boltzmann.md
+      - studies.md
       - scores.md
       - runs.md
   - Reference:

@@ -20,6 +20,7 @@ from bayes_egm import UntrustedResultWarning
 from bayes_egm.fitting import ContrastiveDivergence, Diagonal, fit_boltzmann
 
 NAMES = ("nltcs", "dna", "digits")
+SIZES = (4, 8, 16, 32, 64)
 METHODS = {"persistent (default)": None, "CD-1": ContrastiveDivergence(), "diagonal": Diagonal()}
 
 
@@ -90,14 +91,9 @@ def main() -> None:
     show(["RBM with 16 hidden units", *NAMES], rows)
 
     for name in arguments.sizes_on:
-        rows = {
-            kind.upper(): [
-                ours(kind, (3 * m // 4, m // 4) if kind == "dbm" else m, *sets[name])
-                for m in (4, 8, 16)
-            ]
-            for kind in ("bm", "rbm", "dbm")
-        }
-        show([name, "4 hidden units", "8", "16"], rows)
+        rows = {kind.upper(): [ours(kind, m, *sets[name]) for m in SIZES] for kind in ("rbm", "bm")}
+        show([name, *(f"{m} hidden units" for m in SIZES)], rows)
+    show(["Deep", *NAMES], {"12 + 4": [ours("dbm", (12, 4), *rows) for rows in sets.values()]})
 
 
 if __name__ == "__main__":

@@ -115,8 +115,10 @@ def main() -> None:
     options = {"hidden": hidden, "test": test, "max_steps": arguments.max_steps, "progress": True}
 
     table, rebuilt, completed = {}, {"Observed": shown}, {"Upper half": halves}
-    for kind, name in (("rbm", "RBM"), ("bm", "Full machine")):
-        machine, table[name] = scored(fit_boltzmann, kind, train, **options)
+    # A full machine takes its steps twice over, and the second time they are ten times as dear.
+    fewer = {"max_steps": max(1, arguments.max_steps * 2 // 5)}
+    for kind, name, own in (("rbm", "RBM", {}), ("bm", "Full machine", fewer)):
+        machine, table[name] = scored(fit_boltzmann, kind, train, **options | own)
         print(machine, end="\n\n", flush=True)
         rebuilt[name] = machine.reconstruct(shown[:: max(1, len(shown) // NUM_SHOWN)]).to_numpy()
         filled = completed[f"Completed:\n{name}"] = machine.complete(halves).to_numpy()

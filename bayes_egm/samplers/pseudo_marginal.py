@@ -7,11 +7,14 @@ the sign of its estimate, then give the true posterior (Lyne et al., 2015).
 import logging
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayes_egm.binding.target import Site, Target
+from bayes_egm.engine import NUM_PARTICLES, run_sweeps
 from bayes_egm.likelihoods.geyer import COLLAPSE, diagonal_bank
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.likelihoods.unbiased import BLOCK, FEWEST_BLOCKS, UnbiasedDiagonal, log_variance
+from bayes_egm.model import Rows
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
 from bayes_egm.samplers.kernel import Draws, Kernel
 from bayes_egm.samplers.methods import DiagonalMethod, Prepared
@@ -21,6 +24,7 @@ logger = logging.getLogger("bayes_egm")
 
 #: The most blocks in one estimate, and the draws from which the weights' spread is judged.
 _MOST_BLOCKS, _TRIAL_DRAWS = 512, 16 * BLOCK
+_SWEEPS = 20
 #: Beyond this variance of the log-likelihood's estimate, a chain sticks at each lucky one.
 _MOST_VARIANCE = 1.5
 #: Results ignore the signs. That is refused beyond this share, or this shift of a mean, in sd.
@@ -37,14 +41,13 @@ class PseudoMarginalMethod(DiagonalMethod):
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         space, num_rows = site.rows.space, site.rows.num_rows
-        banks = ((diagonal_bank(space, t, _TRIAL_DRAWS, runtime.rng), t) for t in thetas)
-        worth = float(np.median([bank.effective_draws(theta) for bank, theta in banks]))
+        worth = float(np.median([_worth(site.rows, theta, runtime.rng) for theta in thetas]))
         spread, most = _TRIAL_DRAWS / worth - 1, max(FEWEST_BLOCKS, _MOST_BLOCKS * self.effort)
         variance, problems = log_variance(num_rows, spread, most), []
         if variance > _MOST_VARIANCE or worth < COLLAPSE:
             problems.append(
                 f"The importance weights have collapsed for this method: {_TRIAL_DRAWS:,} draws "
-                f"are worth {worth:,.0f}. For {num_rows:,} rows, each estimate of the likelihood "
+                f"are worth {worth:,.3g}. For {num_rows:,} rows, each estimate of the likelihood "
                 f"would need at least {variance * most * BLOCK / _MOST_VARIANCE:.1e} draws, and "
                 f"the limit is {most * BLOCK:.1e}."
             )
@@ -72,3 +75,15 @@ class PseudoMarginalMethod(DiagonalMethod):
         )
         doubtful = share > _MOST_NEGATIVE or shift > _MOST_SHIFT
         return {"negative_signs": share}, [problem] * doubtful
+
+
+def _worth(rows: Rows, theta: np.ndarray, rng: np.random.Generator) -> float:
+    """Of the trial draws. Those may miss a heavy state altogether, and then look even.
+
+    So the weights' second moment, which is μ E_θ[w], is also taken from the model's own draws.
+    """
+    space, bank = rows.space, diagonal_bank(rows.space, theta, _TRIAL_DRAWS, rng)
+    draws = run_sweeps(space, theta, rows.resample(NUM_PARTICLES, rng), _SWEEPS, rng)
+    of_model, of_bank = (space.dot_statistics(theta - bank.anchor, x) for x in (draws, bank.codes))
+    log_ratio = logsumexp(of_bank, b=bank.counts) - logsumexp(of_model, b=1 / len(of_model))
+    return min(bank.effective_draws(theta), float(np.exp(max(log_ratio, -200))))

@@ -126,9 +126,11 @@ def test_each_cell_is_predicted_from_the_rest_of_its_row(stated, name):
     run = stated.around(CASES[name], num_rows=5, num_draws=20, spread=0.2)
     table = analysis.predict_each(run.posterior, run.rows)
     for node, (_, found) in enumerate(table.groupby("node", sort=False)):
-        states, mass = given_each_row(run, np.where(np.arange(4) == node, np.nan, run.rows))
+        states, mass = given_each_row(
+            run, np.where(np.arange(run.rows.shape[1]) == node, np.nan, run.rows)
+        )
         own = (mass * (states[:, node, None] == run.rows[:, node])).sum(axis=0)
         np.testing.assert_allclose(found["mean"], states[:, node] @ mass, atol=1e-6)
         np.testing.assert_allclose(found.log_probability, np.log(own), atol=1e-6)
     with pytest.raises(InputError, match="gaps"):
-        analysis.predict_each(run.posterior, np.where(np.eye(5, 4), np.nan, run.rows))
+        analysis.predict_each(run.posterior, np.where(np.eye(*run.rows.shape), np.nan, run.rows))

@@ -9,13 +9,14 @@ from naive import ising
 
 import bayes_egm as egm
 from bayes_egm.engine.bipartite import summed_sides
-from bayes_egm.engine.log_z import exact_log_z
+from bayes_egm.engine.log_z import annealed_rows, exact_log_z
 from bayes_egm.engine.policy import Budget
 from bayes_egm.fitting import (
     BoltzmannFit,
     ContrastiveDivergence,
     Diagonal,
     Persistent,
+    assess_boltzmann,
     fit_boltzmann,
     load_fit,
     simulate,
@@ -195,6 +196,37 @@ def test_training_nears_the_true_log_likelihood(kind, hidden, method, gaps, tmp_
     assert result.edges.estimate.ne(0).sum() == np.count_nonzero(result.theta.pairs)
     result.save(tmp_path)
     assert load_fit(tmp_path).log_prob(test).mean() == pytest.approx(result.test_log_likelihood)
+
+
+def test_a_full_machine_keeps_edges_within_layers_only_where_they_help():
+    rows, test = two_clusters(2000, 0)[0], two_clusters(2000, 1)[0]
+    options = {"hidden": 2, "max_steps": 2000}
+    full, restricted = (fit_boltzmann(kind, rows, **options) for kind in ("bm", "rbm"))
+    np.testing.assert_array_equal(full.theta.pairs, restricted.theta.pairs)
+    assert "restricted machine" in full.notices[-1]
+    # Three tied pairs are more than two hidden units can explain beside the coin.
+    for table in (rows, test):
+        table[:, 1:6:2] = abs(table[:, :6:2] - (np.arange(2000) % 50 == 0)[:, None])
+    full, restricted = (fit_boltzmann(kind, rows, test=test, hidden=2) for kind in ("bm", "rbm"))
+    assert full.test_log_likelihood > restricted.test_log_likelihood + 0.1
+
+
+def test_a_machine_from_elsewhere_is_scored_as_enumeration_does():
+    tiny = Tiny("rbm")
+    rows = tiny.truth.draw(50, 0)[:, :4]
+    found = assess_boltzmann("rbm", tiny.theta, rows, hidden=3, test=ROWS)
+    assert found.test_log_likelihood == pytest.approx(np.log(tiny.joint(ROWS).sum(axis=1)).mean())
+    with pytest.raises(egm.InputError, match="leaves apart"):
+        assess_boltzmann("rbm", Tiny("bm").theta, rows, hidden=3)
+
+
+def test_annealing_the_hidden_units_of_complete_rows_gives_their_sum():
+    tiny = Tiny("bm", scale=1.5)
+    codes, rng = tiny.fit._encode(ROWS[:2]), np.random.default_rng(0)
+    values, errors = annealed_rows(tiny.machine, tiny.fit._flat, codes, rng, 100, 64)
+    expected = np.log(tiny.joint(ROWS[:2]).sum(axis=1)) + tiny.truth.log_z
+    assert (abs(values - expected) < 4 * errors).all()
+    assert errors.max() < 0.05
 
 
 def test_diagonal_learns_until_its_weights_collapse_and_says_so():

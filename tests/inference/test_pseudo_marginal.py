@@ -42,6 +42,7 @@ def test_the_draws_follow_the_true_posterior():
     expected = truth.edge_moments(case, rows, lambda edges: -2 * (edges**2).sum(axis=1))
     truth.assert_matches(posterior.tree["posterior"]["theta_edges"], expected, 0)
 
+    # Draws without edges never find the second mode, and so look even.
     together = np.repeat(
         [[0, 0, 0], [1, 1, 1], [0, 1, 0], [1, 0, 0]], [4000, 2000, 300, 300], axis=0
     )
