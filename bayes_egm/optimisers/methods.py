@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bayes_egm.errors import require_count, require_positive
+from bayes_egm.keywords import either
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Persistent:
     num_sweeps: int = 1
 
     def __post_init__(self) -> None:
-        require_count("num_sweeps", self.num_sweeps)
+        require_count(either("--sweeps", "num_sweeps"), self.num_sweeps)
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Diagonal:
     step_size: float | None = None
 
     def __post_init__(self) -> None:
-        require_count("num_draws", self.num_draws, 100)
+        require_count("--draws", self.num_draws, 100)
         if self.step_size is not None:
-            require_positive("step_size", self.step_size)
+            require_positive("--step-size", self.step_size)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class ContrastiveDivergence:
     num_sweeps: int = 1
 
     def __post_init__(self) -> None:
-        require_count("num_sweeps", self.num_sweeps)
+        require_count(either("--sweeps", "num_sweeps"), self.num_sweeps)
 
 
 Method = Persistent | Diagonal | ContrastiveDivergence
