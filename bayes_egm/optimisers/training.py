@@ -37,7 +37,7 @@ _TRACKERS, _TRACKING_STEPS = 256, 100
 #: Each move from θ to θ tends to lose some of z, which would pass for a gain. Beyond this error in
 #: log z, it is annealed anew from independence.
 _LOST = 0.3
-#: An edge within a layer stays at zero while its gradient is within this many standard errors.
+#: An edge within a layer is pulled to zero unless its gradient exceeds these standard errors.
 _STANDARD_ERRORS = 1.0
 #: Such edges are many and move together, so steps shorten by a cut, and more beyond these nodes.
 _FEW_NODES = 256
