@@ -181,10 +181,12 @@ class _Search:
         self.best = new = first or self._check(
             0, Particles.independent(self.machine, zero, self._rng, _TRACKERS)
         )
-        step, step_size, stalls, cuts, to_beat = 0, self._first_step_size, 0, 0, new.score
+        step, step_size, stalls, cuts = 0, self._first_step_size, 0, 0
+        # Steps from a trained point first shake it, and that loss is no stall.
+        to_beat, fewest = (-np.inf, _FULL_ROUND) if first else (new.score, 1)
         self.history.append((step, step_size, new.score, np.nan))
         while step < max_steps:
-            count = min(_round_length(method, step, self.best.step), max_steps - step)
+            count = min(max(fewest, _round_length(method, step, self.best.step)), max_steps - step)
             worth = learner.advance(count, step_size)
             step += count
             bar.update(count)

@@ -19,7 +19,7 @@ from bayes_egm.workflows.fitter import Fitter
 _RATIO, _FINE_RATIO = 0.6, 0.75
 #: In rows' worth. It keeps a refitted edge with an empty cell finite, and hardly moves the others.
 _REFIT_PENALTY = 0.1
-_PATIENCE = 3
+_PATIENCE, _WEAKEST = 3, 0.01
 _STABLE = 0.75  # the share of subsamples in which a stable edge appears
 
 
@@ -136,6 +136,7 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
     The criterion is −2 n ℓ + k (log n + 4 γ log p) for k parameters in edges (Foygel and Drton,
     2010). The penalty that finds the last true edges also admits false ones, so an edge is dropped
     if its refitted size cannot pay its price. λ falls until three values have done no better.
+    The best graph then sheds its weakest edges for as long as that helps.
     """
     space, data, cells = fitter.space, fitter.data, fitter.space.cell_set.partition
     if fitter.table.design.is_survey:
@@ -159,27 +160,38 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
         _edges(fitter, refit, weights)
         return weights
 
+    rows: list[tuple] = []
+    graphs: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def improves(l1: float, kept: np.ndarray) -> bool:
+        """Refit and score a graph, and say whether it is the best so far."""
+        graphs.append((refitted(kept), refit.position))
+        score = data.counts @ _row_scores(fitter, refit) / data.num_rows
+        score += mean_log_within(space, fitter.table)
+        criterion = price * (kept @ cells.sizes).sum() - 2 * data.num_rows * score
+        rows.append((l1, score, criterion, kept.any(axis=0).sum()))
+        return all(criterion < row[2] for row in rows[:-1])
+
     largest, noise = _largest_penalty(fitter), np.median(_noise(fitter))
     count = 1 + np.ceil(np.log(min(1, noise / largest) / 4) / np.log(_FINE_RATIO))
-    rows: list[tuple] = []
-    graphs, stalls = [np.zeros(0)], 0
+    last, stalls = np.zeros(0), 0
     for l1 in _shown(largest * _FINE_RATIO ** np.arange(count), "Extended BIC", progress):
         _edges(fitter, lasso, l1)
         refitted(squares(lasso) > 0)
-        weights = refitted(kept := squares(refit) > price)
-        # Above this, a graph that stays the same may only be waiting for weaker edges.
-        stalls += l1 < price**0.5 * noise or not np.array_equal(weights, graphs[-1])
-        if not np.array_equal(weights, graphs[-1]):
-            score = data.counts @ _row_scores(fitter, refit) / data.num_rows
-            score += mean_log_within(space, fitter.table)
-            criterion = price * (kept @ cells.sizes).sum() - 2 * data.num_rows * score
-            stalls *= any(row[2] <= criterion for row in rows)
-            rows.append((l1, score, criterion, kept.any(axis=0).sum()))
-            graphs.append(weights)
+        if not np.array_equal(kept := squares(refit) > price, last):
+            last, stalls = kept, 0 if improves(l1, kept) else stalls + 1
+        else:  # at a larger λ, a graph that stays the same may only be waiting for weaker edges
+            stalls += l1 < price**0.5 * noise
         if stalls == _PATIENCE:
             break
+    # Among strongly linked nodes those statistics are too large, and false edges slip through.
+    best = int(np.argmin([row[2] for row in rows]))
+    l1, refit.position = rows[best][0], graphs[best][1]
+    while (sizes := squares(refit)).any():
+        if not improves(l1, sizes > np.quantile(sizes[sizes > 0], _WEAKEST)):
+            break
     table = pd.DataFrame(rows, columns=["l1", "log_likelihood", "ebic", "num_edges"])
-    return table, graphs[1 + table.ebic.idxmin()]
+    return table, graphs[table.ebic.idxmin()][0]
 
 
 def _row_scores(fitter: Fitter, solver: Any) -> np.ndarray:

@@ -91,3 +91,10 @@ def test_the_extended_bic_refuses_a_survey_and_a_negative_gamma(rows):
         fit("ising", np.column_stack([rows, 1.5 + rows[:, 0]]), l1="ebic", weights="x9")
     with pytest.raises(InputError, match="gamma"):
         fit("ising", rows, l1="ebic", gamma=-1)
+
+
+def test_the_extended_bic_sheds_false_edges_among_strongly_linked_measurements():
+    chain = np.eye(6) + 0.53 * (np.eye(6, k=1) + np.eye(6, k=-1))
+    rows = np.random.default_rng(0).multivariate_normal(np.zeros(6), np.linalg.inv(chain), 500)
+    found = fit("mixed", rows, l1="ebic", gamma=0.5).theta.pairs
+    np.testing.assert_array_equal(found != 0, chain[np.triu_indices(6, 1)] != 0)
