@@ -118,7 +118,7 @@ def test_an_unwritable_folder_is_found_before_fitting(data, monkeypatch, capsys)
     [
         ("ising --hidden 4", "--hidden is for rbm"),
         ("rbm --l1 0.1", "--l1 is for a network"),
-        ("ising --l1 much", "neither a number nor cv"),
+        ("ising --l1 much", "not a number, cv or ebic"),
         ("ising --max-count 3", "truncated_poisson"),
         ("ising --step-size 0.1", "--method diagonal"),
         ("ising --method cd", "Boltzmann machines only"),

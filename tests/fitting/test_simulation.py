@@ -1,10 +1,9 @@
 """Simulated rows against naive probabilities."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from naive import CASES, ising, table
 from scipy.stats import chi2
 
@@ -52,8 +51,9 @@ def test_a_posterior_gives_the_mixture_over_its_draws_without_hidden_units(
     draws = np.array([[theta.flatten()] * 300 for theta in thetas])
     graph = Graph("x", "theta", case.space, tuple("abch"), draws, np.array([[0, 1, 0, np.nan]]))
     monkeypatch.setattr(Posterior, "graph", lambda self, site: graph)
-    attrs = {"coding": "{}", "diagnostics": '{"problems": []}'}
-    rows = simulate(Posterior(SimpleNamespace(attrs=attrs)), 4000)
+    attrs = {"coding": "{}", "graphs": '{"x": {}}', "diagnostics": '{"problems": []}'}
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), "observed_data": xr.Dataset()})
+    rows = simulate(Posterior(tree), 4000)
     mass = np.mean([case.enumerate(theta).mass for theta in thetas], axis=0)
     assert list(rows) == ["a", "b", "c"]
     states = case.enumerate(thetas[0]).states[::2, :3]
