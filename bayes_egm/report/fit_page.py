@@ -102,8 +102,9 @@ def _selection(fit: Fit) -> Section:
         blocks += [Figure([chart], "Cross-validation. The line marks the λ that was chosen.")]
         blocks += [_folded(scores, "cross_validation")]
     if (scores := fit.tables.get("ebic")) is not None:
-        chart = _over_penalties(fit, scores.l1, [scores.ebic], "extended BIC")
-        blocks += [Figure([chart], "The refitted graph of each λ. The line marks the chosen one.")]
+        least = scores.groupby("l1", as_index=False).ebic.min()
+        chart = _over_penalties(fit, least.l1, [least.ebic], "extended BIC")
+        blocks += [Figure([chart], "The best refit from each λ. The line marks the chosen one.")]
         blocks += [_folded(scores, "ebic")]
     if (path := fit.tables.get("path")) is not None:
         estimates = path.estimate.to_numpy().reshape(-1, len(fit.edges))

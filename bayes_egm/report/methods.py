@@ -269,8 +269,8 @@ def _fit(fit: Fit) -> Iterator[str]:
     if "ebic" in fit.tables:
         yield (
             "Along a path of L1 penalties, each graph was refitted without the penalty, cleared of "
-            "edges too small to pay their price under the extended BIC, and refitted again. We "
-            "report the graph with the least extended BIC."
+            "edges too small to pay their price under the extended BIC, and refitted again. From "
+            "the best graph, the weakest edges were removed for as long as the criterion fell."
         )
     elif fit.l1:
         chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
