@@ -102,7 +102,7 @@ def _sweep(
                 return (_put(place, own[0], new.astype(jnp.float32)),), total
             scores = table[node].T[:, new]
             if space.continuous.any():
-                score = gaussian.SCORE * gaussian.positions(new, jnp.float32)
+                score = gaussian.SCORE * gaussian.positions(new, np.float32)
                 scores = jnp.where(continuous[node], score[None], scores)
             if space.has_blocks:
                 old = jax.lax.dynamic_slice_in_dim(own[0], firsts[node], width)

@@ -268,7 +268,9 @@ def _handle(mark: Segments | Curve | Dots | Bars, unit: float) -> Patch | Line2D
         return Patch(color=mark.colour, alpha=mark.opacity)
     if isinstance(mark, Dots):
         return Line2D([], [], **_dot_style(mark, 6))
-    width = unit * np.max(mark.width) if isinstance(mark, Segments) and mark.is_sample else 2
+    width = (
+        unit * np.asarray(mark.width).max() if isinstance(mark, Segments) and mark.is_sample else 2
+    )
     return Line2D([], [], solid_capstyle="butt", **_line_style(mark, width))
 
 

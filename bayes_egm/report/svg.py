@@ -314,7 +314,7 @@ class _Canvas:
 
 
 def _key(mark: Segments | Curve | Dots | Bars, x: float, y: float) -> str:
-    width = np.max(mark.width) if isinstance(mark, Segments) and mark.is_sample else 2.5
+    width = np.asarray(mark.width).max() if isinstance(mark, Segments) and mark.is_sample else 2.5
     if isinstance(mark, Dots):
         return f'<circle cx="{x + 14:.0f}" cy="{y}" r="4" {_paint(mark)}/>'
     style = (
