@@ -1,7 +1,6 @@
 """The true posterior of graphical models whose normalizing constant is intractable.
 
-The public API is the names in ``__init__.pyi``, with those in each listed module's own ``__all__``.
-Each is imported when it is first used.
+Each name in ``__init__.pyi`` is imported when it is first used.
 """
 
 import lazy_loader

@@ -6,8 +6,8 @@ from . import normalizers as normalizers
 from . import plots as plots
 from . import priors as priors
 from . import report as report
-from . import results as results
 from . import scores as scores
+from . import terms as terms
 from .analysis.simulation import simulate as simulate
 from .data import Table as Table
 from .data import read_table as read_table
@@ -18,13 +18,14 @@ from .errors import InputError as InputError
 from .errors import UntrustedResultWarning as UntrustedResultWarning
 from .model import Family as Family
 from .model import Theta as Theta
-from .results import Posterior as Posterior
-from .results import load as load
 from .results.fit import Fit as Fit
 from .results.loading import load_fit as load_fit
+from .study import Study as Study
 from .workflows.bind import bind as bind
 from .workflows.boltzmann import fit_boltzmann as fit_boltzmann
 from .workflows.fit import fit as fit
+from .workflows.posterior import Posterior as Posterior
+from .workflows.posterior import load as load
 from .workflows.replication import same_network as same_network
 from .workflows.sample import sample as sample
 from .workflows.sample import save as save

@@ -1,5 +1,6 @@
 """Families: what a state is. Only the names in ``__all__`` are public."""
 
+from bayes_egm.data.nodes.base import NodeType, Support
 from bayes_egm.model import (
     ISING,
     Family,
@@ -15,6 +16,8 @@ from bayes_egm.model import (
 __all__ = [
     "ISING",
     "Family",
+    "NodeType",
+    "Support",
     "Theta",
     "counts",
     "layer_mask",

@@ -13,13 +13,9 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from bayes_egm.catalogue import METHODS
 from bayes_egm.errors import InputError, require_choice, require_count, require_positive
 
-LIKELIHOODS = (
-    *("auto", "exact", "diagonal", "anchored", "expansion", "persistent", "pseudo", "exchange"),
-    *("double-mh", "pseudo-marginal"),
-    *("ratio-log", "ratio-brier", "ratio-flow", "ratio-fisher", "score-matching"),
-)
 SAMPLERS = ("auto", "nuts", "hmc", "noisy-hmc")
 MISSING = ("keep", "drop")
 CALIBRATIONS = ("curvature", "scalar", "none")
@@ -60,8 +56,8 @@ class Settings:
     @property
     def can_select(self) -> bool:
         """Whether the sampler can jump to zero, as a spike-and-slab prior needs."""
-        own_kernel = self.likelihood in ("exchange", "double-mh", "pseudo-marginal")
-        return self.sampler == "auto" and not own_kernel
+        entry = METHODS.get(self.likelihood) if isinstance(self.likelihood, str) else None
+        return self.sampler == "auto" and not (entry and entry.selecting is None)
 
 
 def scaling_of(calibration: str, learning_rate: float | None) -> str | float:

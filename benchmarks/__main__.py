@@ -19,7 +19,7 @@ failed = []
 for name in arguments.studies or ["headline"]:
     print(f"\n## {name}", flush=True)
     command = [sys.executable, "-m", f"benchmarks.{name}", "--data", arguments.data]
-    if arguments.reference and name in ("accuracy", "designs", "headline", "questions"):
+    if arguments.reference and name in ("accuracy", "designs", "headline", "questions", "shifts"):
         command += ["--reference", arguments.reference]
     if subprocess.run(command, check=False).returncode:
         failed.append(name)

@@ -21,5 +21,4 @@ def model(
         groups = egm.priors.groups(data, scale=scale, inclusion=inclusion)
     else:
         groups = egm.priors.groups(data, select=False, scale=difference_scale)
-    for name, rows, theta in groups:
-        numpyro.sample(f"x_{name}", egm.Ising(theta), obs=rows.values)
+    numpyro.sample("x", egm.Ising(groups.theta), obs=data.values)

@@ -17,5 +17,4 @@ def model(
 ) -> None:
     family = egm.families.ordinal(data)
     groups = egm.priors.groups(data, family, select=select, scale=scale, inclusion=inclusion)
-    for name, rows, theta in groups:
-        numpyro.sample(f"x_{name}", egm.MarkovField(family, theta), obs=rows.values)
+    numpyro.sample("x", egm.MarkovField(family, groups.theta), obs=data.values)

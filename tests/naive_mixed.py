@@ -111,6 +111,6 @@ def some_theta(space, seed=0):
     nodes = theta[: space.num_node_terms].reshape(space.node_shape)
     nodes *= space.free_nodes
     nodes[space.continuous, 1] -= 0.2
-    if space.of_kind("count").any():
-        nodes[space.of_kind("count"), 2] -= 0.5
+    if space.binned.any():
+        nodes[space.binned, 2] -= 0.5
     return theta

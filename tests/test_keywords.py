@@ -1,4 +1,4 @@
-"""Python's messages name keywords, and the command's name flags."""
+"""Python's messages give the keyword for each flag, and the command's do not."""
 
 import ast
 import inspect
@@ -26,8 +26,9 @@ def messages():
         yield from (text for text in texts if isinstance(text, str))
 
 
-def test_no_message_of_the_library_keeps_a_flag():
-    assert not [text for text in map(for_caller, messages()) if re.search(r"(?<!\w)--[a-z]", text)]
+def test_every_flag_in_a_message_of_the_library_has_a_keyword():
+    flags = {flag for text in messages() for flag in re.findall(r"(?<!\w)--([a-z][\w-]*)", text)}
+    assert len(flags) > 40 and not flags - KEYWORDS.keys()
 
 
 def test_every_keyword_is_one_that_a_function_takes():
@@ -44,29 +45,15 @@ def test_every_keyword_is_one_that_a_function_takes():
         assert any(name in inspect.signature(f).parameters for f in functions), text
 
 
-@pytest.mark.parametrize(
-    ("written", "read"),
-    [
-        ("Use --likelihood auto or persistent.", 'Use `likelihood="auto"` or persistent.'),
-        ("--missing is 'x'. Try --effort 4, or", "`missing=` is 'x'. Try `effort=4`, or"),
-        ("Pass --missing-codes=-9,99.", "Pass `read_table(missing_codes=[-9, 99])`."),
-        ("as in --continuous age.", 'as in `continuous="age"`.'),
-        ("a penalty (--l1 cv) or --draws.", 'a penalty (`l1="cv"`) or `num_draws=`.'),
-        ("as in --set inclusion=[1,1].", 'as in `model_arguments={"inclusion": [1,1]}`.'),
-        ("pass --cluster 'a --day'.", "pass `cluster='a --day'`."),
-        (
-            "The rows' 'a --force' -- b needs --force.",
-            "The rows' 'a --force' -- b needs `force=True`.",
-        ),
-    ],
-)
-def test_values_go_with_their_keywords(written, read):
-    assert for_caller(written) == read
+def test_each_flag_is_explained_once_and_the_message_stays_whole():
+    message = "Pass --missing-codes=-9,99 (or --l1 cv) to 'a -- b', or --l1."
+    legend = " In Python, --missing-codes is `read_table(missing_codes=)`; --l1 is `l1=`."
+    assert for_caller(message) == for_caller(for_caller(message)) == message + legend
 
 
 def test_one_mistake_reads_rightly_to_each_caller(tmp_path, capsys):
     np.savetxt(data := tmp_path / "rows.csv", np.eye(3), "%d", ",", header="a,b,c", comments="")
     assert main(["sample", "ising", str(data), "-o", str(tmp_path), "--chains", "0"]) == 2
     assert "--chains is 0" in capsys.readouterr().err
-    with pytest.raises(egm.InputError, match=r"^`num_chains=` is 0"):
+    with pytest.raises(egm.InputError, match=r"--chains is `num_chains=`"):
         egm.sample("ising", data, num_chains=0)

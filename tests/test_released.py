@@ -1,4 +1,4 @@
-"""Every released name, import path, argument and flag still works.
+"""Every name, import path, argument and flag that a released manual shows still works.
 
 ``fixtures/released_api.json`` lists them. Add to it when a release adds a name; never take away.
 """

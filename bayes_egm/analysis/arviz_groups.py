@@ -11,8 +11,9 @@ from bayes_egm.analysis.likelihood import log_likelihood
 from bayes_egm.analysis.prior import model_of_run, prior_draws
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError, require_count
-from bayes_egm.model import graphs_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import graphs_of
+from bayes_egm.model import spaced
+from bayes_egm.results import Run
 
 _SAMPLE_DIMS = ("chain", "draw")
 _ARVIZ_GROUPS = ("posterior", "sample_stats", "log_prior", "observed_data", "log_likelihood")
@@ -20,7 +21,7 @@ _MOST_CELLS = 2**28
 
 
 def to_arviz(
-    posterior: Posterior, pointwise: bool, predictive: bool, prior: Any, num_draws: int, seed: int
+    posterior: Run, pointwise: bool, predictive: bool, prior: Any, num_draws: int, seed: int
 ) -> Any:
     """See ``Posterior.to_arviz``."""
     import arviz  # slow to import
@@ -33,19 +34,21 @@ def to_arviz(
     tree = log_likelihood(posterior, seed=seed) if pointwise else posterior.tree
     groups = {name: tree[name].to_dataset() for name in _ARVIZ_GROUPS if name in tree.children}
     if predictive:
-        simulated["posterior_predictive"] = _with_totals(_predictive(posterior, num_draws, rng))
-        groups["observed_data"] = _with_totals(groups["observed_data"])
+        simulated["posterior_predictive"] = _predictive(posterior, num_draws, rng)
+        for name, own in (("posterior_predictive", simulated), ("observed_data", groups)):
+            own[name] = _with_totals(own[name], [graph.site for graph in posterior.graphs])
     groups |= simulated
     # Before 1.0 ArviZ had a container of its own.
     old = arviz.__version__.startswith("0.")
     return arviz.InferenceData(**groups) if old else xr.DataTree.from_dict(groups)
 
 
-def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) -> xr.Dataset:
+def _predictive(posterior: Run, num_draws: int, rng: np.random.Generator) -> xr.Dataset:
     variables = {}
-    for graph in graphs_of(posterior, Posterior):
-        num_chains, observed = len(graph.draws), posterior.tree["observed_data"][graph.site]
-        count = num_chains * -(-num_draws // num_chains)
+    num_chains = posterior.tree["posterior"].sizes["chain"]
+    count = num_chains * -(-num_draws // num_chains)
+    for graph in graphs_of(posterior, Run):
+        observed = posterior.tree["observed_data"][graph.site]
         if count * observed.size > _MOST_CELLS:
             raise InputError(
                 f"{count:,} replicates of the data would fill memory. Lower num_draws."
@@ -58,18 +61,21 @@ def _predictive(posterior: Posterior, num_draws: int, rng: np.random.Generator) 
             {"chain": range(num_chains), "draw": range(count // num_chains), **observed.coords},
             (*_SAMPLE_DIMS, *observed.dims),
         )
+    picks = np.resize(spaced(len(posterior.row_draws), count // num_chains), count // num_chains)
+    for name in posterior.outcomes:
+        if (drawn := posterior.tree["by_row"].get(f"{name}_replicates")) is not None:
+            drawn = drawn.isel(kept_draw=picks).drop_vars("kept_draw").rename(kept_draw="draw")
+            variables[name] = drawn.where(posterior.tree["observed_data"][name].notnull())
     return xr.Dataset(variables)
 
 
-def _with_totals(rows: xr.Dataset) -> xr.Dataset:
+def _with_totals(rows: xr.Dataset, sites: list[str]) -> xr.Dataset:
     """Cells hold NaN for a gap, which ArviZ cannot plot. A row's total can be."""
-    totals = {f"{site}_total": x.sum(x.dims[-1]) for site, x in rows.data_vars.items()}
+    totals = {f"{site}_total": rows[site].sum(rows[site].dims[-1]) for site in sites}
     return rows.assign({name: x if (x % 1).any() else x.astype(int) for name, x in totals.items()})
 
 
-def _prior(
-    posterior: Posterior, model: Any, num_draws: int, rng: np.random.Generator
-) -> xr.Dataset:
+def _prior(posterior: Run, model: Any, num_draws: int, rng: np.random.Generator) -> xr.Dataset:
     with jax.enable_x64():
         draws = prior_draws(model_of_run(posterior, model), num_draws, rng)[1]
     template = posterior.tree["posterior"].to_dataset().isel(chain=[0], draw=[0] * num_draws)

@@ -10,9 +10,9 @@ from bayes_egm.analysis.graphs import stacked
 from bayes_egm.analysis.partitions import consensus, drawn_together
 from bayes_egm.data.phrases import counted, listed
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, graphs_of
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import verdicts
+from bayes_egm.fitted import Fitted, Graph, graphs_of
+from bayes_egm.results import Run
+from bayes_egm.results.run import verdicts
 from bayes_egm.samplers import mixing
 
 #: With fewer draws than this on one side, the odds are given as a bound.
@@ -48,9 +48,9 @@ def clustered_graphs(result: Fitted) -> list[Graph]:
     return [graph for graph in graphs if drawn_together(result, graph) is not None]
 
 
-def node_clusters(posterior: Posterior) -> NodeClusters:
+def node_clusters(posterior: Run) -> NodeClusters:
     """The clusters under ``priors.block_model``, and the evidence that there are several."""
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     if not (graphs := clustered_graphs(posterior)):
         raise InputError(
             "This run's prior has no clusters. Sample ising_blocks, ordinal_blocks or "
@@ -60,7 +60,7 @@ def node_clusters(posterior: Posterior) -> NodeClusters:
     return NodeClusters(*(stacked([g.prefix for g in graphs], list(parts)) for parts in found))
 
 
-def clusters_of(posterior: Posterior, graph: Graph) -> NodeClusters:
+def clusters_of(posterior: Run, graph: Graph) -> NodeClusters:
     draws, together = posterior.tree["posterior"], drawn_together(posterior, graph)
     assert together is not None
     counts = draws[f"{graph.prefix}_clusters"].values.astype(int)
@@ -116,17 +116,16 @@ def describe_clusters(found: NodeClusters) -> list[str]:
     members = found.nodes.groupby("community")["node"].agg(list)
     if len(members) > 1:
         turned = " These clusters are not tightly knit groups: their nodes link mostly to others."
+        outward = evidence["within"] < evidence["between"]
         lines.append(
             f"An edge has the probability {evidence['within']:.2f} within clusters and "
-            f"{evidence['between']:.2f} between them."
-            + turned
-            * bool(evidence["within"] < evidence["between"])
+            f"{evidence['between']:.2f} between them.{turned * bool(outward)}"
         )
         lines += [f"Cluster {at}: {listed(names, _MOST_NAMED)}." for at, names in members.items()]
     return lines
 
 
-def cluster_lines(posterior: Posterior) -> list[str]:
+def cluster_lines(posterior: Run) -> list[str]:
     """``describe_clusters`` of each graph that has them."""
     return [
         f"{graph.prefix}: " * (len(posterior.networks) > 1) + line
@@ -135,7 +134,7 @@ def cluster_lines(posterior: Posterior) -> list[str]:
     ]
 
 
-def cluster_files(posterior: Posterior) -> dict[str, pd.DataFrame]:
+def cluster_files(posterior: Run) -> dict[str, pd.DataFrame]:
     if not clustered_graphs(posterior):
         return {}
     tables = node_clusters(posterior)._asdict()

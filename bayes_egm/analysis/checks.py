@@ -14,8 +14,9 @@ from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.data.phrases import number_text
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import require_count
-from bayes_egm.model import EdgeSet, Graph, describe, graphs_of, spaced
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Graph, describe, graphs_of
+from bayes_egm.model import EdgeSet, spaced
+from bayes_egm.results import Run
 from bayes_egm.scores import Estimate
 from bayes_egm.scores.record import DensityRecord, Masses
 
@@ -39,7 +40,7 @@ class PredictiveChecks(NamedTuple):
 
 
 def predictive_checks(
-    posterior: Posterior | Estimate, *, num_draws: int = 200, seed: int = 0
+    posterior: Run | Estimate, *, num_draws: int = 200, seed: int = 0
 ) -> PredictiveChecks:
     """Simulate one data set from each of ``num_draws`` draws, and set the data among them.
 
@@ -58,8 +59,8 @@ def predictive_checks(
     require_count("The number of draws", num_draws, 20)
     rng = generator(seed)
     if not density_sites(posterior) or posterior.graphs:
-        labels = labels_of(graphs := graphs_of(posterior, Posterior))
-        results = [_check(cast(Posterior, posterior), graph, num_draws, rng) for graph in graphs]
+        labels = labels_of(graphs := graphs_of(posterior, Run))
+        results = [_check(cast(Run, posterior), graph, num_draws, rng) for graph in graphs]
     else:
         records = densities_of(posterior)
         labels = [record.site for record in records]
@@ -72,7 +73,7 @@ def predictive_checks(
 
 
 def _check(
-    posterior: Posterior, graph: Graph, num_draws: int, rng: np.random.Generator
+    posterior: Run, graph: Graph, num_draws: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     features, chosen = (
         Features(graph, posterior.coding),
@@ -161,7 +162,7 @@ def _tabulate(checks: dict[str, tuple[list[str], np.ndarray]]) -> tuple[pd.DataF
 
 
 def replicates(
-    posterior: Posterior, graph: Graph, rows: np.ndarray, num_draws: int, rng: np.random.Generator
+    posterior: Run, graph: Graph, rows: np.ndarray, num_draws: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Codes from each draw, at the covariates of some rows. A short run's draws are used again.
 
@@ -169,11 +170,12 @@ def replicates(
     and not from the data, or chains that mixed badly would flatter the model.
     """
     num_sweeps = (posterior.diagnostics["audit"] or {}).get("gibbs_sweeps") or 0
+    graph = graph.by_row
     shares = np.array_split(np.arange(num_draws), len(graph.draws))
     for draws, slots in zip(graph.draws, shares, strict=True):
         picks = np.resize(spaced(len(draws), max(1, len(slots))), len(slots))
-        patterns = np.tile(graph.space.pattern_of(graph.codes)[rows], (len(picks), 1))
-        yield from draws_at(graph.space, draws[picks], len(rows), rng, num_sweeps, patterns)
+        units = np.tile(graph.space.unit_of(graph.codes)[rows], (len(picks), 1))
+        yield from draws_at(graph.space, draws[picks], len(rows), rng, num_sweeps, units)
 
 
 def _triples(num_nodes: int, rng: np.random.Generator) -> np.ndarray:

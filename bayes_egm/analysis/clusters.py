@@ -21,7 +21,7 @@ def leave_clusters_out(
     """
     from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
-    weights, clusters = design.row_weights(len(values)), design.units(len(values))[0]
+    weights, clusters = design.row_weights(len(values)), design.clusters(len(values))[0]
     with pareto_smoothing():
         log_weights, pareto_k = array_stats.psislw(
             summing(clusters, powers) @ values, r_eff=efficiency

@@ -12,16 +12,16 @@ import pandas as pd
 from bayes_egm.analysis.clusters import error_of_sum
 from bayes_egm.analysis.densities import densities_of, density_sites
 from bayes_egm.analysis.density_comparison import comparable
-from bayes_egm.analysis.graphs import row_labels
-from bayes_egm.analysis.likelihood import cross_validate, require_likelihood, same_rows
+from bayes_egm.analysis.likelihood import cross_validate, require_likelihood
+from bayes_egm.analysis.observations import blocks_of
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, UntrustedResultWarning
-from bayes_egm.model import Graph, graphs_of
-from bayes_egm.results import Posterior, load
+from bayes_egm.fitted import Graph, graphs_of
+from bayes_egm.results import Run, load_run
 from bayes_egm.scores import Estimate
 
-Run = Posterior | Estimate | str | Path
+Source = Run | Estimate | str | Path
 
 #: The standard error of a difference in elpd is too small when the difference is below this.
 _LEAST_DIFFERENCE = 4.0
@@ -29,7 +29,7 @@ _REMEDY = "Run both on the same rows and columns, with the same options for read
 
 
 def compare(
-    runs: Mapping[str, Run] | Sequence[Run],
+    runs: Mapping[str, Source] | Sequence[Source],
     *,
     num_draws: int | None = None,
     enumeration: bool = True,
@@ -51,7 +51,7 @@ def compare(
     named = _named(runs)
     for name, run in named.items():
         if not density_sites(run) or run.graphs:
-            graphs_of(run, Posterior)
+            graphs_of(run, Run)
             require_likelihood(run, f"The run {quoted(name)}")
     of_densities = any(map(density_sites, named.values()))
     score, nats, orders = (
@@ -85,13 +85,13 @@ def compare(
     return pd.DataFrame(table).assign(**{"score": score} if of_densities else {})
 
 
-def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Any]:
+def _named(runs: Mapping[str, Source] | Sequence[Source]) -> dict[str, Any]:
     if not isinstance(runs, Mapping | list | tuple) or len(runs) < 2:
         raise InputError(
             "A comparison needs two or more runs. Give each one's folder or posterior."
         )
     items = list(runs.values() if isinstance(runs, Mapping) else runs)
-    opened = [load(run) if isinstance(run, str | Path) else run for run in items]
+    opened = [load_run(run) if isinstance(run, str | Path) else run for run in items]
     if isinstance(runs, Mapping):
         return dict(zip(map(str, runs), opened, strict=True))
     names = [_name(run) for run in items]
@@ -99,13 +99,13 @@ def _named(runs: Mapping[str, Run] | Sequence[Run]) -> dict[str, Any]:
     return dict(zip(names, opened, strict=True))
 
 
-def _name(run: Run) -> str:
-    if isinstance(run, Posterior):
+def _name(run: Source) -> str:
+    if isinstance(run, Run):
         return run.tree.attrs["model_name"]
     return "estimate" if isinstance(run, Estimate) else str(run)
 
 
-def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
+def _matching_orders(runs: dict[str, Run]) -> dict[str, np.ndarray]:
     """For each run, an order of its rows that lines them up with the other runs' rows."""
     tables = {name: _ranks(posterior) for name, posterior in runs.items()}
     orders = {
@@ -116,6 +116,12 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
     (first, wanted), *others = tables.items()
     for name, table in others:
         start = f"The runs {quoted(first)} and {quoted(name)} are on different data"
+        one, other = _outcomes(runs[first]), _outcomes(runs[name])
+        if one.shape != other.shape or not np.allclose(one, other, equal_nan=True):
+            raise InputError(
+                f"{start}: they observe other outcomes, or the same in other units. A model with "
+                "no predictor of an outcome must still observe it."
+            )
         if odd := sorted(set(wanted.columns) ^ set(table.columns)):
             raise InputError(f"{start}: only one has {columns_named(odd)}. {_REMEDY}")
         if len(table) != len(wanted):
@@ -129,7 +135,12 @@ def _matching_orders(runs: dict[str, Posterior]) -> dict[str, np.ndarray]:
     return orders
 
 
-def _rescaled(*runs: Posterior) -> list[str]:
+def _outcomes(posterior: Run) -> np.ndarray:
+    values = (posterior.tree["observed_data"][name].values for name in posterior.outcomes)
+    return np.concatenate([np.zeros(0), *(np.sort(x, axis=None) for x in values)])
+
+
+def _rescaled(*runs: Run) -> list[str]:
     """The continuous columns that differ by more than a shift: a density has units."""
     graphs = [graphs_of(run) for run in runs]
     names = {
@@ -144,21 +155,26 @@ def _rescaled(*runs: Posterior) -> list[str]:
     return [name for name, (a, b) in columns.items() if abs(a - b).max() > 1e-4 * a.std()]
 
 
-def _units(posterior: Posterior, order: np.ndarray) -> np.ndarray:
+def _units(posterior: Run, order: np.ndarray) -> np.ndarray:
     """(2, rows) each row's weight, and its cluster as numbered in this order."""
-    design = joined_designs([block[0].design for block in same_rows(posterior)])
-    clusters = pd.factorize(design.units(len(order))[0][order])[0]
+    design = joined_designs([block.design for block in blocks_of(posterior) if block.graphs])
+    if not design.is_survey:
+        return np.array([np.ones(len(order)), np.arange(len(order))])
+    clusters = pd.factorize(design.clusters(len(order))[0][order])[0]
     return np.array([design.row_weights(len(order))[order], clusters])
 
 
-def _ranks(posterior: Posterior) -> pd.DataFrame:
+def _ranks(posterior: Run) -> pd.DataFrame:
     """Each cell's rank among its column's values, or 0 for a gap.
 
     Ranks survive a family's recoding, which changes no row's probability.
     """
     blocks = []
-    for block in same_rows(posterior):
-        values = np.hstack([graph.values[:, graph.visible] for graph in block])
-        names = np.concatenate([graph.columns for graph in block])
-        blocks.append(pd.DataFrame(values, row_labels(posterior, block[0]).astype(str), names))
+    for block in blocks_of(posterior):
+        values = np.hstack(
+            [*(graph.values[:, graph.visible] for graph in block.graphs), block.values]
+        )
+        names = [name for graph in block.graphs for name in graph.columns]
+        names += [f"(outcome {at + 1})" for at in range(block.values.shape[1])]
+        blocks.append(pd.DataFrame(values, block.rows.astype(str), names))
     return pd.concat(blocks).sort_index(axis=1).rank(method="dense").fillna(0).astype(np.int32)

@@ -1,4 +1,4 @@
-"""A user's own densities in a result: their held-out scores, and rows drawn from them."""
+"""A user's own densities in a result: their held-out losses, and rows drawn from them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,21 +9,21 @@ import pandas as pd
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, distrust
+from bayes_egm.fitted import Fitted
 from bayes_egm.memory import require_memory
-from bayes_egm.model import Fitted
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 from bayes_egm.scores import Estimate
-from bayes_egm.scores.record import DensityRecord, Masses
+from bayes_egm.scores.record import COMMON_RULES, DensityRecord, Masses
 
 
 def density_sites(result: Any) -> list[str]:
-    """The names of the sites that are no graph."""
+    """The names of the sites that are neither a graph nor an outcome."""
     if isinstance(result, Estimate):
         return [] if result.graphs else ["x"]
-    if not isinstance(result, Posterior):
+    if not isinstance(result, Run):
         return []
-    graphs = result.record("graphs")
-    return [str(site) for site in result.tree["observed_data"].data_vars if site not in graphs]
+    others = [*result.record("graphs"), *result.outcomes]
+    return [str(site) for site in result.tree["observed_data"].data_vars if site not in others]
 
 
 def densities_of(result: Any) -> list[DensityRecord]:
@@ -43,20 +43,20 @@ def densities_of(result: Any) -> list[DensityRecord]:
     ]
 
 
-def can_replicate(posterior: Posterior) -> bool:
+def can_replicate(posterior: Run) -> bool:
     """Whether the run has predictive checks."""
     groups = [posterior.tree.children.get(f"density_{site}") for site in density_sites(posterior)]
     summed = bool(groups) and all(group is not None and "masses" in group for group in groups)
     return bool(posterior.graphs) or summed
 
 
-def shared_score(records: list[DensityRecord]) -> str:
-    """The log score if all have it, and otherwise the ratio score."""
-    for name in ("log", "ratio-log"):
-        if all(name in record.scores for record in records):
-            return name
+def shared_rule(records: list[DensityRecord]) -> str:
+    """The log rule if all have it, and otherwise ratio-log."""
+    for rule in COMMON_RULES:
+        if all(rule in record.held_out for record in records):
+            return rule
     reason = next(record.lacks["ratio-log"] for record in records if "ratio-log" in record.lacks)
-    raise InputError(f"This density cannot be scored under the common moves. {reason}")
+    raise InputError(f"This density cannot be judged under the common moves. {reason}")
 
 
 def masses_of(record: DensityRecord) -> Masses:
@@ -95,10 +95,8 @@ def simulate_density(
     if not chances.any():
         raise InputError("The density gives those values no chance. Hold others fixed.")
     picks = rng.choice(len(chances), num_rows, p=chances / chances.sum())
-    values, draws = (
-        record.values[masses.rows[picks]],
-        rng.integers(len(masses.table), size=num_rows),
-    )
+    values = record.values[masses.rows[picks]]
+    draws = rng.integers(len(masses.table), size=num_rows)
     for draw in np.unique(draws):
         own = np.flatnonzero(draws == draw)
         drawn = masses.draw(draw, masses.patterns[picks[own]], rng, allowed)

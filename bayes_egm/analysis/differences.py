@@ -12,9 +12,9 @@ from bayes_egm.analysis.graphs import edge_blocks
 from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.data.phrases import counted
 from bayes_egm.errors import InputError
-from bayes_egm.model import INTERVAL, Graph, describe, graphs_of
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import COLUMNS, discoveries, verdicts
+from bayes_egm.fitted import INTERVAL, Graph, describe, graphs_of
+from bayes_egm.results import Run
+from bayes_egm.results.run import COLUMNS, discoveries, verdicts
 
 _MOST_DRAWS = 8000
 
@@ -38,7 +38,7 @@ class GroupDifferences(NamedTuple):
     strength: pd.DataFrame
 
 
-def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> GroupDifferences:
+def group_differences(posterior: Run, *, level: float = INTERVAL) -> GroupDifferences:
     """Compare every two graphs of a run that have the same nodes.
 
     Under a prior that selects differences, the edges that are declared (``differs``) are the most
@@ -47,7 +47,7 @@ def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> Group
     """
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"The level is {level!r}. Give a number between 0 and 1, such as 0.95.")
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     pairs = comparable_graphs(posterior)
     if not pairs:
         raise InputError(
@@ -61,18 +61,18 @@ def group_differences(posterior: Posterior, *, level: float = INTERVAL) -> Group
     return GroupDifferences(table, sums)
 
 
-def has_group_evidence(posterior: Posterior) -> bool:
+def has_group_evidence(posterior: Run) -> bool:
     return "differences" in posterior.tree.children
 
 
-def group_evidence(posterior: Posterior) -> pd.DataFrame:
+def group_evidence(posterior: Run) -> pd.DataFrame:
     """Do the groups' networks differ in any edge? One row.
 
     The columns are log10_bayes_factor (for any number of differences, against none), probability
     (of a difference, from even prior odds), most_differences (a 95% upper bound on how many there
     are) and verdict: different or same if the Bayes factor reaches 10 either way, else undecided.
     """
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     if not has_group_evidence(posterior):
         raise InputError(
             "This run's prior selects no differences between groups. Sample ising_groups or "
@@ -90,7 +90,7 @@ def group_evidence(posterior: Posterior) -> pd.DataFrame:
     )
 
 
-def describe_group_evidence(posterior: Posterior) -> str:
+def describe_group_evidence(posterior: Run) -> str:
     found = group_evidence(posterior).iloc[0]
     size, differ = abs(found["log10_bayes_factor"]), found["log10_bayes_factor"] > 0
     factor = "over 1,000" if size > 3 else f"{10**size:,.{int(size < 1)}f}"
@@ -105,7 +105,7 @@ def describe_group_evidence(posterior: Posterior) -> str:
     return f"{text}the same edges in every group.{rest}"
 
 
-def _with_evidence(table: pd.DataFrame, posterior: Posterior, fdr: float) -> pd.DataFrame:
+def _with_evidence(table: pd.DataFrame, posterior: Run, fdr: float) -> pd.DataFrame:
     stored, table = posterior.tree["differences"], table.copy()
     for at, pair in enumerate(zip(stored["reference"].values, stored["group"].values, strict=True)):
         rows = (table["reference"] == pair[0]) & (table["group"] == pair[1])
@@ -117,7 +117,7 @@ def _with_evidence(table: pd.DataFrame, posterior: Posterior, fdr: float) -> pd.
     )
 
 
-def comparable_graphs(posterior: Posterior) -> list[tuple[Graph, Graph]]:
+def comparable_graphs(posterior: Run) -> list[tuple[Graph, Graph]]:
     pairs = itertools.combinations(posterior.networks, 2)
     return [(a, b) for a, b in pairs if a.names == b.names and (a.visible & b.visible).sum() > 1]
 

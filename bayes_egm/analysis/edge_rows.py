@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bayes_egm.model import Fitted, Graph, excludes_zero, wald
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import COLUMNS
+from bayes_egm.fitted import Fitted, Graph, excludes_zero, wald
+from bayes_egm.results import Run
+from bayes_egm.results.run import COLUMNS
 
 
 def own_rows(table: pd.DataFrame, graph: Graph) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def supported_pairs(
     result: Fitted, graph: Graph, edges: pd.DataFrame, fdr: float = 0.05
 ) -> np.ndarray:
     """Which of ``own_edges`` are selected or, without selection, lie clear of zero."""
-    if isinstance(result, Posterior) and "inclusion" in edges:
+    if isinstance(result, Run) and "inclusion" in edges:
         return edges.index.isin(result.selected_edges(fdr=fdr).index)
     if is_one_sided(edges, graph):
         return np.asarray(edges["mean"].abs() > 2 * edges["sd"])

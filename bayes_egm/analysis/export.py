@@ -9,7 +9,7 @@ import numpy as np
 from bayes_egm.analysis.edge_rows import free_pairs, own_edges, supported_pairs
 from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.files import write_atomically
-from bayes_egm.model import Fitted, chosen_graph
+from bayes_egm.fitted import Fitted, chosen_graph
 
 if TYPE_CHECKING:
     import networkx

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_egm.data.coding import Labels, answers
-from bayes_egm.model import Graph
+from bayes_egm.fitted import Graph
 
 _TINY = 1e-12
 #: In standard deviations: totals of mixed columns are rounded to this.
@@ -26,13 +26,13 @@ class Features:
         """Each feature's node, its level or NaN, and its name."""
         space, entries = self.graph.space, []
         for node in np.flatnonzero(self.graph.visible).tolist():
-            name, kind = self.graph.names[node], space.kinds and space.kinds[node]
-            if kind == "nominal":
+            name = self.graph.names[node]
+            if space.ordered[node]:
+                entries.append((node, np.nan, space.types[node].title(name)))
+            else:
                 levels = space.values[node, space.possible[node]]
                 labels = answers(levels, self.coding.get(name, {}))
                 entries += [(node, x, f"{name}={y}") for x, y in zip(levels, labels, strict=True)]
-            else:
-                entries.append((node, np.nan, f"log(1 + {name})" if kind == "count" else name))
         return entries
 
     @cached_property
@@ -43,14 +43,13 @@ class Features:
     def names(self) -> np.ndarray:
         return np.array([entry[2] for entry in self._entries], object)
 
-    def _of_kind(self, *kinds: str) -> np.ndarray:
-        return self.graph.space.of_kind(*kinds)[self.nodes]
-
     def of(self, values: np.ndarray) -> np.ndarray:
         """(rows, features) from (rows, p), with NaN for a gap."""
-        own, levels = values[:, self.nodes].astype(float), [entry[1] for entry in self._entries]
-        np.log1p(own, out=own, where=self._of_kind("count"))
-        return np.where(self._of_kind("nominal") & ~np.isnan(own), own == levels, own)
+        own, levels = (
+            self.graph.space.measures(values)[:, self.nodes],
+            [e[1] for e in self._entries],
+        )
+        return np.where(np.isnan(levels) | np.isnan(own), own, own == levels)
 
     @cached_property
     def _data_moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -62,13 +61,13 @@ class Features:
         if not self.graph.space.kinds:
             return np.nansum(rows, axis=1)
         standard = (rows - self._data_moments[0]) / self._data_moments[1]
-        totals = np.nansum(standard[:, ~self._of_kind("nominal")], axis=1)
+        totals = np.nansum(standard[:, self.graph.space.ordered[self.nodes]], axis=1)
         return np.round(totals / _TOTAL_STEP) * _TOTAL_STEP
 
     def shapes(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         """The sd and skewness of each count and measurement, and each count's share of zeros."""
-        found, counted = {}, self._of_kind("count")
-        for at in np.flatnonzero(self._of_kind("count", "continuous")):
+        found, counted = {}, self.graph.space.binned[self.nodes]
+        for at in np.flatnonzero(self.graph.space.measured[self.nodes]):
             seen, name = ~np.isnan(rows[:, at]), self.names[at]
             column, shares = rows[seen, at], weights[seen] / weights[seen].sum()
             centred = column - shares @ column

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.errors import InputError
-from bayes_egm.model import Graph, spaced
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Graph
+from bayes_egm.model import spaced
+from bayes_egm.results import Run
 
 _PAIRS_AT_ONCE = 500
 
@@ -32,7 +33,7 @@ def stacked(labels: list[str], tables: list[pd.DataFrame]) -> pd.DataFrame:
     return joined
 
 
-def row_labels(posterior: Posterior, graph: Graph) -> np.ndarray:
+def row_labels(posterior: Run, graph: Graph) -> np.ndarray:
     """(n,) how the data named each row, or its position if the run did not record that."""
     rows = posterior.tree["observed_data"][graph.site]
     return rows[rows.dims[0]].values

@@ -6,21 +6,21 @@ import pandas as pd
 from bayes_egm.analysis.edge_rows import own_edges
 from bayes_egm.analysis.graphs import edge_blocks, stacked
 from bayes_egm.errors import InputError
-from bayes_egm.model import INTERVAL, Graph, graphs_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import INTERVAL, Graph, graphs_of
+from bayes_egm.results import Run
 
 #: With fewer draws, none would lie beyond the ends of a 95% interval.
 FEWEST_DRAWS = 40
 
 
-def edges_given_inclusion(posterior: Posterior) -> pd.DataFrame:
+def edges_given_inclusion(posterior: Run) -> pd.DataFrame:
     """Each edge's mean and 95% interval over the draws in which it is present.
 
     The columns are source, target, mean, sd, lower, upper, draws (how many held the edge),
     inclusion and verdict. An edge that fewer than 40 draws held has no estimate. With mixed nodes
     the estimates are of the standardised weight, and the column signed follows.
     """
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     graphs = [graph for graph in posterior.networks if "inclusion" in own_edges(posterior, graph)]
     if not graphs:
         raise InputError(

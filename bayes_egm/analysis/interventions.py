@@ -17,7 +17,8 @@ from scipy.special import softmax
 from bayes_egm.analysis.graphs import labels_of, stacked
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count, require_positive
-from bayes_egm.model import Fitted, Graph, StateSpace, bucket, describe, gaussian, graphs_of
+from bayes_egm.fitted import Fitted, Graph, describe, graphs_of
+from bayes_egm.model import StateSpace, bucket, gaussian
 
 logger = logging.getLogger("bayes_egm")
 
@@ -87,7 +88,7 @@ class _Scales(NamedTuple):
         values = np.nan_to_num(space.values)
         if not space.kinds:
             return cls(values, values, np.ones(len(values)), space.extremes)
-        z, counted = space.node_scores[..., 0] / gaussian.SCORE, space.of_kind("count")[:, None]
+        z, counted = space.node_scores[..., 0] / gaussian.SCORE, space.binned[:, None]
         weights = space.loadings[:, 0, 0] / gaussian.SCORE
         outcomes = values.copy()
         for node in np.flatnonzero(counted):  # two whole bins say what t is in log(1 + x)
@@ -106,8 +107,8 @@ class _Scales(NamedTuple):
 def _what_if(
     graph: Graph, shift: float, num_draws: int | None, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    space = replace(graph.space.at_mean, min_total=None)
-    kept = np.flatnonzero(graph.visible & ~space.of_kind("nominal"))
+    space = replace(graph.space.unshifted, least_total=None)
+    kept = np.flatnonzero(graph.visible & space.ordered)
     if len(kept) < 2:
         raise InputError("A what-if question needs two nodes whose values have an order.")
     scales, listed = (

@@ -2,22 +2,24 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_egm.analysis.clusters import error_of_sum, leave_clusters_out
-from bayes_egm.analysis.densities import densities_of, density_sites, shared_score
-from bayes_egm.analysis.graphs import labels_of, pareto_smoothing, row_labels, stacked
+from bayes_egm.analysis.densities import densities_of, density_sites, shared_rule
+from bayes_egm.analysis.graphs import pareto_smoothing, stacked
+from bayes_egm.analysis.observations import blocks_of
+from bayes_egm.analysis.pointwise import Pointwise
 from bayes_egm.data.design import joined_designs
-from bayes_egm.engine import OFTEN, Sums, free_sums, generator, row_sums, simulates
+from bayes_egm.engine import OFTEN, Sums, generator, simulates
 from bayes_egm.errors import InputError, UntrustedResultWarning, require_count
-from bayes_egm.model import Graph, graphs_of, spaced
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Graph, graphs_of
+from bayes_egm.model import spaced
+from bayes_egm.results import Run
 from bayes_egm.scores import Estimate
 
 logger = logging.getLogger("bayes_egm")
@@ -25,7 +27,7 @@ logger = logging.getLogger("bayes_egm")
 #: How many draws are used by default, by whether any sum must be simulated.
 _DRAWS = {False: 4000, True: 1000}
 _FEWEST_DRAWS = 50
-_CELLS_PER_CHUNK, _MOST_CELLS = 2**22, 2**28
+_MOST_CELLS = 2**28
 _LARGEST_PARETO_K = 0.7
 #: Beyond this variance in a draw's log-likelihood, the correction for it is itself in doubt.
 _LARGEST_NOISE = 0.1
@@ -72,12 +74,12 @@ class Loo:
 
 
 def log_likelihood(
-    posterior: Posterior, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
+    posterior: Run, *, num_draws: int | None = None, enumeration: bool = True, seed: int = 0
 ) -> xr.DataTree:
     """A copy of the run's tree with a ``log_likelihood`` group. For ArviZ, see ``to_arviz``.
 
-    Each entry is the log probability of a row's observed cells. Each variable's attribute
-    ``log_z_error`` is the standard error of its sum over rows.
+    Each entry is the log probability of a row's observed cells, or of an outcome. Each graph's
+    attribute ``log_z_error`` is the standard error of its sum over rows.
 
     Args:
         posterior: a run with a true likelihood.
@@ -86,7 +88,7 @@ def log_likelihood(
         enumeration: False simulates log z even where the states can be summed.
         seed: of those simulations.
     """
-    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
+    graphs, rng = [graph.by_row for graph in graphs_of(posterior, Run)], generator(seed)
     require_likelihood(posterior)
     if graphs[0].design.is_survey:
         logger.warning("ArviZ takes these rows to be independent. `loo` allows for the design.")
@@ -98,11 +100,13 @@ def log_likelihood(
             "Lower num_draws, or call `loo`, which never holds it all."
         )
     tree = posterior.tree.map_over_datasets(
-        lambda group: group.isel(draw=kept, missing_dims="ignore")
+        lambda group: group.isel(
+            draw=posterior.row_draws[kept], kept_draw=kept, missing_dims="ignore"
+        )
     ).copy(deep=True)
     variables = {}
     for graph in graphs:
-        rows = _Rows([graph], kept, rng, enumeration)
+        rows = Pointwise([graph], kept, rng, enumeration)
         parts = zip(*rows.chunks(), strict=True)
         values, noise, errors = (np.concatenate(part, axis=-1) for part in parts)
         observed = tree["observed_data"][graph.site]
@@ -114,12 +118,14 @@ def log_likelihood(
             | {row: observed[row].values},
             attrs={"log_z_error": rows.total_error(errors, noise)},
         )
+    for name in posterior.outcomes:
+        variables[name] = tree["by_row"][f"{name}_log_likelihood"].rename(kept_draw="draw")
     tree["log_likelihood"] = xr.Dataset(variables)
     return tree
 
 
 def loo(
-    posterior: Posterior | Estimate,
+    posterior: Run | Estimate,
     *,
     num_draws: int | None = None,
     enumeration: bool = True,
@@ -135,12 +141,17 @@ def loo(
     return result
 
 
-def has_likelihood(posterior: Posterior) -> bool:
+def has_likelihood(posterior: Run) -> bool:
     found = posterior.diagnostics
-    return not (found["generalized"] or found["likelihood"] == "pseudo")
+    return not (found["generalized"] or found["likelihood"] == "pseudo" or found.get("row_latents"))
 
 
-def require_likelihood(posterior: Posterior, name: str = "This run") -> None:
+def require_likelihood(posterior: Run, name: str = "This run") -> None:
+    if latents := posterior.diagnostics.get("row_latents"):
+        raise InputError(
+            f"{name} gives each row its own {latents[0]!r}. To leave a row out, that would have to "
+            "be integrated over, which the stored draws cannot do. Use the predictive checks."
+        )
     if not has_likelihood(posterior):
         raise InputError(
             f"{name} used {posterior.diagnostics['likelihood']}, a loss in place of the "
@@ -149,28 +160,13 @@ def require_likelihood(posterior: Posterior, name: str = "This run") -> None:
         )
 
 
-def same_rows(posterior: Posterior) -> list[list[Graph]]:
-    """The graphs in blocks. Those of a block model different columns of the same rows."""
-    blocks: list[list[Graph]] = []
-    for graph in graphs_of(posterior, Posterior):
-        for block in blocks:
-            taken = {name for other in block for name in other.columns}
-            rows = row_labels(posterior, block[0]), row_labels(posterior, graph)
-            if taken.isdisjoint(graph.columns) and np.array_equal(*rows):
-                block.append(graph)
-                break
-        else:
-            blocks.append([graph])
-    return blocks
-
-
 def cross_validate(
     posterior: Any, num_draws: int | None, enumeration: bool, seed: int, score: str | None = None
 ) -> Loo:
     """``score`` chooses among those of a user's density."""
     if density_sites(posterior) and not posterior.graphs:
         return _of_densities(posterior, score)
-    graphs, rng = graphs_of(posterior, Posterior), generator(seed)
+    graphs, rng = [graph.by_row for graph in graphs_of(posterior, Run)], generator(seed)
     require_likelihood(posterior)
     kept, surveyed = _kept_draws(graphs, num_draws, enumeration), graphs[0].design.is_survey
     if surveyed:  # every row's log-likelihood is then held at once
@@ -184,9 +180,15 @@ def cross_validate(
     ess = posterior.tree["ess_bulk"].data_vars
     sizes = [np.ravel(ess[name]) for name in posterior.diagnostics.get("judged_on") or ess]
     efficiency = np.clip(np.nanmean(np.concatenate(sizes)) / count, 0.05, 1.0)
-    blocks, tables, errors, held = same_rows(posterior), [], [], []
+    blocks, tables, errors, held = blocks_of(posterior), [], [], []
     for block in blocks:
-        rows, parts, values = _Rows(block, kept, rng, enumeration), [], []
+        if surveyed and not block.graphs:
+            raise InputError(
+                f"The outcome {block.name!r} has no value for each row, and so belongs to no "
+                "cluster that could be left out."
+            )
+        outcomes = None if block.outcomes is None else block.outcomes[:, kept]
+        rows, parts, values = Pointwise(block.graphs, kept, rng, enumeration, outcomes), [], []
         for sums in rows.chunks():
             parts.append(pd.DataFrame({"noise": sums.noise, "error": sums.error}))
             if surveyed:
@@ -198,17 +200,17 @@ def cross_validate(
         table = table.iloc[rows.inverse].reset_index(drop=True)
         if not surveyed:
             table["elpd"] += rows.within
-        tables.append(pd.DataFrame({"row": row_labels(posterior, block[0])}).join(table))
+        tables.append(pd.DataFrame({"row": block.rows}).join(table))
         held += (
             [np.vstack(values)[rows.inverse] + rows.within[:, None].astype(np.float32)]
             if surveyed
             else []
         )
-    table = stacked(labels_of([block[0] for block in blocks]), tables)
+    table = stacked([block.name for block in blocks], tables)
     if surveyed:
-        design = joined_designs([block[0].design for block in blocks])
+        design = joined_designs([block.design for block in blocks])
         effect = posterior.diagnostics["design_effect"]["mean"]
-        powers = np.concatenate([block[0].weights for block in blocks]) / effect
+        powers = np.concatenate([block.graphs[0].weights for block in blocks]) / effect
         table = table.join(leave_clusters_out(np.vstack(held), design, powers, efficiency))
     limit = min(_LARGEST_PARETO_K, 1 - 1 / np.log10(count))
     unreliable = int((~(table["pareto_k"] <= limit)).sum())
@@ -237,12 +239,17 @@ def cross_validate(
     )
 
 
-def _of_densities(result: Posterior | Estimate, score: str | None) -> Loo:
+def _of_densities(result: Run | Estimate, score: str | None) -> Loo:
+    if outcomes := getattr(result, "outcomes", None):
+        raise InputError(
+            f"The score of a density is not in nats, so the outcome {outcomes[0]!r} cannot be "
+            "added to it. Compare models of the density alone."
+        )
     records = densities_of(result)
-    score = score or shared_score(records)
-    if lacking := [record for record in records if score not in record.scores]:
+    score = score or shared_rule(records)
+    if lacking := [record for record in records if score not in record.held_out]:
         raise InputError(f"This density has no {score} score. {lacking[0].lacks[score]}")
-    held_out, fitted, pareto_k = np.hstack([record.scores[score] for record in records])
+    held_out, fitted, pareto_k = np.hstack([record.held_out[score] for record in records])
     labels = [pd.DataFrame({"row": record.labels}) for record in records]
     table = stacked([record.site for record in records], labels)
     problems = [text for record in records for text in record.problems]
@@ -292,54 +299,3 @@ def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -
     require_count("The number of draws", num_draws, 1)
     num_chains, length = graphs[0].draws.shape[:2]
     return spaced(length, -(-num_draws // num_chains))
-
-
-class _Part(NamedTuple):
-    graph: Graph
-    codes: np.ndarray
-    draws: np.ndarray
-    log_z: Sums
-
-
-class _Rows:
-    """The distinct rows of some graphs that lie side by side, and their log-likelihood."""
-
-    def __init__(
-        self, graphs: list[Graph], kept: np.ndarray, rng: np.random.Generator, enumeration: bool
-    ) -> None:
-        self.rng, self.budget = rng, OFTEN.allowed(enumeration)
-        codes = [graph.codes for graph in graphs]
-        _, first, self.inverse, self.counts = np.unique(
-            np.vstack(codes).T, axis=0, return_index=True, return_inverse=True, return_counts=True
-        )
-        self.inverse = self.inverse.ravel()
-        #: (n,) what each row's values add to the log-likelihood of its codes.
-        self.within = np.sum([graph.space.log_within(graph.values) for graph in graphs], axis=0)
-        self.parts = []
-        for graph, own in zip(graphs, codes, strict=True):
-            draws = graph.draws[:, kept].astype(float)
-            log_z = free_sums(graph.rows, draws, rng, self.budget)
-            self.parts.append(_Part(graph, own[:, first].astype(np.int32), draws, log_z))
-
-    def chunks(self) -> Iterator[Sums]:
-        """The log-likelihood of some rows at a time. ``error`` leaves out that of log z."""
-        widest = max(max(p.draws[..., 0].size, p.graph.space.size) for p in self.parts)
-        size = max(1, _CELLS_PER_CHUNK // widest)
-        for start in range(0, len(self.counts), size):
-            terms = []
-            for graph, codes, draws, log_z in self.parts:
-                chunk = codes[:, start : start + size]
-                own = row_sums(graph.space, chunk, draws, self.rng, self.budget)
-                at = graph.space.pattern_of(chunk) if graph.space.terms else slice(1)
-                free, noise = log_z.values[..., at], log_z.noise[at]
-                terms.append((own.values - free, own.noise + noise, own.error**2))
-            values, noise, variance = (np.sum(term, axis=0) for term in zip(*terms, strict=True))
-            yield Sums(values, noise, np.sqrt(variance))
-
-    def total_error(self, errors: np.ndarray, noise: np.ndarray) -> float:
-        """The standard error of the sum over all rows, from the distinct rows' own errors."""
-        shared = [self.counts.sum() * part.log_z.error[:1] for part in self.parts]
-        # The corrections for noise are of first order. With a row's few particles they leave a
-        # bias of up to four times the squared variance, and of one sign in every row.
-        shared.append(np.array([4 * self.counts @ noise**2]))
-        return float(np.linalg.norm(np.concatenate([self.counts * errors, *shared])))

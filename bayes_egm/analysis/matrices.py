@@ -11,9 +11,10 @@ from bayes_egm.analysis.odds import log_odds_per_weight
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, distrust, require_choice, require_count
 from bayes_egm.files import write_table
-from bayes_egm.model import Fitted, Graph, chosen_graph, excludes_zero, graphs_of, spaced
+from bayes_egm.fitted import Fitted, Graph, chosen_graph, excludes_zero, graphs_of
+from bayes_egm.model import spaced
 from bayes_egm.options import SCALES
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 
 logger = logging.getLogger("bayes_egm")
 
@@ -76,7 +77,7 @@ def write_matrix(
 
 
 def edge_draws(
-    posterior: Posterior,
+    posterior: Run,
     scale: str = "theta",
     *,
     graph: str | None = None,
@@ -89,7 +90,7 @@ def edge_draws(
         graph: the group, if the run has several. Every group's table has the same draws.
         num_draws: thin the chains evenly to about this many in all.
     """
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     require_choice("The scale", scale, SCALES)
     chosen = _identified(posterior, graph)
     num_chains, length = chosen.draws.shape[:2]
@@ -107,7 +108,7 @@ def edge_draws(
 
 def _identified(result: Fitted, name: str | None) -> Graph:
     graph = chosen_graph(result, name)
-    if isinstance(result, Posterior) and not graph.visible.all():
+    if isinstance(result, Run) and not graph.visible.all():
         raise InputError(
             "Hidden units swap places and signs from draw to draw, so their edges have no mean "
             "to export. Export a fit from `fit rbm`, or a network of the observed columns."
@@ -116,7 +117,7 @@ def _identified(result: Fitted, name: str | None) -> Graph:
 
 
 def _nominal(graph: Graph) -> str:
-    return columns_named([graph.names[j] for j in np.flatnonzero(graph.space.of_kind("nominal"))])
+    return columns_named([graph.names[j] for j in np.flatnonzero(~graph.space.ordered)])
 
 
 def _factors(graph: Graph, scale: str) -> np.ndarray:
@@ -152,7 +153,7 @@ def _factors(graph: Graph, scale: str) -> np.ndarray:
 
 
 def _temporal(result: Fitted, graph: Graph, supported: bool) -> np.ndarray:
-    if not graph.space.of_role("lag").any():
+    if not graph.design.lags:
         raise InputError(
             "This result's rows are no series. Run it with --time, --day or --subject."
         )

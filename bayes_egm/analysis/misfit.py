@@ -4,7 +4,7 @@ import pandas as pd
 
 from bayes_egm.analysis.checks import PredictiveChecks
 from bayes_egm.data.phrases import listed, quoted
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 
 TITLES = {
     "mean": "column means",
@@ -34,7 +34,7 @@ _DENSITY_CAUSE = (
 _MOST_NAMED = 3
 
 
-def describe_misfit(checks: PredictiveChecks, posterior: Posterior) -> list[str]:
+def describe_misfit(checks: PredictiveChecks, posterior: Run) -> list[str]:
     """Which checks failed, and then a few sentences on each of those."""
     statistics, summary = checks
     failed = summary[summary["p_value"] < MISFIT]

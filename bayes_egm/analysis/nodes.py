@@ -9,8 +9,9 @@ from scipy.special import softmax
 
 from bayes_egm.analysis.graphs import each_graph, edge_blocks
 from bayes_egm.engine import generator, run_sweeps
-from bayes_egm.model import GAP, Fitted, Graph, Rows, StateSpace, describe, graphs_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Fitted, Graph, describe, graphs_of
+from bayes_egm.model import GAP, Rows, StateSpace
+from bayes_egm.results import Run
 
 MEASURES = ("strength", "expected_influence")
 
@@ -43,7 +44,7 @@ def centrality_draws(graph: Graph) -> Iterator[tuple[str, np.ndarray, np.ndarray
         for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
     )
     for measure, draws in zip(MEASURES, np.asarray(sums), strict=True):
-        kept = shown if measure == "strength" else shown & ~space.of_kind("nominal")
+        kept = shown if measure == "strength" else shown & space.ordered
         yield measure, np.array(graph.names, object)[kept], draws[:, kept]
 
 
@@ -57,7 +58,7 @@ def centrality_of(graph: Graph) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
+def predictability(posterior: Run, *, seed: int = 0) -> pd.DataFrame:
     """How much of each node's variance the other columns explain, with 95% intervals.
 
     With m and v the mean and variance of a node given the rest of its row, the Bayesian R² is
@@ -65,14 +66,14 @@ def predictability(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
     are node, mean, sd, lower, upper, then accuracy, the share of observed cells that hold their
     most probable value, and baseline_accuracy, the share that hold the column's commonest.
 
-    Any covariates count among the other columns. Gaps are drawn from their posterior. Hidden units
-    are summed out as if independent given a row, which they are in a restricted Boltzmann machine.
+    Covariates and shifts count among the other columns. Gaps are drawn from their posterior. Hidden
+    units are summed out as if independent given a row, which they are in a restricted machine.
 
     A count's R² is that of log(1 + x), and a nominal node's is the mean over its contrasts. Counts
     and continuous nodes have no accuracy.
     """
     rng = generator(seed)
-    return each_graph(graphs_of(posterior, Posterior), lambda graph: _predictability(graph, rng))
+    return each_graph(graphs_of(posterior, Run), lambda g: _predictability(g.by_row, rng))
 
 
 def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
@@ -100,7 +101,7 @@ def _predictability(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
         explained.append(between / np.maximum(between + within, np.finfo(float).tiny))
         hits += (mass.argmax(axis=1) == given[shown]).sum(axis=1) / len(thetas)
     seen = np.maximum((given[shown] != GAP).sum(axis=1), 1.0)
-    seen[space.of_kind("count", "continuous")[shown]] = np.nan
+    seen[space.measured[shown]] = np.nan
     commonest = np.array(
         [np.unique(x[x != GAP], return_counts=True)[1].max(initial=0) for x in given]
     )

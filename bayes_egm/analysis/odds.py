@@ -9,7 +9,8 @@ from bayes_egm.analysis.graphs import stacked
 from bayes_egm.analysis.sample_table import labels_by_value
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, StateSpace, gaussian, graphs_of
+from bayes_egm.fitted import Fitted, Graph, graphs_of
+from bayes_egm.model import StateSpace, gaussian
 
 
 def odds_ratios(result: Fitted, *, given_inclusion: bool = True) -> pd.DataFrame:
@@ -54,10 +55,10 @@ def log_odds_per_weight(graph: Graph) -> np.ndarray:
     The ratio is the same between all adjacent categories only if the scores rise evenly.
     """
     space, unit = graph.space, _unit(graph.space)
-    measured = space.of_kind("continuous", "count")
+    measured = space.measured
     steps = np.full((space.num_nodes, len(space.signs)), np.nan)
     steps[measured] = gaussian.SCORE
-    for node in np.flatnonzero(graph.visible & ~measured & ~space.of_kind("nominal")):
+    for node in np.flatnonzero(graph.visible & ~measured & space.ordered):
         inside = space.possible[node]
         scores = space.scores[space.slots[node, 0], inside]
         slopes = np.diff(scores, axis=0) / np.diff(space.values[node, inside])[:, None]
@@ -85,7 +86,9 @@ def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFram
 
     moves = {name: _move(result, graph, node) for node, name in enumerate(graph.names)}
     roles = {"covariate": "the covariates", "lag": "the row before", "subject": "the person"}
-    held = listed(["the other nodes", *dict.fromkeys(roles[t.role] for t in graph.space.terms)])
+    fixed = [roles.get(own.role, f"the term {own.role}") for own in graph.design.regressors]
+    fixed += ["the shifts"] * graph.by_row.space.has_free_shifts
+    held = listed(["the other nodes", *dict.fromkeys(fixed)])
     held += " held fixed" + ", at the moderators' mean" * bool(graph.space.num_moderators)
     return table.assign(
         meaning=[_sentence(e, moves, held, conditional) for e in table.itertuples()]
@@ -97,7 +100,7 @@ def _move(result: Fitted, graph: Graph, node: int) -> tuple[str, str]:
     space, name = graph.space, quoted(graph.names[node])
     if space.continuous[node]:
         return f"one standard deviation more of {name}", ""
-    if space.of_kind("count")[node]:
+    if space.binned[node]:
         return f"one standard deviation more of log(1 + {name})", ""
     values = space.values[node, space.possible[node]]
     if len(values) != 2 or values[1] - values[0] != _unit(space):

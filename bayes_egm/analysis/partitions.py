@@ -1,5 +1,6 @@
 """Communities of nodes over the posterior's draws, and the nodes that bridge them."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ from bayes_egm.analysis.nodes import centrality_of
 from bayes_egm.data.phrases import columns_named
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError, require_count, require_positive
-from bayes_egm.model import EdgeSet, Fitted, Graph, graphs_of, spaced
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Fitted, Graph, graphs_of
+from bayes_egm.model import EdgeSet, spaced
+from bayes_egm.results import Run
 
 
 class Communities(NamedTuple):
@@ -65,7 +67,7 @@ def communities(
 
 def drawn_together(result: Fitted, graph: Graph) -> np.ndarray | None:
     """(pairs,) the share of draws in which a block model joins each pair; None without one."""
-    if not (isinstance(result, Posterior) and result.has_clusters(graph.prefix)):
+    if not (isinstance(result, Run) and result.has_clusters(graph.prefix)):
         return None
     return result.tree["posterior"][f"{graph.prefix}_together"].values.mean((0, 1), dtype=float)
 
@@ -80,32 +82,24 @@ def _together(
             "With hidden units the columns are linked through those, and form no communities."
         )
     edge_set = graph.space.edge_set
-    picks, total = (
-        np.resize(spaced(len(graph.edges), num_draws), num_draws),
-        np.zeros(len(edge_set)),
-    )
+    total = np.zeros((len(graph.names),) * 2)
+    picks = np.resize(spaced(len(graph.edges), num_draws), num_draws)
     for weights in np.abs(graph.comparable_edges[picks]).astype(float):
-        network, labels = (
-            networkx.from_numpy_array(edge_set.matrix(weights)),
-            np.zeros(len(graph.names)),
-        )
+        network, seed = networkx.from_numpy_array(edge_set.matrix(weights)), rng.integers(2**31)
         found = networkx.community.louvain_communities(
-            network, resolution=resolution, seed=int(rng.integers(2**31))
+            network, "weight", resolution, seed=int(seed)
         )
-        for label, nodes in enumerate(found):
-            labels[list(nodes)] = label
-        total += edge_set.pairs(labels[:, None] == labels)
-    return total / num_draws
+        for nodes in map(list, found):
+            total[np.ix_(nodes, nodes)] += 1
+    return edge_set.pairs(total) / num_draws
 
 
 def consensus(names: tuple[str, ...], together: np.ndarray) -> Communities:
     """From the (pairs,) shares of partitions in which two nodes are together."""
     edge_set = EdgeSet(len(names))
-    labels = pd.Series(
-        pd.factorize(fcluster(linkage(1 - together, "average"), 0.5 - 1e-9, "distance"))[0]
-    )
-    ranks = labels.value_counts(sort=False).rank(method="first", ascending=False).astype(int)
-    numbers = labels.map(ranks).to_numpy()
+    labels = fcluster(linkage(1 - together, "average"), 0.5 - 1e-9, "distance")
+    by_size = [label for label, _ in Counter(labels).most_common()]
+    numbers = np.array([1 + by_size.index(label) for label in labels])
     fellows = (numbers[:, None] == numbers) & ~np.eye(len(names), dtype=bool)
     stability = pd.DataFrame(edge_set.matrix(together)).where(fellows).mean(axis=1)
     nodes = pd.DataFrame({"node": names, "community": numbers, "stability": stability})
@@ -126,26 +120,20 @@ def bridges(result: Fitted, groups: Any = None, *, seed: int = 0) -> pd.DataFram
     groups = communities(result, seed=seed) if groups is None else groups
 
     def table_of(graph: Graph) -> pd.DataFrame:
-        given = groups
         if isinstance(groups, Communities):
-            rows = own_rows(groups.nodes, graph)
-            given = dict(zip(rows["node"], rows["community"], strict=True))
-        member = _membership(given, graph.columns)
+            member = dict(own_rows(groups.nodes, graph)[["node", "community"]].to_numpy())
+            members(graph.columns, member)  # refuses another network's nodes
+        else:
+            found = members(graph.columns, groups)
+            member = {graph.columns[node]: group for group, own in found.items() for node in own}
+        if left_out := [name for name in graph.columns if name not in member]:
+            raise InputError(
+                f"No community is given for {columns_named(left_out)}. Give every node one."
+            )
         codes = pd.factorize(pd.Series([member.get(name) for name in graph.names]))[0]
         within = graph.space.on_pairs(graph.space.edge_set.pairs(codes[:, None] == codes))
         table = centrality_of(replace(graph, draws=graph.draws * ~within))
-        table.insert(
-            1, "community", table["node"].map(given if isinstance(groups, Communities) else member)
-        )
+        table.insert(1, "community", table["node"].map(member))
         return table.assign(measure="bridge_" + table["measure"])
 
     return each_graph(result.networks, table_of)
-
-
-def _membership(groups: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    member = {names[node]: group for group, own in members(names, groups).items() for node in own}
-    if left_out := [name for name in names if name not in member]:
-        raise InputError(
-            f"No community is given for {columns_named(left_out)}. Give every node one."
-        )
-    return member

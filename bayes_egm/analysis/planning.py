@@ -23,8 +23,9 @@ from bayes_egm.data.matrix import read_matrix
 from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.engine import generator, mixed_draws
 from bayes_egm.errors import InputError, distrust, require_count, require_positive
-from bayes_egm.model import INTERVAL, ISING, Family, Fitted, Graph
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import INTERVAL, Fitted, Graph
+from bayes_egm.model import ISING, Family
+from bayes_egm.results import Run
 from bayes_egm.results.loading import load_any
 
 logger = logging.getLogger("bayes_egm")
@@ -110,7 +111,7 @@ def plan(
 
     rng = generator(seed)
     model, true, effect = _assumed(source, family, graph)
-    space = model.space.at_mean
+    space = model.space.unshifted
     theta = model.draws.mean(axis=(0, 1), dtype=float)[: space.size]
     true = true if smallest is None else np.abs(space.edge_sizes(theta[space.pairs])) >= smallest
     true, signed = (x[space.cell_set.edge_of] for x in (true & space.signed, space.signed))
@@ -152,14 +153,14 @@ def _assumed(
         raise InputError("A fit or a posterior has its own family. Leave `family` out.")
     model, effect = source.graph(name), 1.0
     distrust("This plan rests on a doubtful result, and", source.problems)
-    if isinstance(source, Posterior):
+    if isinstance(source, Run):
         effect = (source.diagnostics.get("design_effect") or {"mean": 1.0})["mean"]
     return model, supported_pairs(source, model, own_edges(source, model)), effect
 
 
 def _information(model: Graph, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(cells, cells) of one row about the edges, with the node terms unknown."""
-    space = model.space.at_mean
+    space = model.space.unshifted
     if not model.visible.all() or space.negative_edges:
         raise InputError("A plan needs edges of either sign, and no hidden units.")
     if space.size > _MOST_PARAMETERS:

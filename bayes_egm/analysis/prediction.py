@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
-from bayes_egm.data import Table
 from bayes_egm.data.coding import Coding, answers
-from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.engine import NUM_STAGES, Conditionals, conditionals, filled, generator
 from bayes_egm.errors import InputError, distrust, require_count
-from bayes_egm.model import GAP, Fitted, Graph, StateSpace, bins, chosen_graph, graphs_of
+from bayes_egm.fitted import Fitted, Graph, chosen_graph, graphs_of
+from bayes_egm.model import GAP, StateSpace
 from bayes_egm.options import Items, split_list
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
+from bayes_egm.terms.regressors import under
 
 
 class _Problem(NamedTuple):
@@ -27,18 +27,13 @@ class _Problem(NamedTuple):
     coding: Coding
     values: np.ndarray
     rows: np.ndarray
-    design: Design
-
-    @property
-    def space(self) -> StateSpace:
-        return self.graph.space.under(self.design)
+    space: StateSpace
+    unit: np.ndarray
 
     def codes(self) -> np.ndarray:
-        table = Table(self.values, self.coding.names, rows=self.rows, design=self.design)
-        refuse_below_cut_off(table, self.space.greatest[self.graph.visible])
         values = np.full((len(self.values), len(self.graph.names)), np.nan)
         values[:, self.graph.visible] = self.values
-        return self.space.encode(values, self.graph.names, self.design).astype(np.int32)
+        return self.space.encode(values, self.graph.names, self.unit).astype(np.int32)
 
 
 def predict(
@@ -115,7 +110,7 @@ def predict_each(
     )
 
 
-def missing_cells(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
+def missing_cells(posterior: Run, *, seed: int = 0) -> pd.DataFrame:
     """The posterior probability of each value of each gap in a run's data, as in ``predict``."""
     rng = generator(seed)
 
@@ -123,7 +118,7 @@ def missing_cells(posterior: Posterior, *, seed: int = 0) -> pd.DataFrame:
         problem = _own_rows(posterior, graph, NUM_STAGES)
         return _probabilities(problem, np.isnan(problem.values), rng)
 
-    return each_graph(graphs_of(posterior, Posterior), table_of)
+    return each_graph(graphs_of(posterior, Run), table_of)
 
 
 def complete(
@@ -143,7 +138,7 @@ def complete(
     """
     require_count("The number of sets", num_sets, 1)
     rng = generator(seed)
-    if rows is not None or not isinstance(result, Posterior):
+    if rows is not None or not isinstance(result, Run):
         return _completed(_new_rows(result, rows, graph, missing_codes, num_sets), num_sets, rng)
     graphs = graphs_of(result) if graph is None else [result.graph(graph)]
     sets = [_completed(_own_rows(result, own, num_sets), num_sets, rng) for own in graphs]
@@ -164,11 +159,11 @@ def as_written(values: np.ndarray, coding: Coding, level: str, rows: np.ndarray)
     return coding.write(values.reshape(-1, len(coding.names))).set_axis(index)
 
 
-def _own_rows(posterior: Posterior, graph: Graph, num_draws: int) -> _Problem:
-    coding, values = Coding(graph.columns, posterior.coding), graph.values[:, graph.visible]
-    return _Problem(
-        graph, graph.pooled(num_draws), coding, values, row_labels(posterior, graph), graph.design
-    )
+def _own_rows(posterior: Run, graph: Graph, num_draws: int) -> _Problem:
+    graph, coding = graph.by_row, Coding(graph.columns, posterior.coding)
+    rows = graph.values[:, graph.visible], row_labels(posterior, graph)
+    units = graph.space, graph.space.unit_of(graph.codes)
+    return _Problem(graph, graph.pooled(num_draws), coding, *rows, *units)
 
 
 def _new_rows(
@@ -178,11 +173,15 @@ def _new_rows(
         raise InputError("There are no rows to work on. Pass them as the second argument.")
     graph = chosen_graph(result, name)
     coding = Coding(graph.columns, result.coding, replace(graph.design, weights=None))
+    if graph.by_row.space.has_free_shifts:
+        raise InputError(
+            "Only the model file knows the shifts of new rows, and a run never runs it again. Add "
+            "the rows to the data, with gaps to predict, sample, and call `missing_cells`."
+        )
     table = coding.read(rows, missing_codes, partial=True)
-
-    return _Problem(
-        graph, graph.pooled(num_draws), coding, table.values, table.rows.to_numpy(), table.design
-    )
+    refuse_below_cut_off(table, graph.space.greatest[graph.visible])
+    own = table.values, table.rows.to_numpy(), *under(graph.space, table.design)
+    return _Problem(graph, graph.pooled(num_draws), coding, *own)
 
 
 def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
@@ -217,7 +216,7 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
             "mcse": found.errors[cells],
         }
     )
-    if not space.of_kind("count", "continuous").any():
+    if not space.measured.any():
         return table
     return _with_moments(table, space, found, cells)
 
@@ -225,10 +224,8 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
 def _value_tables(space: StateSpace) -> np.ndarray:
     """(3, p, K) the mean, the variance and, of a count, the highest of each code's values."""
     values = np.zeros((3, *space.values.shape))
-    for at, is_count in enumerate(space.of_kind("count")):
-        own = space.values[at, space.possible[at]]
-        tables = bins.summaries(own) if is_count else [own, 0 * own, np.nan * own]
-        values[:, at, space.possible[at]] = tables
+    for at, inside in enumerate(space.possible):
+        values[:, at, inside] = space.types[at].summaries(space.values[at, inside])
     return values
 
 
@@ -241,7 +238,7 @@ def _with_moments(
     squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
     spreads = np.sqrt((squares * found.probabilities).sum(axis=1))
     errors = np.einsum("pk,pkr->pr", abs(centres - centres[:, 1:2]), found.errors)
-    is_continuous, is_number = space.continuous[node], space.of_kind("count", "continuous")[node]
+    is_continuous, is_number = space.continuous[node], space.measured[node]
     return table.assign(
         value=table["value"].astype(object).mask(is_continuous, means[node, row]).infer_objects(),
         probability=table["probability"].mask(is_continuous),

@@ -1,8 +1,8 @@
 """What a prior implies before any data."""
 
-import hashlib
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from numpyro import handlers
 
 from bayes_egm.analysis.graphs import row_labels
 from bayes_egm.analysis.prediction import as_written, by_graph
-from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
+from bayes_egm.binding.handlers import Intractable
 from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
@@ -21,10 +21,10 @@ from bayes_egm.data.design import joined_designs
 from bayes_egm.distributions import MarkovField
 from bayes_egm.engine import draws_at, generator
 from bayes_egm.errors import InputError, require_count
-from bayes_egm.model import Array, graphs_of
+from bayes_egm.fitted import graphs_of
+from bayes_egm.model import Array
 from bayes_egm.options import shipped_models
-from bayes_egm.results import Posterior
-from bayes_egm.samplers.outputs import prefix
+from bayes_egm.results import Run
 
 logger = logging.getLogger("bayes_egm")
 
@@ -35,10 +35,6 @@ _MOST_CELLS = 2**27
 
 #: Draws of θ on which a prior is judged too vague or not.
 _FEWEST_DRAWS = 100
-#: Stored runs hold earlier texts of shipped models. By their hash: what gives that prior today.
-_EARLIER_MODELS = {
-    "9960087c5c29ee54f0e498b709cfdcd1cc2bd87aa6a98ef123259826f56245c6": {"select": False},
-}
 
 
 def prior_predictive(
@@ -68,7 +64,7 @@ def prior_predictive(
     require_count("The number of rows", 1 if num_rows is None else num_rows, 1)
     rng = generator(seed)
     with jax.enable_x64():
-        if isinstance(data, Posterior):
+        if isinstance(data, Run):
             target = model_of_run(data, model, model_arguments)
         else:
             loaded = load_model(model, model_arguments)
@@ -79,7 +75,7 @@ def prior_predictive(
 
     frames = []
     for site in target.graphs:
-        space, count = site.rows.space, num_rows or len(site.values)
+        space, count = site.space, num_rows or len(site.values)
         _refuse_vague(thetas[site.name], space.pairs)
         if num_draws * count * space.num_nodes > _MOST_CELLS:
             raise InputError(
@@ -87,9 +83,9 @@ def prior_predictive(
                 "draws, or fewer rows with `num_rows=`."
             )
         # The draws lie far apart, so no particles pass from one to the next.
-        patterns = np.resize(space.pattern_of(site.rows.codes)[site.rows.index], (1, count))
+        units = np.resize(space.unit_of(site.rows.codes)[site.rows.index], (1, count))
         drawn = (
-            draws_at(space, theta[None], count, rng, 0, patterns)
+            draws_at(space, theta[None], count, rng, 0, units)
             for theta in thetas[site.name][:num_draws]
         )
         sets = [space.drawn_values(next(codes), rng)[:, ~site.hidden] for codes in drawn]
@@ -98,39 +94,41 @@ def prior_predictive(
                 "%.0f%% of the simulated columns of %r are constant. A smaller `node_scale` in "
                 "the prior, such as 2, gives data more like real ones.",
                 100 * constant,
-                prefix(site),
+                site.prefix,
             )
         names = tuple(np.array(site.names, object)[~site.hidden])
         frames.append(
             as_written(np.array(sets), Coding(names, target.table.coding), "draw", np.arange(count))
         )
-    return by_graph([prefix(site) for site in target.graphs], frames)
+    return by_graph([site.prefix for site in target.graphs], frames)
 
 
 def model_of_run(
-    posterior: Posterior, model: ModelSource | bool, arguments: Mapping[str, Any] | None = None
+    posterior: Run, model: ModelSource | bool, arguments: Mapping[str, Any] | None = None
 ) -> Target:
     """``model`` on a run's data. True means the run's own, which must be a shipped one."""
     name, source = (posterior.tree.attrs[key] for key in ("model_name", "model_source"))
     stored = posterior.record("settings")["model_arguments"]
-    if isinstance(model, bool):
-        earlier = _EARLIER_MODELS.get(hashlib.sha256(source.encode()).hexdigest())
-        if name not in shipped_models() or not (
-            earlier or load_model(shipped_models()[name]).source == source
-        ):
-            raise InputError(
-                f"A run keeps no code, and {name!r} is not a shipped model as it now stands. Pass "
-                "its file or its function as `prior=`."
-            )
-        model, arguments = shipped_models()[name], arguments or stored | (earlier or {})
-    loaded = load_model(model, arguments)
-    if arguments is None and loaded.source == source:
-        loaded = load_model(model, stored)
-    return Target(loaded, _stored_table(posterior))
+    is_own = isinstance(model, bool)
+    if is_own and name in shipped_models():
+        model = shipped_models()[name]
+    if not isinstance(model, bool):
+        loaded = load_model(model, arguments)
+        if arguments is None and (is_own or loaded.source == source):
+            loaded = load_model(model, stored)
+        target = Target(loaded, _stored_table(posterior))
+        # A shipped model's text may change from one release to the next while its prior does not.
+        said = "prior" in posterior.tree.attrs and posterior.record("prior")
+        if not is_own or loaded.source == source or (said == target.prior and said["complete"]):
+            return target
+    raise InputError(
+        f"A run keeps no code, and {name!r} is not a shipped model as it now stands. Pass its "
+        "name, its file or its function as `prior=`."
+    )
 
 
-def _stored_table(posterior: Posterior) -> Table:
-    graphs = graphs_of(posterior, Posterior)
+def _stored_table(posterior: Run) -> Table:
+    graphs = graphs_of(posterior, Run)
     names = graphs[0].columns
     if any(graph.columns != names for graph in graphs):
         raise InputError(
@@ -144,7 +142,7 @@ def _stored_table(posterior: Posterior) -> Table:
         posterior.coding,
         rows=np.concatenate([row_labels(posterior, graph) for graph in graphs]),
         groups=groups if len(graphs) > 1 else None,
-        design=joined_designs([graph.design for graph in graphs]),
+        design=replace(joined_designs([graph.design for graph in graphs]), regressors=()),
         kinds=dict(zip(names, graphs[0].space.kinds, strict=False)),
     )
 
@@ -153,15 +151,14 @@ def prior_draws(target: Target, count: int, rng: np.random.Generator) -> tuple[d
     """``count`` draws of each graph site's flat θ, and of each of the model's variables."""
 
     def draw(key: jax.Array) -> tuple[dict, dict]:
-        thetas = {}
+        thetas: dict[str, Array] = {}
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
             if isinstance(distribution, MarkovField):
-                thetas[name] = target.site(name).flat_theta(distribution)
+                thetas.update(target.thetas_of(name, distribution))
             return 0.0
 
-        seeded = handlers.seed(ReplaceLikelihood(target.model, note_theta), key)
-        sites = handlers.trace(seeded).get_trace(target.table).values()
+        sites = handlers.trace(handlers.seed(target.handled(note_theta), key)).get_trace().values()
         kinds = ("sample", "deterministic")
         return thetas, {site["name"]: site["value"] for site in sites if site["type"] in kinds}
 

@@ -7,20 +7,20 @@ from bayes_egm.analysis.graphs import each_graph
 from bayes_egm.analysis.nodes import centrality_draws
 from bayes_egm.analysis.odds import probability_text
 from bayes_egm.data.phrases import quoted
-from bayes_egm.model import Graph, graphs_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Graph, graphs_of
+from bayes_egm.results import Run
 
 _SURE = 0.95
 
 
-def centrality_differences(posterior: Posterior) -> pd.DataFrame:
+def centrality_differences(posterior: Run) -> pd.DataFrame:
     """The posterior probability that one node is more central than another.
 
     One row for each measure and each ordered pair: node, other, measure, difference (the mean of
     node − other) and probability_higher. Under a prior that selects edges two nodes can tie, and
     the probabilities of the two orders then sum to less than 1.
     """
-    graphs_of(posterior, Posterior)
+    graphs_of(posterior, Run)
     return each_graph(posterior.networks, _differences)
 
 

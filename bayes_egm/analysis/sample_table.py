@@ -7,20 +7,20 @@ import pandas as pd
 
 from bayes_egm.analysis.graphs import each_graph
 from bayes_egm.data.phrases import number_text
-from bayes_egm.model import Graph, graphs_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Graph, graphs_of
+from bayes_egm.results import Run
 
 _MOST_CATEGORIES = 30
 
 
-def describe_sample(posterior: Posterior) -> pd.DataFrame:
+def describe_sample(posterior: Run) -> pd.DataFrame:
     """One row for each node and each covariate, over the rows that the run used, unweighted.
 
     The columns are column, type, answered, missing, mean, sd, lowest, highest, and answers: how
     many gave each, for a column of categories. Numbers are as they were typed. Where words or a
     threshold gave codes, the statistics are of the codes, which ``answers`` shows after "=".
     """
-    return each_graph(graphs_of(posterior, Posterior), lambda g: _table(g, posterior.coding))
+    return each_graph(graphs_of(posterior, Run), lambda g: _table(g, posterior.coding))
 
 
 def labels_by_value(coding: Mapping[str, float]) -> dict[float, list[str]]:

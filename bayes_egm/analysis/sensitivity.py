@@ -9,8 +9,8 @@ from bayes_egm.analysis.block_model import clustered_graphs
 from bayes_egm.analysis.graphs import pareto_smoothing
 from bayes_egm.errors import InputError
 from bayes_egm.model import spaced
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import element_labels
+from bayes_egm.results import Run
+from bayes_egm.results.run import element_labels
 
 #: Kallioinen, Paananen, Bürkner and Vehtari's threshold, which ArviZ uses too.
 _THRESHOLD = 0.05
@@ -19,7 +19,7 @@ _POWERS = (0.99, 1.01)
 _MOST_DRAWS, _FEWEST_DRAWS, _NOISE_PARAMETERS, _NOISE_SHIFTS = 4000, 100, 40, 6
 
 
-def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
+def prior_sensitivity(posterior: Run) -> pd.DataFrame:
     """How far each parameter moves when the prior of one latent site is raised to a power α.
 
     There is one row for each prior and parameter, with the columns:
@@ -38,7 +38,7 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
 
     With hidden units, only the parameters on which convergence was judged are listed.
     """
-    if not isinstance(posterior, Posterior) or "log_prior" not in posterior.tree.children:
+    if not isinstance(posterior, Run) or "log_prior" not in posterior.tree.children:
         raise InputError("This needs a posterior that holds its log prior. Sample the model again.")
     labels, draws = _parameters(posterior)
     if draws[..., 0].size < _FEWEST_DRAWS:
@@ -73,7 +73,7 @@ def prior_sensitivity(posterior: Posterior) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _indicators(posterior: Posterior) -> dict[str, xr.DataArray]:
+def _indicators(posterior: Run) -> dict[str, xr.DataArray]:
     """Whether each draw includes each edge, for every prior that selects edges."""
     stored, draws = posterior.tree.children.get("inclusion", {}), posterior.tree["posterior"]
     return {
@@ -83,7 +83,7 @@ def _indicators(posterior: Posterior) -> dict[str, xr.DataArray]:
     }
 
 
-def _log_priors(posterior: Posterior) -> dict[str, np.ndarray]:
+def _log_priors(posterior: Run) -> dict[str, np.ndarray]:
     found = {str(name): x.values for name, x in posterior.tree["log_prior"].data_vars.items()}
     for name, included in _indicators(posterior).items():
         found[f"{name}_odds"] = included.values.sum(axis=-1)
@@ -98,7 +98,7 @@ def _thinned(draws: np.ndarray) -> np.ndarray:
     return draws[:, spaced(draws.shape[1], -(-_MOST_DRAWS // len(draws)))].astype(float)
 
 
-def _parameters(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+def _parameters(posterior: Run) -> tuple[np.ndarray, np.ndarray]:
     """The name and the (chain, draw, parameters) draws of everything that varies."""
     labels, columns = [], []
     variables = posterior.tree["posterior"].data_vars

@@ -16,12 +16,14 @@ from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import covariate_value
 from bayes_egm.data.phrases import listed, number_text, quoted
-from bayes_egm.engine import NUM_PARTICLES, draws_at, generator, mixed_draws, pattern_offsets
+from bayes_egm.engine import NUM_PARTICLES, draws_at, generator, mixed_draws, unit_offsets
 from bayes_egm.errors import InputError, UntrustedResultWarning, distrust, require_count
+from bayes_egm.fitted import Fitted, Graph
 from bayes_egm.memory import require_memory
-from bayes_egm.model import ISING, Family, Fitted, Graph, Rows, StateSpace, as_theta
-from bayes_egm.results import Posterior
+from bayes_egm.model import ISING, Family, Rows, StateSpace, as_theta
+from bayes_egm.results import Run
 from bayes_egm.results.loading import load_any
+from bayes_egm.terms.regressors import under
 
 _MOST_POSTERIOR_DRAWS = 200
 
@@ -46,7 +48,7 @@ def simulate(
         num_rows: how many.
         given: columns to hold fixed, with their values. The rest are drawn from their
             conditional distribution. Covariates that are not given are drawn from the data's
-            rows, and all of them come back as further columns.
+            rows, and all of them come back as further columns. Any shifts are those rows' too.
         family: of a given θ; Ising by default.
         graph: the site to draw from, in a posterior with several graphs.
         labels: write words as words. They are so in any case for mixed nodes, and where a code
@@ -56,7 +58,7 @@ def simulate(
     require_count("The number of rows", num_rows)
     rng = generator(seed)
     source = load_any(source) if isinstance(source, str | Path) else source
-    if graph is not None and not isinstance(source, Posterior):
+    if graph is not None and not isinstance(source, Run):
         raise InputError("Only a posterior can have several graphs. Leave --graph out.")
     given = {str(name): value for name, value in (given or {}).items()}
     if (
@@ -76,7 +78,11 @@ def simulate(
     design = _at_covariates(model.design, given)
     design = design if screened else replace(design, min_total=None)
     nodes = {name: value for name, value in given.items() if name not in design.predictors}
-    space = _held(model, coding, nodes).under(design)
+    model, index, counts = model.by_row, None, (0, 0)
+    if model.space.has_free_shifts:  # the new rows take the shifts of the data's rows
+        index = model.space.units.index[model.unit]
+        counts = model.space.units.num_shifts, model.space.units.num_edge_shifts
+    space, unit = under(_held(model, coding, nodes), design, index, counts)
     if design.min_total is not None and space.greatest.sum() < design.min_total:
         raise InputError(
             f"With those columns held, no row reaches the cut-off of {design.min_total:g}. Hold "
@@ -84,28 +90,29 @@ def simulate(
         )
     distrust("These rows come from a doubtful model, and", problems)
     thetas, shares = model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), None
-    if space.terms:
-        index = design.patterns[1]
-        log_shares = np.log(np.bincount(index, design.row_weights(len(index))))
-        sampled = replace(model.space, patterns=space.patterns)
-        if space != sampled and space.num_patterns > 1:
-            # Holding a node, or lifting the cut-off, makes some covariates likelier than others.
+    if space.varies:
+        shares = np.bincount(unit, design.row_weights(len(unit)), space.num_units)
+        sampled = replace(model.space, units=space.units)
+        if space.unshifted != sampled.unshifted and space.num_units > 1:
+            # Holding a node, or lifting the cut-off, makes some units likelier than others.
             theta = thetas.mean(axis=0)
-            log_shares += _offsets(space, theta, rng) - _offsets(sampled, theta, rng)
-        shares = softmax(log_shares)
+            shares *= softmax(_offsets(space, theta, rng) - _offsets(sampled, theta, rng))
+        shares = shares / shares.sum()
     codes = mixed_draws(space, thetas, num_rows, rng, shares)
     _check_tails(model, space, codes[: space.num_nodes])
     values = space.drawn_values(codes, rng)[:, model.visible]
     rows = coding.write(values, labels or coding.codes_differ or bool(space.kinds))
-    if not space.terms:
+    if not design.regressors:
         return rows
-    return rows.join(design.written(np.unique(index, return_index=True)[1][codes[-1]]))
+    return rows.join(design.written(np.unique(unit, return_index=True)[1][codes[-1]]))
 
 
 def _offsets(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(patterns,) log z, up to a constant."""
-    starts = next(draws_at(space.at_mean, theta[None, : space.at_mean.size], NUM_PARTICLES, rng))
-    return pattern_offsets(Rows.from_codes(space, space.with_patterns(starts, 0)), theta, rng)[0]
+    """(units,) log z, up to a constant."""
+    starts = next(
+        draws_at(space.unshifted, theta[None, : space.unshifted.size], NUM_PARTICLES, rng)
+    )
+    return unit_offsets(Rows.from_codes(space, space.with_units(starts, 0)), theta, rng)[0]
 
 
 def _at_covariates(design: Design, given: Mapping[str, Any]) -> Design:
@@ -150,7 +157,7 @@ def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
                 f"{listed([quoted(known) for known in choices], most=12)}."
             )
         node = model.names.index(str(name))
-        if space.of_kind("count", "continuous")[node]:
+        if space.measured[node]:
             if not np.isfinite(number := parse_number(str(value))):
                 raise InputError(
                     f"Column {quoted(name)} cannot be held at {quoted(value)}. Give a number."

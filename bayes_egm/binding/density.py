@@ -29,7 +29,7 @@ class Parts(NamedTuple):
     """The model at one u.
 
     Attributes:
-        smooth: the log prior of u, less that of any spike-and-slab edges.
+        smooth: the log density without the intractable sites and any spike-and-slab edges.
         selection: the log prior of those edges.
         thetas: each intractable site's flat θ.
         slabs: each slab's inclusion probability and scale.
@@ -37,6 +37,7 @@ class Parts(NamedTuple):
         log_priors: the log density of each latent site, given its parents.
         estimands: under a survey design, each site's θ itself. ``thetas`` are then the values
             at which the likelihood is read.
+        outcomes: the log density of each value of the other observed sites. ``smooth`` has them.
     """
 
     smooth: Array
@@ -46,6 +47,7 @@ class Parts(NamedTuple):
     variables: dict[str, Array]
     log_priors: dict[str, Array]
     estimands: BySite
+    outcomes: BySite
 
 
 @dataclass(frozen=True)
@@ -91,45 +93,52 @@ class Density:
         parts = self.parts(position)
         return parts.smooth + parts.selection, parts.thetas
 
-    def log_posterior(self, position: Array, likelihoods: dict[str, Callable]) -> jax.Array:
+    def log_posterior(self, position: Array, likelihood: Callable[[BySite], Array]) -> Array:
         log_prior, thetas = self.prior(position)
-        return log_prior + sum(likelihoods[name](theta) for name, theta in thetas.items())
+        return log_prior + likelihood(thetas)
 
     def at(self, positions: np.ndarray, part: Callable[[Parts], Any]) -> Any:
         """Some of the ``Parts`` at each position."""
         flat = positions.reshape(-1, self.size)
         found = self._batched(
-            lambda u: part(_evaluate(self, u, self._scores({}, len(u)))[0]), flat, positions.dtype
+            lambda u: part(_evaluate(self, u, self._slopes({}, len(u)))[0]), flat, positions.dtype
         )
         return jax.tree.map(lambda x: x.reshape(positions.shape[:-1] + x.shape[1:]), found)
 
     def thetas(self, positions: np.ndarray) -> BySite:
         return self.at(positions, lambda parts: parts.thetas)
 
-    def gradients(self, positions: np.ndarray, scores: BySite | None = None) -> np.ndarray:
-        """∇ log π at (k, size) positions, from k gradients in θ of each site's log-likelihood."""
+    def gradients(self, positions: np.ndarray, slopes: BySite | None = None) -> np.ndarray:
+        """∇ log π at (k, size) positions, from k gradients in θ of each site's log-likelihood.
+
+        An outcome's entry is added to the weights of its values, which are 1.
+        """
         return self._batched(
-            lambda pair: _evaluate(self, pair[0], self._scores(pair[1], len(pair[0])))[1],
-            (positions, scores or {}),
+            lambda pair: _evaluate(self, pair[0], self._slopes(pair[1], len(pair[0])))[1],
+            (positions, slopes or {}),
         )
 
     def pull_back(self, position: np.ndarray, rows: BySite, dtype: Any = float) -> np.ndarray:
-        """(k, size) gradients in u at one position, from k gradients in θ."""
+        """(k, size) gradients in u at one position, from k gradients in θ or in the outcomes."""
         return self._batched(
-            lambda part: _pull_back(self, position, self._scores(part, self._batch)), rows, dtype
+            lambda part: _pull_back(self, position, self._slopes(part, self._batch)), rows, dtype
         )
 
-    def push_forward(self, position: np.ndarray, changes: np.ndarray) -> BySite:
-        """The first-order change in each θ for (k, size) changes of u at one position."""
-        return self._batched(partial(_push_forward, self, position), changes, changes.dtype)
+    def push_forward(self, position: np.ndarray, changes: np.ndarray, part: Callable) -> BySite:
+        """Part of the first-order change in each θ, for (k, size) changes of u at one position."""
+        return self._batched(
+            lambda x: part(_push_forward(self, position, x)), changes, changes.dtype
+        )
 
     @property
     def _batch(self) -> int:
         return min(_LONGEST_BATCH, max(1, _BATCH_NUMBERS // self.size))
 
-    def _scores(self, given: BySite, count: int) -> BySite:
-        thetas = self.program.shapes[0].unflatten(self.program.shapes[1:]).thetas
-        return {name: np.zeros((count, theta.size)) for name, theta in thetas.items()} | given
+    def _slopes(self, given: BySite, count: int) -> BySite:
+        shapes = _observed(self.program.shapes[0].unflatten(self.program.shapes[1:]))
+        return {
+            name: np.zeros((count, x.size)) for name, x in shapes.items() if name not in given
+        } | given
 
     def _batched(self, function: Callable, rows: Any, dtype: Any = float) -> Any:
         """``function`` of a pytree of (k, ...) arrays, applied to a whole batch at a time."""
@@ -141,23 +150,27 @@ class Density:
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *found)
 
 
+def _observed(parts: Parts) -> BySite:
+    return parts.thetas | parts.outcomes
+
+
 def _no_slope(value: Array) -> np.ndarray:
     return np.zeros(value.shape, jax.dtypes.float0)
 
 
 @_quickly_compiled
-def _evaluate(density: Density, positions: Array, scores: BySite) -> tuple[Parts, Array]:
-    def height(position: Array, scores: BySite) -> tuple[Array, Parts]:
+def _evaluate(density: Density, positions: Array, slopes: BySite) -> tuple[Parts, Array]:
+    def height(position: Array, slopes: BySite) -> tuple[Array, Parts]:
         parts = density.parts(position)
-        linear = sum(scores[name] @ theta for name, theta in parts.thetas.items())
+        linear = sum(slopes[name] @ theta for name, theta in _observed(parts).items())
         return parts.smooth + parts.selection + linear, parts
 
-    return jax.vmap(jax.grad(height, has_aux=True))(positions, scores)[::-1]
+    return jax.vmap(jax.grad(height, has_aux=True))(positions, slopes)[::-1]
 
 
 @_quickly_compiled
 def _pull_back(density: Density, position: Array, rows: BySite) -> Array:
-    return jax.vmap(jax.vjp(lambda u: density.parts(u).thetas, position)[1])(rows)[0]
+    return jax.vmap(jax.vjp(lambda u: _observed(density.parts(u)), position)[1])(rows)[0]
 
 
 @_quickly_compiled

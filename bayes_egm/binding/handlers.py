@@ -47,6 +47,37 @@ class ReplaceLikelihood(Messenger):
         message["infer"] = {**message["infer"], "is_auxiliary": True}
 
 
+def is_outcome(site: dict[str, Any]) -> bool:
+    """Whether a site is observed under an ordinary distribution. A factor is not."""
+    observed = site["type"] == "sample" and site["is_observed"]
+    return observed and not {"is_auxiliary", "indicator"} & site["infer"].keys()
+
+
+class WeighOutcomes(Messenger):
+    """Leave out an outcome's NaN, and give one with a value for each row the (n,) ``weights``."""
+
+    def __init__(self, model: Callable[..., Any], weights: np.ndarray) -> None:
+        self.weights = weights
+        super().__init__(model)
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if not is_outcome(message):
+            return
+        value, distribution = message["value"], message["fn"]
+        message["infer"] = {**message["infer"], "observed": value}
+        if isinstance(value, np.ndarray) and not distribution.event_dim:
+            if (gaps := np.isnan(value)).any() and not gaps.all():
+                value = np.where(gaps, value[~gaps][0], value)
+                message["fn"] = distribution.mask(np.asarray(~gaps))
+            # A column is read as floats, and a discrete distribution may index with its values.
+            whole = distribution.support.is_discrete and not (value % 1).any()
+            message["value"] = np.asarray(value, int if whole else None)
+        shape = np.shape(value)[: np.ndim(value) - distribution.event_dim]
+        if shape[:1] == self.weights.shape and (self.weights != 1).any():
+            weights = self.weights.reshape(-1, *[1] * (len(shape) - 1))
+            message["scale"] = weights * (1 if message["scale"] is None else message["scale"])
+
+
 class TakeSlabs(Messenger):
     """Take the density out of each spike-and-slab prior, and leave its settings in ``slabs``.
 

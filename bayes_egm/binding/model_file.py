@@ -30,14 +30,13 @@ class Model:
         with _blame(self.filename):
             return self.function(data, **self.settings)
 
+    def may_set(self, argument: str) -> bool:
+        """Whether the model takes this argument, and the user has left it alone."""
+        return argument in inspect.signature(self.function).parameters.keys() - self.settings.keys()
 
-def load_model(
-    model: ModelSource, settings: Mapping[str, Any] | None = None, can_select: bool = True
-) -> Model:
-    """A function, the path of a model file, or the name of a shipped one. A file is run.
 
-    Where the sampler cannot jump to zero, a shipped model with the argument ``select`` gets False.
-    """
+def load_model(model: ModelSource, settings: Mapping[str, Any] | None = None) -> Model:
+    """A function, the path of a model file, or the name of a shipped one. A file is run."""
     if isinstance(model, Model):
         return model
     if callable(model):
@@ -58,9 +57,6 @@ def load_model(
                 f"{path} defines no function called `model`. Add `def model(data):`, as in "
                 f"{shipped_models()['ising']}."
             )
-    select = inspect.signature(function).parameters.get("select")
-    if not can_select and select and source in _shipped_sources():
-        settings = {"select": False, **(settings or {})}
     try:
         inspect.signature(function).bind(None, **(settings or {}))
     except TypeError as error:
@@ -69,11 +65,6 @@ def load_model(
             "the data first, and each further argument from --set NAME=VALUE."
         ) from error
     return Model(function, dict(settings or {}), name, source, filename)
-
-
-def _shipped_sources() -> list[str]:
-    """A shipped model is known by its text, since a user may name it by any path or copy it."""
-    return [path.read_text(encoding="utf-8-sig") for path in shipped_models().values()]
 
 
 def nominal_for(model: Any, nominal: Items | None) -> Items | None:

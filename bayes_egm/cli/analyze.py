@@ -25,9 +25,9 @@ from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.files import file_suffixes, write_table
-from bayes_egm.model import graphs_of
+from bayes_egm.fitted import graphs_of
 from bayes_egm.report.paper import ratios_in_words, strongest_first
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
 from bayes_egm.results.loading import load_any
@@ -35,11 +35,13 @@ from bayes_egm.results.loading import load_any
 #: Each file's stem, its table, and what to print beside its path.
 Findings = Iterator[tuple[str, pd.DataFrame, str]]
 _MOST_PRINTED = 5
+_OF_GRAPHS = ("predict", "complete", "what_if", "communities", "prior_predictive", "missing_cells")
 
 
 def run(arguments: argparse.Namespace) -> None:
     result = _open(arguments)
-    with held_folder(arguments.output or _home(arguments.folder) / "findings", True) as folder:
+    home = arguments.folder.parent if arguments.folder.is_file() else arguments.folder
+    with held_folder(arguments.output or home / "findings", True) as folder:
         _write(result, folder, arguments)
 
 
@@ -50,7 +52,7 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
                 table = table.reset_index(allow_duplicates=True)
             write_table(folder / f"{name}.csv", table)
             print(f"Wrote {folder / name}.csv." + "".join(f"\n  {n}" for n in note.splitlines()))
-    if isinstance(result, Posterior):
+    if isinstance(result, Run):
         labels = [graph.prefix for graph in result.networks] if result.graphs else []
         for label, suffix in zip(labels, file_suffixes(labels), strict=True):
             name = f"network{suffix}.graphml"
@@ -66,22 +68,10 @@ def _write(result: Any, folder: Path, arguments: argparse.Namespace) -> None:
         print(f"Problem: {problem}")
 
 
-def _home(path: Path) -> Path:
-    return path.parent if path.is_file() else path
-
-
 def _open(arguments: argparse.Namespace) -> Any:
     result = load_any(arguments.folder)
     if not result.graphs and density_sites(result):
-        names = (
-            "predict",
-            "complete",
-            "what_if",
-            "communities",
-            "prior_predictive",
-            "missing_cells",
-        )
-        for name in names:
+        for name in _OF_GRAPHS:
             if getattr(arguments, name) not in (None, False):
                 raise InputError(
                     f"--{name.replace('_', '-')} needs a graph, and this run has none."
@@ -112,7 +102,7 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
         sets = analysis.complete(result, rows, num_sets=arguments.complete, **options)
         yield "completed", sets, ""
     yield from _questions(result, arguments)
-    if not isinstance(result, Posterior):
+    if not isinstance(result, Run):
         return
     if model := arguments.prior_predictive:
         yield "prior_predictive", analysis.prior_predictive(model, result, seed=seed), ""
@@ -160,14 +150,14 @@ def _questions(result: Any, arguments: argparse.Namespace) -> Findings:
         yield "what_if_nodes", nodes, ""
 
 
-def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
+def _extras(posterior: Run, arguments: argparse.Namespace) -> Findings:
     everything, seed = arguments.all, arguments.seed
     gaps = any(np.isnan(g.values[:, g.visible]).any() for g in posterior.graphs)
     if arguments.missing_cells or (everything and gaps):
         table = analysis.missing_cells(posterior, seed=seed)
         yield "missing_cells", table, "" if gaps else "The data have no gaps."
     if not (posterior.graphs or arguments.checks or arguments.loo or arguments.sensitivity):
-        everything = True  # a density has no other findings than its checks and its score
+        everything = True  # a density has no other findings than its checks and its held-out loss
     if arguments.sensitivity or arguments.all:
         table = analysis.prior_sensitivity(posterior)
         counts = pd.crosstab(table["prior"], table["verdict"])
@@ -181,11 +171,8 @@ def _extras(posterior: Posterior, arguments: argparse.Namespace) -> Findings:
     elif arguments.checks or everything:
         statistics, summary = checks = analysis.predictive_checks(posterior, seed=seed)
         yield "checks", statistics, ""
-        yield (
-            "checks_summary",
-            summary,
-            "\n".join([_text(summary), *describe_misfit(checks, posterior)]),
-        )
+        lines = [_text(summary), *describe_misfit(checks, posterior)]
+        yield "checks_summary", summary, "\n".join(lines)
     if arguments.loo or (everything and (records or has_likelihood(posterior))):
         found = analysis.loo(posterior, seed=seed)
         yield "loo", found.pointwise, repr(found).splitlines()[0]
@@ -197,7 +184,7 @@ def _most_central(table: pd.DataFrame) -> str:
     return f"The most central nodes:\n{_text(pd.concat(parts).drop(columns='sd'))}"
 
 
-def _ranking(posterior: Posterior) -> str:
+def _ranking(posterior: Run) -> str:
     graphs = posterior.networks
     return "\n".join(
         f"In {quoted(graph.prefix)}: " * (len(graphs) > 1) + sentence

@@ -17,8 +17,8 @@ log_z_error: n times the standard error of log z; 0 where every state was summed
 A run is worse only if it trails by more than 4 nats, and by more than twice the combined error
 (difference_se and both runs' log_z_error). A smaller difference is a tie."""
 _RATIO_KEY = """\
-Some density here has no log score that the others share, so all are scored by ratio-log under the
-same moves. ratio_score is minus each row's score given the others, summed. Higher is better. It is
+Some density here has no log score that the others share, so all are judged by ratio-log under the
+same moves. ratio_score is minus each row's loss given the others, summed. Higher is better. It is
 no log probability, and it cannot see mass that a density puts far from the data.
 A run is worse only if it trails by more than twice difference_se, and by about 4 nats' worth."""
 

@@ -10,8 +10,8 @@ from bayes_egm import analysis
 from bayes_egm.analysis.matrices import MATRICES
 from bayes_egm.errors import InputError
 from bayes_egm.files import file_suffixes, write_table
-from bayes_egm.model import Fitted, Graph
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import Fitted, Graph
+from bayes_egm.results import Run
 from bayes_egm.results.folder import held_folder
 from bayes_egm.results.loading import load_any
 
@@ -22,7 +22,7 @@ _MOST_CELLS = 5_000_000
 def run(arguments: argparse.Namespace) -> None:
     source: Path = arguments.folder
     result = load_any(source)
-    if not isinstance(result, Posterior) and (arguments.draws is not None or arguments.scale):
+    if not isinstance(result, Run) and (arguments.draws is not None or arguments.scale):
         raise InputError(
             f"{source} holds a fit, which has no draws. Leave out --draws and --scale."
         )
@@ -53,7 +53,7 @@ def _tables(
 ) -> dict[str, pd.DataFrame | None]:
     """By file stem; None for one that this graph has not."""
     tables: dict[str, pd.DataFrame | None] = {"edge_draws": None, "matrix_signed": None}
-    if isinstance(result, Posterior):
+    if isinstance(result, Run):
         scale = arguments.scale or ("standardised" if graph.space.kinds else "theta")
         count = arguments.draws
         count = max(100, _MOST_CELLS // len(graph.space.edge_set)) if count is None else count

@@ -1,20 +1,21 @@
 """``bayes-egm figures``."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from bayes_egm import analysis
 from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.cli.node_file import read_node_file
-from bayes_egm.cli.report import fdr_option
+from bayes_egm.cli.report import checked_fdr
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError, collected_doubts, require_choice
 from bayes_egm.files import file_stems, write_table, write_text
-from bayes_egm.model import Fitted
 from bayes_egm.plots.axes import save
-from bayes_egm.report.figures import FIGURES, Subject
+from bayes_egm.plots.views import GraphView
+from bayes_egm.report.figures import FIGURES, Subject, styled
 from bayes_egm.report.methods import has_methods, methods_text
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.folder import held_folder
 from bayes_egm.results.loading import load_any
@@ -25,35 +26,26 @@ def run(arguments: argparse.Namespace) -> None:
         require_choice("--only", name, FIGURES)
     source: Path = arguments.folder
     result = load_any(source)
-    subject = _subject(result, arguments)
+    names = list(dict.fromkeys(name for graph in result.graphs for name in graph.names))
+    groups, labels = read_node_file(arguments.nodes, names) if arguments.nodes else ({}, {})
+    fdr = checked_fdr(result, arguments.fdr)
+    # Styling the nodes refuses bad labels before any file is written.
+    views = [
+        styled(replace(view, layout=arguments.layout), groups, labels)
+        for view in GraphView.all_of(result, fdr)
+    ]
+    subject = Subject(result, views, groups, labels, not arguments.no_rings, arguments.seed)
     output = arguments.output or (source.parent if source.is_file() else source) / "figures"
     with held_folder(output, True) as folder, collected_doubts() as doubts:
         captions = _write_figures(subject, folder, arguments)
         if not arguments.only:
             write_text(folder / "captions.txt", "\n\n".join(captions) + "\n")
             print(f"Wrote {folder / 'captions.txt'}.")
-            _write_words(result, subject.fdr, folder)
+            _write_words(result, fdr, folder)
         else:
             print("", *captions, sep="\n")
     for problem in (*result.problems, *doubts):
         print(f"Problem: {problem}")
-
-
-def _subject(result: Fitted, arguments: argparse.Namespace) -> Subject:
-    names = list(dict.fromkeys(name for graph in result.graphs for name in graph.names))
-    groups, labels = read_node_file(arguments.nodes, names) if arguments.nodes else ({}, {})
-    subject = Subject(
-        result,
-        groups,
-        labels,
-        arguments.layout,
-        rings=not arguments.no_rings,
-        seed=arguments.seed,
-        **fdr_option(result, arguments.fdr),
-    )
-    for view in subject.views:
-        subject.style(view)  # refuses bad labels before any file is written
-    return subject
 
 
 def _write_figures(subject: Subject, folder: Path, arguments: argparse.Namespace) -> list[str]:
@@ -79,12 +71,12 @@ def _write_figures(subject: Subject, folder: Path, arguments: argparse.Namespace
     return captions
 
 
-def _write_words(result: Posterior | Fit, fdr: float, folder: Path) -> None:
+def _write_words(result: Run | Fit, fdr: float, folder: Path) -> None:
     if has_methods(result):
         write_text(folder / "methods.txt", methods_text(result, fdr=fdr))
         print(f"Wrote {folder / 'methods.txt'}.")
     tables = {}
-    if result.graphs and isinstance(result, Posterior):
+    if result.graphs and isinstance(result, Run):
         tables["sample.csv"] = analysis.describe_sample(result)
     if result.graphs and has_odds_ratios(result):
         tables["odds_ratios.csv"] = analysis.odds_ratios(result)

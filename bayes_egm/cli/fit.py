@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from bayes_egm import families
-from bayes_egm.data import Table, table_from_arguments
+from bayes_egm.cli.table_flags import read_with_flags
+from bayes_egm.data import Table
 from bayes_egm.optimisers.methods import ContrastiveDivergence, Diagonal, Method, Persistent
 from bayes_egm.options import KINDS
 from bayes_egm.report.fit_page import write_fit_report
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
         "progress": True,
     }
     arguments.nominal = nominal_of(arguments.family, arguments.nominal)
-    table = table_from_arguments(arguments.data, arguments)
+    table = read_with_flags(arguments.data, arguments)
     with held_folder(arguments.output, arguments.force) as folder:
         result = (_fit_machine if is_machine else _fit_network)(arguments, table, options)
         result.save(folder, force=True)
@@ -54,7 +55,7 @@ def _method(arguments: argparse.Namespace) -> Method | None:
 
 
 def _more_rows(path: str | None, arguments: argparse.Namespace) -> Table | None:
-    return None if path is None else table_from_arguments(path, arguments)
+    return None if path is None else read_with_flags(path, arguments)
 
 
 def _fit_network(arguments: argparse.Namespace, table: Table, options: dict[str, Any]) -> Fit:

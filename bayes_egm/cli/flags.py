@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from bayes_egm.cli.table_flags import add_table_arguments
+from bayes_egm.catalogue import LIKELIHOODS
+from bayes_egm.cli.table_flags import add_table_flags
 from bayes_egm.options import (
     CALIBRATIONS,
     FAMILIES,
     KINDS,
-    LIKELIHOODS,
     MISSING,
     SAMPLERS,
     SCALES,
@@ -61,7 +61,7 @@ def _sample(parser: argparse.ArgumentParser) -> None:
     )
     add("--force", action="store_true", help="replace the results in DIR")
     add("--resume", action="store_true", help="continue the interrupted run in DIR")
-    add_table_arguments(parser)
+    add_table_flags(parser)
     add = parser.add_argument_group("several hosts, each running the same command").add_argument
     add("--coordinator", metavar="HOST:PORT", help="an address of process 0, which listens there")
     add("--processes", type=int, metavar="N", help="how many processes there are")
@@ -123,7 +123,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("--draws", type=int, metavar="N", help="per step of the diagonal method; default: 5,000")
     add("--step-size", type=float, metavar="X", help="of the diagonal method, or of a machine")
     add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
-    add_table_arguments(parser)
+    add_table_flags(parser)
 
 
 def _penalty(text: str) -> float | str:
@@ -193,7 +193,6 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the CSV file to write")
     add(
         "--given",
-        "--clamp",
         type=_cell,
         action="append",
         default=[],

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bayes_egm.data.coding import sheet_of
+from bayes_egm.analysis.membership import position_of
 from bayes_egm.data.columns import cell_labels
 from bayes_egm.data.export import remove_guard
+from bayes_egm.data.matrix import read_whole
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.options import find_data
@@ -27,12 +28,7 @@ def read_node_file(
     groups, labels = {}, {}
     for cells in rows:
         row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=True))
-        name = row["node"]
-        if name not in names:
-            raise InputError(
-                f"{source} names {quoted(name)}, which is not a node. The nodes are "
-                f"{listed([*map(quoted, names)], 20)}."
-            )
+        name = names[position_of(names, row["node"], f"rows of {source}")]
         if name in groups:
             raise InputError(f"{source} has two rows for {quoted(name)}. Keep one.")
         groups[name], labels[name] = row["group"], (row["short"], row["label"])
@@ -41,15 +37,9 @@ def read_node_file(
 
 def _columns(path: Path) -> list[tuple[str, list[str]]]:
     """Each column's name and its cells as text, so that a node called 01 or NA keeps its name."""
-    try:
-        sheet = sheet_of(path, all_text=True)
-    except InputError as error:  # its remedy is a flag for tables of data
-        raise InputError(
-            f"Cannot read {path}. {str(error).split('. ')[0]}. Save it as CSV in UTF-8, with "
-            "quotes round a label that holds a comma."
-        ) from None
+    remedy = f"Save {path} as CSV in UTF-8, with quotes round a label that holds a comma."
     columns = []
-    for column in sheet.columns:
+    for column in read_whole(path, remedy, all_text=True).columns:
         positions, labels = cell_labels(column)
         cells = [remove_guard(labels[at]) if at >= 0 else "" for at in positions]
         columns += [(column.name.lower(), cells)] * bool(column.name or any(cells))

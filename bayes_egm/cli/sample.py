@@ -12,10 +12,9 @@ from bayes_egm.analysis.differences import (
     has_group_evidence,
 )
 from bayes_egm.binding.model_file import load_model, nominal_for
-from bayes_egm.data import table_from_arguments
-from bayes_egm.options import Settings
-from bayes_egm.results import Posterior
-from bayes_egm.results.posterior import COLUMNS
+from bayes_egm.cli.table_flags import read_with_flags
+from bayes_egm.results import Run
+from bayes_egm.results.run import COLUMNS
 from bayes_egm.samplers.audit import describe_edge
 from bayes_egm.workflows.sample import sample
 
@@ -35,12 +34,11 @@ def _join_hosts(arguments: argparse.Namespace) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.coordinator:
         _join_hosts(arguments)
-    can_select = Settings(arguments.likelihood, arguments.sampler).can_select
-    model = load_model(arguments.model, dict(arguments.set), can_select)
+    model = load_model(arguments.model, dict(arguments.set))
     arguments.nominal = nominal_for(model, arguments.nominal)
     posterior = sample(
         model,
-        table_from_arguments(arguments.data, arguments),
+        read_with_flags(arguments.data, arguments),
         output=arguments.output,
         likelihood=arguments.likelihood,
         sampler=arguments.sampler,
@@ -61,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"Report: {Path(arguments.output) / 'report.html'}")
 
 
-def _summary(posterior: Posterior) -> str:
+def _summary(posterior: Run) -> str:
     found = posterior.diagnostics
     identified = len(found["judged_on"]) == len(posterior.tree["posterior"].data_vars)
     if posterior.record("graphs") and identified:

@@ -1,16 +1,16 @@
 """The one way in for data, and the one way out for tables."""
 
-from bayes_egm.cli.table_flags import add_table_arguments, table_from_arguments
 from bayes_egm.data.export import write_csv
-from bayes_egm.data.kinds import as_binary, as_counts, as_ordinal
 from bayes_egm.data.mixed import as_mixed
 from bayes_egm.data.network import check_network, empty_cells
+from bayes_egm.data.nodes.binary import as_binary
+from bayes_egm.data.nodes.count import as_counts
+from bayes_egm.data.nodes.ordinal import as_ordinal
 from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table
 
 __all__ = [
     "Table",
-    "add_table_arguments",
     "as_binary",
     "as_counts",
     "as_mixed",
@@ -18,6 +18,5 @@ __all__ = [
     "check_network",
     "empty_cells",
     "read_table",
-    "table_from_arguments",
     "write_csv",
 ]

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +12,10 @@ from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import named_columns, requested
 from bayes_egm.data.network import refuse_too_wide
 from bayes_egm.data.phrases import listed, quoted
-from bayes_egm.data.screening import (
-    may_name_people,
-)
+from bayes_egm.data.screening import may_name_people
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list, tidy
+from bayes_egm.study import Study
 
 
 @dataclass
@@ -25,8 +24,7 @@ class Choice:
 
     columns: Items | None
     exclude: Items | None
-    group: str | None
-    study: Mapping[str, Any]
+    study: Study
     design: Design = field(default_factory=Design)
     kinds: dict[str, str] | None = None
     describing: set[int] = field(default_factory=set)
@@ -43,7 +41,7 @@ class Choice:
         where: dict[str, list[int]] = {}
         for j, title in enumerate(titles):
             where.setdefault(title, []).append(j)
-        grouping = _find([] if self.group is None else [self.group], where, "--group")
+        grouping = _find(None if self.study.group is None else [self.study.group], where, "--group")
         self.design = requested(self.study, finder(where))
         self.kinds = declared(self.study, finder(where))
         describing = [j for name in named_columns(self.design) for j in where[name]]

@@ -22,7 +22,7 @@ from bayes_egm.data.columns import (
 from bayes_egm.data.design import Design, lag_name
 from bayes_egm.data.design_checks import refuse_many_patterns
 from bayes_egm.data.design_columns import for_new_rows
-from bayes_egm.data.layout import Layout
+from bayes_egm.data.framing import Hints
 from bayes_egm.data.phrases import columns_named, listed, quoted
 from bayes_egm.data.series import paired
 from bayes_egm.data.sources import load
@@ -61,7 +61,7 @@ class Coding:
         """
         cells, others, index = self._cells(rows, missing_codes)
         absent = [name for name in self.names if name not in cells]
-        if absent and not (partial and (cells or self.design.terms)):
+        if absent and not (partial and (cells or self.design.regressors)):
             raise InputError(
                 f"The new rows lack {columns_named(absent)}. They must have "
                 f"{'some' if partial else 'all'} of the model's columns by name, or all "
@@ -91,7 +91,7 @@ class Coding:
         if design.lags:
             table = paired(table, {name: design.lags[lag_name(name)] for name in self.names})
             logger.warning("In the new rows: %s", table.notices[-1])
-        if design.terms:
+        if design.regressors:
             refuse_many_patterns(table.design)
         return table
 
@@ -102,8 +102,7 @@ class Coding:
         index, others = None, dict[str, Any]()
         if isinstance(rows, Table):
             index, own = rows.rows, Coding(rows.names, rows.coding)
-            others |= rows.design.columns
-            others |= {} if rows.groups is None else {rows.group_column: rows.groups}
+            others |= rows.other_columns
             rows = own.write(rows.values, separator=None).set_axis(index)
         elif isinstance(rows, list) or getattr(rows, "ndim", 0) == 1:
             is_row = np.ndim(rows) == 1 and len(rows) == len(self.names) > 1
@@ -178,8 +177,8 @@ def sheet_of(rows: Any, answers: frozenset[str] = frozenset(), all_text: bool = 
 
     ``all_text`` is for a file of names and labels under a header.
     """
-    layout = Layout(all_text or None, answers, keeps_empty=BLANK in answers, all_text=all_text)
-    return load(rows, layout, lambda names: [*range(len(names))], "utf-8-sig", None, None)
+    hints = Hints(all_text or None, answers, keeps_empty=BLANK in answers, all_text=all_text)
+    return load(rows, hints, lambda names: [*range(len(names))], "utf-8-sig", None, None)
 
 
 def code_of(label: str, known: Labels, cut: bool = True) -> float:

@@ -1,6 +1,6 @@
 """The types that a user gives to columns, and reading a column that has one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,24 +19,23 @@ from bayes_egm.data.columns import (
 )
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
+from bayes_egm.study import Study
 
 #: The type that each option of ``read_table`` gives.
 TYPES = {"nominal": "nominal", "continuous": "continuous", "counts": "count", "ordinal": "ordinal"}
 
 
-def declared(
-    options: Mapping[str, Any], find: Callable[[Any, str], list[str]]
-) -> dict[str, str] | None:
-    """The type of each column that the options name, or None if no such option is given."""
+def declared(study: Study, find: Callable[[Any, str], list[str]]) -> dict[str, str] | None:
+    """The type of each column that the study names, or None if no such option is given."""
     kinds: dict[str, str] = {}
     for option, kind in TYPES.items():
-        for name in find(options[option], f"--{option}"):
+        for name in find(getattr(study, option), f"--{option}"):
             if kinds.setdefault(name, kind) != kind:
                 raise InputError(
                     f"Column {quoted(name)} is given two types, {kinds[name]} and {kind}. Name it "
                     "in one flag only."
                 )
-    return None if all(options[option] is None for option in TYPES) else kinds
+    return kinds if TYPES.keys() & study.given else None
 
 
 def code_typed(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_egm.data.cells import Chooser, Sheet
-from bayes_egm.data.layout import Layout, Row, read_rows
+from bayes_egm.data.framing import Hints, Row, read_rows
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 
@@ -22,7 +22,7 @@ _SAMPLE_LINES = 60
 
 
 def read_delimited(
-    path: Path, layout: Layout, choose: Chooser, encoding: str, separator: str | None
+    path: Path, hints: Hints, choose: Chooser, encoding: str, separator: str | None
 ) -> Sheet:
     """Read a text file in one pass."""
     if separator is not None:
@@ -51,7 +51,7 @@ def read_delimited(
             if sample and separator == " ":
                 sample[0] = sample[0].removeprefix("# ")  # how numpy.savetxt marks its header
             rows = _rows(chain(sample, file), separator)
-            return read_rows(rows, layout, choose, doubt_points=separator == ";")
+            return read_rows(rows, hints, choose, doubt_points=separator == ";")
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "

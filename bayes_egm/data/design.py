@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,11 +29,11 @@ def lag_name(node: str) -> str:
     return f"{node} (before)"
 
 
-class Term(NamedTuple):
-    """A numeric covariate, or the indicator of one level of a labelled one.
+class Regressor(NamedTuple):
+    """A column of numbers, or the indicator of one level of a column of labels.
 
     Algorithms see (value − mean) / scale, and users see effects per unit as typed. The ``role`` is
-    covariate, lag for a node in the row before, or subject.
+    that of the term which it belongs to.
     """
 
     column: str
@@ -54,11 +53,13 @@ class Design:
     """The columns that describe each row and are no nodes, and the part that each plays.
 
     Attributes:
-        columns: (n,) floats, or labels in an object array, with no gaps.
+        columns: (n,) floats, or labels in an object array. Only a kept one may have gaps.
         covariates: the columns that move only node terms.
         moderators: those that move the edges too.
-        terms: of both, the moderators' first. They are set once the rows to use are known.
-        levels: of each labelled one, in sorted order. The first has no term.
+        regressors: of every term, the moderators' first. ``terms.settled`` sets them.
+        levels: of each labelled column among them, in sorted order. The first has no regressor.
+        sentences: what the terms say of themselves.
+        own_terms: those that a user added. A stored design has only their regressors.
         lags: once each row has the row before, that of every node as a covariate: the values and
             the scores that go with them, or two empty lists if the value itself serves. Bins of
             counts end in ``NO_END``.
@@ -71,27 +72,30 @@ class Design:
     strata: str | None = None
     cluster: str | None = None
     min_total: float | None = None
-    terms: tuple[Term, ...] = ()
+    keep: tuple[str, ...] = ()
+    regressors: tuple[Regressor, ...] = ()
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     time: str | None = None
     day: str | None = None
     subject: str | None = None
     lags: dict[str, list[list[float]]] = field(default_factory=dict)
+    sentences: tuple[str, ...] = ()
+    own_terms: tuple[Any, ...] = ()
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        people = [self.subject] if self.subject in self.levels else []
-        return (*self.moderators, *self.covariates, *self.lags, *map(str, people))
+        named = *self.moderators, *self.covariates, *self.lags
+        return tuple(
+            dict.fromkeys([*named, *(own.column for own in self.regressors), *self.levels])
+        )
+
+    def of_role(self, role: str) -> list[Regressor]:
+        return [regressor for regressor in self.regressors if regressor.role == role]
 
     @property
     def series(self) -> list[str]:
         """The columns that say which row follows which."""
         return [name for name in (self.subject, self.day, self.time) if name is not None]
-
-    def role(self, column: str) -> str:
-        return (
-            "lag" if column in self.lags else "subject" if column == self.subject else "covariate"
-        )
 
     @property
     def is_survey(self) -> bool:
@@ -100,8 +104,10 @@ class Design:
 
     @property
     def flags(self) -> list[str]:
-        """The flags that are in use; none for independent rows from one population."""
-        return [f"--{p.replace('_', '-')}" for p in PARTS if getattr(self, p) not in (None, ())]
+        """The flags and terms in use; none for independent rows from one population."""
+        used = [f"--{p.replace('_', '-')}" for p in PARTS if getattr(self, p) not in (None, ())]
+        roles = dict.fromkeys(regressor.role for regressor in self.regressors)
+        return used or [f"the term {quoted(role)}" for role in roles]
 
     def refuse(self, subject: str, reason: str) -> None:
         """For a method that takes only independent rows from one population."""
@@ -117,7 +123,7 @@ class Design:
             return np.ones(num_rows)
         return self.columns[self.weights] / self.columns[self.weights].mean()
 
-    def units(self, num_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    def clusters(self, num_rows: int) -> tuple[np.ndarray, np.ndarray]:
         """(n,) each row's cluster and (clusters,) each one's stratum, both numbered from 0.
 
         Clusters are nested in strata. Without any, each row is a cluster of its own.
@@ -139,8 +145,8 @@ class Design:
         return frame.astype({name: int for name, x in numeric.items() if not (x % 1).any()})
 
     def matrix(self) -> np.ndarray:
-        """(terms, n) standardised values."""
-        return np.array([(self.raw(t.column, t.level) - t.mean) / t.scale for t in self.terms])
+        """(regressors, n) standardised values."""
+        return np.array([(self.raw(r.column, r.level) - r.mean) / r.scale for r in self.regressors])
 
     def raw(self, column: str, level: str | None) -> np.ndarray:
         values, scores = self.lags.get(column, ([], []))
@@ -148,31 +154,11 @@ class Design:
             return np.array(scores)[np.searchsorted(values, self.columns[column], "right") - 1]
         return self.columns[column] if level is None else (self.columns[column] == level) * 1.0
 
-    @cached_property
-    def patterns(self) -> tuple[np.ndarray, np.ndarray]:
-        """(terms, patterns) the distinct columns of ``matrix``, and (n,) each row's among them."""
-        distinct, index = np.unique(self.matrix(), axis=1, return_inverse=True)
-        return distinct, index.ravel()
-
     def describe(self, num_rows: int) -> list[str]:
         """One sentence for each part of the design."""
-        sentences = []
-        for names, verb in ((self.covariates, "node terms"), (self.moderators, "nodes and edges")):
-            shown = [
-                quoted(name) + (f" (against {quoted(levels[0])})" if levels else "")
-                for name, levels in ((name, self.levels.get(name)) for name in names)
-            ]
-            sentences += [f"The {verb} are adjusted for {listed(shown, 12)}."] * bool(names)
-        if self.moderators:
-            sentences[-1] += " The table of edges holds them at the moderators' mean."
-        if len(self.levels.get(str(self.subject), ())) > 1:
-            sentences.append(
-                f"Each of the {len(self.levels[str(self.subject)]):,} subjects in "
-                f"{quoted(self.subject)} has levels of their own, under a shared normal prior. "
-                "Both networks are within subjects."
-            )
+        sentences = list(self.sentences)
         if self.is_survey:
-            strata = self.units(num_rows)[1]
+            strata = self.clusters(num_rows)[1]
             parts = [f"the weights in {quoted(self.weights)}"] * (self.weights is not None)
             parts += [counted(len(strata), "cluster")] * (self.cluster is not None)
             parts += [f"{strata.max() + 1:,} strata"] * (self.strata is not None)

@@ -1,19 +1,15 @@
-"""Settling a design on the rows that a model gets, and refusing one that cannot be estimated."""
-
-from dataclasses import replace
+"""Refusing a design that cannot be estimated from the rows that a model gets."""
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import fold
-from bayes_egm.data.design import Design, Term, lag_name
+from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
-from bayes_egm.data.table import Table, name_row, with_notices
+from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
 
 #: Each distinct row of covariates has a normalizing constant, and Gibbs chains, of its own.
 MOST_PATTERNS = 30_000
-MOST_SUBJECTS = 500
 #: The share of a covariate's variance that the others must leave unexplained.
 _LEAST_OWN_VARIANCE = 1e-6
 #: With fewer degrees of freedom, t exceeds the normal's 95% limit by over 5%.
@@ -23,56 +19,12 @@ _FEW_ROWS = 5
 _LEAST_WORTH = 0.1
 
 
-def settled(table: Table) -> Table:
-    """The table with its design's terms, centred and scaled on these rows."""
-    design, weights = table.design, table.design.row_weights(table.num_rows)
-    terms, levels = [], {}
-    for name in (
-        *design.moderators,
-        *design.covariates,
-        *design.lags,
-        *filter(None, [design.subject]),
-    ):
-        distinct = pd.unique(design.columns[name])
-        if name == design.subject and len(distinct) > MOST_SUBJECTS:
-            raise InputError(
-                f"Column {quoted(name)} has {len(distinct):,} subjects, each with terms of their "
-                f"own, and the limit is {MOST_SUBJECTS:,}. Take a sample of the subjects."
-            )
-        if len(distinct) < 2 and name in design.lags:
-            raise InputError(
-                f"Column {quoted(_node_of(name, table))} has one value in all the rows that "
-                "another follows, so it has no effect on the next row to estimate. Leave it out "
-                "with --exclude."
-            )
-        if len(distinct) < 2 and name != design.subject:
-            value = distinct[0] if distinct.dtype == object else number_text(distinct[0])
-            raise InputError(
-                f"The covariate {quoted(name)} is {quoted(value)} in all "
-                f"{counted(table.num_rows, 'row')} used, so it has no effect to estimate. Leave "
-                "it out."
-            )
-        if distinct.dtype == object:
-            levels[name] = tuple(sorted(distinct, key=lambda label: (fold(label), label)))
-        for level in levels[name][1:] if name in levels else [None]:
-            values = design.raw(name, level)
-            mean = float(np.average(values, weights=weights))
-            scale = float(np.average((values - mean) ** 2, weights=weights) ** 0.5)
-            terms.append(
-                Term(name, level, mean, scale, name in design.moderators, design.role(name))
-            )
-    table = replace(table, design=replace(design, terms=tuple(terms), levels=levels))
-    if terms:
-        refuse_many_patterns(table.design)
-        parts = {None: table} | ({} if table.groups is None else table.by_group())
-        for label, part in parts.items():
-            _refuse_collinear(part.design, label)
-    notices = _rare_levels(table.design) + (_survey_notices(table) if design.is_survey else [])
-    return with_notices(table, notices)
-
-
-def _node_of(lag: str, table: Table) -> str:
-    return next(name for name in table.names if lag_name(name) == lag)
+def check_regressors(table: Table, free: int) -> list[str]:
+    """Refuse regressors that cannot be estimated. Those after the first ``free`` have a prior."""
+    refuse_many_patterns(table.design)
+    for label, part in ({None: table} | ({} if table.groups is None else table.by_group())).items():
+        _refuse_collinear(part.design, free, label)
+    return _rare_levels(table.design)
 
 
 def _rare_levels(design: Design) -> list[str]:
@@ -90,7 +42,7 @@ def _rare_levels(design: Design) -> list[str]:
 
 
 def refuse_many_patterns(design: Design) -> None:
-    if (count := design.patterns[0].shape[1]) > MOST_PATTERNS:
+    if (count := np.unique(design.matrix(), axis=1).shape[1]) > MOST_PATTERNS:
         finest = max(design.predictors, key=lambda name: len(pd.unique(design.columns[name])))
         raise InputError(
             f"The covariates take {count:,} distinct combinations of values, each with a "
@@ -99,17 +51,15 @@ def refuse_many_patterns(design: Design) -> None:
         )
 
 
-def _refuse_collinear(design: Design, group: str | None) -> None:
+def _refuse_collinear(design: Design, count: int, group: str | None) -> None:
     matrix, where = design.matrix(), "" if group is None else f" within group {quoted(group)}"
     matrix -= matrix.mean(axis=1, keepdims=True)
     products = matrix @ matrix.T / matrix.shape[1]
-    for at, term in enumerate(design.terms):
-        if term.role == "subject":  # they come last, and their prior tells them apart
-            return
+    for at, term in enumerate(design.regressors[:count]):
         slopes = np.linalg.solve(products[:at, :at], products[:at, at])
         if products[at, at] - slopes @ products[:at, at] > _LEAST_OWN_VARIANCE:
             continue
-        others = [quoted(design.terms[k].name) for k in np.flatnonzero(np.abs(slopes) > 1e-3)]
+        others = [quoted(design.regressors[k].name) for k in np.flatnonzero(np.abs(slopes) > 1e-3)]
         cause = f"is collinear with {listed(others)}" if others else "is constant"
         merge = ", or merge its levels" * bool(term.level)
         which = "that node" if term.role == "lag" else quoted(term.column)
@@ -119,9 +69,12 @@ def _refuse_collinear(design: Design, group: str | None) -> None:
         )
 
 
-def _survey_notices(table: Table) -> list[str]:
+def check_survey(table: Table) -> list[str]:
+    """Refuse clusters that can give no variance, and tell of those that give a poor one."""
     design = table.design
-    clusters, strata = design.units(table.num_rows)
+    if not design.is_survey:
+        return []
+    clusters, strata = design.clusters(table.num_rows)
     sizes = np.bincount(strata)
     if (lonely := sizes[strata[clusters]] == 1).any():
         if design.strata is None:

@@ -26,6 +26,7 @@ from bayes_egm.data.screening import is_identifier, may_name_people, suspect_cod
 from bayes_egm.data.series import times, with_moments
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
+from bayes_egm.study import Study
 
 #: A labelled covariate with more levels than this is more likely an ID or free text.
 MOST_LEVELS = 50
@@ -33,25 +34,21 @@ _FEW_LEVELS = 10
 _LONGEST_NUMBER = 2**53
 
 
-def requested(options: Mapping[str, Any], find: Callable[[Any, str], list[str]]) -> Design:
-    """The design that the options of ``read_table`` name, without its columns.
-
-    ``find(option, flag)`` gives the titles of the columns that an option names.
-    """
-    least = options["min_total"]
+def requested(study: Study, find: Callable[[Any, str], list[str]]) -> Design:
+    """The study's design, without its columns. ``find(option, flag)`` gives their titles."""
+    least = study.min_total
     if least is not None and not (isinstance(least, Real) and math.isfinite(least)):
         raise InputError(f"--min-total is {least!r}. Give a number, such as 4.")
-    single = {
-        part: None if options[part] is None else find([options[part]], f"--{part}")[0]
-        for part in SINGLE
-    }
-    moderators, covariates = (
-        dict.fromkeys(find(options[part], f"--{part}")) for part in ("moderators", "covariates")
+    single = {part: find([x], f"--{part}")[0] for part, x in study.given.items() if part in SINGLE}
+    moderators, covariates, keep = (
+        tuple(dict.fromkeys(find(getattr(study, part), f"--{part}")))
+        for part in ("moderators", "covariates", "keep")
     )
     design = Design(
         covariates=tuple(name for name in covariates if name not in moderators),
-        moderators=tuple(moderators),
+        moderators=moderators,
         min_total=None if least is None else float(least),
+        keep=keep,
     )
     design = replace(design, **single)  # type: ignore[arg-type]
     if len(set(design.series)) < len(design.series) or design.subject in design.predictors:
@@ -67,9 +64,13 @@ def requested(options: Mapping[str, Any], find: Callable[[Any, str], list[str]])
     return design
 
 
-def named_columns(design: Design) -> list[str]:
+def _needed_columns(design: Design) -> list[str]:
     names = (*design.moderators, *design.covariates, *(getattr(design, part) for part in SINGLE))
     return [name for name in dict.fromkeys(names) if name is not None]
+
+
+def named_columns(design: Design) -> list[str]:
+    return list(dict.fromkeys([*_needed_columns(design), *design.keep]))
 
 
 def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules: Rules) -> Table:
@@ -84,6 +85,11 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
             notices += _doubts(column, columns[name], table.rows, rules)
         elif name == design.weights:
             columns[name] = _weights(without_missing(column, rules), table.rows)
+        elif name not in _needed_columns(design):
+            column = with_local_numbers(names_without_missing(column, rules), table.rows)
+            is_number = (column.texts == NO_TEXT).all()
+            columns[name] = column.numbers if is_number else merged_labels(column)
+            notices += _suspect_code(column, table.rows, rules, "a value")
         else:
             columns[name], doubts = _identifiers(column, rules)
             notices += doubts + _lone_subjects(columns[name]) * (name == design.subject)
@@ -93,7 +99,7 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
 
 def without_design_gaps(table: Table) -> Table:
     """The rows that have every column of the design, and a weight above zero."""
-    for name in named_columns(table.design):
+    for name in _needed_columns(table.design):
         gaps = pd.isna(table.design.columns[name])
         if gaps.all():
             raise InputError(f"Column {quoted(name)} is empty. Name another for the design.")
@@ -136,7 +142,7 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
         positions, distinct = pd.factorize(values)
         known = [covariate_value(design, name, value) for value in distinct]
         columns[name] = np.array(known, object if name in design.levels else float)[positions]
-    design = replace(design, columns=columns, weights=weights, strata=None, cluster=None)
+    design = replace(design, columns=columns, weights=weights, strata=None, cluster=None, keep=())
     return with_moments(design, rows)
 
 
@@ -246,16 +252,21 @@ def _identifier(column: Column, count: int) -> InputError:
     )
 
 
+def _suspect_code(column: Column, rows: pd.Index, rules: Rules, reading: str) -> list[str]:
+    suspect = suspect_code(column, rows, False)
+    if not suspect or suspect.split()[0] in map(label_key, rules.real):
+        return []
+    return [
+        f"Read {suspect} as {reading}. If it marks a missing one, name it with --missing-codes."
+    ]
+
+
 def _doubts(column: Column, values: np.ndarray, rows: pd.Index, rules: Rules) -> list[str]:
     """Notices for a covariate that was read as numbers, and may not be a measurement."""
     if values.dtype == object:
         return []
-    suspect = suspect_code(column, rows, False)
-    if suspect and suspect.split()[0] not in map(label_key, rules.real):
-        return [
-            f"Read {suspect} as a covariate's value. If it marks a missing one, name it with "
-            "--missing-codes."
-        ]
+    if suspect := _suspect_code(column, rows, rules, "a covariate's value"):
+        return suspect
     if is_identifier(column, True, True):
         return [
             f"The covariate {quoted(column.title)} counts up as an ID does, and was taken as a "

@@ -28,7 +28,7 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
 
     A blank is zero, unless the whole diagonal is blank, which is left as NaN.
     """
-    sheet = _sheet(path, _LAYOUT)
+    sheet = read_whole(path, _LAYOUT)
     columns, first = sheet.columns, without_missing(sheet.columns[0], Rules())
     has_names = (first.texts != NO_TEXT).all() or (not first.name and any(c.name for c in columns))
     columns = columns[1:] if has_names else columns
@@ -67,7 +67,7 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
 
 def read_labelled(path: str | os.PathLike[str]) -> pd.DataFrame:
     """A square table or a list of edges as it stands: names as text, and NaN for a blank."""
-    sheet = _sheet(path, "Save a square table with names on both sides, or a list of edges.")
+    sheet = read_whole(path, "Save a square table with names on both sides, or a list of edges.")
     columns = {}
     for at, column in enumerate(sheet.columns):
         has_names = fold(column.name) in NAMING_COLUMNS or (not at and not column.name)
@@ -86,8 +86,9 @@ def read_labelled(path: str | os.PathLike[str]) -> pd.DataFrame:
     return table.set_axis([column.name for column in sheet.columns], axis=1)
 
 
-def _sheet(path: str | os.PathLike[str], remedy: str) -> Sheet:
+def read_whole(path: str | os.PathLike[str], remedy: str, all_text: bool = False) -> Sheet:
+    """``sheet_of`` a file that no flag describes."""
     try:
-        return sheet_of(path)
+        return sheet_of(path, all_text=all_text)
     except InputError as error:  # its remedy is a flag for tables of data
         raise InputError(f"{str(error).split('. ')[0]}. {remedy}") from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_egm.data.assumptions import constant_in_groups, cut_off_totals, refuse_square_matrix
-from bayes_egm.data.design_checks import check_cut_off, settled
+from bayes_egm.data.design_checks import check_cut_off, check_survey
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
@@ -21,13 +21,14 @@ def usable_rows(table: Table, missing: str) -> Table:
         raise InputError(f"missing is {missing!r}. Choose 'keep' or 'drop'.")
     refuse_square_matrix(table)
     refuse_unread_ticks(table)
-    return settled(table.drop_incomplete() if missing == "drop" else table.drop_empty_rows())
+    return table.drop_incomplete() if missing == "drop" else table.drop_empty_rows()
 
 
 def check_network(table: Table) -> Table:
     """Refuse a table that no graph model can use, and add a notice for each weak spot."""
     low, high = refuse_unusable(table)
-    notices = check_cut_off(table) + cut_off_totals(table) + constant_in_groups(table)
+    notices = check_survey(table) + check_cut_off(table)
+    notices += cut_off_totals(table) + constant_in_groups(table)
     if table.num_nodes > table.num_rows:
         notices.append(
             f"The data have more columns ({table.num_nodes:,}) than rows ({table.num_rows:,}), so "

@@ -7,27 +7,22 @@ from numbers import Real
 from typing import Any
 
 from bayes_egm.data.choice import Choice
-from bayes_egm.data.columns import (
-    Rules,
-    label_key,
-    without_missing,
-)
-from bayes_egm.data.declared import TYPES
+from bayes_egm.data.columns import Rules, label_key, without_missing
 from bayes_egm.data.design_columns import with_design, without_design_gaps
-from bayes_egm.data.layout import Layout
+from bayes_egm.data.framing import Hints
 from bayes_egm.data.phrases import quoted
-from bayes_egm.data.redesign import redesigned, retyped
-from bayes_egm.data.screening import (
-    repeated_identifier,
-)
+from bayes_egm.data.redesign import restudied
+from bayes_egm.data.screening import repeated_identifier
 from bayes_egm.data.sheet_coding import code_sheet, with_groups
 from bayes_egm.data.sources import load
 from bayes_egm.data.surveys import without_extra_headers
 from bayes_egm.data.table import Table, with_notices
 from bayes_egm.errors import InputError
-from bayes_egm.options import Items, split_list, tidy
+from bayes_egm.options import Items, split_list
+from bayes_egm.study import Study, takes_study
 
 
+@takes_study
 def read_table(
     source: Any,
     *,
@@ -36,7 +31,6 @@ def read_table(
     missing_codes: Items | None = None,
     threshold: float | None = None,
     order: Items | Iterable[Items] | None = None,
-    group: str | None = None,
     encoding: str = "utf-8-sig",
     header: bool | None = None,
     separator: str | None = None,
@@ -44,28 +38,15 @@ def read_table(
     real_values: Items | None = None,
     tick_boxes: bool = False,
     skip_rows: int = 0,
-    covariates: Items | None = None,
-    moderators: Items | None = None,
-    weights: str | None = None,
-    strata: str | None = None,
-    cluster: str | None = None,
-    min_total: float | None = None,
-    time: str | None = None,
-    day: str | None = None,
-    subject: str | None = None,
-    nominal: Items | None = None,
-    continuous: Items | None = None,
-    counts: Items | None = None,
-    ordinal: Items | None = None,
+    **study: Any,
 ) -> Table:
     """Read a file, a DataFrame or an array as a table of numbers.
 
     Numbers stay as they are; yes/no, y/n and true/false become 1/0; ordered labels become
     0, 1, 2 and so on. Text and ID columns are skipped with a notice. Each list may also be one
-    comma-separated string. A `Table` is returned as it is, but for the arguments from
-    `covariates` on. Those describe the study, in columns that are then not modelled, and give
-    types. With any of the types given, even as `nominal=()`, columns of unordered labels are
-    read as nominal and not skipped.
+    comma-separated string. A `Table` is returned as it is, but for the study. That names columns
+    which are then not modelled, and gives types. With any of the types given, even as
+    `nominal=()`, columns of unordered labels are read as nominal and not skipped.
 
     Args:
         source: the path of a text, Excel, Parquet, SPSS, Stata or .npy file, or the data.
@@ -74,7 +55,6 @@ def read_table(
         missing_codes: numbers or labels that mean a missing answer.
         threshold: values of at least this become 1, and the rest 0. Yes/no columns stay as such.
         order: labels from lowest to highest, or one such list for each scale in the table.
-        group: the column that gives each row's group. It is not modelled.
         encoding: of a text file.
         header: whether the first row of a file holds names. By default it is worked out.
         separator: between the cells of a text file. By default it is worked out.
@@ -82,61 +62,39 @@ def read_table(
         real_values: values that are answers, though they look like codes for missing ones.
         tick_boxes: read a column that holds one mark and blanks as 1 and 0.
         skip_rows: further header rows under the names. Qualtrics' are found without it.
-        covariates: columns, of numbers or labels, that move each node's term.
-        moderators: covariates that move the edges too.
-        weights: the column of survey weights.
-        strata: the column that gives each row's stratum.
-        cluster: the column that gives each row's cluster, within its stratum.
-        min_total: only rows whose codes sum to this or more could enter the sample.
-        time: the column that numbers the prompts. The row before is then a covariate.
-        day: the column that gives each row's day. No row follows one of another day.
-        subject: the column that gives each row's person, who gets node terms of their own.
-        nominal: columns of categories with no order, for the family ``mixed``.
-        continuous: columns of measurements.
-        counts: columns of counts.
-        ordinal: columns of ordered categories, where they have more than 11.
+        study: the fields of `Study`, such as `covariates`, `group` and `keep`.
 
     Raises:
         InputError: naming the column, the row and the remedy.
     """
-    study = {
-        "covariates": covariates,
-        "moderators": moderators,
-        "weights": weights,
-        "strata": strata,
-        "cluster": cluster,
-        "min_total": min_total,
-        "time": time,
-        "day": day,
-        "subject": subject,
-    }
-    types = dict(zip(TYPES, (nominal, continuous, counts, ordinal), strict=True))
+    asked = Study(**study)
     if isinstance(source, Table):
-        return retyped(redesigned(source, study), types)
+        return restudied(source, asked)
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
     rules = Rules(
         split_list(missing_codes), _orders(order), threshold, split_list(real_values), tick_boxes
     )
-    choice = Choice(columns, exclude, None if group is None else tidy(str(group)), study | types)
+    choice = Choice(columns, exclude, asked)
     answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
-    layout = Layout(header, answers, keeps_empty=tick_boxes)
-    loaded = load(source, layout, choice.positions, encoding, separator, sheet)
+    hints = Hints(header, answers, keeps_empty=tick_boxes)
+    loaded = load(source, hints, choice.positions, encoding, separator, sheet)
     loaded = without_extra_headers(loaded, skip_rows, choice.named)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
     table = code_sheet(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
-    if choice.design.cluster is None and choice.design.subject is None:
+    design = choice.design
+    if design.cluster is None and design.subject is None:
         others = [c for c in loaded.columns if c.position not in choice.grouping]
         repeats = (
             repeated_identifier(without_missing(c, rules))
             for c in others
-            if c.title not in (*table.names, choice.design.strata, *choice.design.series)
+            if c.title not in (*table.names, design.strata, *design.series, *design.keep)
         )
         table = with_notices(table, list(filter(None, repeats)))
     cells = {c.title: c for c in loaded.columns if c.position in choice.describing}
     for name in cells.keys() & (choice.kinds or {}):  # a covariate's numbers may be codes too
         cells[name] = replace(cells[name], is_categorical=(choice.kinds or {})[name] == "nominal")
-    table = with_design(table, choice.design, cells, rules)
+    table = with_design(table, design, cells, rules)
     for column in loaded.columns:
         if column.position in choice.grouping:
             table = with_groups(table, column, rules)

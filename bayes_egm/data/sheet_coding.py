@@ -133,4 +133,4 @@ def with_groups(table: Table, column: Column, rules: Rules) -> Table:
     )
     if lost:
         notice += f" If {quoted(lost[0])} is a group, pass --real-values {quoted(lost[0])}."
-    return without_rows(table, ungrouped, notice)
+    return without_rows(table, ungrouped, f"no group in column {quoted(column.title)}", notice)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayes_egm.data.cells import NO_TEXT, THOUSANDS, CellSplitter, Chooser, Column, Sheet
 from bayes_egm.data.delimited import read_delimited
-from bayes_egm.data.layout import Layout, read_rows
+from bayes_egm.data.framing import Hints, read_rows
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.options import find_data, tidy
@@ -33,7 +33,7 @@ _INSTALL = {
 
 def load(
     source: Any,
-    layout: Layout,
+    hints: Hints,
     choose: Chooser,
     encoding: str,
     separator: str | None,
@@ -47,7 +47,7 @@ def load(
     if suffix in _UNREADABLE:
         raise InputError(f"{path} is a {suffix} file, which cannot be read. Export it as CSV.")
     if suffix in _WORKBOOKS:
-        return _from_workbook(path, layout, choose, sheet)
+        return _from_workbook(path, hints, choose, sheet)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
     if suffix in _LABELLED:
@@ -57,7 +57,7 @@ def load(
             loaded = pd.read_parquet(path) if suffix == ".parquet" else np.load(path)
         return _from_frame(_as_frame(loaded), choose)
     with _reading(path, (OSError, EOFError)):
-        return read_delimited(path, layout, choose, encoding, separator)
+        return read_delimited(path, hints, choose, encoding, separator)
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def _reading(path: Path, failures: tuple[type[Exception], ...] = (Exception,)) -
         ) from error
 
 
-def _from_workbook(path: Path, layout: Layout, choose: Chooser, sheet: str | int | None) -> Sheet:
+def _from_workbook(path: Path, hints: Hints, choose: Chooser, sheet: str | int | None) -> Sheet:
     with _reading(path), pd.ExcelFile(path) as book:
         names = book.sheet_names
         name = names[0] if sheet is None else str(sheet)
@@ -93,7 +93,7 @@ def _from_workbook(path: Path, layout: Layout, choose: Chooser, sheet: str | int
     if sheet is None and len(names) > 1:
         notices.append(f"Read the first of the sheets {choices}. Choose another with --sheet.")
     try:
-        loaded = read_rows(rows, replace(layout, unit="row"), choose, doubt_points=True)
+        loaded = read_rows(rows, replace(hints, unit="row"), choose, doubt_points=True)
     except InputError as error:
         raise InputError(" ".join([str(error), *notices])) from None
     return replace(loaded, notices=notices + loaded.notices)
@@ -106,23 +106,45 @@ def _cell_text(cell: object) -> str:
 
 def _from_labelled(path: Path, choose: Chooser) -> Sheet:
     """An SPSS or Stata file: its codes, which carry the order, each with its label."""
+    is_stata = path.suffix.lower() == ".dta"
     with _reading(path):
-        if path.suffix.lower() == ".dta":
-            # Asked to apply the labels, pandas refuses a file in which two codes share one.
-            with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
-                codes, sets = reader.read(), reader.value_labels()
-                labels = [sets.get(name, {}) for name in reader._lbllist]
-        else:
-            codes = pd.read_spss(path, convert_categoricals=False)
-            labels = [codes.attrs["variable_value_labels"].get(name, {}) for name in codes]
-    codes.index = pd.RangeIndex(1, len(codes) + 1)
-    sheet = _from_frame(codes, choose)
+        codes = (pd.read_stata if is_stata else pd.read_spss)(path, convert_categoricals=False)
+    sheet = _from_frame(codes.set_axis(pd.RangeIndex(1, len(codes) + 1)), choose)
+    names = [codes.columns[column.position] for column in sheet.columns]
+    used = {name: codes[name].drop_duplicates() for name in names}
+    with _reading(path):
+        labels = _stata_labels(path, used) if is_stata else codes.attrs["variable_value_labels"]
     columns = []
-    for column in sheet.columns:
-        used = set(pd.unique(column.numbers))
-        own = {float(x): tidy(text) for x, text in labels[column.position].items() if x in used}
+    for name, column in zip(names, sheet.columns, strict=True):
+        seen = set(used[name])
+        own = {float(x): tidy(text) for x, text in labels.get(name, {}).items() if x in seen}
         columns.append(replace(column, labels=own))
     return replace(sheet, columns=columns)
+
+
+def _stata_labels(path: Path, used: dict[str, pd.Series]) -> dict[str, dict[float, str]]:
+    """The labels of each column's codes, which ``used`` gives at the rows where they first occur.
+
+    pandas does not tell which set of labels a column has, so it is asked to label those rows.
+    """
+    with pd.read_stata(path, iterator=True) as reader:
+        sets = reader.value_labels().values()
+        for labels in sets:  # pandas refuses two codes that share a label
+            labels.update({code: f"{text}\x1f{code}" for code, text in labels.items()})
+        known = pd.Index([code for labels in sets for code in labels])
+        rows = {name: codes.index[codes.isin(known)] for name, codes in used.items()}
+        rows = {name: own for name, own in rows.items() if len(own)}
+        if not rows:
+            return {}
+        shown = reader.read(1 + max(own[-1] for own in rows.values()), columns=list(rows))
+    return {
+        name: {
+            code: text.partition("\x1f")[0]
+            for code, text in zip(used[name][own], shown[name][own], strict=True)
+            if isinstance(text, str)
+        }
+        for name, own in rows.items()
+    }
 
 
 def _as_frame(source: Any) -> pd.DataFrame:

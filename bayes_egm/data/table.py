@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayes_egm.data.cells import YES_NO, fold, parse_number
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.errors import InputError
@@ -21,6 +22,12 @@ def name_row(rows: pd.Index, position: int) -> str:
     label = rows[position]
     word = "line" if rows.name == "line" else "row"
     return f"{word} {quoted(label) if isinstance(label, str) else label}"
+
+
+def sorted_levels(cells: np.ndarray) -> list:
+    """The distinct numbers in their order, or the labels in that of the alphabet."""
+    distinct = pd.unique(cells[~pd.isna(cells)]).tolist()
+    return sorted(distinct, key=(lambda x: (fold(x), x)) if cells.dtype == object else None)
 
 
 def hidden_name(index: int) -> str:
@@ -39,10 +46,10 @@ class Table:
         rows: how a message names each row: its line in the file, or its DataFrame label.
         groups: the group of each row, if a grouping column was named.
         real_values: numbers that the user vouched for, though they look like missing codes.
-        design: covariates, weights, clusters and any cut-off, as named to ``read_table``.
+        design: covariates, weights, clusters, any cut-off, and the kept columns.
         group_column: the name of the grouping column.
         kinds: the type of each column that has one: binary, ordinal, nominal, count or continuous.
-        num_dropped: how many rows were dropped for what they lack.
+        dropped: the rows that were left out, as in "3 rows with a gap".
     """
 
     values: np.ndarray
@@ -55,7 +62,7 @@ class Table:
     design: Design = field(default_factory=Design)
     group_column: str = "group"
     kinds: dict[str, str] = field(default_factory=dict)
-    num_dropped: int = 0
+    dropped: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)
@@ -76,6 +83,50 @@ class Table:
     @property
     def num_nodes(self) -> int:
         return self.values.shape[1]
+
+    def column(self, name: str) -> np.ndarray:
+        """(n,) a kept column, or one of the design, as numbers. Yes and no are 1 and 0."""
+        cells = self._other(name)
+        if cells.dtype != object:
+            return cells.copy()
+        positions, labels = pd.factorize(cells)
+        numbers = [YES_NO.get(fold(label), parse_number(label)) for label in labels]
+        if np.isnan(numbers).any():
+            at = int((positions == np.isnan(numbers).argmax()).argmax())
+            raise InputError(
+                f"Column {quoted(name)} has {quoted(cells[at])} in {name_row(self.rows, at)}, "
+                "which is no number. Correct it, or number the labels with `data.index`."
+            )
+        return np.array([*numbers, np.nan])[positions]
+
+    def index(self, name: str) -> np.ndarray:
+        """(n,) each row's place among ``levels(name)``."""
+        cells = self._other(name)
+        if (gaps := pd.isna(cells)).any():
+            raise InputError(
+                f"Column {quoted(name)} has a gap in {name_row(self.rows, int(gaps.argmax()))}, "
+                "which no label stands for. Fill it in, or pass --missing drop."
+            )
+        return pd.Index(sorted_levels(cells)).get_indexer(cells)
+
+    def levels(self, name: str) -> list[str]:
+        """The labels of a kept, design or grouping column. They label a plate of that name."""
+        levels = sorted_levels(self._other(name))
+        return [level if isinstance(level, str) else number_text(level) for level in levels]
+
+    @property
+    def other_columns(self) -> dict[str, np.ndarray]:
+        """Those that are no nodes."""
+        grouping = {} if self.groups is None else {self.group_column: self.groups}
+        return self.design.columns | grouping
+
+    def _other(self, name: str) -> np.ndarray:
+        if name not in self.other_columns:
+            cause = "is a node" if name in self.names else "was not kept"
+            raise InputError(
+                f"The model reads the column {quoted(name)}, which {cause}. Name it with --keep."
+            )
+        return self.other_columns[name]
 
     def describe_coding(self) -> list[str]:
         """One sentence for each mapping from labels to numbers, with the columns that use it."""
@@ -148,8 +199,9 @@ class Table:
         return replace(self, values=values, names=(*self.names, *map(hidden_name, range(count))))
 
     def drop_incomplete(self) -> Table:
-        """The rows without a gap."""
-        return self.drop_rows(np.isnan(self.values).any(axis=1), "a gap")
+        """The rows without a gap, in a node or in a kept column."""
+        kept = [pd.isna(self.design.columns[name]) for name in self.design.keep]
+        return self.drop_rows(np.any([*np.isnan(self.values.T), *kept], axis=0), "a gap")
 
     def drop_empty_rows(self) -> Table:
         """The rows with at least one value."""
@@ -175,14 +227,13 @@ class Table:
             f"Dropped {counted(dropped, 'row')} with {reason} (the first is {first}); "
             f"{left:,} of {self.num_rows:,} remain."
         )
-        return without_rows(self, unwanted, notice)
+        return without_rows(self, unwanted, reason, notice)
 
 
-def without_rows(table: Table, unwanted: np.ndarray, notice: str) -> Table:
-    """The other rows, in a table that counts those it has lost."""
-    kept = replace(
-        table.select_rows(~unwanted), num_dropped=table.num_dropped + int(unwanted.sum())
-    )
+def without_rows(table: Table, unwanted: np.ndarray, reason: str, notice: str) -> Table:
+    """The other rows, in a table that records those it has lost."""
+    lost = f"{counted(int(unwanted.sum()), 'row')} with {reason}"
+    kept = replace(table.select_rows(~unwanted), dropped=(*table.dropped, lost))
     return with_notices(kept, [notice])
 
 

@@ -10,7 +10,7 @@ from bayes_egm.engine.annealing import (
 from bayes_egm.engine.clamped import Clamped, condition, exact_normalizer, joined, unjoined_log_z
 from bayes_egm.engine.conditionals import NUM_STAGES, Conditionals, conditionals, filled
 from bayes_egm.engine.draws import annealed_draws, draws_at, exact_draws, mixed_draws
-from bayes_egm.engine.exact import Exact, ExactByPattern
+from bayes_egm.engine.exact import Exact, ExactByUnit
 from bayes_egm.engine.gibbs import sweep_layers
 from bayes_egm.engine.log_z import (
     LogZ,
@@ -22,7 +22,7 @@ from bayes_egm.engine.log_z import (
     exact_log_z,
     in_chunks,
     mean_error,
-    pattern_offsets,
+    unit_offsets,
 )
 from bayes_egm.engine.normalizer import Estimate, Normalizer, gradient_at, inject
 from bayes_egm.engine.over_draws import Sums, free_sums, row_sums, simulates

@@ -15,11 +15,11 @@ from bayes_egm.engine.randomness import random_key, uniforms
 from bayes_egm.model import GAP, Array, Machine, StateSpace, namespace
 
 NUM_PARTICLES = 1024
-#: Nodes without edges are drawn in one sweep. A cut-off ties them, and they then need these.
-SCREENING_SWEEPS = 60
+#: Nodes without edges are drawn in one sweep. A least total ties them, and they then need these.
+TRUNCATED_SWEEPS = 60
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.jit
 def anneal(
     space: StateSpace,
     start: Array,
@@ -117,10 +117,10 @@ class Particles(NamedTuple):
         rng: np.random.Generator,
         count: int = NUM_PARTICLES,
     ) -> "Particles":
-        """Draws at a θ without edges or covariates."""
+        """Draws at a θ without edges, which all rows share."""
         codes = space.draw_codes(space.masses(space.node_logits(theta)), count, rng)
-        if space.min_total is not None:
-            codes = run_sweeps(space, theta, codes, SCREENING_SWEEPS, rng)
+        if space.least_total is not None:
+            codes = run_sweeps(space, theta, codes, TRUNCATED_SWEEPS, rng)
         log_z = unjoined_log_z(space, theta, np.full((space.num_nodes, 1), GAP))[0]
         return cls(space, theta, codes, log_z, 0.0)
 

@@ -5,17 +5,19 @@ and shifted node terms. ``Exact`` sums that smaller model.
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_egm.engine.exact import MOST_STATES, Exact, ExactByPattern
+from bayes_egm.data.nodes import Continuous, NodeType
+from bayes_egm.data.nodes.continuous import POINTS
+from bayes_egm.engine.exact import Exact, ExactByUnit
 from bayes_egm.engine.normalizer import Normalizer
-from bayes_egm.engine.screening import log_admitted
+from bayes_egm.engine.truncation import log_admitted
 from bayes_egm.errors import InputError
-from bayes_egm.model import GAP, Array, Rows, StateSpace, gaussian, namespace, pytree, static
+from bayes_egm.model import GAP, MOST_STATES, Array, Rows, StateSpace, namespace, pytree
 
 _IMPOSSIBLE = -1e4  # a log odds that exponentiates to zero, yet survives a matrix product
 _ROWS_AT_ONCE = 128
@@ -28,7 +30,7 @@ def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Arr
     xp = namespace(theta, codes)
     seen, codes = codes[: space.num_nodes] != GAP, xp.maximum(codes, 0)
     scores = space.scores_at(codes, theta.dtype) * space.by_score(seen)[:, None]
-    fields, shifts = space.fields(theta, scores, codes), space.shifts(theta, codes)
+    fields, shifts = space.fields(theta, scores, codes), space.row_shifts(theta, codes)
     observed = xp.where(seen, space.look_up(space.node_logits(theta), codes), 0).sum(axis=0)
     logits = space.logits_under(theta, fields + shifts)
     return observed + ((fields / 2 + shifts) * scores).sum(axis=(0, 1)), logits
@@ -38,13 +40,13 @@ def unjoined_log_z(space: StateSpace, theta: Array, codes: Array) -> Array:
     """(rows,) the closed form, which holds where no edge joins two of a row's gaps."""
     xp, (observed, logits) = namespace(theta, codes), condition(space, theta, codes)
     total = observed + xp.where(codes[: space.num_nodes] == GAP, space.log_sums(logits), 0).sum(0)
-    return total if space.min_total is None else total + log_admitted(space, logits, codes)
+    return total if space.least_total is None else total + log_admitted(space, logits, codes)
 
 
 def joined(space: StateSpace, thetas: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """(rows,) whether any of the (..., d) θ has an edge between two of a row's gaps."""
     gaps = space.by_score(codes) == GAP
-    used = (thetas[..., space.pair_terms] != 0).reshape(-1, len(space.cell_set)).any(axis=0)
+    used = space.couplings(thetas != 0).reshape(-1, len(space.cell_set)).any(axis=0)
     links = space.cell_set.matrix(used.astype(np.float32))
     return ((links @ gaps.astype(np.float32) > 0) & gaps).any(axis=0)
 
@@ -66,7 +68,7 @@ class Clamped:
             Grouping bounds the number of compiled sums.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     codes: Array
     groups: tuple[tuple[Array, Array, Array], ...]
 
@@ -90,24 +92,18 @@ class Clamped:
         self, function: Callable, theta: Array, logits: Array
     ) -> Iterator[tuple[Array, Array, Array]]:
         """Each group's rows and nodes, and ``function(exact, flat θ, row)`` of each row's model."""
-        own_codes = _shared_values(self.space)[1]
+        whole, codes = self.space, jnp.asarray(self.codes)
+        own_codes = _shared_values(whole)[1]
         logits = jnp.take_along_axis(logits, own_codes.clip(0)[..., None], axis=1)
-        logits = jnp.where(own_codes[..., None] < 0, _IMPOSSIBLE, logits)
+        logits = jnp.where((own_codes[..., None] < 0) | jnp.isneginf(logits), _IMPOSSIBLE, logits)
         # The padding nodes have no edges. Node −1 has one state, and −2 is a standard normal.
-        whole = self.space
-        edges = whole.cell_set.matrix(theta[whole.pair_terms].reshape(-1, len(whole.cell_set)))
-        edges = jnp.pad(edges, ((0, 0), (0, 1), (0, 1)))
+        edges = jnp.pad(whole.cell_set.matrix(whole.couplings(theta)), ((0, 0), (0, 1), (0, 1)))
         slots = jnp.asarray(np.pad(whole.slots, ((0, 2), (0, 0)), constant_values=-1))
-        scores = jnp.asarray(np.pad(whole.scores, ((0, 1), (0, 0), (0, 0))), theta.dtype)
-        codes = jnp.asarray(self.codes)
-        by = jnp.ones((1, codes.shape[1]), theta.dtype)
-        if whole.num_moderators:
-            by = jnp.vstack([by, whole.covariates(codes, theta.dtype)[: whole.num_moderators]])
-        seen = jnp.where(codes[: whole.num_nodes].T == GAP, 0, whole.decode(codes.clip(0)))
+        scores: Array = jnp.pad(jnp.asarray(whole.scores, theta.dtype), ((0, 1), (0, 0), (0, 0)))
         padding = np.full((2, logits.shape[1], 1), _IMPOSSIBLE)
         padding[1, 0] = 0
         if whole.continuous.any():
-            padding[0, :3, 0] = -(gaussian.POINTS**2 + np.log(2 * np.pi)) / 2
+            padding[0, :3, 0] = -(POINTS**2 + np.log(2 * np.pi)) / 2
         padding = np.broadcast_to(padding.astype(theta.dtype), (2, *logits.shape[1:]))
         logits = jnp.concatenate([logits, padding])
 
@@ -116,15 +112,20 @@ class Clamped:
             space, nodes = _gap_space(whole, len(discrete), len(continuous)), jnp.hstack(entry[1:])
             own = jnp.hstack([slots[discrete].ravel(), slots[continuous, 0]])
             j, k = space.cell_set.ends
-            pairs = edges[:, own[j], own[k]]
-            pairs = by[:, row] @ pairs if whole.num_moderators else pairs[0]
-            least = whole.min_total
+            pairs, count = edges[0, own[j], own[k]], whole.num_moderators
+            if count:
+                by = whole.units.regressors_of(codes[-1, row], theta.dtype)[:count]
+                pairs += by @ edges[1 : 1 + count, own[j], own[k]]
+            if whole.units.num_edge_shifts:
+                pairs += edges[1 + count + whole.units.index_of(codes[-1, row]), own[j], own[k]]
+            least = whole.least_total
             if least is not None:  # a padding node holds the lowest value
-                least += space.values[0, 0] * (nodes < 0).sum() - seen[row].sum()
+                state = codes[: whole.num_nodes, row, None]
+                seen = jnp.where(state.T == GAP, 0, whole.decode(state.clip(0)))
+                least += space.values[0, 0] * (nodes < 0).sum() - seen.sum()
             flat = jnp.concatenate([logits[nodes, :, row].ravel(), pairs])
-            return function(
-                Exact(space, least, scores=scores[own] if whole.kinds else None), flat, row
-            )
+            space = replace(space, scores=scores[own]) if whole.kinds else space
+            return function(Exact(space, least), flat, row)
 
         for group in self.groups:
             rows, nodes = group[0], jnp.hstack(group[1:])
@@ -169,24 +170,26 @@ class Clamped:
 class ExactForRows(Normalizer):
     """N(θ) of ``engine.population``. ``shares`` are the clamped rows' counts over n."""
 
-    space: StateSpace = static()
-    pattern_shares: Array
+    space: StateSpace
+    unit_shares: Array
     clamped: Clamped | None = None
     shares: Array = None
 
     def log_z(self, theta: Array) -> jax.Array:
-        free = ExactByPattern(self.space).log_z(theta) @ self.pattern_shares
+        free = ExactByUnit(self.space).log_z(theta) @ self.unit_shares
         return free if self.clamped is None else free - self.shares @ self.clamped.log_z(theta)
 
 
 def exact_normalizer(rows: Rows) -> Normalizer:
-    whole, partial = ExactByPattern(rows.space), rows.incomplete()
-    if not rows.has_gaps:
-        return (
-            ExactForRows(whole.space, rows.pattern_shares)
-            if rows.space.terms
-            else Exact(rows.space)
+    space, partial = ExactByUnit(rows.space).space, rows.incomplete()
+    if space.num_states * space.num_units > MOST_STATES:
+        raise InputError(
+            f"The exact likelihood would sum over {space.num_states:,} states in each of "
+            f"{np.count_nonzero(rows.unit_shares):,} distinct rows' models, and its limit is 2^30 "
+            "in all. Use --likelihood auto, which simulates."
         )
+    if not rows.has_gaps:
+        return ExactForRows(space, rows.unit_shares) if space.varies else Exact(space)
     if (count := completions(rows.space, partial.codes).sum()) > MOST_STATES:
         raise InputError(
             f"The gaps can be filled in {count:.3g} ways, and the exact likelihood sums over at "
@@ -197,7 +200,7 @@ def exact_normalizer(rows: Rows) -> Normalizer:
     groups = [g.padded() if completions(g.space, g.codes)[0] <= _MOST_PADDED else g for g in groups]
     clamped = Clamped.from_codes(rows.space, np.hstack([group.codes for group in groups]))
     shares = np.concatenate([group.counts for group in groups]) / rows.num_rows
-    return ExactForRows(rows.space, rows.pattern_shares, clamped, shares)
+    return ExactForRows(rows.space, rows.unit_shares, clamped, shares)
 
 
 def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:
@@ -207,32 +210,30 @@ def _padded_sizes(space: StateSpace, codes: np.ndarray) -> np.ndarray:
     return np.minimum(-(-num_gaps // step) * step, num_gaps.max(initial=0))
 
 
-@lru_cache(maxsize=8)
 def _shared_values(space: StateSpace) -> tuple[np.ndarray, np.ndarray]:
     """The V values that any node takes, and (p, V) each node's code for them, or −1.
 
     Nodes of mixed types share no values, and keep their codes.
     """
     if space.kinds:
-        return np.arange(space.num_codes), np.where(space.possible, np.arange(space.num_codes), -1)
+        return np.arange(space.num_codes), np.indices(space.values.shape)[1]
     values = np.unique(space.values[space.possible])
     matches = (space.values[..., None] == values) & space.possible[..., None]
     return values, np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
 
 
-@lru_cache(maxsize=32)
 def _gap_space(space: StateSpace, num_discrete: int, num_continuous: int) -> StateSpace:
     """Interchangeable nodes, with one node term for each value. Mixed ones bring their scores."""
     (values, own_codes), size = _shared_values(space), num_discrete + num_continuous
     holders = (own_codes >= 0).argmax(axis=0)
     scores = space.scores[holders, own_codes[holders, np.arange(len(values))]]
-    kinds = ("nominal",) * num_discrete + ("continuous",) * num_continuous
+    kinds = (NodeType.name,) * num_discrete + (Continuous.name,) * num_continuous
     levels = (("",) * space.slots.shape[1],) * num_discrete + (("",),) * num_continuous
     return StateSpace(
         space.name,
         values=np.tile(values, (size, 1)),
         node_statistics=np.tile(np.eye(len(values)), (size, 1, 1)),
-        scores=np.tile(scores, (sum(map(len, levels)), 1, 1)),
+        scores=namespace(scores).tile(scores, (sum(map(len, levels)), 1, 1)),
         signs=space.signs,
         log_base=np.zeros((size, len(values))),
         kinds=kinds if space.kinds else (),

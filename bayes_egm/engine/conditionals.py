@@ -70,7 +70,7 @@ def filled(
     for rows in _chunks(~summed & (codes == GAP).any(axis=0)):
         free = codes[:, rows] == GAP
         for theta, own in zip(thetas, sets, strict=True):
-            drawn = space.with_patterns(space.draw_codes(spread, len(rows), rng), 0)
+            drawn = space.with_units(space.draw_codes(spread, len(rows), rng), 0)
             start = np.where(free, drawn, codes[:, rows])
             own[:, rows] = run_sweeps(space, theta, start, _BURN_IN, rng, free)
     return sets
@@ -89,7 +89,7 @@ def _gibbs_batches(
     space: StateSpace, thetas: np.ndarray, codes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """(2, batch, p, K, rows) mean node conditionals, from a low start and from a high one."""
-    gaps, ends = codes == GAP, space.with_patterns(space.extremes, 0)
+    gaps, ends = codes == GAP, space.with_units(space.extremes, 0)
     state = np.hstack([np.where(gaps, end[:, None], codes) for end in ends.T])
     free = np.tile(gaps, 2)
     state = run_sweeps(space, thetas[0], state, _BURN_IN, rng, free)

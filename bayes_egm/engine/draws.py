@@ -18,21 +18,19 @@ from bayes_egm.engine.annealing import (
 from bayes_egm.engine.clamped import completions
 from bayes_egm.engine.conditionals import filled
 from bayes_egm.engine.exact import Exact
-from bayes_egm.engine.log_z import exact_log_z, to_patterns
+from bayes_egm.engine.log_z import exact_log_z, to_units
 from bayes_egm.engine.policy import OFTEN
 from bayes_egm.engine.randomness import independent_codes, random_key
-from bayes_egm.model import GAP, Array, StateSpace
+from bayes_egm.model import FEW_UNITS, GAP, Array, StateSpace
 
 #: From θ = 0, particles are resampled after each stage, which gives each mode its share.
 _STAGES, _STEPS_PER_STAGE = 20, 30
 #: Resampling leaves copies, which these sweeps part.
 _FINAL_SWEEPS = 30
 _ROWS_AT_ONCE = 2**14
-#: Up to this many patterns of covariates, each is drawn as a model of its own.
-_FEW_PATTERNS = 8
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@partial(jax.jit, static_argnums=3)
 def exact_draws(space: StateSpace, theta: Array, key: jax.Array, num_rows: int) -> jax.Array:
     return Exact(space).draw(theta, key, num_rows)
 
@@ -44,7 +42,7 @@ def annealed_draws(space: StateSpace, theta: Array, key: jax.Array, num_rows: in
     ]
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@partial(jax.jit, static_argnums=3)
 def _annealed_draws(space: StateSpace, end: Array, key: jax.Array, count: int) -> jax.Array:
     def stage(index: Array, codes: jax.Array) -> jax.Array:
         move_key, pick_key = jax.random.split(jax.random.fold_in(key, index))
@@ -66,17 +64,17 @@ def draws_at(
     num_rows: int,
     rng: np.random.Generator,
     num_sweeps: int = 0,
-    patterns: np.ndarray | None = None,
+    units: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """(p, num_rows) codes from each of (k, d) θ in turn: exact where the states can be summed.
 
     Elsewhere particles pass from one θ to the next, so those should lie close together.
-    ``num_sweeps`` asks for more Gibbs sweeps at each than usual. With covariates,
-    ``patterns`` (k, num_rows) gives those of each row.
+    ``num_sweeps`` asks for more Gibbs sweeps at each than usual. Where rows vary,
+    ``units`` (k, num_rows) gives that of each.
     """
-    if space.terms:
-        assert patterns is not None
-        yield from _pattern_draws(space, thetas.astype(float), patterns, rng, num_sweeps)
+    if space.varies:
+        assert units is not None
+        yield from _unit_draws(space, thetas.astype(float), units, rng, num_sweeps)
         return
     particles = None
     for theta in thetas.astype(float):
@@ -95,27 +93,27 @@ def draws_at(
         yield codes
 
 
-def _pattern_draws(
+def _unit_draws(
     space: StateSpace,
     thetas: np.ndarray,
-    patterns: np.ndarray,
+    units: np.ndarray,
     rng: np.random.Generator,
     num_sweeps: int,
 ) -> Iterator[np.ndarray]:
-    num_rows = patterns.shape[1]
+    num_rows = units.shape[1]
     nothing = np.full((space.num_nodes, num_rows), GAP)
-    if space.num_patterns <= _FEW_PATTERNS:
-        local = (np.array([space.localise(t, w) for t in thetas]) for w in space.patterns.T)
+    if space.num_units <= FEW_UNITS:  # each is drawn as a model of its own
+        local = (np.array([space.localise(t, w) for t in thetas]) for w in range(space.num_units))
         streams = [draws_at(space.local, own, num_rows, rng, num_sweeps) for own in local]
-        for wanted, *drawn in zip(patterns, *streams, strict=True):
-            yield space.with_patterns(np.choose(wanted, drawn), wanted)
+        for wanted, *drawn in zip(units, *streams, strict=True):
+            yield space.with_units(np.choose(wanted, drawn), wanted)
     elif OFTEN.affords(completions(space, nothing)).all():
-        for theta, wanted in zip(thetas, patterns, strict=True):
-            yield filled(space, theta[None], space.with_patterns(nothing, wanted), rng)[0]
+        for theta, wanted in zip(thetas, units, strict=True):
+            yield filled(space, theta[None], space.with_units(nothing, wanted), rng)[0]
     else:
-        starts = draws_at(space.at_mean, thetas[:, : space.at_mean.size], num_rows, rng)
-        for theta, wanted, start in zip(thetas, patterns, starts, strict=True):
-            codes = to_patterns(space, theta, start, wanted, rng)[0]
+        starts = draws_at(space.unshifted, thetas[:, : space.unshifted.size], num_rows, rng)
+        for theta, wanted, start in zip(thetas, units, starts, strict=True):
+            codes = to_units(space, theta, start, wanted, rng)[0]
             yield run_sweeps(space, theta, codes, max(num_sweeps, _FINAL_SWEEPS), rng)
 
 
@@ -124,16 +122,16 @@ def mixed_draws(
     thetas: np.ndarray,
     num_rows: int,
     rng: np.random.Generator,
-    pattern_shares: np.ndarray | None = None,
+    unit_shares: np.ndarray | None = None,
 ) -> np.ndarray:
     """(p, num_rows) codes in random order, with an equal share from each θ."""
     share = -(-num_rows // len(thetas))
     rounds = -(-share // _ROWS_AT_ONCE)
     shape, parts = (len(thetas), -(-share // rounds)), []
     for _ in range(rounds):
-        patterns = rng.choice(space.num_patterns, shape, p=pattern_shares) if space.terms else None
+        units = rng.choice(space.num_units, shape, p=unit_shares) if space.varies else None
         parts += [
-            x.astype(space.code_type) for x in draws_at(space, thetas, shape[1], rng, 0, patterns)
+            x.astype(space.code_type) for x in draws_at(space, thetas, shape[1], rng, 0, units)
         ]
     codes = np.hstack(parts)
     return codes[:, rng.permutation(codes.shape[1])[:num_rows]]

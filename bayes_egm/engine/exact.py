@@ -5,7 +5,7 @@ Split the nodes into blocks a, b and c. Every term of log q involves at most two
     z = Σ_{a,c} exp(L_ac) Σ_b exp(L_ab) exp(L_bc),
 
 and the inner sum is a matrix product. For N states that takes N multiply-adds but only about
-3 N^(2/3) exponentials. Under a cut-off there is one such product for each total of b.
+3 N^(2/3) exponentials. Under a least total there is one such product for each total of b.
 Continuous nodes are integrated out first.
 """
 
@@ -18,13 +18,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_egm.data.nodes.continuous import codes_of
 from bayes_egm.engine.continuous import Gaussians
 from bayes_egm.engine.normalizer import Normalizer
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, StateSpace, gaussian, pytree, static
+from bayes_egm.model import MOST_STATES, Array, StateSpace, namespace, pytree
 
-#: The most states that ``Exact`` accepts.
-MOST_STATES = 2**30
 #: Up to this many, one product with the table of all states is quicker than the split, and far
 #: quicker to compile.
 _MOST_TABULATED = 2**9
@@ -32,49 +31,48 @@ _TERMS_AT_ONCE = 2**18
 
 
 class _Blocks(NamedTuple):
-    """The states of the three blocks, stacked. Entries for nodes outside a block are zero."""
+    """The states of the three blocks, stacked. Codes of the nodes outside a block are zero."""
 
     codes: np.ndarray  # (states, p)
-    node_statistics: np.ndarray  # (states, p S)
     inside: np.ndarray  # (states, p) whether a node is in the state's block
-    log_base: np.ndarray  # (states,)
-    totals: np.ndarray  # (states,)
     parts: tuple[slice, slice, slice]
+
+    def entries(self, table: Array, nodes: np.ndarray) -> Array:
+        """(states, nodes, ...) from a (nodes, K, ...) table, and zero outside a state's block."""
+        inside = self.inside[:, nodes].reshape(-1, len(nodes), *[1] * (table.ndim - 2))
+        return namespace(table).where(inside, table[np.arange(len(nodes)), self.codes[:, nodes]], 0)
+
+    def sums(self, table: Array) -> Array:
+        """(states,) the sum of a (p, K) table over each state's own nodes."""
+        return self.entries(table, np.arange(len(table))).sum(axis=1)
 
 
 @lru_cache(maxsize=8)
-def _blocks(space: StateSpace) -> _Blocks:
-    supports = [np.flatnonzero(row) for row in space.possible]
+def _split(supports: tuple[tuple[int, ...], ...], continuous: tuple[bool, ...]) -> _Blocks:
     members: list[list[int]] = [[], [], []]
-    sizes = np.ones(3, int)
-    for node in sorted(
-        np.flatnonzero(~space.continuous).tolist(), key=lambda node: -len(supports[node])
-    ):
+    sizes, discrete = np.ones(3, int), np.flatnonzero(np.logical_not(continuous)).tolist()
+    for node in sorted(discrete, key=lambda node: -len(supports[node])):
         block = int(sizes.argmin())
         members[block].append(node)
         sizes[block] *= len(supports[node])
     ends = np.cumsum(sizes)
     a, b, c = (slice(end - size, end) for end, size in zip(ends, sizes, strict=True))
-    codes = np.zeros((ends[-1], space.num_nodes), np.int32)
+    codes = np.zeros((ends[-1], len(supports)), np.int32)
     inside = np.zeros(codes.shape, bool)
     for part, nodes in zip((a, b, c), members, strict=True):
         codes[part, nodes] = list(itertools.product(*(supports[node] for node in nodes)))
         inside[part, nodes] = True
-    at = (np.arange(space.num_nodes), codes)
-    return _Blocks(
-        codes,
-        (space.node_statistics[at] * inside[..., None]).reshape(len(codes), -1),
-        inside,
-        np.where(inside, space.log_base[at], 0).sum(axis=1),
-        np.where(inside, space.values[at], 0).sum(axis=1),
-        (a, b, c),
-    )
+    return _Blocks(codes, inside, (a, b, c))
+
+
+def _blocks(space: StateSpace) -> _Blocks:
+    return _split(space.enumerated, tuple(space.continuous.tolist()))
 
 
 @lru_cache(maxsize=32)
 def _table(space: StateSpace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of every state: (p, N) codes, (N, d) statistics and (N,) the base measure."""
-    codes = np.array(list(itertools.product(*map(np.flatnonzero, space.possible))), np.int32).T
+    codes = np.array(list(itertools.product(*space.enumerated)), np.int32).T
     return codes, space.statistics(codes), space.look_up(space.log_base, codes).sum(axis=0)
 
 
@@ -89,7 +87,7 @@ def _outer_terms(
     if least is None:
         inner = product(ab, bc)
     else:
-        a, b, c = (_blocks(space).totals[part] for part in _blocks(space).parts)
+        a, b, c = (_blocks(space).sums(space.values)[part] for part in _blocks(space).parts)
         lacking = least - jnp.asarray(a)[:, None] - c[None]
         parts = {total: np.flatnonzero(b == total) for total in np.unique(b).tolist()}
         inner = reduce(
@@ -102,18 +100,16 @@ def _outer_terms(
 
 @pytree
 class Exact(Normalizer):
-    """The sum over all states of a space without covariates.
+    """The sum over all states of a space whose rows share θ.
 
     Attributes:
-        least: takes the place of the space's own cut-off.
-        shift: (A,) adds to the log density per unit of each score, as covariates do.
-        scores: (A, K, R) takes the place of the space's own.
+        least: takes the place of the space's ``least_total``.
+        shift: (A,) adds to the log density per unit of each score.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     least: Array | None = None
     shift: Array | None = None
-    scores: Array | None = None
 
     @property
     def _is_tabulated(self) -> bool:
@@ -121,16 +117,10 @@ class Exact(Normalizer):
 
     @property
     def _least(self) -> Array | None:
-        return self.space.min_total if self.least is None else self.least
+        return self.space.least_total if self.least is None else self.least
 
     def __post_init__(self) -> None:
-        if self.space.num_states > MOST_STATES:
-            raise InputError(
-                f"The exact likelihood would sum over 2^{self.space.num_states.bit_length() - 1} "
-                f"states for these {self.space.num_nodes} nodes, and its limit is 2^30. Use "
-                "--likelihood auto, which simulates. In your own NumPyro code, pass the model "
-                "through `bayes_egm.bind` first."
-            )
+        _require_summable(self.space)
 
     def _tabulated_log_q(self, theta: jax.Array) -> jax.Array:
         space, (codes, statistics, base) = self.space, _table(self.space)
@@ -144,10 +134,8 @@ class Exact(Normalizer):
 
     def _block_scores(self, dtype: Any) -> Array:
         """(R, states, A)."""
-        space, blocks = self.space, _blocks(self.space)
-        table = (space.scores if self.scores is None else self.scores).astype(dtype)
-        found = table[np.arange(space.num_scores), blocks.codes[:, space.owners]]
-        return (found * blocks.inside[:, space.owners, None]).transpose(2, 0, 1)
+        space = self.space
+        return _blocks(space).entries(space.scores.astype(dtype), space.owners).transpose(2, 0, 1)
 
     # By default a GPU keeps about three digits of a product in single precision.
     @jax.default_matmul_precision("highest")
@@ -155,8 +143,11 @@ class Exact(Normalizer):
         """L_ab, L_bc and L_ac."""
         space, blocks, factors = self.space, _blocks(self.space), self._block_scores(theta.dtype)
         (a, b, c), edges = blocks.parts, space.edges(theta)
-        own = blocks.node_statistics.astype(theta.dtype) @ theta[: space.num_node_terms]
-        own += blocks.log_base.astype(theta.dtype)
+        statistics = blocks.entries(space.node_statistics, np.arange(space.num_nodes))
+        own = (
+            statistics.reshape(len(statistics), -1).astype(theta.dtype) @ theta[: space.pairs.start]
+        )
+        own += blocks.sums(space.log_base).astype(theta.dtype)
         if self.shift is not None:
             own += factors[0] @ self.shift
         if space.continuous.any():
@@ -199,7 +190,7 @@ class Exact(Normalizer):
             outer_key, terms.size, (num_rows,), p=(terms / terms.sum()).ravel()
         )
         in_a, in_c = jnp.unravel_index(flat, terms.shape)
-        totals = [jnp.asarray(blocks.totals[part]) for part in blocks.parts]
+        totals = [jnp.asarray(blocks.sums(self.space.values)[part]) for part in blocks.parts]
 
         def draw_b(row: tuple) -> jax.Array:
             logits = ab[row[1]] + bc[:, row[2]]
@@ -219,36 +210,38 @@ class Exact(Normalizer):
             return gathered(blocks.codes)
         scores = gathered(self._block_scores(theta.dtype)[0])
         z = Gaussians.of(self.space, theta, self.shift).draw(scores, jax.random.fold_in(key, 2))
-        return gathered(blocks.codes).at[self.space.continuous].set(gaussian.codes_of(z))
+        return gathered(blocks.codes).at[self.space.continuous].set(codes_of(z))
 
 
 @pytree
-class ExactByPattern:
-    """The sum over all states at each distinct row of covariates; without any, at the one."""
+class ExactByUnit:
+    """The sum over all states in each unit. Where all rows share θ, there is one."""
 
-    space: StateSpace = static()
+    space: StateSpace
 
     def __post_init__(self) -> None:
-        Exact(self.space.at_mean)
-        if self.space.num_states * self.space.num_patterns > MOST_STATES:
-            raise InputError(
-                f"The exact likelihood would sum over {self.space.num_states:,} states at each of "
-                f"{self.space.num_patterns:,} distinct rows of covariates, and its limit is 2^30 "
-                "in all. Use --likelihood auto, which simulates."
-            )
+        _require_summable(self.space)
 
     def log_z(self, theta: Array) -> jax.Array:
-        """(patterns,)."""
+        """(units,)."""
         space, theta = self.space, jnp.asarray(theta)
-        if not space.terms:
+        if not space.varies:
             return Exact(space).log_z(theta)[None]
         at_once = max(1, _TERMS_AT_ONCE // round(space.num_states ** (2 / 3)))
 
-        def at_pattern(covariates: jax.Array) -> jax.Array:
-            own = theta[: space.at_mean.size]
-            if count := space.num_moderators:
-                own = own.at[space.pairs].add(covariates[:count] @ space.moderation(theta))
-            return Exact(space.at_mean, shift=covariates @ space.effects(theta)).log_z(own)
+        def of_unit(unit: jax.Array) -> jax.Array:
+            own, shift = space.of_unit(theta, unit)
+            return Exact(space.unshifted, shift=shift).log_z(own)
 
-        patterns = space.patterns.T.astype(theta.dtype)
-        return jax.lax.map(at_pattern, patterns, batch_size=min(at_once, space.num_patterns))
+        units = jnp.arange(space.num_units)
+        return jax.lax.map(of_unit, units, batch_size=min(at_once, len(units)))
+
+
+def _require_summable(space: StateSpace) -> None:
+    if space.num_states > MOST_STATES:
+        raise InputError(
+            f"The exact likelihood would sum over 2^{space.num_states.bit_length() - 1} "
+            f"states for these {space.num_nodes} nodes, and its limit is 2^30. Use "
+            "--likelihood auto, which simulates. In your own NumPyro code, pass the model "
+            "through `bayes_egm.bind` first."
+        )

@@ -5,16 +5,16 @@ Both work in single precision whatever JAX is set to: Monte Carlo error dwarfs t
 """
 
 import math
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_egm.data.nodes.continuous import codes_of, positions
 from bayes_egm.engine.continuous import Gaussians
 from bayes_egm.engine.randomness import choose, normal_positions, uniforms
-from bayes_egm.model import Array, Blocks, Machine, StateSpace, gaussian, layer_space
+from bayes_egm.model import Array, Blocks, Machine, StateSpace, gaussian, layer_space, namespace
 
 #: With more than two codes the draw outweighs the fields, and blocks pay only beyond this.
 _MOST_IN_ONE_BLOCK = 48
@@ -25,12 +25,12 @@ def sweep(
 ) -> jax.Array:
     """Redraw each node in turn from its conditional, in all (p, chains) ``codes`` at once.
 
-    Continuous nodes are then drawn once more, all together, in the chains where all are free.
+    Continuous nodes are then drawn once more, all together, in the chains where all are free,
+    provided that the chains share their edges.
     """
     codes = jnp.asarray(codes, jnp.int32)
-    tables = *_tables(space, theta), *_row_tables(space, theta, codes)
-    codes = _sweep(space, tables, codes, key, free)
-    if space.continuous.sum() < 2:
+    codes = _sweep(space, _tables(space, theta, codes), codes, key, free)
+    if space.continuous.sum() < 2 or space.num_moderators or space.units.num_edge_shifts:
         return codes
     return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
 
@@ -38,13 +38,13 @@ def sweep(
 def _sweep(
     space: StateSpace, tables: tuple, codes: Array, key: jax.Array, free: Array | None
 ) -> jax.Array:
-    """``tables`` are ``_tables`` and then ``_row_tables``.
+    """``tables`` are ``_tables``.
 
     The nodes go in blocks: one matrix product gives what the other blocks add to a block's fields.
     The last block may overlap the one before, and a node that is drawn twice does no harm.
     """
-    p, count, (edges, logits, table, signs, shifts, by) = space.num_nodes, codes.shape[1], tables
-    binary, screened = space.num_codes == 2, space.min_total is not None
+    p, count, (edges, logits, table, signs, shifts) = space.num_nodes, codes.shape[1], tables
+    binary, truncated = space.num_codes == 2, space.least_total is not None
     in_blocks = (binary or p > _MOST_IN_ONE_BLOCK) and not space.has_blocks
     num_blocks = math.ceil((p / 2) ** 0.5) if in_blocks else 1
     size = -(-p // num_blocks)
@@ -53,17 +53,16 @@ def _sweep(
     elsewhere = (members[..., None] != np.arange(p)).all(axis=1)[:, None]
     if space.has_blocks:  # a node has W rows of scores, and the last node needs room for them
         width, firsts = space.slots.shape[1], jnp.asarray(space.slots[:, 0])
-        inside = jnp.pad(edges, [(0, 0)] * (edges.ndim - 1) + [(0, width)])[..., space.slots, :]
+        inside = jnp.pad(edges, [(0, 0), (0, 0), (0, width)])[:, space.slots]
         shifts = None if shifts is None else shifts[space.slots]
     else:
-        outside = edges[..., members, :] * elsewhere.reshape(
-            *[1] * (edges.ndim - 2), *elsewhere.shape
-        )
-        inside = edges[..., members[..., None], members[:, None]]
+        outside = edges[:, members] * elsewhere[None]
+        inside = edges[:, members[..., None], members[:, None]]
     noise, continuous = uniforms(key, (num_blocks, size, count)), jnp.asarray(space.continuous)
     signed = table * signs[None, None]
-    values = jnp.asarray(np.nan_to_num(space.values), jnp.float32)
-    greatest = jnp.asarray(space.greatest, jnp.float32)
+    if truncated:
+        values = jnp.asarray(np.nan_to_num(space.values), jnp.float32)
+        greatest = jnp.asarray(space.greatest, jnp.float32)
 
     def update_block(block: int, state: tuple) -> tuple:
         (whole, total), start = state, jnp.minimum(block * size, p - size)
@@ -71,38 +70,38 @@ def _sweep(
         if space.has_blocks:
             fields = jnp.zeros((p, width, count), jnp.float32)
         if num_blocks > 1:
-            fields = _pull(outside[..., block, :, :], whole[0], by)
+            fields = _pull(space, codes, outside[:, block], whole[0])
         if shifts is not None:
             fields += jax.lax.dynamic_slice_in_dim(shifts, start, size)
 
         def update(place: int, state: tuple) -> tuple:
             (own, total), node = state, start + place
-            row = inside[..., place, :, :] if space.has_blocks else inside[..., block, place, :]
-            pull = fields[place] + _pull(row, own[0], by)
+            row = inside[:, place] if space.has_blocks else inside[:, block, place]
+            pull = fields[place] + _pull(space, codes, row, own[0])
             pull = pull.reshape(1, -1, count)
-            if screened:
+            if truncated:
                 total -= values[node][own[-1][place].astype(jnp.int32)]
-                needed = jnp.minimum(space.min_total - total, greatest[node])
+                needed = jnp.minimum(space.least_total - total, greatest[node])
             if binary:
                 odds_against = jnp.exp(logits[node, 0] - logits[node, 1] - pull[0, 0])
                 new = (noise[block, place] * (1 + odds_against) < 1).astype(jnp.int32)
-                new = jnp.where(values[node, 0] < needed, 1, new) if screened else new
+                new = jnp.where(values[node, 0] < needed, 1, new) if truncated else new
             else:
                 odds = logits[node][:, None] + (signed[node][..., None] * pull).sum(1)
-                if screened:
+                if truncated:
                     odds = jnp.where(values[node][:, None] < needed[None], -np.inf, odds)
                 new = choose(odds, noise[block, place])
                 if space.continuous.any():
                     z = normal_positions(odds[None], noise[block, place][None])[0]
-                    new = jnp.where(continuous[node], gaussian.codes_of(z), new)
+                    new = jnp.where(continuous[node], codes_of(z), new)
             if free is not None:
                 new = jnp.where(jnp.asarray(free)[node], new, codes[node])
-            total = total + values[node][new] if screened else None
+            total = total + values[node][new] if truncated else None
             if binary:
                 return (_put(place, own[0], new.astype(jnp.float32)),), total
             scores = table[node].T[:, new]
             if space.continuous.any():
-                score = gaussian.SCORE * gaussian.positions(new, np.float32)
+                score = gaussian.SCORE * positions(new, np.float32)
                 scores = jnp.where(continuous[node], score[None], scores)
             if space.has_blocks:
                 old = jax.lax.dynamic_slice_in_dim(own[0], firsts[node], width)
@@ -120,10 +119,10 @@ def _sweep(
     if not binary:
         scores = space.scores_at(codes, np.float32).reshape(space.num_scores, -1)
         whole = jnp.pad(scores, ((0, width), (0, 0))) if space.has_blocks else scores, codes[:p]
-    total = space.look_up(values, codes).sum(axis=0) if screened else None
+    total = space.look_up(values, codes).sum(axis=0) if truncated else None
     first = 0 if free is None else jnp.argmax(jnp.asarray(free).any(axis=1)) // size
     whole = jax.lax.fori_loop(first, num_blocks, update_block, (whole, total))[0]
-    return space.with_patterns(whole[-1].astype(jnp.int32), codes[-1])
+    return space.with_units(whole[-1].astype(jnp.int32), codes[-1])
 
 
 def _with_normals(
@@ -131,70 +130,43 @@ def _with_normals(
 ) -> jax.Array:
     """A joint draw, which is not slowed by strong edges among the continuous nodes."""
     nodes, scores = np.flatnonzero(space.continuous), space.scores_at(codes, np.float32)[:, 0]
-    shifts = space.shifts(theta, codes)[space.slots[nodes, 0], 0] if space.terms else None
+    shifts = space.row_shifts(theta, codes)[space.slots[nodes, 0], 0] if space.varies else None
     z = Gaussians.of(space, theta).draw(scores, jax.random.fold_in(key, 1), shifts)
     wanted = jnp.isfinite(z) if free is None else jnp.isfinite(z) & jnp.asarray(free)[nodes]
-    return codes.at[nodes].set(
-        jnp.where(wanted.all(axis=0)[None], gaussian.codes_of(z), codes[nodes])
-    )
+    return codes.at[nodes].set(jnp.where(wanted.all(axis=0)[None], codes_of(z), codes[nodes]))
 
 
-def _pull(edges: Array, scores: Array, by: Array | None) -> jax.Array:
-    """edges @ scores. With moderators ``edges`` is a stack, which each chain weights ``by``."""
-    if by is None:
-        return edges @ scores
-    # XLA is several times slower at a sum over the first axis.
-    return reduce(
-        add,
-        (
-            (one @ scores) * w.reshape(*[1] * (one.ndim - 1), -1)
-            for one, w in zip(edges, by, strict=True)
-        ),
-    )
+def _pull(space: StateSpace, codes: Array, edges: Array, scores: Array) -> jax.Array:
+    """From a stack of ``couplings``, each chain's own times its scores."""
+    return space.units.pull(edges, scores, codes[-1]) if len(edges) > 1 else edges[0] @ scores
 
 
 def _put(start: Array, whole: Array, rows: Array) -> jax.Array:
     return jax.lax.dynamic_update_slice_in_dim(whole, jnp.atleast_2d(rows), start, 0)
 
 
-def _tables(space: StateSpace, theta: Array) -> tuple[jax.Array, ...]:
-    """Twice the couplings, with any moderation stacked after them, and node logits, scores, signs.
+def _tables(space: StateSpace, theta: Array, codes: Array) -> tuple:
+    """Twice the stacked ``couplings``, node logits, scores, signs, and any (A, chains) shifts.
 
     Two-valued nodes are restated with the scores 0 and 1, so that a code is its own score.
     """
     theta, scores = jnp.asarray(theta, jnp.float32), space.node_scores.astype(np.float32)
-    edges, logits, signs = (
-        2 * space.edges(theta),
-        space.node_logits(theta),
-        space.signs.astype("f4"),
-    )
-    if space.num_codes == 2:
-        rise = (scores[:, 1] - scores[:, 0]) * signs
-        logits = logits.at[:, 1].add((edges * (rise @ scores[:, 0].T)).sum(axis=1))
-        factor = rise @ (scores[:, 1] - scores[:, 0]).T
+    edges, logits = 2 * space.cell_set.matrix(space.couplings(theta)), space.node_logits(theta)
+    signs, shifts = space.signs.astype("f4"), None
+    if space.varies:
+        shifts = space.row_shifts(theta, codes)[:, 0]
+    if space.num_codes > 2:
+        shifts = shifts * signs[0] if shifts is not None and len(signs) == 1 else None
+        return edges, logits, jnp.asarray(scores), jnp.asarray(signs), shifts
+    low, rise = scores[:, 0], scores[:, 1] - scores[:, 0]
+    at_lowest = (edges * ((rise * signs[None]) @ low.T)[None]).sum(axis=2)
+    if space.varies:
+        ones = jnp.ones((1, codes.shape[1]), jnp.float32)
+        shifts = shifts * rise[:, :1] + _pull(space, codes, at_lowest[..., None], ones)
     else:
-        factor = np.ones(edges.shape, np.float32)
-    edges = edges * factor
-    if space.num_moderators:
-        moderation = 2 * space.cell_set.matrix(space.moderation(theta)) * factor[None]
-        edges = jnp.concatenate([edges[None], moderation])
-    return edges, logits, jnp.asarray(scores), jnp.asarray(signs)
-
-
-def _row_tables(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Array]:
-    """(p, chains) what covariates add to the fields of ``_tables``, and its stack's weights."""
-    if not space.terms:
-        return None, None
-    theta, scores = jnp.asarray(theta, jnp.float32), space.scores[..., 0].astype(np.float32)
-    covariates, sign = space.covariates(codes, np.float32), float(space.signs[0])
-    effects, count = space.effects(theta), space.num_moderators
-    if space.num_codes == 2:
-        at_lowest = 2 * sign * space.edge_set.matrix(space.moderation(theta)) @ scores[:, 0]
-        effects = effects.at[:count].add(at_lowest) * (scores[:, 1] - scores[:, 0])[None]
-    else:
-        effects = sign * effects
-    by = jnp.vstack([jnp.ones_like(covariates[:1]), covariates[:count]]) if count else None
-    return effects.T @ covariates, by
+        logits = logits.at[:, 1].add(at_lowest[0])
+    edges *= ((rise * signs[None]) @ rise.T)[None]
+    return edges, logits, jnp.asarray(scores), jnp.asarray(signs), shifts
 
 
 def sweep_layer(
@@ -206,7 +178,7 @@ def sweep_layer(
     """
     size = len(weights)
     logits, scores = jnp.zeros((size, 2), jnp.float32), jnp.zeros((size, 2, 1), jnp.float32)
-    tables = weights + weights.T, logits, scores, jnp.ones(1, jnp.float32), fields, None
+    tables = (weights + weights.T)[None], logits, scores, jnp.ones(1, jnp.float32), fields
     codes = _sweep(layer_space(size), tables, states.astype(jnp.int32), key, free)
     return codes.astype(jnp.float32)
 
@@ -261,12 +233,15 @@ def expected_statistics(
     """
     theta, codes = jnp.asarray(theta, jnp.float32), jnp.asarray(codes)
     weights, split = jnp.asarray(weights, jnp.float32), space.node_shape[1]
-    table = np.concatenate([space.node_statistics, space.node_scores], axis=2).astype(np.float32)
+    tables = space.node_statistics, space.node_scores
+    table = namespace(*tables).concatenate(tables, axis=2).astype(np.float32)
     scores, own = space.scores_at(codes, np.float32), codes[: space.num_nodes]
     free = None if free is None else free[: space.num_nodes]
-    if space.num_codes == 2 and space.min_total is None:
-        (edges, logits, *_), (shifts, by) = _tables(space, theta), _row_tables(space, theta, codes)
-        pull = _pull(edges, own.astype(jnp.float32), by) + (0 if shifts is None else shifts)
+    if space.num_codes == 2 and space.least_total is None:
+        edges, logits, *_, shifts = _tables(space, theta, codes)
+        pull = _pull(space, codes, edges, own.astype(jnp.float32)) + (
+            0 if shifts is None else shifts
+        )
         second = jax.nn.sigmoid(logits[:, 1:] - logits[:, :1] + pull)
         second = second if free is None else jnp.where(free, second, own)
         low, rise = table[:, 0], table[:, 1] - table[:, 0]
@@ -293,6 +268,6 @@ def expected_statistics(
     misses = scores * weights[None, None] - weighted
     controls = [
         space.pack(control[:0], (misses @ by)[..., None], centre[..., None])
-        for by in space.covariates(codes, np.float32)[: space.num_moderators]
+        for by in space.units.regressors_of(codes[-1], np.float32)[: space.num_moderators]
     ]
     return summed.at[space.pairs.stop : space.pair_terms.stop].add(-jnp.concatenate(controls))

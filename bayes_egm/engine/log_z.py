@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from bayes_egm.engine.annealing import (
     NUM_PARTICLES,
-    SCREENING_SWEEPS,
+    TRUNCATED_SWEEPS,
     Particles,
     anneal_layer,
     log_mean_weight,
@@ -24,7 +24,7 @@ from bayes_egm.engine.annealing import (
 )
 from bayes_egm.engine.bipartite import side_work, summed_sides
 from bayes_egm.engine.clamped import Clamped, completions, condition, joined, unjoined_log_z
-from bayes_egm.engine.exact import Exact, ExactByPattern
+from bayes_egm.engine.exact import Exact, ExactByUnit
 from bayes_egm.engine.normalizer import Normalizer, log_z_at
 from bayes_egm.engine.policy import ONCE, Budget, affordable_chains
 from bayes_egm.engine.randomness import random_key
@@ -34,8 +34,8 @@ _TARGET_ERROR = 0.01
 _FEWEST_STEPS, _MOST_STEPS = 200, 4000
 _MOST_WORK = 4 * 10**11  # steps times particles times the square of the nodes
 _ROW_PARTICLES, _ROW_STEPS, _MEAN_FIELD_STEPS = 16, 100, 30
-#: Over all patterns of covariates, where they are few.
-_PATTERN_PARTICLES = 8192
+#: Over all units, where they are few.
+_UNIT_PARTICLES = 8192
 
 
 class LogZ(NamedTuple):
@@ -55,7 +55,7 @@ class LogZ(NamedTuple):
 
 
 def exact_log_z(space: StateSpace, theta: np.ndarray, budget: Budget = ONCE) -> LogZ | None:
-    """Without covariates. None if there are too many states, or if the sum underflows."""
+    """Where all rows share θ. None if there are too many states, or if the sum underflows."""
     value, nothing = np.nan, np.full((space.num_nodes, 1), GAP)
     if (machine := bipartite(space)) and 4 * side_work(machine, nothing)[0] <= budget.states:
         value = summed_sides(machine, theta, nothing)[0]
@@ -64,7 +64,7 @@ def exact_log_z(space: StateSpace, theta: np.ndarray, budget: Budget = ONCE) -> 
     return LogZ.exact(value) if np.isfinite(value) else None
 
 
-def exact_at(normalizer: Normalizer | Clamped | ExactByPattern, thetas: np.ndarray) -> Array:
+def exact_at(normalizer: Normalizer | Clamped | ExactByUnit, thetas: np.ndarray) -> Array:
     """Its log z at (..., d) θ, in double precision."""
     with jax.enable_x64():
         values = np.asarray(
@@ -102,44 +102,44 @@ def annealed_log_z(
         num_steps = min(int(num_steps * max(2, 1.5 * (error / _TARGET_ERROR) ** 2)), most)
 
 
-def pattern_offsets(
+def unit_offsets(
     data: Rows, theta: np.ndarray, rng: np.random.Generator, budget: Budget = ONCE
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(patterns,) log z at each pattern of covariates less that at their mean, and its error."""
-    space, middle, errors = data.space, theta[: data.space.at_mean.size], np.zeros(1)
-    if not space.terms:
+    """(units,) log z in each unit less that of an unshifted row, and its error."""
+    space, middle, errors = data.space, theta[: data.space.unshifted.size], np.zeros(1)
+    if not space.varies:
         return np.zeros(1), errors
     if budget.sums(space):
-        offsets = exact_at(ExactByPattern(space), theta) - exact_at(Exact(space.at_mean), middle)
+        offsets = exact_at(ExactByUnit(space), theta) - exact_at(Exact(space.unshifted), middle)
         if np.isfinite(offsets).all():
             return offsets, np.zeros(len(offsets))
-    total = affordable_chains(space, _PATTERN_PARTICLES)
-    starts = data.at_mean().resample(total, rng)
-    draws = run_sweeps(space.at_mean, middle, starts, _FEWEST_STEPS, rng)
-    count = max(_ROW_PARTICLES, total // space.num_patterns)
+    total = affordable_chains(space, _UNIT_PARTICLES)
+    starts = data.unshifted().resample(total, rng)
+    draws = run_sweeps(space.unshifted, middle, starts, _FEWEST_STEPS, rng)
+    count = max(_ROW_PARTICLES, total // space.num_units)
 
-    def estimate(patterns: np.ndarray) -> np.ndarray:
-        log_weights = to_patterns(space, theta, draws, patterns[0].repeat(count), rng)[1]
+    def estimate(units: np.ndarray) -> np.ndarray:
+        log_weights = to_units(space, theta, draws, units[0].repeat(count), rng)[1]
         log_mean, error = log_mean_weight(log_weights.reshape(-1, count))
         return np.stack([log_mean + error**2 / 2, error])
 
-    everything = np.arange(space.num_patterns)[None]
+    everything = np.arange(space.num_units)[None]
     offsets, errors = in_chunks(estimate, everything, total // count)
     return offsets, errors
 
 
-def to_patterns(
+def to_units(
     space: StateSpace,
     theta: np.ndarray,
     draws: np.ndarray,
-    patterns: np.ndarray,
+    units: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Anneal some of the draws at the covariates' mean to (rows,) patterns: codes, log weights."""
-    picks = np.resize(rng.permutation(draws.shape[1]), len(patterns))
-    at_mean = theta * (np.arange(space.size) < space.at_mean.size)
-    codes = space.with_patterns(draws[:, picks], patterns)
-    return run_annealing(space, at_mean, theta, codes, _ROW_STEPS, rng)
+    """Anneal some of the draws of an unshifted row to (rows,) units: codes, log weights."""
+    picks = np.resize(rng.permutation(draws.shape[1]), len(units))
+    unshifted = theta * (np.arange(space.size) < space.unshifted.size)
+    codes = space.with_units(draws[:, picks], units)
+    return run_annealing(space, unshifted, theta, codes, _ROW_STEPS, rng)
 
 
 def corner_bound(space: StateSpace, theta: np.ndarray, rng: np.random.Generator) -> float:
@@ -205,7 +205,7 @@ def annealed_rows(
         copies = np.repeat(part, num_particles, axis=1)
         free = copies == GAP
         # Without an edge between two gaps, one sweep is an exact draw.
-        num_sweeps = 1 if space.min_total is None else SCREENING_SWEEPS
+        num_sweeps = 1 if space.least_total is None else TRUNCATED_SWEEPS
         starts = run_sweeps(space, base, copies.clip(0), num_sweeps, rng, free)
         log_weights = run_annealing(space, base, theta, starts, num_steps, rng, free)[1]
         log_mean, error = log_mean_weight(log_weights.reshape(-1, num_particles))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_egm.engine.annealing import log_mean_weight, run_annealing, run_sweeps
 from bayes_egm.engine.clamped import Clamped, completions, joined, unjoined_log_z
-from bayes_egm.engine.exact import ExactByPattern
+from bayes_egm.engine.exact import ExactByUnit
 from bayes_egm.engine.log_z import (
     annealed_log_z,
     annealed_rows,
@@ -18,8 +18,8 @@ from bayes_egm.engine.log_z import (
     exact_at,
     exact_log_z,
     mean_error,
-    pattern_offsets,
-    to_patterns,
+    to_units,
+    unit_offsets,
 )
 from bayes_egm.engine.policy import NEVER, ONCE, Budget
 from bayes_egm.model import GAP, Rows, StateSpace, spaced
@@ -68,31 +68,31 @@ def simulates(rows: Rows, draws: np.ndarray, budget: Budget) -> bool:
 
 
 def free_sums(data: Rows, draws: np.ndarray, rng: np.random.Generator, budget: Budget) -> Sums:
-    """log z(θ) at (chain, draw, d) draws, with one row for each pattern of covariates."""
+    """log z(θ) at (chain, draw, d) draws, with one row for each unit."""
     space = data.space
     if budget.sums(space):
-        values = exact_at(ExactByPattern(space), draws)
+        values = exact_at(ExactByUnit(space), draws)
         if np.isfinite(values).all():
             return Sums.exact(values)
     # The noise enters every row's log-likelihood, so more rows call for less of it.
-    particles = max(_ROW_PARTICLES, min(_FREE_PARTICLES, 4 * _FREE_PARTICLES // space.num_patterns))
-    variance = min(1e-3, 0.3 / data.num_rows) * min(space.num_patterns, 50)
+    particles = max(_ROW_PARTICLES, min(_FREE_PARTICLES, 4 * _FREE_PARTICLES // space.num_units))
+    variance = min(1e-3, 0.3 / data.num_rows) * min(space.num_units, 50)
     effort, chains = _Effort(particles, variance, 256), []
     for thetas in draws:
         anchor = thetas.mean(axis=0)
-        middle = anchor[: space.at_mean.size]
-        log_z, codes = annealed_log_z(data.at_mean(), middle, rng)
-        log_z = exact_log_z(space.at_mean, middle, ONCE.allowed(budget != NEVER)) or log_z
-        error = max(log_z.error, corner_bound(space.at_mean, middle, rng) - log_z.value)
-        offsets, errors = pattern_offsets(data, anchor, rng, ONCE.allowed(budget != NEVER))
-        if space.terms:
-            patterns = np.arange(space.num_patterns).repeat(particles)
-            codes = to_patterns(space, anchor, codes, patterns, rng)[0]
+        middle = anchor[: space.unshifted.size]
+        log_z, codes = annealed_log_z(data.unshifted(), middle, rng)
+        log_z = exact_log_z(space.unshifted, middle, ONCE.allowed(budget != NEVER)) or log_z
+        error = max(log_z.error, corner_bound(space.unshifted, middle, rng) - log_z.value)
+        offsets, errors = unit_offsets(data, anchor, rng, ONCE.allowed(budget != NEVER))
+        if space.varies:
+            units = np.arange(space.num_units).repeat(particles)
+            codes = to_units(space, anchor, codes, units, rng)[0]
         else:
             codes = codes[:, rng.permutation(codes.shape[1])[:particles]]
         ratios, variances = _log_ratios(space, anchor, thetas, codes, None, effort, rng)
-        # What is kept of each pattern's own error is its part in the mean over the rows.
-        error = mean_error(error, errors, data.pattern_shares)
+        # What is kept of each unit's own error is its part in the mean over the rows.
+        error = mean_error(error, errors, data.unit_shares)
         chains.append((log_z.value + offsets + ratios, variances, np.full(len(errors), error)))
     return Sums.of_chains(chains)
 

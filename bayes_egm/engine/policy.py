@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_egm.engine.clamped import completions
-from bayes_egm.engine.exact import MOST_STATES
-from bayes_egm.model import Rows, StateSpace
+from bayes_egm.model import MOST_STATES, Rows, StateSpace
 
 _SLOWEST = 16
 #: A sweep's cost grows with nodes × codes. Past this many, fewer chains run, down to an eighth.
@@ -26,9 +25,9 @@ class Budget(NamedTuple):
         return self if enumeration else NEVER
 
     def sums(self, space: StateSpace) -> bool:
-        # Many small sums, one for each row of covariates, run slower than one large one.
-        slowness = min(space.num_patterns, _SLOWEST)
-        return space.num_states * space.num_patterns * slowness <= self.states
+        # Many small sums, one for each unit, run slower than one large one.
+        slowness = min(space.num_units, _SLOWEST)
+        return space.num_states * space.num_units * slowness <= self.states
 
     def sums_likelihood(self, rows: Rows) -> bool:
         """Whether to sum for log z and for every gap."""

@@ -8,7 +8,7 @@ log z(θ | its observed nodes) in place of θ · T, so the same form holds with
 in place of log z. Free chains of weight 1/C estimate the gradient of the first term, and one
 clamped chain of weight −1/n for each row with gaps that of the second.
 
-With covariates the first term is a mean over the rows, and each pattern has free chains of its own.
+Where rows vary the first term is a mean over them, and each unit has free chains of its own.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine.gibbs import expected_statistics, sweep, sweeps
-from bayes_egm.model import GAP, Array, Rows, StateSpace, bucket, pytree, static
+from bayes_egm.model import GAP, Array, Rows, StateSpace, bucket, pytree
 
 
 @pytree
@@ -33,7 +33,7 @@ class Population:
         free: (p, chains) False where a cell is clamped; None if none is.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     codes: Array
     weights: Array
     free: Array | None = None
@@ -64,10 +64,10 @@ class Population:
     def num_free(self) -> int:
         return int((self.weights > 0).sum())
 
-    def by_pattern(self) -> "Population":
-        """With the free chains in order of their covariates, so that two populations line up."""
+    def by_unit(self) -> "Population":
+        """With the free chains in order of their units, so that two populations line up."""
         order, count = np.arange(len(self.weights)), self.num_free
-        order[:count] = np.argsort(self.space.pattern_of(self.codes)[:count], kind="stable")
+        order[:count] = np.argsort(self.space.unit_of(self.codes)[:count], kind="stable")
         return replace(self, codes=self.codes[:, order], weights=self.weights[order])
 
     def padded(self) -> "Population":

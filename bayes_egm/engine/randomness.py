@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 
+from bayes_egm.data.nodes.continuous import codes_of
 from bayes_egm.errors import require_count
 from bayes_egm.model import Array, StateSpace, gaussian
 
@@ -51,7 +52,7 @@ def draw_nodes(space: StateSpace, logits: Array, uniform: Array) -> jax.Array:
     codes, own = choose(logits, uniform), space.continuous
     if not own.any():
         return codes
-    return codes.at[own].set(gaussian.codes_of(normal_positions(logits[own], uniform[own])))
+    return codes.at[own].set(codes_of(normal_positions(logits[own], uniform[own])))
 
 
 def independent_codes(space: StateSpace, theta: Array, key: jax.Array, count: int) -> jax.Array:

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine import Estimate, Normalizer, Simulated, inject
-from bayes_egm.model import Array, StateSpace, pytree, static
+from bayes_egm.model import Array, StateSpace, pytree
 
 _TWINS_AT_ONCE = 8
 #: A larger covariance is held in single precision, since reading it is most of a gradient's cost.
@@ -35,7 +35,7 @@ class Expansion(Normalizer):
         num_draws: how many independent pairs of states Σ rests on.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     anchor: Array
     mean: Array
     covariance: Array
@@ -56,7 +56,7 @@ class Expansion(Normalizer):
         while some := list(itertools.islice(twins, _TWINS_AT_ONCE)):
             changes = []
             for first, second in some:
-                one, other = first.chains.by_pattern(), second.chains.by_pattern()
+                one, other = first.chains.by_unit(), second.chains.by_unit()
                 space, weights = one.space, one.weights
                 change = space.statistics(one.codes, np.float32)
                 change -= space.statistics(other.codes, np.float32)
@@ -75,7 +75,7 @@ class Expansion(Normalizer):
         covariance = covariance.astype(np.float32 if len(covariance) > _MOST_IN_DOUBLE else float)
         mean = np.mean(means, axis=0, dtype=float)
         errors = np.array(noise, float) / len(thetas)
-        return cls(space, thetas.mean(axis=0), mean, covariance, errors, float(num_draws))
+        return cls(space.unshifted, thetas.mean(axis=0), mean, covariance, errors, float(num_draws))
 
     def log_z(self, theta: Array) -> jax.Array:
         return _log_z(self, theta)

@@ -59,7 +59,7 @@ class FreshDiagonal:
         shares: (r,) each one's count over n.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     num_draws: int = static()
     rows: Array | None = None
     shares: Array | None = None

@@ -37,7 +37,7 @@ class Geyer(Normalizer):
         correction: (d,) a control variate: a better first moment less the bank's own.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     anchor: Array
     codes: Array
     counts: Array
@@ -120,23 +120,25 @@ class MovingBank:
 
     def log_z(self, theta: Array) -> jax.Array:
         space = self.chains.space
-        if not space.terms:
+        if not space.varies:
             return self._bank().log_z(theta)
-        # Each pattern of covariates has a z, and so a bank, of its own.
+        # Each unit has a z, and so a bank, of its own.
         change, codes = theta - self.anchor, self.chains.codes[:, : self.num_free]
-        total = partial(jax.ops.segment_sum, segment_ids=codes[-1], num_segments=space.num_patterns)
+        total = partial(jax.ops.segment_sum, segment_ids=codes[-1], num_segments=space.num_units)
         ratios = space.dot_statistics(change.astype(jnp.float32), codes).astype(change.dtype)
         weights = self.chains.weights[: self.num_free].astype(change.dtype)
-        shares = total(weights)
-        means = jax.lax.stop_gradient(total(weights * ratios) / shares)
-        spreads = jnp.log(total(weights * jnp.exp(ratios - means[codes[-1]])) / shares)
-        return shares @ (means + spreads) + self.correction @ change
+        shares, empty = total(weights), total(weights) == 0
+        means = jax.lax.stop_gradient(total(weights * ratios) / (shares + empty))
+        sums = total(weights * jnp.exp(ratios - means[codes[-1]]))
+        return (
+            shares @ (means + jnp.log((sums + empty) / (shares + empty))) + self.correction @ change
+        )
 
     def moved(self, theta: Array, key: jax.Array) -> "MovingBank":
         """Resampling spares the chains their lag, unless it would leave too few of them."""
         bank, (pick_key, sweep_key) = self._bank(), jax.random.split(key)
         picked = bank.codes
-        if not bank.space.terms:  # else chains would leave their patterns
+        if not bank.space.varies:  # else chains would leave their units
             shares = bank._weights(theta)[1]
             uniform = jax.random.uniform(pick_key, (), shares.dtype)
             picked = resampled(bank.codes, jnp.log(shares), uniform)

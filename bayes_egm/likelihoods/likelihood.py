@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.likelihoods.fresh import NoisyGradient
-from bayes_egm.model import Array, Rows, StateSpace, pytree, static
+from bayes_egm.model import Array, Rows, StateSpace, pytree
 
 
 @pytree
@@ -58,7 +58,7 @@ def value_and_gradient_of(log_likelihood: Callable, theta: Array) -> tuple[jax.A
 class Pseudolikelihood:
     """Besag's sum of log p(x_j | the other nodes), over the distinct rows."""
 
-    space: StateSpace = static()
+    space: StateSpace
     codes: Array
     counts: Array
 

@@ -16,7 +16,7 @@ from jax.scipy.special import logsumexp
 
 from bayes_egm.engine import independent_codes
 from bayes_egm.likelihoods.geyer import importance_weights
-from bayes_egm.model import Array, StateSpace, pytree, static
+from bayes_egm.model import Array, StateSpace, pytree
 
 #: Draws behind each m_k, and how many times as many are behind m.
 BLOCK, _FIRST_BLOCKS = 2048, 4
@@ -35,7 +35,7 @@ def log_variance(num_rows: Array, spread: Array, num_blocks: Array) -> Array:
 class UnbiasedDiagonal:
     """``effort`` multiplies λ, which is at most ``most_blocks``."""
 
-    space: StateSpace = static()
+    space: StateSpace
     num_rows: Array
     effort: Array
     most_blocks: Array

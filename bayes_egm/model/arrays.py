@@ -40,24 +40,19 @@ def principal_directions(rows: np.ndarray, rank: int, rng: np.random.Generator) 
     return values.astype(np.float32), (basis @ rotation).T.astype(np.float32, order="C")
 
 
-def summing(labels: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+def summing(labels: np.ndarray, weights: np.ndarray, count: int | None = None) -> sparse.csr_array:
     """The matrix that sums weighted rows by their labels, which count from 0."""
-    return sparse.csr_array((weights, (labels, np.arange(len(labels)))))
+    shape = None if count is None else (count, len(labels))
+    return sparse.csr_array((weights, (labels, np.arange(len(labels)))), shape)
 
 
-def transformed(matrix: sparse.csr_array, vectors: Array) -> Array:
-    """A sparse matrix times each of (..., d) vectors."""
-    flat = vectors.reshape(-1, vectors.shape[-1])
-    if namespace(vectors) is np:
-        product = (matrix @ flat.T).astype(vectors.dtype)
-    else:
-        entries = matrix.tocoo()
-        terms = entries.data.astype(flat.dtype)[:, None] * flat.T[entries.col]
-        product = jax.ops.segment_sum(terms, entries.row, matrix.shape[0])
-    return product.T.reshape(*vectors.shape[:-1], -1)
-
-
-def bucket(count: int) -> int:
+def bucket(count: int, least_step: int = 32) -> int:
     """``count`` rounded up by at most a quarter, so that similar sizes share a compiled program."""
-    step = max(32, 2 ** int(count).bit_length() // 8)
+    step = max(least_step, 2 ** int(count).bit_length() // 8)
     return -(-count // step) * step
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """At most ``most`` positions, spread evenly over ``range(count)``."""
+    kept = min(count, most)
+    return (np.arange(kept) * 2 + 1) * count // (2 * kept)

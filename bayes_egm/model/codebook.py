@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from bayes_egm.data.nodes.base import NodeType
+from bayes_egm.data.nodes.count import quantiles
 from bayes_egm.data.phrases import number_text, quoted
 from bayes_egm.errors import InputError
-from bayes_egm.model import bins, gaussian
 from bayes_egm.model.arrays import Array
 from bayes_egm.model.tables import GAP, NodeTables
 
@@ -19,28 +20,12 @@ class Codebook(NodeTables):
     def _support(self, node: int) -> np.ndarray:
         return self.values[node][~np.isnan(self.values[node])]
 
-    def _centre_and_spread(self, node: int) -> tuple[float, float]:
-        centre, spread, _ = gaussian.parabola(self.values[[node]])
-        return centre[0], spread[0]
-
     def node_codes(self, values: np.ndarray, names: tuple[str, ...] | None = None) -> np.ndarray:
         """(p, n) codes of an n × p array of values, with GAP for NaN and for any further node."""
-        codes: np.ndarray = np.full((self.num_nodes, len(values)), GAP, self.code_type)
-        binned = self.of_kind("count")
+        codes: np.ndarray = np.full((self.num_nodes, len(values)), GAP, np.int32)
         for node, column in enumerate(np.asarray(values).T):
-            support, gaps = self._support(node), np.isnan(column)
-            if self.continuous[node]:
-                centre, spread = self._centre_and_spread(node)
-                z = np.nan_to_num((column.astype(float) - centre) / spread)
-                found, wrong = gaussian.codes_of(z), np.abs(z) > gaussian.FARTHEST
-                allowed = f"values within {gaussian.FARTHEST:,} standard deviations of the data's"
-            elif binned[node]:
-                found = np.searchsorted(support, column, "right") - 1
-                wrong, allowed = (column < 0) | (np.floor(column) < column), "counts"
-            else:
-                found = np.searchsorted(support, column).clip(max=len(support) - 1)
-                wrong, shown = support[found] != column, [f"{value:g}" for value in support]
-                allowed = ", ".join(shown if len(shown) < 9 else [*shown[:3], "…", shown[-1]])
+            found, wrong, allowed = self.types[node].encode(self._support(node), column)
+            gaps = np.isnan(column)
             if (wrong := wrong & ~gaps).any():
                 raise InputError(
                     f"Column {quoted(names[node]) if names else node + 1} has the value "
@@ -55,7 +40,7 @@ class Codebook(NodeTables):
         """These tables with one possible value for a node."""
         row = np.where(np.arange(self.num_nodes) == node, value, np.nan)
         codes, log_base = self.node_codes(row[None], names).clip(0), self.log_base.copy()
-        if not self.of_kind("count", "continuous")[node]:
+        if not self.measured[node]:
             log_base[node] = np.where(np.arange(self.num_codes) == codes[node], 0, -np.inf)
             return replace(self, log_base=log_base)
         # The node becomes a discrete one, whose first code stands for the value.
@@ -65,7 +50,7 @@ class Codebook(NodeTables):
         log_base[node], log_base[node, 0], values[node] = -np.inf, 0, value
         statistics[node] = self.look_up(self.node_statistics, codes)[node, :, 0]
         scores[self.slots[node, 0]] = self.scores_at(codes)[self.slots[node, 0], :, 0]
-        kinds = (*self.kinds[:node], "ordinal", *self.kinds[node + 1 :])
+        kinds = (*self.kinds[:node], NodeType.name, *self.kinds[node + 1 :])
         return replace(
             self,
             values=values,
@@ -81,14 +66,19 @@ class Codebook(NodeTables):
         A count is the lowest of its bin, or lies (p, rows) ``shares`` of the way through it.
         """
         values = self.look_up(np.nan_to_num(self.values), codes)
-        for node in np.flatnonzero(self.of_kind("count")).tolist() if shares is not None else ():
-            values[node] = bins.quantiles(self._support(node), codes[node], shares[node])  # type: ignore[index]
+        for node in np.flatnonzero(self.binned).tolist() if shares is not None else ():
+            values[node] = quantiles(self._support(node), codes[node], shares[node])  # type: ignore[index]
         return values.T
 
     def drawn_values(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """``decode``, with each count drawn from its bin."""
-        shares = rng.random(codes.shape) if self.of_kind("count").any() else None
+        shares = rng.random(codes.shape) if self.binned.any() else None
         return self.decode(codes, shares)
+
+    def measures(self, values: np.ndarray) -> np.ndarray:
+        """(n, p) values on the scales on which they are compared, such as log(1 + x)."""
+        columns = zip(self.types, np.asarray(values, float).T, strict=True)
+        return np.column_stack([own.measure(column) for own, column in columns])
 
     def log_within(self, values: np.ndarray) -> np.ndarray:
         """(n,) what turns the log probability of each row's codes into that of its values."""
@@ -97,12 +87,8 @@ class Codebook(NodeTables):
     def log_within_cells(self, values: np.ndarray) -> np.ndarray:
         """(n, columns) the same for each cell."""
         total = np.zeros(values.shape)
-        for node in np.flatnonzero(self.of_kind("count", "continuous")).tolist():
+        for node in np.flatnonzero(self.measured).tolist():
             seen = ~np.isnan(values[:, node])
-            if self.continuous[node]:
-                total[seen, node] -= np.log(self._centre_and_spread(node)[1])
-            else:
-                total[seen, node] += bins.log_shares(
-                    self._support(node), values[seen, node].astype(float)
-                )
+            column = values[seen, node].astype(float)
+            total[seen, node] = self.types[node].log_within(self._support(node), column)
         return total

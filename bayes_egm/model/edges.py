@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -106,6 +106,11 @@ class CellSet(EdgeSet):
     @property
     def edge_of(self) -> np.ndarray:
         return self._table[2]
+
+
+@lru_cache(maxsize=32)
+def cells_of(owners: tuple[int, ...]) -> CellSet:
+    return CellSet(len(owners), owners=owners)
 
 
 def allowed_pairs(mask: ArrayLike | None, names: tuple[str, ...]) -> np.ndarray:

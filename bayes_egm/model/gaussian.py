@@ -1,33 +1,17 @@
-"""A continuous node in the terms of a discrete one: integer codes, and short tables.
+"""The normal distribution in the terms of a discrete one: tables of a parabola's three heights.
 
-Its value in standard deviations, z, is held as a code on a very fine grid. Whatever a model says
-of such a node is a parabola in z, so a table needs only its heights at three points. A logit table
-is then a normal distribution, and three signed *masses* give the mean of any other parabola.
+A logit table is then a normal distribution, and three signed *masses* give the mean of any other
+parabola.
 """
 
 import numpy as np
 
+from bayes_egm.data.nodes.continuous import POINTS
 from bayes_egm.model.arrays import Array, namespace
 
-_REACH = 3**0.5
-#: Gauss and Hermite's points, at which the masses of a standard normal are 1/6, 2/3 and 1/6.
-POINTS = np.array([-_REACH, 0.0, _REACH])
 #: A standardised score is this times z, so that twice the product of two is that of their z.
 SCORE = 0.5**0.5
-#: The largest |z| that a code can hold.
-FARTHEST = 1000
-
-_STEP, _ZERO = 2.0**-20, 2**30
-_LEAST_PRECISION = 1e-6
-
-
-def positions(codes: Array, dtype: type = np.float64) -> Array:
-    return (codes.astype(np.int32) - _ZERO).astype(dtype) * _STEP
-
-
-def codes_of(z: Array) -> Array:
-    xp = namespace(z)
-    return xp.round(xp.clip(z, -FARTHEST, FARTHEST) / _STEP).astype(np.int32) + _ZERO
+_REACH, _LEAST_PRECISION = float(POINTS[-1]), 1e-6
 
 
 def parabola(table: Array) -> tuple[Array, Array, Array]:

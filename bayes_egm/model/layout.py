@@ -1,111 +1,103 @@
 """Where each parameter lies in the flat vector ``theta``, and how users see it.
 
 ``theta`` holds p S node terms, and then a coupling for each cell: each pair of scores of two nodes.
-With covariates w, standardised, it goes on with the moderation γ (moderators × cells) and the
-effects β (terms × scores), whose statistics are w_m 2 T(x_j, x_k) and w_c score(x_j). Codes then
-have one more row, the last: which of the distinct rows of covariates, or *patterns*, a state has.
+With ``Units`` it goes on with what moves those from row to row:
 
-Algorithms see covariates, and the scores of mixed nodes, standardised. A ``Theta`` is as typed.
+    moderation   (moderators, cells)   whose statistics are w_m 2 T(x_j, x_k)
+    effects      (regressors, A)       w_c score(x_j)
+    edge shifts  (indices, cells)      2 T(x_j, x_k) in the rows that take each, and 0 elsewhere
+    shifts       (indices, A)          score(x_j) likewise
+
+Codes then have one more row, the last, which holds each state's unit.
+
+Algorithms see regressors, and the scores of mixed nodes, standardised. A ``Theta`` is as typed.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from bayes_egm.data.design import Design, Term
 from bayes_egm.errors import InputError
-from bayes_egm.model.arrays import Array, namespace, transformed
+from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.codebook import Codebook
 from bayes_egm.model.theta import Theta, as_theta
+from bayes_egm.model.units import Units
+
+#: For a space in which all rows share θ.
+NO_UNITS = Units(np.zeros((0, 1)), np.zeros(0), np.zeros(1, np.int32))
 
 
 @dataclass(frozen=True, eq=False)
 class Layout(Codebook):
-    """A family's tables under a study's design.
+    """A family's tables, and the units of the rows if they do not all share θ."""
 
-    Attributes:
-        terms: the covariates, the moderators first.
-        patterns: (terms, G) their distinct standardised values.
-        min_total: a state whose values sum to less is impossible.
-    """
+    units: Units = NO_UNITS
 
-    terms: tuple[Term, ...] = ()
-    patterns: np.ndarray = field(default_factory=lambda: np.zeros((0, 1)))
-    min_total: float | None = None
+    @property
+    def varies(self) -> bool:
+        """Whether the natural parameters vary from row to row."""
+        return bool(self.num_regressors) or self.has_free_shifts
 
-    def under(self, design: Design) -> Self:
-        """These tables with a design's covariates and cut-off."""
-        if design.terms and len(self.signs) > 1:
-            raise InputError(
-                f"A covariate acts on each node's score, and the {self.name} family has none: its "
-                "pair statistic is no product s(x) s(y). Leave the covariates out, or use --group."
-            )
-        if design.min_total is not None and self.kinds:
-            raise InputError(
-                f"--min-total is a cut-off on a sum score, which the {self.name} family has not. "
-                "Use ising or ordinal on the columns that counted towards it."
-            )
-        if design.moderators and self.continuous.any():
-            raise InputError(
-                "A moderator, or in a fit a --group, could push the edges among continuous columns "
-                "to where they have no distribution. Pass the column as --covariates, or model it "
-                "as a node."
-            )
-        if design.min_total is not None and (self.values[self.possible] % 1).any():
-            raise InputError(
-                f"--min-total needs whole numbers, and the {self.name} family has not."
-            )
-        if design.moderators and self.negative_edges:
-            raise InputError(
-                f"A moderator could push an edge above zero, where the {self.name} family has no "
-                "distribution. Use truncated_poisson, or pass the column as --covariates."
-            )
-        patterns = design.patterns[0] if design.terms else np.zeros((0, 1))
-        return replace(self, terms=design.terms, patterns=patterns, min_total=design.min_total)
+    @property
+    def has_free_shifts(self) -> bool:
+        return bool(self.units.num_free)
+
+    @property
+    def code_type(self) -> Any:
+        """The smallest in which codes can be stored."""
+        return np.int32 if self.continuous.any() or self.num_units >= 2**15 else np.int16
 
     @cached_property
-    def at_mean(self) -> Self:
-        """The space without covariates. The start of ``theta`` is its θ at their mean."""
-        return replace(self, terms=(), patterns=np.zeros((0, 1))) if self.terms else self
+    def unshifted(self) -> Self:
+        """The space of a row whose regressors and shifts are zero. Its θ starts ``theta``."""
+        return replace(self, units=NO_UNITS) if self.varies else self
 
-    @cached_property
+    @property
     def local(self) -> Self:
-        """The space of any one pattern, in which the score is a further node statistic."""
-        if not self.terms:
+        """The space of any one unit, in which the scores are further node statistics."""
+        if not self.varies:
             return self
         statistics = np.concatenate([self.node_statistics, self.node_scores], axis=2)
-        return replace(self.at_mean, node_statistics=statistics)
+        return replace(self.unshifted, node_statistics=statistics)
 
-    def localise(self, theta: Array, covariates: Array) -> Array:
-        """The θ of ``local`` at (terms,) standardised covariates."""
-        if not self.terms:
+    def of_unit(self, theta: Array, unit: Array) -> tuple[Array, Array]:
+        """One unit's θ in ``unshifted``, and the (A,) shift of its scores."""
+        xp, units, unit = namespace(theta, unit), self.units, unit[None]
+        shift = units.shifts(self.effects(theta), self.shifts(theta), unit)[:, 0]
+        if not (count := units.num_moderators) and not units.num_edge_shifts:
+            return theta[: self.pairs.stop], shift
+        slopes = xp.pad(self.moderation(theta), ((0, self.num_regressors - count), (0, 0)))
+        pairs = theta[self.pairs] + units.shifts(slopes, self.edge_shifts(theta), unit)[:, 0]
+        return xp.concatenate([theta[: self.num_node_terms], pairs]), shift
+
+    def localise(self, theta: Array, unit: Array) -> Array:
+        """One unit's θ in ``local``."""
+        if not self.varies:
             return theta
-        xp, covariates = namespace(theta, covariates), covariates.astype(theta.dtype)
-        nodes = theta[: self.num_node_terms].reshape(self.node_shape)
-        nodes = xp.column_stack([nodes, (covariates @ self.effects(theta))[self.slots]])
-        moved = covariates[: self.num_moderators] @ self.moderation(theta)
-        return xp.concatenate([nodes.ravel(), theta[self.pairs] + moved])
+        xp = namespace(theta, unit)
+        own, shift = self.of_unit(theta, xp.asarray(unit))
+        nodes = xp.hstack([self.node_terms(own), shift[self.slots].repeat(len(self.signs), 1)])
+        return xp.concatenate([nodes.ravel(), own[self.pairs]])
 
     @property
     def num_node_terms(self) -> int:
         return math.prod(self.node_shape)
 
     @property
-    def size(self) -> int:
-        """d, the length of ``theta``."""
-        return self.pair_terms.stop + len(self.terms) * self.num_scores
+    def num_regressors(self) -> int:
+        return len(self.units.scales)
 
     @property
     def num_moderators(self) -> int:
-        return sum(term.moderates for term in self.terms)
+        return self.units.num_moderators
 
     @property
-    def num_patterns(self) -> int:
-        return self.patterns.shape[1]
+    def num_units(self) -> int:
+        return len(self.units.index)
 
     @property
     def pairs(self) -> slice:
@@ -117,67 +109,120 @@ class Layout(Codebook):
         """Where the edges lie, and after them each moderator's change in them."""
         return slice(self.pairs.start, self.pairs.stop + self.num_moderators * len(self.cell_set))
 
-    def of_role(self, role: str) -> np.ndarray:
-        """(terms,) which are covariates, which lags, or which subjects."""
-        return np.array([term.role == role for term in self.terms], bool)
+    @property
+    def pooled_terms(self) -> slice:
+        """Where the effects lie that only their prior tells apart."""
+        return slice(self.num_shared - self.units.num_pooled * self.num_scores, self.num_shared)
 
     @property
-    def subject_terms(self) -> slice:
-        """Where the subjects' own levels lie, at the end."""
-        return slice(self.size - int(self.of_role("subject").sum()) * self.num_scores, self.size)
+    def num_shared(self) -> int:
+        """The length of ``theta`` without the free shifts."""
+        return self.pair_terms.stop + self.num_regressors * self.num_scores
+
+    @property
+    def _first_shift(self) -> int:
+        return self.num_shared + self.units.num_edge_shifts * len(self.cell_set)
+
+    @property
+    def size(self) -> int:
+        """d, the length of ``theta``."""
+        return self._first_shift + self.units.num_shifts * self.num_scores
+
+    def node_terms(self, theta: Array) -> Array:
+        """(..., p, S)."""
+        return _block(theta, 0, *self.node_shape)
 
     def moderation(self, theta: Array) -> Array:
-        """(..., moderators, cells) per standard deviation."""
-        shape = (*theta.shape[:-1], self.num_moderators, len(self.cell_set))
-        return theta[..., self.pairs.stop : self.pair_terms.stop].reshape(shape)
+        return _block(theta, self.pairs.stop, self.num_moderators, len(self.cell_set))
 
     def effects(self, theta: Array) -> Array:
-        """(..., terms, A) per standard deviation."""
-        shape = (*theta.shape[:-1], len(self.terms), self.num_scores)
-        return theta[..., self.pair_terms.stop :].reshape(shape)
+        return _block(theta, self.pair_terms.stop, self.num_regressors, self.num_scores)
+
+    def edge_shifts(self, theta: Array) -> Array:
+        return _block(theta, self.num_shared, self.units.num_edge_shifts, len(self.cell_set))
+
+    def shifts(self, theta: Array) -> Array:
+        return _block(theta, self._first_shift, self.units.num_shifts, self.num_scores)
+
+    def couplings(self, theta: Array) -> Array:
+        """(..., stack, cells) the edges, their moderation, and the edge shifts."""
+        shared = _block(theta, self.pairs.start, 1 + self.num_moderators, len(self.cell_set))
+        if not self.units.num_edge_shifts:
+            return shared
+        return namespace(theta).concatenate([shared, self.edge_shifts(theta)], axis=-2)
+
+    def edges(self, theta: Array) -> Array:
+        """(A, A) the couplings of θ itself."""
+        return self.cell_set.matrix(theta[self.pairs])
+
+    def without_edges(self, theta: Array) -> Array:
+        """φ = diag(θ): independent nodes, whose z has a closed form."""
+        return theta * (np.arange(self.size) < self.num_node_terms)
+
+    def on_pairs(self, marked: np.ndarray) -> np.ndarray:
+        """(d,) all the ``couplings`` of some (pairs,) marked pairs."""
+        mask = np.zeros(self.size, bool)
+        mask[self.couplings(np.arange(self.size))] = marked[self.cell_set.edge_of]
+        return mask
 
     @property
-    def units(self) -> np.ndarray:
-        """(d,) what divides ``theta`` to give it per unit of each covariate as typed."""
-        scales = np.array([term.scale for term in self.terms])
+    def regressor_scales(self) -> np.ndarray:
+        """(shared,) what divides ``theta`` to give it per unit of each regressor as typed."""
+        scales = self.units.scales
         moderation = scales[: self.num_moderators].repeat(len(self.cell_set))
-        return np.concatenate(
-            [np.ones(self.pairs.stop), moderation, scales.repeat(self.num_scores)]
-        )
+        return np.hstack([np.ones(self.pairs.stop), moderation, scales.repeat(self.num_scores)])
 
-    def _conversion(self, loadings: np.ndarray) -> sparse.csr_array:
-        """The (d, d) map of ``theta`` that goes with a change of each node's scores."""
-        widths = np.bincount(self.owners)
-        nodes = [
-            sparse.coo_array(own[:width, :width])
-            for own, width in zip(loadings, widths, strict=True)
-        ]
-        effects, (j, k) = sparse.block_diag(nodes, "csr"), self.cell_set.ends
+    def _block_diagonal(self, loadings: np.ndarray) -> np.ndarray:
+        """(A, A) from (p, W, W)."""
+        places = np.arange(self.num_scores) - self.slots[self.owners, 0]
+        own = self.owners[:, None]
+        return loadings[own, places[:, None], places] * (own == self.owners)
+
+    def rescored(self, theta: Array, loadings: np.ndarray) -> Array:
+        """(..., d or shared) ``theta`` after a linear change of each node's scores."""
+        xp, batch = namespace(theta), theta.shape[:-1]
+        change, (j, k) = self._block_diagonal(loadings).astype(theta.dtype), self.cell_set.ends
+
+        def of_scores(rows: Array) -> Array:
+            return rows @ change.T
+
+        def of_cells(rows: Array) -> Array:
+            if not self.has_blocks:
+                return xp.einsum("...c,c->...c", rows, change[j, j] * change[k, k])
+            half = of_scores(self.cell_set.matrix(rows))
+            return of_scores(half.swapaxes(-1, -2))[..., j, k]
+
+        shared = _block(theta, self.pairs.start, 1 + self.num_moderators, len(self.cell_set))
+        parts = [self.node_terms(theta), of_cells(shared), of_scores(self.effects(theta))]
+        if theta.shape[-1] > self.num_shared:
+            parts += [of_cells(self.edge_shifts(theta)), of_scores(self.shifts(theta))]
+        return xp.concatenate([x.reshape(*batch, math.prod(x.shape[-2:])) for x in parts], -1)
+
+    @property
+    def to_own_scores(self) -> sparse.csr_array:
+        """(shared, shared) the matrix of ``rescored``, to the scores in the columns' own units."""
+        if not self.kinds:
+            return sparse.eye_array(self.num_shared, format="csr")
+        effects, (j, k) = sparse.csr_array(self._block_diagonal(self.loadings)), self.cell_set.ends
         # The cells are some of the entries of an (A, A) matrix, whose two sides change alike.
         kept = j * self.num_scores + k
         cells = sparse.kron(effects, effects, "csr")[kept][:, kept]
-        parts = [cells] * (1 + self.num_moderators) + [effects] * len(self.terms)
+        parts = [cells] * (1 + self.num_moderators) + [effects] * self.num_regressors
         return sparse.block_diag([sparse.eye_array(self.num_node_terms), *parts], "csr")
 
-    @cached_property
-    def to_own_scores(self) -> sparse.csr_array:
-        """(d, d) from ``theta`` to the same for the user's scores, in the columns' own units."""
-        if not self.kinds:
-            return sparse.eye_array(self.size, format="csr")
-        return self._conversion(self.loadings)
-
-    @cached_property
-    def _from_own_scores(self) -> sparse.csr_array:
-        return self._conversion(np.linalg.inv(self.loadings))
+    def _scaled(self, theta: Array, power: int) -> Array:
+        if not self.num_regressors:
+            return theta
+        scales = np.append(self.regressor_scales, np.ones(theta.shape[-1] - self.num_shared))
+        return theta * (scales**power).astype(theta.dtype)[(None,) * (theta.ndim - 1)]
 
     def typed(self, theta: Array) -> Array:
-        """(..., d) per unit of each column and each covariate as the user typed them."""
-        theta = transformed(self.to_own_scores, theta) if self.kinds else theta
-        return theta / self.units.astype(theta.dtype) if self.terms else theta
+        """(..., d or shared) per unit of each column and each regressor as the user typed them."""
+        return self._scaled(self.rescored(theta, self.loadings) if self.kinds else theta, -1)
 
     def untyped(self, typed: Array) -> Array:
-        theta = typed * self.units.astype(typed.dtype) if self.terms else typed
-        return transformed(self._from_own_scores, theta) if self.kinds else theta
+        theta = self._scaled(typed, 1)
+        return self.rescored(theta, np.linalg.inv(self.loadings)) if self.kinds else theta
 
     @cached_property
     def edge_units(self) -> np.ndarray:
@@ -188,42 +233,17 @@ class Layout(Codebook):
         return np.where(self.signed, products, 1)
 
     def variables(self, theta: Array) -> dict[str, Array]:
-        """What results record of (..., d) ``theta``, as typed."""
-        typed, shape = self.typed(theta), self.node_shape[: 1 + (self.node_shape[1] > 1)]
-        found = {"nodes": theta[..., : self.num_node_terms].reshape(*theta.shape[:-1], *shape)}
-        found["edges"] = typed[..., self.pairs]
+        """What results record of (..., shared) ``theta``, as typed."""
+        own = self.as_theta(self.typed(theta))
+        found = {"nodes": own.nodes, "edges": own.pairs}
         if not self.signed.all():
             units = self.edge_units.astype(theta.dtype)[(None,) * (theta.ndim - 1)]
-            found |= {
-                "cells": found["edges"],
-                "edges": self.edge_sizes(theta[..., self.pairs]) * units,
-            }
-        if self.num_moderators:
-            found["moderation"] = self.moderation(typed)
-        return found | ({"effects": self.effects(typed)} if self.terms else {})
+            found |= {"cells": own.pairs, "edges": self.edge_sizes(theta[..., self.pairs]) * units}
+        further = {"moderation": own.moderation, "effects": own.effects}
+        return found | {name: draws for name, draws in further.items() if draws is not None}
 
-    def on_pairs(self, marked: np.ndarray) -> np.ndarray:
-        """(d,) the edges, and their moderation, of some (pairs,) marked pairs."""
-        mask = np.zeros(self.size, bool)
-        mask[self.pair_terms] = np.tile(marked[self.cell_set.edge_of], 1 + self.num_moderators)
-        return mask
-
-    def titles(self, names: tuple[str, ...], dash: str) -> list[str]:
-        """A name for each entry of ``theta`` between the node terms and the subjects'."""
-        # The scores of a nominal node are contrasts among its levels, and have no names.
-        names = tuple(
-            f"{name} (part {1 + at - self.slots[node, 0]})" if level else name
-            for at, (node, (name, level)) in enumerate(
-                zip(self.owners, self.score_labels(names), strict=True)
-            )
-        )
-        edges, moderators = self.cell_set.titles(names, dash), self.terms[: self.num_moderators]
-        moderation = [f"{edge} by {term.name}" for term in moderators for edge in edges]
-        terms = [term for term in self.terms if term.role != "subject"]
-        return edges + moderation + [f"{term.name} on {name}" for term in terms for name in names]
-
-    def flatten(self, theta: Theta | Array) -> Array:
-        """The flat vector of a Theta or a p × p matrix, with its shape checked."""
+    def flatten(self, theta: Theta | Array, *shifts: Array) -> Array:
+        """The flat vector of a Theta or a p × p matrix, and of any edge shifts and shifts."""
         theta = as_theta(theta)
         nodes, pairs = np.shape(theta.nodes), np.shape(theta.pairs)
         wanted = (len(self.cell_set),)
@@ -231,64 +251,53 @@ class Layout(Codebook):
             raise InputError(
                 f"θ has node terms of shape {nodes} and pairs of shape {pairs}, but the "
                 f"{self.name} family on {self.num_nodes} nodes needs {self.node_shape} and "
-                f"{wanted}. Give the prior the same data and family as the observed site."
+                f"{wanted}. Give the prior the same data and family as the observed site. What "
+                "varies from row to row goes into `shift` or `edge_shift`."
             )
         further = [part for part in (theta.moderation, theta.effects) if part is not None]
-        shapes = [(self.num_moderators, *wanted), (len(self.terms), self.num_scores)]
+        shapes = [(self.num_moderators, *wanted), (self.num_regressors, self.num_scores)]
         if [np.shape(part) for part in further] != [shape for shape in shapes if shape[0]]:
             raise InputError(
                 "The data have covariates, and θ lacks their effects. Build it with one of the "
                 "`priors`, or pass it through `priors.with_covariates`."
-                if self.terms
+                if self.num_regressors
                 else "θ has the effects of covariates, whose values are unknown here. Use `sample` "
                 "or `bind`, or take the network at their mean: Theta(theta.nodes, theta.pairs)."
             )
-        if not further:
-            return self.untyped(theta.flatten())
-        xp = namespace(theta.nodes, theta.pairs, *further)
-        flat = xp.concatenate([theta.flatten(), *(xp.ravel(part) for part in further)])
-        return self.untyped(flat)
+        parts = [theta.flatten(), *further, *shifts]
+        xp = namespace(*parts)
+        return self.untyped(xp.concatenate([xp.ravel(x) for x in parts]) if parts[1:] else parts[0])
 
     def unflatten(self, theta: Array) -> Theta:
         return self.as_theta(self.typed(theta))
 
     def as_theta(self, typed: Array) -> Theta:
-        """Node terms are (p,) where each node has one."""
-        split, (_, width) = self.num_node_terms, self.node_shape
+        """Node terms are (..., p) where each node has one."""
+        nodes = self.node_terms(typed)
         return Theta(
-            typed[:split].reshape(self.node_shape[: 1 + (width > 1)]),
-            typed[self.pairs],
+            nodes if self.node_shape[1] > 1 else nodes.reshape(nodes.shape[:-1]),
+            typed[..., self.pairs],
             moderation=self.moderation(typed) if self.num_moderators else None,
-            effects=self.effects(typed) if self.terms else None,
+            effects=self.effects(typed) if self.num_regressors else None,
         )
 
-    def without_edges(self, theta: Array) -> Array:
-        """φ = diag(θ): independent nodes, whose z has a closed form."""
-        return theta * (np.arange(self.size) < self.num_node_terms)
-
-    def edges(self, theta: Array) -> Array:
-        """(A, A) the couplings."""
-        return self.cell_set.matrix(theta[self.pairs])
-
     def encode(
-        self, values: np.ndarray, names: tuple[str, ...] | None = None, design: Design | None = None
+        self, values: np.ndarray, names: tuple[str, ...] | None = None, unit: Array = 0
     ) -> np.ndarray:
-        """``node_codes``, with the patterns of the ``design`` that this space is ``under``."""
-        patterns = design.patterns[1] if design and self.terms else 0
-        return self.with_patterns(self.node_codes(values, names), patterns)
+        return self.with_units(self.node_codes(values, names).astype(self.code_type), unit)
 
-    def with_patterns(self, codes: Array, patterns: Array) -> Array:
-        """The nodes' codes, and where there are covariates, (rows,) ``patterns`` below them."""
-        if not self.terms:
+    def with_units(self, codes: Array, unit: Array) -> Array:
+        """The nodes' codes and, where rows vary, their (rows,) units below them."""
+        if not self.varies:
             return codes
-        xp = namespace(codes, patterns)
-        last = xp.broadcast_to(xp.asarray(patterns, codes.dtype), codes.shape[1:])
+        xp = namespace(codes, unit)
+        last = xp.broadcast_to(xp.asarray(unit, codes.dtype), codes.shape[1:])
         return xp.vstack([codes[: self.num_nodes], last[None]])
 
-    def pattern_of(self, codes: np.ndarray) -> np.ndarray:
-        """(rows,) which pattern each state has."""
-        return codes[-1] if self.terms else np.zeros(codes.shape[1], int)
+    def unit_of(self, codes: np.ndarray) -> np.ndarray:
+        """(rows,)."""
+        return codes[-1] if self.varies else np.zeros(codes.shape[1], int)
 
-    def covariates(self, codes: Array, dtype: type = np.float64) -> Array:
-        """(terms, rows) each state's standardised covariates."""
-        return namespace(codes).asarray(self.patterns.astype(dtype))[:, codes[-1]]
+
+def _block(theta: Array, start: int, count: int, width: int) -> Array:
+    return theta[..., start : start + count * width].reshape(*theta.shape[:-1], count, width)

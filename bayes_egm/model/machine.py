@@ -22,6 +22,7 @@ from bayes_egm.model.space import StateSpace
 Blocks = list[Array]
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False)
 class Machine(StateSpace):
     """Binary nodes in layers, the visible layer first."""

@@ -4,118 +4,60 @@ Every node's scores have the mean 0 and the covariance I / 2. A coupling is then
 the units of a column, and the norm of a nominal node's block is the same whatever its first level.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from bayes_egm.data import Table
 from bayes_egm.data.mixed import as_mixed, reads_labels
+from bayes_egm.data.nodes import TYPES
+from bayes_egm.data.nodes.base import NodeType, Support
+from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 from bayes_egm.model import gaussian
-from bayes_egm.model.bins import count_bins
 from bayes_egm.model.family import Family
 from bayes_egm.model.space import StateSpace
+from bayes_egm.model.tables import padded_bins
 
 
-class _Node(NamedTuple):
-    """Over a node's K codes: (K,) values, (K, S) statistics, the user's (K, W) scores, and C."""
-
-    values: np.ndarray
-    statistics: np.ndarray
-    scores: np.ndarray
-    log_base: np.ndarray
-    #: (K,) the data's share of each code.
-    shares: np.ndarray
-
-
-def _shares(values: np.ndarray, column: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    codes = np.searchsorted(values, column, "right") - 1
-    return np.bincount(codes, weights, len(values)) / weights.sum()
-
-
-def _ordered(column: np.ndarray, weights: np.ndarray) -> _Node:
-    """A threshold for each category above the lowest, and the category's number as its score."""
-    values = np.unique(column)
-    thresholds = values[:, None] == np.arange(1, values[-1] + 1)
-    return _Node(values, thresholds, values[:, None], 0 * values, _shares(values, column, weights))
+def _standardised(
+    own: NodeType, name: str, column: np.ndarray, weights: np.ndarray
+) -> tuple[Support, np.ndarray]:
+    """The support with standardised scores, and the (W, W) loadings that make them."""
+    column, weights = column[~np.isnan(column)], weights[~np.isnan(column)]
+    support = own.tabulate(column, weights)
+    values = np.asarray(support.values, float)
+    statistics, scores = (np.reshape(x, (len(values), -1)).astype(float) for x in support[1:3])
+    start = f"The type {own.name} gives column {quoted(name)}"
+    if (np.diff(values) <= 0).any() or own.encode(values, column)[1].any():
+        raise InputError(f"{start} values that do not rise, or that leave out one of its cells.")
+    shares = own.shares(values, column, weights)
+    centred, basis = (x - shares @ x for x in (scores, own.contrasts(scores, shares)))
+    if np.linalg.matrix_rank(covariance := (basis.T * shares) @ basis) < len(covariance):
+        raise InputError(f"{start} scores that are constant or collinear in the data. Use fewer.")
+    standard = gaussian.SCORE * np.linalg.solve(np.linalg.cholesky(covariance), basis.T).T
+    loadings = np.linalg.lstsq(centred, standard)[0]
+    return Support(values, statistics, standard, support.log_base), loadings
 
 
-def _nominal(column: np.ndarray, weights: np.ndarray) -> _Node:
-    node = _ordered(column, weights)
-    return node._replace(scores=node.statistics)
-
-
-def _continuous(column: np.ndarray, weights: np.ndarray) -> _Node:
-    """z and z², on top of a standard normal."""
-    mean, z = np.average(column, weights=weights), gaussian.POINTS
-    values = mean + z * np.average((column - mean) ** 2, weights=weights) ** 0.5
-    shares = gaussian.masses(np.zeros(1), np.ones(1), 3)[0]
-    return _Node(values, np.column_stack([z, z**2]), values[:, None], -(z**2) / 2, shares)
-
-
-def _count(column: np.ndarray, weights: np.ndarray) -> _Node:
-    """1{x > 0}, t and t², where t is log(1 + x), standardised.
-
-    A statistic is left out where the data have too few distinct counts to bound its term.
-    """
-    starts, logs, log_base = count_bins(column)
-    shares = _shares(starts, column, weights)
-    t = (logs - shares @ logs) / (shares @ (logs - shares @ logs) ** 2) ** 0.5
-    num_positive, has_zeros = np.count_nonzero(shares[starts > 0]), bool((column == 0).any())
-    statistics = [(starts > 0) * (has_zeros and num_positive > 1), t, t**2 * (num_positive > 2)]
-    return _Node(starts, np.column_stack(statistics), t[:, None], log_base, shares)
-
-
-_NODES = {
-    "binary": _ordered,
-    "ordinal": _ordered,
-    "nominal": _nominal,
-    "continuous": _continuous,
-    "count": _count,
-}
-
-
-def _standardised(node: _Node) -> tuple[np.ndarray, np.ndarray]:
-    """(K, W) scores, and the (W, W) loadings that make them from the user's.
-
-    A nominal node's scores set each level against the commoner ones, so its labels play no part.
-    """
-    centred = node.scores - node.shares @ node.scores
-    basis = centred
-    if centred.shape[1] > 1:
-        basis = np.eye(len(centred))[:, np.argsort(node.shares, kind="stable")[:-1]]
-        basis = basis - node.shares @ basis
-    root = np.linalg.cholesky((basis.T * node.shares) @ basis)
-    scores = gaussian.SCORE * np.linalg.solve(root, basis.T).T
-    return scores, np.linalg.lstsq(centred, scores)[0]
-
-
-def _tabulate(name: str, table: Table) -> StateSpace:
-    weights, kinds = table.design.row_weights(table.num_rows), [*map(table.kinds.get, table.names)]
-    nodes = [
-        _NODES[str(kind)](column[~np.isnan(column)], weights[~np.isnan(column)])
-        for kind, column in zip(kinds, table.values.T, strict=True)
-    ]
-    count, size, width = (
-        max(getattr(node, part).shape[axis] for node in nodes)
-        for part, axis in (("values", 0), ("statistics", 1), ("scores", 1))
-    )
+def _tabulate(name: str, table: Table, types: list[NodeType]) -> StateSpace:
+    weights, columns = table.design.row_weights(table.num_rows), (table.names, table.values.T)
+    nodes = [_standardised(*node, weights) for node in zip(types, *columns, strict=True)]
+    count, size, width = np.max([(*x.statistics.shape, x.scores.shape[1]) for x, _ in nodes], 0)
+    count = padded_bins(count) if any(own.binned for own in types) else count
     values, log_base = (np.full((len(nodes), count), fill) for fill in (np.nan, -np.inf))
-    statistics, loadings = (
-        np.zeros((len(nodes), count, size)),
-        np.tile(np.eye(width), (len(nodes), 1, 1)),
-    )
+    statistics = np.zeros((len(nodes), count, size))
+    loadings = np.tile(np.eye(width), (len(nodes), 1, 1))
     scores, levels = [], []
-    for at, (node, kind, column) in enumerate(zip(nodes, kinds, table.names, strict=True)):
+    for at, (node, own) in enumerate(nodes):
         codes, width = node.scores.shape
         values[at, :codes], log_base[at, :codes] = node.values, node.log_base
         statistics[at, :codes, : node.statistics.shape[1]] = node.statistics
-        own, loadings[at, :width, :width] = _standardised(node)
-        scores.append(np.pad(own, ((0, count - codes), (0, 0))).T)
-        labels = {code: label for label, code in reversed(table.coding.get(column, {}).items())}
-        levels.append(tuple(labels[x] for x in node.values[1:]) if kind == "nominal" else ("",))
+        loadings[at, :width, :width] = own
+        scores.append(np.pad(node.scores, ((0, count - codes), (0, 0))).T)
+        levels.append(types[at].score_labels(node, table.coding.get(table.names[at], {})))
     return StateSpace(
         name,
         values,
@@ -123,7 +65,7 @@ def _tabulate(name: str, table: Table) -> StateSpace:
         np.vstack(scores)[..., None],
         np.ones(1),
         log_base,
-        kinds=tuple(map(str, kinds)),
+        kinds=tuple(own.name for own in types),
         levels=tuple(levels),
         loadings=loadings,
     )
@@ -142,21 +84,25 @@ class _Mixed(Family):
         return self.tables
 
 
-def _family(name: str, data: Table, default: str | None) -> Family:
-    table = as_mixed(data, default)
-    tables = _tabulate(name, table)
+def _family(name: str, data: Table, default: str | None, types: Mapping[str, NodeType]) -> Family:
+    prepare = partial(as_mixed, default=default, types=types)
+    table = prepare(data)
+    tables = _tabulate(
+        name, table, [types.get(n) or TYPES[kind] for n, kind in table.kinds.items()]
+    )
     supports = [row[~np.isnan(row)] for row in tables.values]
-    return _Mixed(name, supports, prepare=partial(as_mixed, default=default), tables=tables)
+    return _Mixed(name, supports, prepare=prepare, tables=tables)
 
 
 @reads_labels
-def mixed(data: Table) -> Family:
+def mixed(data: Table, types: Mapping[str, NodeType] | None = None) -> Family:
     """Binary, ordinal, nominal, count and continuous nodes, by the types in ``data.kinds``.
 
     A column without a stated type gets one from its values, unless it holds whole numbers with
-    many values. Priors act on the standardised weight of each edge, 2 θ_jk sd_j sd_k.
+    many values. Priors act on the standardised weight of each edge, 2 θ_jk sd_j sd_k. ``types``
+    gives some columns, by name, a ``NodeType`` of your own.
     """
-    return _family("mixed", data, None)
+    return _family("mixed", data, None, types or {})
 
 
 def counts(data: Table) -> Family:
@@ -164,4 +110,4 @@ def counts(data: Table) -> Family:
 
     A node's score is log(1 + x), standardised. It is ``mixed``, with count as the default type.
     """
-    return _family("counts", data, "count")
+    return _family("counts", data, "count", {})

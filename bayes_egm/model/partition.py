@@ -4,9 +4,10 @@ import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 
-from bayes_egm.model.arrays import Array, namespace, summing, transformed
+from bayes_egm.model.arrays import Array, namespace
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class Partition:
         """(..., blocks) from (..., entries)."""
         if len(self.block_of) == len(self.sizes):
             return entries
-        return transformed(summing(self.block_of, np.ones(len(self.block_of))), entries)
+        if namespace(entries) is np:
+            return np.add.reduceat(entries, self.members[:, 0], axis=-1)
+        return jax.ops.segment_sum(entries.T, self.block_of, len(self.sizes)).T
 
-    def any(self, marked: np.ndarray) -> np.ndarray:
+    def any(self, marked: Array) -> np.ndarray:
         return self.sums(marked.astype(np.float32)) > 0
 
     def norms(self, entries: Array) -> Array:

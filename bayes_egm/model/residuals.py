@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg
 
+from bayes_egm.model.arrays import summing
 from bayes_egm.model.space import StateSpace
 
 #: With more covariates than this, their products are left out.
@@ -12,12 +13,16 @@ _MOST_CROSSED = 8
 def deviations(space: StateSpace, codes: np.ndarray, quantities: np.ndarray) -> np.ndarray:
     """(rows, k) quantities of the states less their mean given the covariates, in place.
 
-    That mean is taken to be a polynomial, which is close enough to tune an algorithm.
+    That mean is taken to be a polynomial, which is close enough to tune an algorithm. Under free
+    shifts it is each unit's own.
     """
     quantities -= quantities.mean(axis=0, dtype=float)
-    if not space.terms:
+    if space.has_free_shifts:
+        averaging = summing(codes[-1], 1 / np.bincount(codes[-1])[codes[-1]])
+        quantities -= (averaging @ quantities)[codes[-1]]
+    if space.has_free_shifts or not space.num_regressors:
         return quantities
-    linear = space.covariates(codes)
+    linear = space.units.regressors_of(codes[-1])
     j, k = np.triu_indices(len(linear), 1) if len(linear) <= _MOST_CROSSED else ([], [])
     basis = np.vstack([linear, linear**2, linear**3, linear[j] * linear[k]])
     basis = basis[: max(1, len(quantities) // 4)]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from bayes_egm.data.design import Design
+from bayes_egm.data.nodes.continuous import positions
 from bayes_egm.model import gaussian
 from bayes_egm.model.arrays import bucket
 from bayes_egm.model.space import StateSpace
@@ -32,15 +32,9 @@ class Rows:
 
     @classmethod
     def from_values(
-        cls,
-        space: StateSpace,
-        values: np.ndarray,
-        names: tuple[str, ...] | None = None,
-        design: Design | None = None,
+        cls, space: StateSpace, values: np.ndarray, names: tuple[str, ...] | None = None
     ) -> "Rows":
-        """``space`` is already ``under`` the design."""
-        weights = design.row_weights(len(values)) if design else None
-        return cls.from_codes(space, space.encode(values, names, design), weights)
+        return cls.from_codes(space, space.encode(values, names))
 
     @classmethod
     def from_codes(
@@ -63,18 +57,18 @@ class Rows:
 
     @property
     def node_codes(self) -> np.ndarray:
-        """(p, distinct rows) without the row of patterns."""
+        """(p, distinct rows) without the row of units."""
         return self.codes[: self.space.num_nodes]
 
     @property
-    def pattern_shares(self) -> np.ndarray:
-        """(patterns,) which sum to 1."""
-        patterns = self.space.pattern_of(self.codes)
-        return np.bincount(patterns, self.counts, self.space.num_patterns) / self.counts.sum()
+    def unit_shares(self) -> np.ndarray:
+        """(units,) which sum to 1."""
+        unit = self.space.unit_of(self.codes)
+        return np.bincount(unit, self.counts, self.space.num_units) / self.counts.sum()
 
-    def at_mean(self) -> "Rows":
-        """The same rows, in the space without covariates."""
-        return Rows(self.space.at_mean, self.node_codes, self.counts)
+    def unshifted(self) -> "Rows":
+        """The same rows, as if they all shared θ."""
+        return Rows(self.space.unshifted, self.node_codes, self.counts)
 
     @property
     def has_gaps(self) -> bool:
@@ -113,7 +107,7 @@ class Rows:
         for node, codes in enumerate(self.node_codes):
             codes, weights = codes[codes != GAP], self.counts[codes != GAP]
             if space.continuous[node]:
-                own = weights @ gaussian.masses(gaussian.positions(codes), 0.0, space.num_codes)
+                own = weights @ gaussian.masses(positions(codes), 0.0, space.num_codes)
                 counts[node] += own.clip(min=0)
             else:
                 counts[node] += np.bincount(codes, weights, space.num_codes)
@@ -146,7 +140,7 @@ class Rows:
         if not (codes == GAP).any():
             return codes
         drawn = self.space.draw_codes(self.marginals(), codes.shape[1], rng)
-        return np.where(codes == GAP, self.space.with_patterns(drawn, 0), codes)
+        return np.where(codes == GAP, self.space.with_units(drawn, 0), codes)
 
     def resample(self, num_rows: int, rng: np.random.Generator) -> np.ndarray:
         """(p, num_rows) rows spread evenly over the data, gaps filled: where chains start."""
@@ -155,16 +149,18 @@ class Rows:
         return self.filled(self.codes[:, rows.clip(max=len(self.counts) - 1)], rng)
 
     def stratified(self, num_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """``num_rows`` or more rows in random order, and weights that give each pattern its share.
+        """``num_rows`` or more rows in random order, and weights that give each unit its share.
 
-        How many each pattern gets depends on nothing but the shares.
+        How many each unit gets depends on nothing but the shares, and their sum is a ``bucket``.
         """
-        if not self.space.terms:
+        if not self.space.varies:
             return self.resample(num_rows, rng), np.full(num_rows, 1 / num_rows)
-        shares, order = self.pattern_shares, np.argsort(self.codes[-1], kind="stable")
-        sizes = np.ceil(shares * num_rows - 1e-9).astype(int).clip(min=1)
-        patterns = rng.permutation(np.arange(len(sizes)).repeat(sizes))
-        points = np.cumsum(shares)[patterns] - rng.random(len(patterns)) * shares[patterns]
+        shares, order = self.unit_shares, np.argsort(self.codes[-1], kind="stable")
+        sizes = np.ceil(shares * num_rows - 1e-9).astype(int).clip(min=shares > 0)
+        neediest = np.argsort(-shares / sizes.clip(min=1), kind="stable")[: np.count_nonzero(sizes)]
+        np.add.at(sizes, np.resize(neediest, bucket(sizes.sum()) - sizes.sum()), 1)
+        unit = rng.permutation(np.arange(len(sizes)).repeat(sizes))
+        points = np.cumsum(shares)[unit] - rng.random(len(unit)) * shares[unit]
         rows = np.searchsorted(np.cumsum(self.counts[order])[:-1] / self.counts.sum(), points)
-        codes = self.space.with_patterns(self.codes[:, order[rows]], patterns)
-        return self.filled(codes, rng), (shares / sizes)[patterns]
+        codes = self.space.with_units(self.codes[:, order[rows]], unit)
+        return self.filled(codes, rng), shares[unit] / sizes[unit]

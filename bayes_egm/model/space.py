@@ -5,20 +5,45 @@
 Methods take NumPy or JAX arrays and answer in kind.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import jax
 import numpy as np
 
 from bayes_egm.model.arrays import Array, namespace
-from bayes_egm.model.layout import Layout
+from bayes_egm.model.layout import NO_UNITS, Layout
+
+#: Mixed nodes are standardised on the data, so programs take these tables as arguments.
+_OF_THE_DATA = ("values", "node_statistics", "scores", "log_base", "loadings")
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False)
 class StateSpace(Layout):
-    """Built on the tables, the ``Codebook`` of their values, and the ``Layout`` of ``theta``."""
+    """Built on the tables, the ``Codebook`` of their values, and the ``Layout`` of ``theta``.
+
+    It is a pytree, whose leaves are whatever depends on the data.
+    """
+
+    def tree_flatten(self) -> tuple[list, Any]:
+        leaves: dict[str, Any] = {"units": self.units} if self.units is not NO_UNITS else {}
+        if not self.kinds:
+            return [leaves], replace(self, units=NO_UNITS) if leaves else self
+        leaves |= {name: getattr(self, name) for name in _OF_THE_DATA}
+        return [leaves], (self.name, self.kinds, tuple(map(len, self.levels)), self.enumerated)
+
+    @classmethod
+    def tree_unflatten(cls, structure: Any, children: list) -> Self:
+        (leaves,) = children
+        if isinstance(structure, cls):
+            return replace(structure, **leaves) if leaves else structure
+        name, kinds, widths, codes = structure
+        levels = tuple(("",) * width for width in widths)
+        return cls(name, signs=np.ones(1), kinds=kinds, levels=levels, known_codes=codes, **leaves)
 
     def _node_terms(self, theta: Array) -> Array:
-        nodes = theta[: self.num_node_terms].reshape(self.num_nodes, 1, -1)
+        nodes = self.node_terms(theta)[:, None]
         return (self.node_statistics.astype(theta.dtype) * nodes).sum(axis=-1)
 
     def node_logits(self, theta: Array) -> Array:
@@ -32,31 +57,31 @@ class StateSpace(Layout):
         """
         xp, values = namespace(codes), np.nan_to_num(self.values).astype(np.float32)
         own = self.look_up(values, codes)
-        needed = self.min_total - (own.sum(axis=0, keepdims=True) - own)
+        needed = self.least_total - (own.sum(axis=0, keepdims=True) - own)
         return values[..., None] >= xp.minimum(needed, self.greatest[:, None])[:, None]
 
     def fields(self, theta: Array, scores: Array, codes: Array = None) -> Array:
         """(A, R, rows) what the other nodes add to a node's log odds, per unit of its score.
 
-        With moderators, ``codes`` gives the rows' patterns.
+        Where rows vary, ``codes`` gives their units.
         """
-        pull = (self.edges(theta) @ scores.reshape(self.num_scores, -1)).reshape(scores.shape)
-        if self.num_moderators:
-            matrices = self.cell_set.matrix(self.moderation(theta))
-            for matrix, by in zip(matrices, self.covariates(codes, theta.dtype), strict=False):
-                pull += ((matrix @ scores[:, 0]) * by[None])[:, None]
-        return pull * (2 * self.signs[:, None]).astype(theta.dtype)
+        flat = scores.reshape(self.num_scores, -1)
+        if self.varies:
+            pull = self.units.pull(self.cell_set.matrix(self.couplings(theta)), flat, codes[-1])
+        else:
+            pull = self.edges(theta) @ flat
+        return pull.reshape(scores.shape) * (2 * self.signs[:, None]).astype(theta.dtype)
 
-    def shifts(self, theta: Array, codes: Array) -> Array:
-        """(A, 1, rows) what the covariates add to a node's log odds, per unit of its score."""
-        if not self.terms:
+    def row_shifts(self, theta: Array, codes: Array) -> Array:
+        """(A, 1, rows) what each row's unit adds to a node's log odds, per unit of its score."""
+        if not self.varies:
             return 0
-        return (self.effects(theta).T @ self.covariates(codes, theta.dtype))[:, None]
+        return self.units.shifts(self.effects(theta), self.shifts(theta), codes[-1])[:, None]
 
     def dot_statistics(self, theta: Array, codes: Array) -> Array:
         """(rows,) theta · T(x), without forming T."""
         scores = self.scores_at(codes, theta.dtype)
-        pull = self.fields(theta, scores, codes) / 2 + self.shifts(theta, codes)
+        pull = self.fields(theta, scores, codes) / 2 + self.row_shifts(theta, codes)
         nodes = self.look_up(self._node_terms(theta), codes).sum(axis=0)
         return nodes + (pull * scores).sum(axis=(0, 1))
 
@@ -75,8 +100,8 @@ class StateSpace(Layout):
     def conditional_logits(self, theta: Array, codes: Array) -> Array:
         """(p, K, rows) log p(x_j = code | the other nodes), up to a constant per node and row."""
         fields = self.fields(theta, self.scores_at(codes, theta.dtype), codes)
-        logits = self.logits_under(theta, fields + self.shifts(theta, codes))
-        if self.min_total is None:
+        logits = self.logits_under(theta, fields + self.row_shifts(theta, codes))
+        if self.least_total is None:
             return logits
         return namespace(logits).where(self._admitted(codes), logits, -np.inf)
 
@@ -88,9 +113,12 @@ class StateSpace(Layout):
         scores = self.scores_at(codes, dtype)
         pairs = (scores[j] * scores[k] * (2 * self.signs[:, None]).astype(dtype)).sum(axis=1)
         parts = [nodes.reshape(self.num_node_terms, -1), pairs]
-        if self.terms:
-            by = self.covariates(codes, dtype)[:, None]
+        if self.varies:
+            units, by = self.units, self.units.regressors_of(codes[-1], dtype)[:, None]
             parts += [*(by[: self.num_moderators] * pairs[None]), *(by * scores[None, :, 0])]
+            for count, own in ((units.num_edge_shifts, pairs), (units.num_shifts, scores[:, 0])):
+                taken = np.arange(count)[:, None, None] == units.index_of(codes[-1])[None, None]
+                parts.append((taken * own[None]).reshape(count * len(own), codes.shape[1]))
         return xp.concatenate(parts).T
 
     def sum_statistics(self, codes: Array, weights: Array) -> Array:
@@ -101,18 +129,24 @@ class StateSpace(Layout):
         return self.stack(codes, self.pack(nodes, weighted, scores), weighted, scores)
 
     def stack(self, codes: Array, packed: Array, left: Array, right: Array) -> Array:
-        """(d,) ``pack(..., left, right)``, and after it the sums that covariates bring.
+        """(d,) ``pack(..., left, right)``, and after it the sums that the units bring.
 
         ``left`` holds the weighted scores, or their expectations.
         """
-        if not self.terms:
+        if not self.varies:
             return packed
-        by, none = self.covariates(codes, left.dtype), packed[:0]
-        moderation = [
-            self.pack(none, left * w[None, None], right) for w in by[: self.num_moderators]
-        ]
-        effects = (by @ left[:, 0].T).ravel()
-        return namespace(packed).concatenate([packed, *moderation, effects])
+        units, (j, k) = self.units, self.cell_set.ends
+        by = units.regressors_of(codes[-1], left.dtype)
+        moderated = (left * w[None, None] for w in by[: self.num_moderators])
+        parts = [packed, *(self.pack(packed[:0], own, right) for own in moderated)]
+        parts.append(by @ left[:, 0].T)
+        if units.num_edge_shifts:
+            signed = left * self.signs[None, :, None].astype(left.dtype)
+            products = (signed[j] * right[k] + signed[k] * right[j]).sum(axis=1)
+            parts.append(units.totals(products, codes[-1]))
+        if units.num_shifts:
+            parts.append(units.totals(left[:, 0], codes[-1]))
+        return namespace(*parts).concatenate([part.ravel() for part in parts])
 
     def pack(self, nodes: Array, left: Array, right: Array) -> Array:
         """The sums of the node and pair statistics, from two (A, R, rows) factors of the pairs."""

@@ -11,7 +11,7 @@ Methods take NumPy or JAX arrays and answer in kind.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -19,13 +19,22 @@ import jax
 import numpy as np
 import scipy.special
 
+from bayes_egm.data.nodes import NodeType, node_type
+from bayes_egm.data.nodes.continuous import codes_of, positions
 from bayes_egm.model import gaussian
 from bayes_egm.model.arrays import Array, namespace
-from bayes_egm.model.edges import CellSet, EdgeSet
+from bayes_egm.model.edges import EdgeSet, cells_of
 from bayes_egm.model.partition import Partition
 
 #: The code of a cell that was not observed.
 GAP = -1
+#: The most states that are ever summed.
+MOST_STATES = 2**30
+
+
+def padded_bins(count: Array) -> Array:
+    """How many bins a count has depends on its data. Rounded up, it seldom changes."""
+    return -(-count // 8) * 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +53,8 @@ class NodeTables:
         kinds: each node's type, in a family of mixed types. Its scores are standardised.
         levels: in such a family, the label that goes with each score of each node, or "".
         loadings: in such a family, (p, W, W) with score = loadingsᵀ (the user's scores − mean).
+        least_total: a state whose values sum to less is impossible.
+        known_codes: ``enumerated``, where the tables may be traced and could not tell.
     """
 
     name: str
@@ -57,12 +68,14 @@ class NodeTables:
     kinds: tuple[str, ...] = ()
     levels: tuple[tuple[str, ...], ...] = ()
     loadings: np.ndarray = field(default_factory=lambda: np.zeros((0, 1, 1)))
+    least_total: float | None = None
+    known_codes: tuple[tuple[int, ...], ...] | None = field(default=None, compare=False)
 
     @cached_property
     def _identity(self) -> tuple:
         return tuple(
             (item.shape, item.tobytes()) if isinstance(item, np.ndarray) else item
-            for item in (getattr(self, name) for name in self.__dataclass_fields__)
+            for item in (getattr(self, part.name) for part in fields(self) if part.compare)
         )
 
     def __hash__(self) -> int:
@@ -83,13 +96,28 @@ class NodeTables:
     def node_shape(self) -> tuple[int, int]:
         return self.num_nodes, self.node_statistics.shape[2]
 
-    def of_kind(self, *kinds: str) -> np.ndarray:
-        """(p,) which nodes have one of these types."""
-        return np.isin(self.kinds or [""] * self.num_nodes, kinds)
+    @cached_property
+    def types(self) -> list[NodeType]:
+        return [node_type(kind) for kind in self.kinds or [""] * self.num_nodes]
 
     @cached_property
     def continuous(self) -> np.ndarray:
-        return self.of_kind("continuous")
+        """(p,), as are the next three."""
+        return np.array([own.continuous for own in self.types])
+
+    @cached_property
+    def binned(self) -> np.ndarray:
+        return np.array([own.binned for own in self.types])
+
+    @property
+    def measured(self) -> np.ndarray:
+        """The nodes whose values are amounts, and no list of categories."""
+        return self.continuous | self.binned
+
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """The nodes whose edges can have a sign."""
+        return np.array([own.ordered for own in self.types]) & (np.bincount(self.owners) == 1)
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -112,7 +140,7 @@ class NodeTables:
         """(p, W) each node's scores among the A, padded with −1."""
         return Partition(tuple(np.bincount(self.owners).tolist())).members
 
-    @cached_property
+    @property
     def node_scores(self) -> np.ndarray:
         """(p, K, W R) the scores by node, padded with zeros."""
         padded = self.scores[self.slots] * (self.slots >= 0)[..., None, None]
@@ -137,12 +165,12 @@ class NodeTables:
         """The pairs of scores that θ couples: the edges themselves, unless there are blocks."""
         if not self.has_blocks:
             return self.edge_set
-        return CellSet(self.num_scores, owners=tuple(self.owners.tolist()))
+        return cells_of(tuple(self.owners.tolist()))
 
     @cached_property
     def signed(self) -> np.ndarray:
         """(pairs,) False for an edge of a nominal node, which has a size and no direction."""
-        return self.edge_set.among(~self.of_kind("nominal"))
+        return self.edge_set.among(self.ordered)
 
     def edge_sizes(self, cells: Array) -> Array:
         """(..., pairs) from (..., cells): a signed edge's one cell, and any other's norm."""
@@ -167,10 +195,27 @@ class NodeTables:
         """(p, K) whether a code is in its node's support."""
         return np.isfinite(self.log_base)
 
+    @cached_property
+    def enumerated(self) -> tuple[tuple[int, ...], ...]:
+        """The codes of each node that a sum runs over, which shape a compiled program.
+
+        Among mixed nodes they are the first so many, so that similar tables share one.
+        """
+        if self.known_codes:
+            return self.known_codes
+        if not self.kinds:
+            return tuple(tuple(np.flatnonzero(own).tolist()) for own in self.possible)
+        sizes = self.num_codes - self.possible[:, ::-1].argmax(axis=1)
+        sizes = np.where(self.binned, padded_bins(sizes).clip(max=self.num_codes), sizes)
+        sizes[self.continuous] = 1
+        if math.prod(sizes.tolist()) > MOST_STATES:
+            sizes[self.binned] = self.num_codes
+        return tuple(tuple(range(size)) for size in sizes)
+
     @property
     def num_states(self) -> int:
         """Of the discrete nodes."""
-        return math.prod(int(count) for count in self.possible.sum(axis=1)[~self.continuous])
+        return math.prod(map(len, self.enumerated))
 
     @property
     def free_nodes(self) -> np.ndarray:
@@ -188,12 +233,7 @@ class NodeTables:
         """(p, 2) each node's lowest and highest code; for a continuous one, those at ±2 sd."""
         last = self.num_codes - 1 - self.possible[:, ::-1].argmax(axis=1)
         ends = np.column_stack([self.possible.argmax(axis=1), last])
-        return np.where(self.continuous[:, None], gaussian.codes_of(np.array([-2.0, 2.0])), ends)
-
-    @property
-    def code_type(self) -> Any:
-        """The smallest in which codes can be stored."""
-        return np.int32 if self.continuous.any() else np.int16
+        return np.where(self.continuous[:, None], codes_of(np.array([-2.0, 2.0])), ends)
 
     def look_up(self, table: Array, codes: Array) -> Array:
         """(p, ..., rows) the entries of a (p, K, ...) table at ``codes``."""
@@ -208,7 +248,7 @@ class NodeTables:
         """(p, rows) the entry at ``codes`` of each row's own (p, K, rows) table."""
         xp, codes = namespace(logits, codes), codes[: self.num_nodes]
         found = xp.take_along_axis(logits, codes.clip(0, self.num_codes - 1)[:, None], axis=1)
-        z = gaussian.positions(codes, logits.dtype)
+        z = positions(codes, logits.dtype)
         return _either(self.continuous, found[:, 0], lambda own: gaussian.height(own, z), logits)
 
     def log_sums(self, logits: Array) -> Array:
@@ -233,7 +273,7 @@ class NodeTables:
         for node, mass in enumerate(masses):
             if self.continuous[node]:
                 mean, variance = gaussian.moments_of_masses(mass[None])
-                codes[node] = gaussian.codes_of(rng.normal(mean, variance**0.5, num_rows))
+                codes[node] = codes_of(rng.normal(mean, variance**0.5, num_rows))
             else:
                 codes[node] = rng.choice(len(mass), num_rows, p=mass)
         return codes
@@ -257,5 +297,5 @@ def _entries(table: Array, codes: Array, continuous: np.ndarray) -> Array:
     if not continuous.any():
         return xp.take_along_axis(moved, codes, axis=-1)
     found = xp.take_along_axis(moved, codes.clip(0, last), axis=-1)
-    z = gaussian.positions(codes, found.dtype)
+    z = positions(codes, found.dtype)
     return _either(continuous, found, lambda own: gaussian.height(own[..., None], z), table)

@@ -1,5 +1,7 @@
 """The parameters of a pairwise model."""
 
+import numpy as np
+
 from bayes_egm.errors import InputError
 from bayes_egm.model.arrays import Array, namespace, pytree, static
 from bayes_egm.model.edges import EdgeSet
@@ -15,7 +17,8 @@ class Theta:
             one entry for each of its cells.
         name: what results call these parameters; by default, the name of the observed site.
         moderation: γ, shape (moderators, pairs), per unit of each moderator; None without any.
-        effects: β, shape (terms, p), per unit of each covariate, the moderators first; or None.
+        effects: β, shape (regressors, p), per unit of each covariate, moderators first; or None.
+        groups: if there are any, each array has one more axis, the first, with a θ for each.
     """
 
     nodes: Array
@@ -23,6 +26,7 @@ class Theta:
     name: str | None = static(default=None)
     moderation: Array | None = None
     effects: Array | None = None
+    groups: tuple[str, ...] = static(default=())
 
     @classmethod
     def from_matrix(cls, matrix: Array, nodes: Array | None = None) -> "Theta":
@@ -33,6 +37,10 @@ class Theta:
         # Only θ_jk + θ_kj enters the density, so averaging loses nothing.
         pairs = EdgeSet(len(matrix)).pairs(matrix + matrix.T) / 2
         return cls(matrix.diagonal() if nodes is None else nodes, pairs)
+
+    @property
+    def num_nodes(self) -> int:
+        return np.shape(self.nodes)[bool(self.groups)]
 
     @property
     def edges(self) -> Array:

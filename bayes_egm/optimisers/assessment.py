@@ -15,7 +15,7 @@ from bayes_egm.engine import (
     corner_bound,
     exact_log_z,
     mean_error,
-    pattern_offsets,
+    unit_offsets,
 )
 from bayes_egm.model import GAP, Machine, Rows, StateSpace
 
@@ -34,7 +34,7 @@ def normalize(
     data: Rows, theta: np.ndarray, enumeration: bool, rng: np.random.Generator
 ) -> Normalized:
     """At the mean of any covariates."""
-    data, theta = data.at_mean(), theta[: data.space.at_mean.size]
+    data, theta = data.unshifted(), theta[: data.space.unshifted.size]
     log_z = exact_log_z(data.space, theta, ONCE.allowed(enumeration))
     if log_z is not None:
         return Normalized(log_z, None, [])
@@ -76,9 +76,9 @@ def log_likelihoods(
         if rows is not None:
             budget, shares = ONCE.allowed(enumeration), rows.counts / rows.num_rows
             values, errors = clamped_log_z(rows.space, theta, rows.codes, rng, budget)
-            offsets, of_offsets = pattern_offsets(rows, theta, rng, budget)
-            common = mean_error(log_z.error, of_offsets, rows.pattern_shares)
-            fields[name] = float(shares @ values - log_z.value - rows.pattern_shares @ offsets)
+            offsets, of_offsets = unit_offsets(rows, theta, rng, budget)
+            common = mean_error(log_z.error, of_offsets, rows.unit_shares)
+            fields[name] = float(shares @ values - log_z.value - rows.unit_shares @ offsets)
             fields[f"{name}_error"] = mean_error(common, errors, shares)
     return fields
 

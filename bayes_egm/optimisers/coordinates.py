@@ -26,7 +26,7 @@ class Coordinates:
         spreads: (A,) that of each score, for the effects of covariates.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     origin: Array
     whitening: Array
     slopes: Array
@@ -89,7 +89,7 @@ class Coordinates:
         """What ``_by_pair`` entries of θ take from the (p, S) node terms and (terms, p) effects."""
         space = self.space
         pull = space.cell_set.matrix(pairs) @ self.centres
-        unmoved = (0, len(space.terms) - space.num_moderators), (0, 0)
+        unmoved = (0, space.num_regressors - space.num_moderators), (0, 0)
         effects = namespace(pull).pad(pull[1:, :, 0], unmoved)
         return space.by_node((self.slopes * pull[0][:, None]).sum(-1)), effects
 

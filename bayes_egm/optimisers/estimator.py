@@ -11,7 +11,7 @@ from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.curvature import Curvature
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.information import inverse, simulated_information
-from bayes_egm.optimisers.linearization import exact_scores, simulated_scores
+from bayes_egm.optimisers.linearization import exact_gradients, simulated_gradients
 from bayes_egm.optimisers.methods import Diagonal, Persistent
 from bayes_egm.optimisers.monte_carlo import MonteCarloSolver
 from bayes_egm.optimisers.pooling import Pooling
@@ -41,7 +41,7 @@ class Estimator:
 
     @cached_property
     def _pooling(self) -> Pooling | None:
-        if not self.space.of_role("subject").any():
+        if not self.space.units.num_pooled:
             return None
         solver, pooling = self._unpooled(None), Pooling.loose(self.data, self.rng)
         for _ in range(_POOLING_ROUNDS):
@@ -85,11 +85,11 @@ class Estimator:
     def influence(self, solver: Solver, free: np.ndarray, information: np.ndarray) -> np.ndarray:
         """(distinct rows, d) how far one more of each row would move the estimate of u."""
         if self.exact:
-            scores = exact_scores(self.data, solver.theta)
+            gradients = exact_gradients(self.data, solver.theta)
         else:
-            scores = simulated_scores(self.data, solver.theta, self.rng)
+            gradients = simulated_gradients(self.data, solver.theta, self.rng)
         covariance = inverse(information)
-        for part in np.array_split(scores, 1 + scores.size // 2**22):
+        for part in np.array_split(gradients, 1 + gradients.size // 2**22):
             part[:, free] = self.coordinates.pull_back(part)[:, free] @ covariance
-        scores[:, ~free] = 0
-        return scores
+        gradients[:, ~free] = 0
+        return gradients

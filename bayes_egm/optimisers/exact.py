@@ -111,7 +111,7 @@ class ExactSolver:
 
     def log_z(self) -> float:
         """At the last solution, and at the mean of any covariates."""
-        space = self.coordinates.space.at_mean
+        space = self.coordinates.space.unshifted
         return float(exact_at(Exact(space), self.theta[: space.size]))
 
     def information(self) -> np.ndarray:

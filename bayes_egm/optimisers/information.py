@@ -87,19 +87,19 @@ def in_theta(
 def unbounded_effects(data: Rows) -> np.ndarray:
     """(terms, A) the effects that are infinite, since covariates separate a node's extremes."""
     space = data.space
-    unbounded = np.zeros((len(space.terms), space.num_scores), bool)
-    free = np.flatnonzero(~space.of_role("subject"))  # subjects' levels are held by their prior
-    basis = np.vstack([space.patterns[free], np.ones(space.num_patterns)]).T
-    for scores, seen, sides in _orderings(data) if space.terms else ():
+    unbounded = np.zeros((space.num_regressors, space.num_scores), bool)
+    free = np.arange(space.num_regressors - space.units.num_pooled)  # a prior holds the others
+    basis = np.vstack([space.units.regressors[free], np.ones(space.num_units)]).T
+    for scores, seen, sides in _orderings(data) if space.varies else ():
         above, below = (
-            np.bincount(data.codes[-1, seen & side], minlength=space.num_patterns) > 0
+            np.bincount(data.codes[-1, seen & side], minlength=space.num_units) > 0
             for side in sides
         )
         # A direction may raise the node where it is always highest, and lower it where lowest.
         flat = scipy.linalg.null_space(np.linalg.qr(basis[above & below], mode="r"), 1e-9)
-        walls = np.vstack([-basis[above & ~below], basis[below & ~above]]) @ flat
-        if walls.size:
-            found = linprog(walls.sum(axis=0), walls, np.zeros(len(walls)), bounds=(-1, 1))
+        limits = np.vstack([-basis[above & ~below], basis[below & ~above]]) @ flat
+        if limits.size:
+            found = linprog(limits.sum(axis=0), limits, np.zeros(len(limits)), bounds=(-1, 1))
             if found.success and found.fun < -1e-6:
                 unbounded[np.ix_(free, scores)] |= (np.abs(flat @ found.x)[:-1] > 1e-6)[:, None]
     return unbounded
@@ -177,7 +177,7 @@ def simulated_information(
     num_draws = max(8 * size, 20_000, min(20 * data.num_rows, 2e10 / size**2, 1e6))
     count, states = chains.num_free, []
     shares = np.asarray(chains.weights, float)
-    worth = 1 / (shares[:count] ** 2).sum() / (2 if data.space.terms else 1)
+    worth = 1 / (shares[:count] ** 2).sum() / (2 if data.space.varies else 1)
     for _ in range(max(int(num_draws // worth) + 1, _FEWEST_STATES)):
         run = simulate(chains, theta.astype(np.float32), random_key(rng), _THINNING, 0)
         chains = jax.device_get(run.chains)
@@ -190,7 +190,7 @@ def simulated_information(
         weights = np.tile(np.abs(shares[part]) / (2 * repeats), repeats)
         return statistics.squared_differences(np.vstack([first, second]), weights)
 
-    if data.space.terms:  # each pattern has a mean of its own
+    if data.space.varies:  # each unit has a mean of its own
         covariance, num_draws, checked = (
             within_chains(slice(count), half),
             worth * len(states),

@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from bayes_egm.data.design import Design, joined_designs
-from bayes_egm.engine import NUM_PARTICLES, Clamped, ExactByPattern, run_sweeps
+from bayes_egm.engine import NUM_PARTICLES, Clamped, ExactByUnit, run_sweeps
 from bayes_egm.memory import require_memory
 from bayes_egm.model import GAP, Array, Rows, summing
 
-#: Simulation then adds under 1% to the variance of a row's score.
+#: Simulation then adds under 1% to the variance of a row's gradient.
 _BURN_IN, _NUM_STATES, _THINNING = 100, 150, 3
 _CELLS_AT_ONCE = 2**22
 
@@ -27,24 +27,24 @@ def _require_room(data: Rows) -> None:
     require_memory(size, "A design's errors need a gradient for each row. Use fewer columns.")
 
 
-def exact_scores(data: Rows, theta: np.ndarray) -> np.ndarray:
+def exact_gradients(data: Rows, theta: np.ndarray) -> np.ndarray:
     """(distinct rows, d) the gradient of each row's log-likelihood."""
     _require_room(data)
     space = data.space
     with jax.enable_x64():
-        rows, free = Clamped.from_codes(space, data.codes), ExactByPattern(space)
-        slopes = _slopes(rows, free, space.pattern_of(data.codes), theta)
+        rows, free = Clamped.from_codes(space, data.codes), ExactByUnit(space)
+        slopes = _slopes(rows, free, space.unit_of(data.codes), theta)
     return np.array(slopes.T)
 
 
 @jax.jit
-def _slopes(rows: Clamped, free: ExactByPattern, patterns: Array, theta: Array) -> jax.Array:
-    slope = jax.linearize(lambda at: rows.log_z(at) - free.log_z(at)[patterns], theta)[1]
+def _slopes(rows: Clamped, free: ExactByUnit, units: Array, theta: Array) -> jax.Array:
+    slope = jax.linearize(lambda at: rows.log_z(at) - free.log_z(at)[units], theta)[1]
     return jax.lax.map(lambda k: slope(1.0 * (jnp.arange(len(theta)) == k)), jnp.arange(len(theta)))
 
 
-def simulated_scores(data: Rows, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """``exact_scores`` as E[T | the row] − E[T | its covariates], by Gibbs sampling."""
+def simulated_gradients(data: Rows, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """``exact_gradients`` as E[T | the row] − E[T | its covariates], by Gibbs sampling."""
     _require_room(data)
     space, gappy = data.space, (data.codes == GAP).any(axis=0)
     starts, count = data.stratified(NUM_PARTICLES, rng)[0], int(gappy.sum())
@@ -55,12 +55,12 @@ def simulated_scores(data: Rows, theta: np.ndarray, rng: np.random.Generator) ->
         codes = run_sweeps(space, theta, codes, _THINNING if index else _BURN_IN, rng, free)
         means += space.statistics(codes, np.float32)
     means /= _NUM_STATES
-    scores = space.statistics(data.codes.clip(0), np.float32).copy()
-    scores[gappy] = means[:count]
-    patterns = space.pattern_of(starts)
-    expected = summing(patterns, 1 / np.bincount(patterns)[patterns]) @ means[count:]
-    scores -= expected.astype(np.float32)[space.pattern_of(data.codes)]
-    return scores
+    gradients = space.statistics(data.codes.clip(0), np.float32).copy()
+    gradients[gappy] = means[:count]
+    units = space.unit_of(starts)
+    expected = summing(units, 1 / np.bincount(units)[units], space.num_units) @ means[count:]
+    gradients -= expected.astype(np.float32)[space.unit_of(data.codes)]
+    return gradients
 
 
 class Sample(NamedTuple):
@@ -79,7 +79,7 @@ class Sample(NamedTuple):
 def design_covariance(samples: Sequence[Sample]) -> np.ndarray:
     """(d, k, k) the covariance of each parameter among k networks, which may share clusters."""
     sizes = [sample.rows.num_rows for sample in samples]
-    clusters, strata = joined_designs([sample.design for sample in samples]).units(sum(sizes))
+    clusters, strata = joined_designs([sample.design for sample in samples]).clusters(sum(sizes))
     totals = [
         sparse.csr_array(
             (sample.design.row_weights(len(own)), (own, sample.rows.index)),

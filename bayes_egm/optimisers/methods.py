@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from bayes_egm.errors import require_count, require_positive
-from bayes_egm.keywords import either
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Persistent:
     num_sweeps: int = 1
 
     def __post_init__(self) -> None:
-        require_count(either("--sweeps", "num_sweeps"), self.num_sweeps)
+        require_count("--sweeps", self.num_sweeps)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class ContrastiveDivergence:
     num_sweeps: int = 1
 
     def __post_init__(self) -> None:
-        require_count(either("--sweeps", "num_sweeps"), self.num_sweeps)
+        require_count("--sweeps", self.num_sweeps)
 
 
 Method = Persistent | Diagonal | ContrastiveDivergence

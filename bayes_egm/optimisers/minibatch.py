@@ -42,15 +42,14 @@ class Minibatches:
         pick_key, clamped_key, model_key = (jax.random.fold_in(key, index) for index in range(3))
         picks = jax.random.randint(pick_key, (size,), 0, self.num_active)
         batch, rows, free = machine.split(self.rows[picks].T.astype(jnp.float32)), self.rows, None
-        joined = isinstance(method, Diagonal) and machine.kind == "bm"
-        if self.gaps is not None and not joined:
-            free = machine.split(self.gaps[picks].T)
-            batch = self._sweeps(packed, batch, clamped_key, _CLAMPED_SWEEPS, free)
-            rows = rows.at[picks].set(jnp.concatenate(batch).T.astype(rows.dtype))
-        if joined and self.gaps is not None:
+        if self.gaps is not None and isinstance(method, Diagonal) and machine.kind == "bm":
             draws, shares = self._diagonal_given(packed, batch, self.gaps[picks].T, clamped_key)
             observed = self._moments(self._smoothed(draws), self._smoothed(draws), shares / size)
         else:
+            if self.gaps is not None:
+                free = machine.split(self.gaps[picks].T)
+                batch = self._sweeps(packed, batch, clamped_key, _CLAMPED_SWEEPS, free)
+                rows = rows.at[picks].set(jnp.concatenate(batch).T.astype(rows.dtype))
             means = self._means(packed, batch, free)
             observed = self._moments(self._smoothed(batch), self._smoothed(means), 1 / size)
 

@@ -68,7 +68,7 @@ class MonteCarloSolver:
         self.chains = _chains(whole, data, rng)
         self._num_rows = data.num_rows
         self._particles = Particles.independent(
-            data.space.at_mean, self._middle, rng, _num_chains(whole)
+            data.space.unshifted, self._middle, rng, _num_chains(whole)
         )
         self._dual = np.zeros(data.space.size)
         self._plain_step = method.step_size if isinstance(method, Diagonal) else None
@@ -113,7 +113,7 @@ class MonteCarloSolver:
     @property
     def _middle(self) -> np.ndarray:
         """The last solution at the mean of any covariates."""
-        return self.theta[: self.coordinates.space.at_mean.size]
+        return self.theta[: self.coordinates.space.unshifted.size]
 
     @property
     def collapsed(self) -> bool:
@@ -226,6 +226,6 @@ def _chains(whole: Rows, data: Rows, rng: np.random.Generator) -> Population:
     chains = Population.from_data(whole, _num_chains(whole), rng)
     copies, count = whole.incomplete().copies, chains.num_free
     shares = np.repeat(data.incomplete().counts / copies, copies)
-    ratios = (data.pattern_shares / whole.pattern_shares)[whole.space.pattern_of(chains.codes)]
+    ratios = (data.unit_shares / whole.unit_shares.clip(1e-300))[whole.space.unit_of(chains.codes)]
     weights = np.append((chains.weights * ratios)[:count], -shares / data.num_rows)
     return replace(chains, codes=chains.codes.astype(np.int32), weights=weights.astype(np.float32))

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from bayes_egm.likelihoods.fresh import NoisyGradient
-from bayes_egm.model import Array, Rows, StateSpace, namespace, pytree, static
+from bayes_egm.model import Array, Rows, StateSpace, namespace, pytree
 
 _EM_STEPS = 200
 #: The levels' least covariance, as a share of that of an average subject's own estimate.
@@ -29,7 +29,7 @@ class Pooling:
         information: (subjects, A, A) that each subject's rows hold, over the number of rows.
     """
 
-    space: StateSpace = static()
+    space: StateSpace
     contrasts: Array
     precision: Array
     information: Array
@@ -37,13 +37,13 @@ class Pooling:
     @classmethod
     def loose(cls, data: Rows, rng: np.random.Generator) -> "Pooling":
         """A start, which is worth one row to each subject."""
-        space, own = data.space, data.space.of_role("subject")
-        scales = np.array([term.scale for term in space.terms])[own]
-        shares = np.array([term.mean for term in space.terms])[own]
+        space, own = data.space, slice(-data.space.units.num_pooled, None)
+        scales = space.units.scales[own]
+        shares = -space.units.regressors[own].min(axis=1) * scales  # each indicator's mean
         contrasts = (np.eye(1 + len(scales)) - 1 / (1 + len(scales)))[:, 1:] / scales
 
         codes, roots = data.filled(data.codes, rng), np.sqrt(data.counts / data.num_rows)[:, None]
-        basis = np.vstack([space.covariates(codes), np.ones(len(roots))]).T * roots
+        basis = np.vstack([space.units.regressors_of(codes[-1]), np.ones(len(roots))]).T * roots
         scores = space.scores_at(codes)[:, 0].T * roots
         residuals = scores - basis @ np.linalg.lstsq(basis, scores)[0]
         within = residuals.T @ residuals + np.diag((scores**2).sum(axis=0)) / data.num_rows
@@ -51,16 +51,16 @@ class Pooling:
         return cls(space, contrasts, within / data.num_rows, information)
 
     def _levels(self, theta: Array) -> Array:
-        return self.contrasts @ theta[self.space.subject_terms].reshape(-1, self.space.num_scores)
+        return self.contrasts @ theta[self.space.pooled_terms].reshape(-1, self.space.num_scores)
 
     def gradient(self, theta: Array) -> Array:
         """(d,) of the penalty, which is half of this times θ."""
         slopes = (self.contrasts.T @ self._levels(theta) @ self.precision).ravel()
-        return namespace(slopes).pad(slopes, (self.space.subject_terms.start, 0))
+        return namespace(slopes).pad(slopes, (self.space.pooled_terms.start, 0))
 
     def hessian(self) -> np.ndarray:
         block = np.kron(self.contrasts.T @ self.contrasts, self.precision)
-        return np.pad(block, (self.space.subject_terms.start, 0))
+        return np.pad(block, (self.space.pooled_terms.start, 0))
 
     def updated(self, theta: np.ndarray, num_rows: int) -> "Pooling":
         """With the covariance that suits the maximum ``theta`` of this penalised likelihood."""

@@ -1,7 +1,7 @@
 """Training a Boltzmann machine: Adam in centred coordinates, stopped on held-out rows.
 
 The step size is cut each time the held-out log-likelihood stalls, and training goes on from the
-best point so far. Each point that is scored is the average of the iterates since the last one.
+best point so far. Each point that is checked is the average of the iterates since the last one.
 
 A full machine contains the restricted one, so it starts as that. Its edges within layers are then
 released under an ℓ1 penalty, and are kept only if the held-out rows clearly gain.
@@ -127,11 +127,11 @@ class _Learner:
 
 
 class _Check(NamedTuple):
-    """``scores`` are the distinct held-out rows' log-likelihoods, and ``score`` is their mean."""
+    """The held-out log-likelihood: its ``mean``, and its value for each distinct row."""
 
     step: int
-    score: float
-    scores: np.ndarray
+    mean: float
+    by_row: np.ndarray
     packed: np.ndarray
     particles: Particles
 
@@ -153,7 +153,6 @@ class _Search:
         self._rows, self._rng = replace(held_out, space=self.machine), rng
         self.learner, self._first_step_size = learner, step_size
         self.history: list[tuple] = []
-        self.ending = "capped"
 
     def _check(self, step: int, particles: Particles) -> _Check:
         """Where log z is costly, it is annealed from the θ of ``particles``."""
@@ -168,46 +167,41 @@ class _Search:
                 particles = Particles.independent(self.machine, base, self._rng, _TRACKERS // 2)
                 particles = particles.moved(theta, 10 * _TRACKING_STEPS, self._rng)
             log_z = particles.log_z
-        scores = clamped_log_z(self.machine, theta, rows.codes, self._rng, ROUGHLY, True)[0] - log_z
-        return _Check(step, float(rows.counts @ scores / rows.num_rows), scores, packed, particles)
+        by_row = clamped_log_z(self.machine, theta, rows.codes, self._rng, ROUGHLY, True)[0] - log_z
+        return _Check(step, float(rows.counts @ by_row / rows.num_rows), by_row, packed, particles)
 
-    def run(self, first: _Check | None, max_steps: int, bar: tqdm) -> None:
-        """``first`` is the check of the starting point, if one has been made."""
-        learner, method, zero = (
-            self.learner,
-            self.learner.source.method,
-            np.zeros(self.machine.size),
-        )
+    def run(self, first: _Check | None, max_steps: int, bar: tqdm) -> str:
+        """Returns why it ended. ``first`` is any check already made of the starting point."""
+        learner, zero = self.learner, np.zeros(self.machine.size)
+        method = learner.source.method
         self.best = new = first or self._check(
             0, Particles.independent(self.machine, zero, self._rng, _TRACKERS)
         )
         step, step_size, stalls, cuts = 0, self._first_step_size, 0, 0
         # Steps from a trained point first shake it, and that loss is no stall.
-        to_beat, fewest = (-np.inf, _FULL_ROUND) if first else (new.score, 1)
-        self.history.append((step, step_size, new.score, np.nan))
+        to_beat, fewest = (-np.inf, _FULL_ROUND) if first else (new.mean, 1)
+        self.history.append((step, step_size, new.mean, np.nan))
         while step < max_steps:
             count = min(max(fewest, _round_length(method, step, self.best.step)), max_steps - step)
             worth = learner.advance(count, step_size)
             step += count
             bar.update(count)
             new = self._check(step, new.particles)
-            self.history.append((step, step_size, new.score, worth))
+            self.history.append((step, step_size, new.mean, worth))
             if worth < COLLAPSE:
-                self.ending = "collapsed"
-                break
-            self.best, stalls = new if new.score > self.best.score else self.best, stalls + 1
-            if new.score > to_beat:
-                to_beat, stalls = new.score + _LEAST_GAIN * abs(new.score), 0
+                return "collapsed"
+            self.best, stalls = new if new.mean > self.best.mean else self.best, stalls + 1
+            if new.mean > to_beat:
+                to_beat, stalls = new.mean + _LEAST_GAIN * abs(new.mean), 0
             if stalls >= _PATIENCE and step >= _PATIENCE * _FIRST_ROUND:
                 # Uneven weights miss whole modes, well before their effective number shows it.
                 if isinstance(method, Diagonal) and worth < _UNEVEN * method.num_draws:
-                    self.ending = "collapsed"
-                    break
+                    return "collapsed"
                 if cuts == _NUM_CUTS:
-                    self.ending = "stalled"
-                    break
+                    return "stalled"
                 step_size, stalls, cuts, new = _CUT * step_size, 0, cuts + 1, self.best
                 learner.restart(new.packed)
+        return "capped"
 
     def refined(self) -> np.ndarray:
         """The flat θ after some steps from the best point on all rows, the held-out ones too."""
@@ -217,7 +211,7 @@ class _Search:
             learner.source = replace(learner.source, num_active=np.int32(len(learner.source.rows)))
             for share in (_CUT, _CUT**2):
                 learner.advance(max(1, int(_GROWTH * best.step)), share * self._first_step_size)
-            best = max(best, self._check(best.step, best.particles), key=lambda check: check.score)
+            best = max(best, self._check(best.step, best.particles), key=lambda check: check.mean)
         return self.machine.from_packed(best.packed.astype(float))
 
     def handed_to(self, full: "_Search") -> _Check:
@@ -227,14 +221,14 @@ class _Search:
         codes = run_sweeps(self.machine, theta, chains, 5 * _TRACKING_STEPS, full._rng)
         full.learner.release(theta, codes)
         log_q = clamped_log_z(self.machine, theta, self._rows.codes, full._rng, ROUGHLY, True)[0]
-        log_z = float(self._rows.counts @ log_q / self._rows.num_rows - best.score)
+        log_z = float(self._rows.counts @ log_q / self._rows.num_rows - best.mean)
         particles = Particles(full.machine, theta, codes, log_z, 0.0)
         return best._replace(step=0, packed=full.learner.packed, particles=particles)
 
     def clearly_beats(self, other: "_Search") -> bool:
         """By twice the standard error of the gain, from the rows and from the annealing."""
-        rows, gains = self._rows, self.best.scores - other.best.scores
-        gain = self.best.score - other.best.score
+        rows, gains = self._rows, self.best.by_row - other.best.by_row
+        gain = self.best.mean - other.best.mean
         variance = rows.counts @ (gains - gain) ** 2 / rows.num_rows**2
         return bool(gain > 2 * (variance + self.best.particles.error**2) ** 0.5)
 
@@ -258,17 +252,18 @@ def train(
     diagonal = isinstance(method, Diagonal)
     bar = tqdm(desc="Training", unit=" steps", leave=False, disable=None if progress else True)
     chosen = search(machine if diagonal else machine.restricted, schedule.step_size, rng)
-    chosen.run(None, schedule.max_steps, bar)
+    ending = chosen.run(None, schedule.max_steps, bar)
     history = chosen.history
     if chosen.machine.kind != machine.kind:
         # With a generator of its own, this leaves the restricted machine as `fit rbm` gives it.
         share = _CUT * min(1, _FEW_NODES / machine.num_nodes)
         full = search(machine, share * schedule.step_size, rng.spawn(1)[0])
-        full.run(chosen.handed_to(full), schedule.max_steps, bar)
+        full_ending = full.run(chosen.handed_to(full), schedule.max_steps, bar)
         history += [(history[-1][0] + step, *rest) for step, *rest in full.history[1:]]
-        chosen = full if full.clearly_beats(chosen) else chosen
+        if full.clearly_beats(chosen):
+            chosen, ending = full, full_ending
     theta = chosen.refined()
     bar.close()
     columns = ["step", "step_size", "validation_log_likelihood", "effective_draws"]
     table = pd.DataFrame(history, columns=columns).iloc[:, : 3 + diagonal]
-    return Trained(chosen.machine, theta, table, chosen.ending)
+    return Trained(chosen.machine, theta, table, ending)

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle, Patch, Wedge
+from matplotlib.patches import Polygon
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from bayes_egm.errors import InputError
@@ -19,16 +20,14 @@ from bayes_egm.plots.chart import (
     DIVERGING,
     INK,
     PALE,
-    RING,
-    Bars,
     Cells,
     Chart,
     Curve,
-    Discs,
     Dots,
     Mark,
     Segments,
     Words,
+    legend_stroke,
 )
 from bayes_egm.plots.lettering import text_width
 
@@ -49,15 +48,14 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
     if chart.rigid:
         zoom = min(room / [chart.width, chart.height])
         room, unit = zoom * np.array([chart.width, chart.height]), unit * min(1, zoom)
-    lettering = _Lettering(chart)
     for order, mark in enumerate(chart.marks):
-        _draw_mark(ax, mark, unit, lettering, chart.font_size, zorder=2 + order / 100)
+        _draw_mark(ax, mark, unit, chart.font_size, zorder=2 + order / 100)
 
     for axis, target, length in ((chart.x, ax.xaxis, room[0]), (chart.y, ax.yaxis, room[1])):
         name = target.axis_name
         ax.set(**{f"{name}scale": "log" if axis.log else "linear"})
         ax.set(**{f"{name}lim": (axis.start, axis.end)})
-        target.set_label_text(lettering.drawable(axis.title), **lettering.style)
+        _letter(target.set_label_text(axis.title))
         if axis.log:
             target.set_major_locator(LogLocator(subs=(1, 2, 5)))
             target.set_major_formatter("{x:,g}")
@@ -66,14 +64,12 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
             pitch = length / len(axis.names)
             size = min(chart.font_size, 0.9 * pitch)
             crowded = name == "x" and _longest(axis.names, size) > pitch
-            target.set_ticks(
-                range(len(axis.names)),
-                [lettering.drawable(label) for label in axis.names],
-                fontsize=size * _POINTS_PER_PIXEL,
-                rotation=90 * crowded,
-                **lettering.style,
+            target.set_tick_params(
+                length=0, labelsize=size * _POINTS_PER_PIXEL, labelrotation=90 * crowded
             )
-            target.set_tick_params(length=0)
+            target.set_ticks(range(len(axis.names)))
+            # Labels are rewritten at each drawing, from the texts that were last given.
+            target.set_ticklabels(_letter(*target.set_ticklabels(axis.names)))
     ax.spines[["top", "right"]].set_visible(False)
     if chart.rigid:
         ax.set_aspect("equal")
@@ -83,10 +79,10 @@ def draw(chart: Chart, ax: Axes | None = None) -> Axes:
         ax.grid(color="#eef1f4", linewidth=0.75)
         ax.set_axisbelow(True)
     if chart.legend:
-        _draw_legend(ax, chart, lettering, room[0], unit)
+        _draw_legend(ax, chart, room[0], unit)
     if chart.title:
         pad = 6 + 16 * _legend_shape(chart, room[0])[0]
-        ax.set_title(lettering.drawable(chart.title), pad=pad, **lettering.style)
+        _letter(ax.set_title(chart.title, pad=pad))
     return ax
 
 
@@ -123,28 +119,21 @@ def _new_axes(chart: Chart, figure: Figure) -> Axes:
     return figure.add_axes((x, y, width, height))
 
 
-class _Lettering:
-    """Text that is never read as mathematics, in installed fonts that have its characters."""
+def _letter(*labels: Text) -> list[str]:
+    """Set texts in installed fonts that have their characters, and never as mathematics.
 
-    def __init__(self, chart: Chart) -> None:
-        texts = [chart.title, chart.x.title, chart.y.title, *(mark.label for mark in chart.legend)]
-        texts += [*(chart.x.names or ()), *(chart.y.names or ())]
-        for mark in chart.marks:
-            texts += mark.texts if isinstance(mark, Words) else []
-            texts += [mark.title] if isinstance(mark, Cells) else []
-        families = list(rcParams["font.family"])
-        self.missing = _lacking(set("".join(texts)), families[0])
-        for family in _installed_families():
-            if not self.missing:
-                break
-            left = _lacking(self.missing, family)
-            families += [family] * (left != self.missing)
-            self.missing = left
-        self.style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontfamily": families}
-
-    def drawable(self, text: str) -> str:
-        """A character that no font has is spelled out, since drawing it would raise a warning."""
-        return "".join(f"[U+{ord(c):04X}]" if c in self.missing else c for c in text)
+    A character that no font has is spelled out, since drawing it would raise a warning.
+    """
+    families = list(rcParams["font.family"])
+    missing = _lacking({c for label in labels for c in label.get_text()}, families[0])
+    for family in _installed_families() if missing else ():
+        if missing and (left := _lacking(missing, family)) != missing:
+            families, missing = [*families, family], left
+    spelled = {ord(c): f"[U+{ord(c):04X}]" for c in missing}
+    texts = [label.get_text().translate(spelled) for label in labels]
+    for label, text in zip(labels, texts, strict=True):
+        label.set(text=text, parse_math=False, usetex=False, fontfamily=families)
+    return texts
 
 
 def _installed_families() -> list[str]:
@@ -164,33 +153,29 @@ def _lacking(characters: set[str], family: str) -> set[str]:
     return {character for character in characters if not font.get_char_index(ord(character))}
 
 
-def _draw_mark(
-    ax: Axes, mark: Mark, unit: float, lettering: _Lettering, font_size: float, zorder: float
-) -> None:
+def _draw_mark(ax: Axes, mark: Mark, unit: float, font_size: float, zorder: float) -> None:
     match mark:
         case Segments():
             _draw_segments(ax, mark, unit, zorder)
+        case Curve() if mark.fill:
+            shape = Polygon(np.column_stack([mark.x, mark.y]), alpha=mark.opacity, zorder=zorder)
+            shape.set(facecolor=mark.fill, edgecolor=mark.colour, linewidth=unit * mark.width)
+            ax.add_artist(shape)
         case Curve():
             style = _line_style(mark, unit * mark.width)
             ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
         case Dots():
             style = _dot_style(mark, 2 * unit * mark.radius)
             ax.plot(mark.x, mark.y, alpha=mark.opacity, zorder=zorder, **style)
-        case Discs():
-            _draw_discs(ax, mark, unit, zorder)
-        case Bars():
-            style = {"color": mark.colour, "alpha": mark.opacity, "zorder": zorder, "linewidth": 0}
-            ax.stairs(mark.tops, mark.edges, baseline=mark.base, fill=True, **style)
         case Words():
-            backing = _BACKING if mark.halo else None
+            style = {"color": mark.colour, "fontsize": unit * font_size, "zorder": zorder}
+            style |= {"va": "center_baseline", "rotation_mode": "anchor"}
+            style |= {"bbox": _BACKING} if mark.halo else {}
+            style |= {"fontweight": "bold"} if mark.bold else {}
             for x, y, text, rotation, alignment in mark.placed():
-                style = {"color": mark.colour, "fontsize": unit * font_size, **lettering.style}
-                style |= {"ha": alignment, "va": "center_baseline", "zorder": zorder}
-                style |= {"rotation": rotation, "rotation_mode": "anchor", "bbox": backing}
-                style |= {"fontweight": "bold"} if mark.bold else {}
-                ax.text(x, y, lettering.drawable(text), **style)
+                _letter(ax.text(x, y, text, ha=alignment, rotation=rotation, **style))
         case Cells():
-            _draw_cells(ax, mark, lettering)
+            _draw_cells(ax, mark)
 
 
 def _draw_segments(ax: Axes, mark: Segments, unit: float, zorder: float) -> None:
@@ -211,20 +196,8 @@ def _draw_segments(ax: Axes, mark: Segments, unit: float, zorder: float) -> None
     ax.add_collection(lines, autolim=False)
 
 
-def _draw_discs(ax: Axes, mark: Discs, unit: float, zorder: float) -> None:
-    inner = mark.radius * Discs.INSIDE_RING
-    for x, y, fill, ring in mark.each():
-        style: dict[str, Any] = {"edgecolor": RING, "linewidth": 0.8 * unit, "zorder": zorder}
-        if not np.isnan(ring):
-            ax.add_artist(Circle((x, y), mark.radius, facecolor="white", **style))
-            arc = Wedge((x, y), mark.radius, 90 - 360 * ring, 90, linewidth=0, zorder=zorder)
-            ax.add_artist(arc).set(facecolor=RING)
-        radius = mark.radius if np.isnan(ring) else inner
-        ax.add_artist(Circle((x, y), radius, facecolor=fill, **style))
-
-
-def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:
-    stops = DIVERGING if mark.signed else DIVERGING[len(DIVERGING) // 2 :]
+def _draw_cells(ax: Axes, mark: Cells) -> None:
+    stops = DIVERGING if mark.lowest else DIVERGING[len(DIVERGING) // 2 :]
     palette = colors.LinearSegmentedColormap.from_list("cells", stops, 255)
     image = ax.imshow(
         mark.values,
@@ -236,7 +209,7 @@ def _draw_cells(ax: Axes, mark: Cells, lettering: _Lettering) -> None:
     )
     if mark.title:
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0.4, 0.03, 0.6)))
-        bar.set_label(lettering.drawable(mark.title), **lettering.style)
+        _letter(bar.ax.set_ylabel(mark.title))
 
 
 def _line_style(mark: Curve | Segments, width: float) -> dict[str, Any]:
@@ -263,20 +236,15 @@ def _legend_shape(chart: Chart, room: float) -> tuple[int, int]:
     return 0, 0
 
 
-def _handle(mark: Segments | Curve | Dots | Bars, unit: float) -> Patch | Line2D:
-    if isinstance(mark, Bars):
-        return Patch(color=mark.colour, alpha=mark.opacity)
+def _handle(mark: Segments | Curve | Dots, unit: float) -> Line2D:
     if isinstance(mark, Dots):
         return Line2D([], [], **_dot_style(mark, 6))
-    width = (
-        unit * np.asarray(mark.width).max() if isinstance(mark, Segments) and mark.is_sample else 2
-    )
-    return Line2D([], [], solid_capstyle="butt", **_line_style(mark, width))
+    width, opacity = legend_stroke(mark)
+    return Line2D([], [], alpha=opacity, solid_capstyle="butt", **_line_style(mark, unit * width))
 
 
-def _draw_legend(ax: Axes, chart: Chart, lettering: _Lettering, room: float, unit: float) -> None:
+def _draw_legend(ax: Axes, chart: Chart, room: float, unit: float) -> None:
     handles = [_handle(mark, unit) for mark in chart.legend]
-    labels = [lettering.drawable(mark.label) for mark in chart.legend]
     legend = ax.legend(
         handles,
         ["label"] * len(handles),  # the real ones follow: a leading underscore would hide one
@@ -290,5 +258,6 @@ def _draw_legend(ax: Axes, chart: Chart, lettering: _Lettering, room: float, uni
         columnspacing=1.2,
         handletextpad=0.4,
     )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **lettering.style)
+    for text, mark in zip(legend.get_texts(), chart.legend, strict=True):
+        text.set_text(mark.label)
+    _letter(*legend.get_texts())

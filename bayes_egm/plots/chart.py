@@ -6,7 +6,6 @@ Positions are in the units of the axes. Sizes are in pixels, at 96 to the inch. 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,6 @@ from numpy.typing import ArrayLike
 BLUE, VERMILION, GREEN, PURPLE = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 ORANGE, SKY = "#e69f00", "#56b4e9"
 INK, GREY, PALE = "#1f2933", "#7b8794", "#d9dee3"
-RING = "#3e4c59"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, INK, GREY)
 #: From the most negative value, through white at zero, to the most positive.
 DIVERGING = ("#8c3500", "#e8853d", "#ffffff", "#4a9fd1", "#004a78")
@@ -55,7 +53,7 @@ class Segments:
     """Lines from (x0, y0) to (x1, y1). Scalars broadcast.
 
     ``bend`` moves a line's middle to its left, on a chart whose two axes share their unit. With
-    no lines at all, it is a sample in the legend, at its own width.
+    no lines at all and one width, it is a sample in the legend, at that width.
     """
 
     x0: ArrayLike
@@ -71,10 +69,6 @@ class Segments:
     bend: ArrayLike = 0.0
 
     @property
-    def is_sample(self) -> bool:
-        return not np.size(self.x0) and np.size(self.width) == 1
-
-    @property
     def columns(self) -> np.ndarray:
         """(8, segments) x and y of the start, a quadratic's control and the end; width; opacity."""
         parts = (self.x0, self.y0, self.x1, self.y1, self.width, self.opacity, self.bend)
@@ -87,6 +81,8 @@ class Segments:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """A line through the points. With a ``fill`` it is the outline of a shape."""
+
     x: ArrayLike
     y: ArrayLike
     colour: str = BLUE
@@ -94,6 +90,8 @@ class Curve:
     opacity: float = 1.0
     dashed: bool = False
     label: str = ""
+    fill: str = ""
+    tip: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,56 +107,16 @@ class Dots:
 
 
 @dataclass(frozen=True, eq=False)
-class Discs:
-    """Outlined circles on a rigid chart, whose radius is in the units of the axes.
-
-    ``rings`` fills that share of each rim, clockwise from the top. NaN leaves a disc without one.
-    """
-
-    #: The share of the radius that lies inside a ring.
-    INSIDE_RING: ClassVar = 0.74
-
-    x: ArrayLike
-    y: ArrayLike
-    radius: float
-    fills: Sequence[str]
-    rings: ArrayLike | None = None
-    tips: Sequence[str] = ()
-
-    def each(self) -> list[tuple[float, float, str, float]]:
-        """x, y, fill and ring."""
-        rings = np.full(len(self.fills), np.nan) if self.rings is None else np.ravel(self.rings)
-        return list(zip(np.ravel(self.x), np.ravel(self.y), self.fills, rings, strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class Bars:
-    """A histogram: bar i runs from ``edges[i]`` to ``edges[i + 1]``, and from base to top."""
-
-    edges: ArrayLike
-    tops: ArrayLike
-    colour: str = BLUE
-    base: float = 0.0
-    opacity: float = 1.0
-    label: str = ""
-
-
-@dataclass(frozen=True, eq=False)
 class Cells:
     """A matrix that fills the chart, first row on top, coloured from −limit to limit.
 
-    NaN is grey. With a ``title``, a colour bar stands beside the chart. Unless the values are
-    ``signed``, it starts at zero.
+    NaN is grey. With a ``title``, a colour bar from ``lowest`` stands beside the chart.
     """
 
     values: np.ndarray
+    lowest: float
     limit: float
     title: str = ""
-    signed: bool = True
-
-    @property
-    def lowest(self) -> float:
-        return -self.limit if self.signed else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +144,7 @@ class Words:
         return list(zip(x, y, self.texts, rotations, alignments.tolist(), strict=True))
 
 
-Mark = Segments | Curve | Dots | Discs | Bars | Cells | Words
+Mark = Segments | Curve | Dots | Cells | Words
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,8 +171,15 @@ class Chart:
     rigid: bool = False
 
     @property
-    def legend(self) -> list[Segments | Curve | Dots | Bars]:
-        return [m for m in self.marks if not isinstance(m, Cells | Discs | Words) and m.label]
+    def legend(self) -> list[Segments | Curve | Dots]:
+        return [m for m in self.marks if isinstance(m, Segments | Curve | Dots) and m.label]
+
+
+def legend_stroke(mark: Segments | Curve) -> tuple[float, float]:
+    """The width and the opacity of the line that stands for a mark in the legend."""
+    if isinstance(mark, Curve):
+        return (10, mark.opacity) if mark.fill else (2.5, 1)
+    return (2.5 if np.size(mark.x0) else np.ravel(mark.width).max(initial=0) or 2.5), 1
 
 
 def vertical(x: float, y: Axis, colour: str = GREY, dashed: bool = False) -> Segments:

@@ -1,6 +1,7 @@
-"""The network and the heat map, from node names and one weight for each pair j < k."""
+"""The network and the heat map, from one weight for each pair j < k."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,117 +19,110 @@ from bayes_egm.plots.chart import (
     Segments,
     Words,
 )
-from bayes_egm.plots.keys import line_widths, width_key
 from bayes_egm.plots.lettering import shortened
-from bayes_egm.plots.placement import MOST_ON_SPRINGS, Layout, Placement, place
-from bayes_egm.plots.styles import NodeStyle
+from bayes_egm.plots.placement import MOST_ON_SPRINGS, Placement
+from bayes_egm.plots.views import GraphView
 
 #: More lines than this hide each other, so only the strongest are drawn.
 MOST_EDGES = 400
+#: What a line of no weight measures across, in pixels.
+HAIRLINE = 0.5
 #: Past this many nodes, the heat map prints no numbers.
 _MOST_NUMBERED = 20
 _SIGNS = ("positive", "negative")
 
 
 def network_chart(
-    names: Sequence[str],
-    pairs: np.ndarray,
-    hidden: np.ndarray | None = None,
-    *,
-    affinity: np.ndarray | None = None,
-    layout: Layout = "auto",
-    room: np.ndarray | None = None,
-    largest: float | None = None,
-    signs: tuple[str, str] = _SIGNS,
-    undecided: np.ndarray | None = None,
-    signed: np.ndarray | None = None,
-    title: str = "",
-    style: NodeStyle | None = None,
-    unit: str = "size",
+    view: GraphView, shown: np.ndarray, signs: tuple[str, str] = _SIGNS, behind: Sequence[Mark] = ()
 ) -> Chart:
-    """A line for each weight that is finite and not zero.
+    """The mean weights of some pairs. ``signs`` are what the legend calls the two colours."""
+    weights, signed = np.where(shown, view.edges["mean"], 0), view.graph.space.signed
+    lines = edge_marks(view.placement, weights, signed, view.symbol, signs, view.largest)
+    return _network(view, [*behind, *lines], weights)
 
-    Args:
-        hidden: (p,) which nodes are hidden units.
-        affinity: (p, p) what places the nodes; by default the weights do.
-        room: the width and height to fill, where the caller has fixed them.
-        undecided: which pairs to draw as hairlines, behind the rest.
 
-    The other arguments are those of ``place`` and ``edge_marks``.
-    """
-    edges = EdgeSet(len(names))
-    pairs = np.nan_to_num(np.asarray(pairs, float), posinf=0, neginf=0)
-    if style and room is not None:
-        room = room * [0.7, 1]  # the key takes the rest
-    affinity = edges.matrix(pairs) if affinity is None else affinity
-    placement = place(names, affinity, layout, room, style)
-    marks: list[Mark] = []
-    if undecided is not None and undecided.any():
-        (x0, y0), (x1, y1) = (placement.points[end[undecided]].T for end in edges.ends)
-        opacity = np.clip(6 / np.sqrt(undecided.sum()), 0.08, 0.7)
-        marks.append(Segments(x0, y0, x1, y1, GREY, 0.8, opacity, label="undecided"))
-    marks += edge_marks(placement, pairs, largest, signs, signed, unit)
-    count = min(int(np.count_nonzero(pairs)), MOST_EDGES)
-    description = f"A network of {len(names)} nodes and {count} edges"
-    return placement.chart(marks, description, hidden, title)
+def changes_network(view: GraphView, changes: np.ndarray, signs: tuple[str, str]) -> Chart:
+    """(pairs,) changes in the edges, on the layout of the network itself."""
+    return _network(view, edge_marks(view.placement, changes, True, "size", signs), changes)
+
+
+def _network(view: GraphView, lines: list[Mark], weights: np.ndarray) -> Chart:
+    count = min(int(np.count_nonzero(np.nan_to_num(weights))), MOST_EDGES)
+    description = f"A network of {len(view.names)} nodes and {count} edges"
+    return view.placement.chart(lines, view.hidden, description)
+
+
+def strongest_by_sign(
+    weights: np.ndarray, signed: np.ndarray | bool, signs: tuple[str, str] = _SIGNS
+) -> Iterator[tuple[np.ndarray, str, str]]:
+    """The positions, colour and label of each kind. A weight that is not ``signed`` is a size."""
+    drawn = np.argsort(np.abs(weights), kind="stable")[-MOST_EDGES:]
+    drawn, directions = drawn[weights[drawn] != 0], np.sign(weights) * signed
+    kinds = (0, GREEN, "nominal: no sign"), (1, BLUE, signs[0]), (-1, VERMILION, signs[1])
+    for sign, colour, label in kinds:
+        if (chosen := drawn[directions[drawn] == sign]).size:
+            yield chosen, colour, label
 
 
 def edge_marks(
     placement: Placement,
-    pairs: np.ndarray,
-    largest: float | None = None,
+    weights: np.ndarray,
+    signed: np.ndarray | bool,
+    unit: str,
     signs: tuple[str, str] = _SIGNS,
-    signed: np.ndarray | None = None,
-    unit: str = "size",
+    largest: float | None = None,
 ) -> list[Mark]:
     """The lines of the strongest finite weights, and the key to their widths.
 
     Args:
-        largest: the weight of the widest line, to give several charts one scale.
-        signs: what the legend calls the two colours.
-        signed: False for the pairs whose weight is a size, which get a third colour.
         unit: what the key calls the size of a weight.
+        largest: the weight of the widest line, to give several charts one scale.
     """
-    names, points = placement.names, placement.points
-    drawn = np.argsort(np.abs(pairs), kind="stable")[-MOST_EDGES:]
-    largest = largest or float(np.abs(pairs).max())
-    sources, targets = EdgeSet(len(names)).ends
-    directions = np.sign(pairs) * (1 if signed is None else signed)
+    weights = np.nan_to_num(np.asarray(weights, float), posinf=0, neginf=0)
+    largest = largest or float(np.abs(weights).max())
+    j, k = EdgeSet(len(placement.names)).ends
     marks: list[Mark] = []
-    for sign, colour, label in zip(
-        (0, 1, -1), (GREEN, BLUE, VERMILION), ("nominal: no sign", *signs), strict=True
-    ):
-        chosen = drawn[(directions[drawn] == sign) & (pairs[drawn] != 0)]
-        if not chosen.size:
-            continue
-        j, k, weights = sources[chosen], targets[chosen], pairs[chosen]
-        shares = np.abs(weights) / largest
-        tips = [f"{names[a]} — {names[b]}: {w:.3g}" for a, b, w in zip(j, k, weights, strict=True)]
-        (x0, y0), (x1, y1), bend = points[j].T, points[k].T, placement.bends(j, k)
-        widths, opacities = line_widths(shares, placement.widest), 0.35 + 0.6 * shares
-        marks.append(
-            Segments(x0, y0, x1, y1, colour, widths, opacities, sign < 0, label, tips, bend)
-        )
+    for chosen, colour, label in strongest_by_sign(weights, signed, signs):
+        lines = placement.lines(j[chosen], k[chosen], map("{:.3g}".format, weights[chosen]))
+        shares = np.abs(weights[chosen]) / largest
+        widths, opacities = HAIRLINE + placement.widest * shares, 0.35 + 0.6 * shares
+        lines = replace(lines, colour=colour, label=label, dashed=colour == VERMILION)
+        marks.append(replace(lines, width=widths, opacity=opacities))
     return marks + width_key(largest, placement.widest, unit) if marks else []
+
+
+def width_key(largest: float, widest: float, unit: str) -> list[Mark]:
+    """Legend entries for up to three round weights, each as wide as its line would be."""
+    rounds = np.outer(10.0 ** (np.floor(np.log10(largest)) + np.array([-1, 0])), [1, 2, 5]).ravel()
+    weights = rounds[rounds <= largest][-3:]
+    labels = [f"{unit} {weights[0]:g}", *map("{:g}".format, weights[1:])]
+    return [
+        Segments([], [], [], [], GREY, HAIRLINE + widest * weight / largest, label=label)
+        for weight, label in zip(weights, labels, strict=True)
+    ]
+
+
+def edge_heat_map(view: GraphView, order: str = "auto") -> Chart:
+    weights = np.where(view.free, view.edges["mean"], np.nan)
+    names = view.titled(view.names)
+    return heat_map_chart(names, weights, view.node_order(order), view.unit, view.largest)
 
 
 def heat_map_chart(
     names: Sequence[str],
     pairs: np.ndarray,
-    *,
-    order: np.ndarray | None = None,
-    title: str = "edge weight θ",
+    order: np.ndarray,
+    title: str,
     limit: float | None = None,
     signed: bool = True,
 ) -> Chart:
     """The symmetric matrix of the weights, coloured up to ±limit, or from 0. NaN is grey."""
     size = len(names)
-    order = np.arange(size) if order is None else order
     matrix = EdgeSet(size).matrix(np.asarray(pairs, float), np.nan)[np.ix_(order, order)]
     finite = np.isfinite(matrix)
     largest = float(np.abs(matrix[finite]).max(initial=0)) or 1.0
     limit = limit or largest
-    marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), limit, title, signed)]
+    marks: list[Mark] = [Cells(np.where(finite, matrix, np.nan), -limit * signed, limit, title)]
     if size <= _MOST_NUMBERED and 0.01 <= largest < 10:
         dark = np.abs(matrix) > 0.62 * limit
         for cells, colour in ((finite & dark, "#ffffff"), (finite & ~dark, INK)):

@@ -1,12 +1,12 @@
-"""A network's keys: the full names by group, the rings, and the widths of the lines."""
+"""A network's key to its nodes: the full names by group, and the rings."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_egm.plots.chart import GREY, INK, Discs, Mark, Segments, Words
+from bayes_egm.plots.chart import Mark, Words
 from bayes_egm.plots.lettering import shortened, text_width
-from bayes_egm.plots.styles import NodeStyle, group_fill
+from bayes_egm.plots.styles import NO_GROUP, NodeStyle, disc, group_fill
 
 _ROW, _SWATCH, _GUTTER, _LONGEST = 19, 6, 24, 48
 
@@ -17,7 +17,7 @@ class _Row(NamedTuple):
     text: str
     short: str = ""
     fill: str = ""
-    ring: float | None = None
+    ring: float = np.nan
 
 
 def _blocks(style: NodeStyle) -> list[list[_Row]]:
@@ -30,9 +30,9 @@ def _blocks(style: NodeStyle) -> list[list[_Row]]:
         blocks.append([heading, *(rows[node] for node in nodes if explained)])
     grouped = {node for nodes in style.groups.values() for node in nodes}
     if others := [row for node, row in enumerate(rows) if node not in grouped]:
-        blocks.append([_Row("no group", fill="#ffffff")] * bool(grouped) + others * explained)
+        blocks.append([_Row("no group", fill=NO_GROUP)] * bool(grouped) + others * explained)
     if style.rings is not None:
-        blocks.append([_Row("ring: predictability, R²", fill="#ffffff", ring=0.65)])
+        blocks.append([_Row("ring: predictability, R²", fill=NO_GROUP, ring=0.65)])
     return [block for block in blocks if block]
 
 
@@ -60,29 +60,12 @@ def node_key(
     for column in columns:
         for y, row in column:
             if row.fill:
-                rings = None if row.ring is None else [row.ring]
-                marks.append(Discs([x + _SWATCH + 1], [y], _SWATCH + 1, [row.fill], rings))
+                marks += disc(x + _SWATCH + 1, y, _SWATCH + 1, row.fill, row.ring)
             else:
-                marks.append(Words([x], [y], [row.short], INK, angles=[0], bold=True))
-            heading = bool(row.fill) and row.ring is None
+                marks.append(Words([x], [y], [row.short], angles=[0], bold=True))
+            heading = bool(row.fill) and bool(np.isnan(row.ring))
             marks.append(Words([x + indent], [y], [row.text], angles=[0], bold=heading))
         widths = (text_width(row.text, font_size) * (1.12 if row.fill else 1) for _, row in column)
         x += indent + max(widths) + _GUTTER
     bottom = min((y - _ROW / 2 for column in columns for y, _ in column), default=top)
     return marks, np.array([x - _GUTTER * bool(columns), bottom])
-
-
-def line_widths(shares: np.ndarray, widest: float) -> np.ndarray:
-    return 0.5 + widest * shares
-
-
-def width_key(largest: float, widest: float, unit: str) -> list[Mark]:
-    """Legend entries for up to three round weights, each as wide as its line would be."""
-    rounds = np.outer(10.0 ** (np.floor(np.log10(largest)) + np.array([-1, 0])), [1, 2, 5]).ravel()
-    weights = rounds[rounds <= largest][-3:]
-    return [
-        Segments([], [], [], [], GREY, width, label=f"{unit * (not at)} {weight:g}".strip())
-        for at, (weight, width) in enumerate(
-            zip(weights, line_widths(weights / largest, widest), strict=True)
-        )
-    ]

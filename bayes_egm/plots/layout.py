@@ -116,14 +116,6 @@ def bends(points: np.ndarray, j: np.ndarray, k: np.ndarray, clearance: float) ->
     return options[np.minimum(nearest, clearance).argmax(axis=0)]
 
 
-def inward_bends(points: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
-    """Bends toward the centre of a circle. They lift the lines between neighbours into view."""
-    plane = points @ np.array([1, 1j])
-    chords = plane[k] - plane[j]
-    depths = (chords.conj() * -plane[j]).imag / np.abs(chords)  # to the centre, on the left
-    return depths / np.abs(plane[j]) * (18 + 0.2 * np.abs(chords))
-
-
 def circle_positions(order: np.ndarray) -> np.ndarray:
     """(p, 2) points on the unit circle, clockwise from the top in the given order."""
     angles = np.pi / 2 - 2 * np.pi * (np.argsort(order) + 0.5) / len(order)

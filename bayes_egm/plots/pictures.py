@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -12,19 +13,20 @@ import pandas as pd
 
 from bayes_egm import analysis
 from bayes_egm.analysis.densities import density_sites
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, require_choice, require_count
-from bayes_egm.model import Fitted
-from bayes_egm.plots import findings, questions
+from bayes_egm.fitted import Fitted
+from bayes_egm.plots import forests, graphs, questions
 from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.chart import Chart
-from bayes_egm.plots.forests import summary_chart
+from bayes_egm.plots.evidence_charts import evidence_chart
 from bayes_egm.plots.placement import Layout
 from bayes_egm.plots.replicates import check_chart
 from bayes_egm.plots.styles import Groups, Labels, NodeStyle
 from bayes_egm.plots.views import GraphView
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,19 +65,13 @@ def network(
             of those fit, and else the numbers of the columns.
         rings: fill a ring round each node as far as its predictability. It needs a posterior.
     """
-    view = GraphView.of(posterior, graph)
-    shown, room, style = view.shown(edges, fdr), _room(ax), _style(view, groups, labels)
+    view = replace(_laid_out(posterior, graph, ax, layout, groups, labels), fdr=fdr)
+    require_choice("edges", edges, ("supported", "all"))
     if not isinstance(rings, bool | np.bool_):
         raise InputError(f"rings is of type {type(rings).__name__}. Give True or False.")
     if rings:
-        table = analysis.predictability(cast(Posterior, posterior))
-        style = NodeStyle.of(view.names, groups, labels, findings.ring_shares(table, view))
-    return _draw(view.network(shown, layout, room, style), ax)
-
-
-def _style(view: GraphView, groups: Groups | None, labels: Labels | None) -> NodeStyle | None:
-    plain = groups is None and (labels is None or labels is False)
-    return None if plain else NodeStyle.of(view.names, groups, labels)
+        view = view.with_rings(analysis.predictability(cast(Run, posterior)))
+    return _draw(graphs.network_chart(view, view.free if edges == "all" else view.shown), ax)
 
 
 def heat_map(
@@ -85,7 +81,7 @@ def heat_map(
 
     ``order`` is "columns", "clusters", or "auto", which clusters when there are over 20 nodes.
     """
-    return _draw(GraphView.of(posterior, graph).heat_map(order), ax)
+    return _draw(graphs.edge_heat_map(GraphView.of(posterior, graph), order), ax)
 
 
 def intervals(
@@ -102,15 +98,13 @@ def intervals(
     edge. ``given_inclusion`` uses only those that do, and colours each edge by its verdict.
     """
     require_count("top", top, 1)
-    if given_inclusion:
-        return _draw(GraphView.of(posterior, graph).included_intervals(top), ax)
-    if graph is None and isinstance(posterior, Posterior) and not posterior.record("graphs"):
-        return _draw(summary_chart(posterior.summary.head(top), "parameter", "value"), ax)
-    return _draw(GraphView.of(posterior, graph).intervals(top), ax)
+    if isinstance(posterior, Run) and not (posterior.graphs or graph or given_inclusion):
+        return _draw(forests.summary_chart(posterior.summary.head(top), "value"), ax)
+    return _draw(forests.edge_intervals(GraphView.of(posterior, graph), top, given_inclusion), ax)
 
 
 def evidence(
-    posterior: Posterior,
+    posterior: Run,
     ax: Axes | None = None,
     *,
     graph: str | None = None,
@@ -128,11 +122,10 @@ def evidence(
             line is an absent edge.
         layout: for "panels" and "network", as are ``groups`` and ``labels``; see ``network``.
     """
-    view = GraphView.of(posterior, graph)
-    style = _style(view, groups, labels)
-    if style and kind in ("scatter", "matrix"):
+    view = _laid_out(posterior, graph, ax, layout, groups, labels)
+    if view.style and kind in ("scatter", "matrix"):
         raise InputError(f"The kind {kind!r} has no nodes to group or label. Add kind='panels'.")
-    return _draw(findings.evidence_chart(view, kind, layout, _room(ax), style), ax)
+    return _draw(evidence_chart(view, kind), ax)
 
 
 def centrality(
@@ -145,12 +138,12 @@ def centrality(
 ) -> Axes:
     """95% intervals of "strength" or "expected_influence", for the ``top`` most central nodes."""
     require_count("top", top, 1)
-    table = findings.rows_of(analysis.centrality(posterior), GraphView.of(posterior, graph))
-    return _draw(findings.centrality_chart(table, measure, top), ax)
+    view, table = GraphView.of(posterior, graph), analysis.centrality(posterior)
+    return _draw(forests.centrality_chart(view, table, measure, top), ax)
 
 
 def predictability(
-    posterior: Posterior,
+    posterior: Run,
     ax: Axes | None = None,
     *,
     graph: str | None = None,
@@ -159,13 +152,12 @@ def predictability(
 ) -> Axes:
     """95% intervals of the share of each node's variance that the other columns explain."""
     require_count("top", top, 1)
-    view = GraphView.of(posterior, graph)
-    table = findings.rows_of(analysis.predictability(posterior, seed=seed), view)
-    return _draw(findings.predictability_chart(table, top), ax)
+    view, table = GraphView.of(posterior, graph), analysis.predictability(posterior, seed=seed)
+    return _draw(forests.node_intervals(view, table, forests.PREDICTABILITY, top), ax)
 
 
 def predictive_check(
-    posterior: Posterior,
+    posterior: Run,
     ax: Axes | None = None,
     *,
     graph: str | None = None,
@@ -184,7 +176,7 @@ def predictive_check(
     view = None if sites and not posterior.graphs else GraphView.of(posterior, graph)
     table = analysis.predictive_checks(posterior, num_draws=num_draws, seed=seed).statistics
     if view:
-        table = findings.rows_of(table, view)
+        table = own_rows(table, view.graph)
     elif "graph" in table:
         require_choice("graph", graph, sites)
         table = table[table["graph"] == graph]
@@ -195,7 +187,7 @@ def predictive_check(
 
 
 def group_differences(
-    posterior: Posterior,
+    posterior: Run,
     ax: Axes | None = None,
     *,
     group: str | None = None,
@@ -223,7 +215,7 @@ def group_differences(
             f"This run's groups are {listed([quoted(name) for name in names], 20)}. Name two of "
             "them, with `group=` and `reference=`."
         )
-    return _draw(findings.difference_chart(table, *pairs.pop(), top=top), ax)
+    return _draw(forests.difference_chart(table, *pairs.pop(), top=top), ax)
 
 
 def temporal(
@@ -236,13 +228,12 @@ def temporal(
     labels: Labels | None = None,
 ) -> Axes:
     """Arrows from one moment to the next, where the 95% interval excludes zero. See ``network``."""
-    view = GraphView.of(posterior, graph)
-    if not view.graph.space.of_role("lag").any():
+    view = _laid_out(posterior, graph, ax, layout, groups, labels)
+    if not view.graph.design.lags:
         raise InputError(
             "This result's rows are no series. Run it with --time, --day or --subject."
         )
-    style = None if groups is None and not labels else NodeStyle.of(view.names, groups, labels)
-    return _draw(temporal_chart(view, layout, _room(ax), style), ax)
+    return _draw(temporal_chart(view), ax)
 
 
 def what_if(
@@ -257,7 +248,7 @@ def what_if(
     """How the sum score moves under one ``change`` of each node. ``found`` saves working it out."""
     require_count("top", top, 1)
     view, found = GraphView.of(posterior, graph), found or analysis.what_if(posterior)
-    return _draw(questions.what_if_chart(findings.rows_of(found.targets, view), change, top), ax)
+    return _draw(questions.what_if_chart(view, found.targets, change, top), ax)
 
 
 def communities(
@@ -282,10 +273,20 @@ def plan(plan: analysis.Plan, ax: Axes | None = None, *, measure: str = "found")
 
 
 # Matplotlib is slow to load, and the report needs none of it, so these two import it when called.
-def _room(ax: Axes | None) -> np.ndarray | None:
+def _laid_out(
+    result: Fitted,
+    graph: str | None,
+    ax: Axes | None,
+    layout: Layout,
+    groups: Groups | None,
+    labels: Labels | None,
+) -> GraphView:
     from bayes_egm.plots.axes import room_in
 
-    return None if ax is None else room_in(ax)
+    view = GraphView.of(result, graph)
+    plain = groups is None and (labels is None or labels is False)
+    style = None if plain else NodeStyle.of(view.names, groups, labels)
+    return replace(view, layout=layout, style=style, room=None if ax is None else room_in(ax))
 
 
 def _draw(chart: Chart, ax: Axes | None) -> Axes:

@@ -1,22 +1,16 @@
 """The nodes of a network on the page. Lines or arrows of any kind can be drawn between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayes_egm.errors import InputError
-from bayes_egm.plots.chart import INK, Axis, Chart, Discs, Dots, Mark, Segments, Words
+from bayes_egm.plots.chart import INK, Axis, Chart, Curve, Dots, Mark, Segments, Words
 from bayes_egm.plots.keys import node_key
-from bayes_egm.plots.layout import (
-    bends,
-    circle_positions,
-    cluster_order,
-    inward_bends,
-    spring_positions,
-)
+from bayes_egm.plots.layout import bends, circle_positions, cluster_order, spring_positions
 from bayes_egm.plots.lettering import shortened, text_width
-from bayes_egm.plots.styles import NodeStyle
+from bayes_egm.plots.styles import INSIDE_RING, NodeStyle, disc
 
 Layout = str | Mapping[str, Sequence[float]]
 
@@ -52,22 +46,32 @@ class Placement:
     def bends(self, j: np.ndarray, k: np.ndarray) -> np.ndarray:
         """``Segments.bend`` of lines from the nodes j to the nodes k."""
         if self.on_circle:
-            return inward_bends(self.points, j, k)
+            # Toward the centre, which lifts the lines between neighbours into view.
+            plane = self.points @ np.array([1, 1j])
+            chords = plane[k] - plane[j]
+            depths = (chords.conj() * -plane[j]).imag / np.abs(chords)  # to the centre, on the left
+            return depths / np.abs(plane[j]) * (18 + 0.2 * np.abs(chords))
         return bends(self.points, j, k, self.radius + 6)
+
+    def lines(self, j: np.ndarray, k: np.ndarray, notes: Iterable[str]) -> Segments:
+        """From the nodes j to the nodes k, with the names and a note under the pointer."""
+        names, (x0, y0), (x1, y1) = self.names, self.points[j].T, self.points[k].T
+        tips = [f"{names[a]} — {names[b]}: {note}" for a, b, note in zip(j, k, notes, strict=True)]
+        return Segments(x0, y0, x1, y1, tips=tips, bend=self.bends(j, k))
 
     def shifted(self, offset: np.ndarray) -> "Placement":
         words = replace(self.words, x=self.words.x + offset[0], y=self.words.y + offset[1])
-        return replace(
-            self, points=self.points + offset, corners=self.corners + offset, words=words
-        )
+        return replace(self, points=self.points + offset, words=words)
 
-    def node_marks(self, hidden: np.ndarray | None = None) -> list[Mark]:
+    def node_marks(self, hidden: np.ndarray) -> list[Mark]:
         """The nodes and their labels, to go on top of the lines."""
-        if style := self.style:
-            x, y = self.points.T
-            return [Discs(x, y, self.radius, style.fills, style.rings, style.full), self.words]
-        hidden = np.zeros(len(self.names), bool) if hidden is None else np.asarray(hidden)
         marks: list[Mark] = []
+        if style := self.style:
+            rings = np.full(len(self.names), np.nan) if style.rings is None else style.rings
+            nodes = zip(self.points, style.fills, rings, style.full, strict=True)
+            for (x, y), fill, ring, name in nodes:
+                marks += disc(x, y, self.radius, fill, ring, name)
+            return [*marks, self.words]
         for members, hollow, label in ((~hidden, False, "observed"), (hidden, True, "hidden")):
             x, y = self.points[members].T
             tips = [self.names[node] for node in np.flatnonzero(members).tolist()]
@@ -76,44 +80,39 @@ class Placement:
         return [*marks, self.words]
 
     def extent(self, marks: Sequence[Mark]) -> np.ndarray:
-        """``corners``, widened to hold the lines that bend outward."""
+        """``corners``, widened to hold the loops, and the lines that bend outward."""
         lines = (mark.columns[:6].reshape(3, 2, -1) for mark in marks if isinstance(mark, Segments))
         middles = [(start + 2 * control + end).T / 4 for start, control, end in lines]
+        middles += [np.column_stack([mark.x, mark.y]) for mark in marks if isinstance(mark, Curve)]
         points = np.vstack([self.corners, *(at + margin for at in middles for margin in (-8, 8))])
         return np.array([points.min(axis=0), points.max(axis=0)])
 
-    def chart(
-        self,
-        lines: Sequence[Mark],
-        description: str,
-        hidden: np.ndarray | None = None,
-        title: str = "",
-    ) -> Chart:
+    def chart(self, lines: Sequence[Mark], hidden: np.ndarray, description: str) -> Chart:
         """The lines, the nodes on top of them, and any key on the right."""
         marks, corners = [*lines, *self.node_marks(hidden)], self.extent(lines)
         if self.style:
             start, height = corners[1] + [_KEY_GAP, 0], max(np.ptp(corners[:, 1]), 460)
             key, end = node_key(self.style, start, height, self.font_size)
             marks, corners = marks + key, np.vstack([corners, end])
-        return bare_chart(marks, corners, description, self.font_size, title)
+        return bare_chart(marks, corners, description, self.font_size)
 
 
 def bare_chart(
-    marks: Sequence[Mark], points: np.ndarray, description: str, font_size: float, title: str = ""
+    marks: Sequence[Mark], points: np.ndarray, description: str, font_size: float
 ) -> Chart:
     """A chart in pixels that just holds some (n, 2) points."""
     (left, bottom), (right, top) = points.min(axis=0), points.max(axis=0)
     size = right - left, top - bottom
     x, y = Axis(left, right), Axis(bottom, top)
-    return Chart(x, y, marks, description, title, *size, font_size, bare=True, rigid=True)
+    return Chart(x, y, marks, description, "", *size, font_size, bare=True, rigid=True)
 
 
 def place(
     names: Sequence[str],
     affinity: np.ndarray,
-    layout: Layout = "auto",
-    room: np.ndarray | None = None,
-    style: NodeStyle | None = None,
+    layout: Layout,
+    room: np.ndarray | None,
+    style: NodeStyle | None,
 ) -> Placement:
     """Place the nodes by their (p, p) affinity, within ``room`` (width, height) if they fit."""
     if not (isinstance(layout, Mapping) or layout in ("auto", "spring", "circle")):
@@ -163,7 +162,7 @@ def _discs(
     frame = frame if room is None else room
     font_size = 13 if frame.prod() / size > 10_000 else 11
     inner = max(font_size, *(text_width(label, font_size) / 2 + 3 for label in style.short))
-    radius = inner if style.rings is None else inner / Discs.INSIDE_RING
+    radius = inner if style.rings is None else inner / INSIDE_RING
     if on_circle:
         order = cluster_order(names, affinity)
         rank = {node: at for at, nodes in enumerate(style.groups.values()) for node in nodes}

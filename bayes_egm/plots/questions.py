@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis import Communities, Plan
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.analysis.interventions import CHANGES
 from bayes_egm.errors import require_choice
 from bayes_egm.plots.chart import BLUE, GREY, Axis, Chart, Curve, Dots, Mark, horizontal, vertical
-from bayes_egm.plots.findings import node_intervals, rows_of
+from bayes_egm.plots.forests import node_intervals
 from bayes_egm.plots.graphs import heat_map_chart
 from bayes_egm.plots.views import GraphView
 
@@ -20,29 +21,23 @@ CHANGE_TITLES = {
 _PLAN_TITLES = {"width": "mean width of the 95% intervals", "found": "share of true edges found"}
 
 
-def what_if_chart(targets: pd.DataFrame, change: str, top: int) -> Chart:
+def what_if_chart(view: GraphView, targets: pd.DataFrame, change: str, top: int) -> Chart:
     require_choice("change", change, CHANGES)
     rows = targets[(targets["change"] == change) & (targets["measure"] == "total")]
-    return node_intervals(rows, f"change in the sum score, {CHANGE_TITLES[change]}", top)
+    return node_intervals(view, rows, f"change in the sum score, {CHANGE_TITLES[change]}", top)
 
 
 def members_of(found: Communities, view: GraphView, word: str = "community") -> dict[str, str]:
     """The consensus, as ``plots.network`` takes groups."""
-    rows = rows_of(found.nodes, view).sort_values("community", kind="stable")
+    rows = own_rows(found.nodes, view.graph).sort_values("community", kind="stable")
     return {row.node: f"{word} {row.community}" for row in rows.itertuples()}
 
 
 def together_chart(found: Communities, view: GraphView) -> Chart:
-    order = np.argsort(rows_of(found.nodes, view)["community"].to_numpy(), kind="stable")
-    shares = rows_of(found.pairs, view)["together"].to_numpy()
-    return heat_map_chart(
-        view.titled(view.names),
-        shares,
-        order=order,
-        title="share of draws together",
-        limit=1,
-        signed=False,
-    )
+    order = np.argsort(own_rows(found.nodes, view.graph)["community"].to_numpy(), kind="stable")
+    shares = own_rows(found.pairs, view.graph)["together"].to_numpy()
+    names, title = view.titled(view.names), "share of draws together"
+    return heat_map_chart(names, shares, order, title, limit=1, signed=False)
 
 
 def plan_chart(plan: Plan, measure: str) -> Chart:

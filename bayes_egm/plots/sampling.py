@@ -1,18 +1,14 @@
 """Pictures of how the chains behaved. Draws have the shape (chain, draw)."""
 
-from collections.abc import Mapping
-from itertools import cycle
-
 import numpy as np
+import pandas as pd
 
 from bayes_egm.plots.chart import (
     BLUE,
-    GREY,
     INK,
     ORANGE,
     SERIES,
     Axis,
-    Bars,
     Chart,
     Curve,
     Dots,
@@ -25,23 +21,26 @@ from bayes_egm.samplers.convergence import LARGEST_R_HAT, LEAST_ESS, USUAL_R_HAT
 
 #: Trace and rank plots draw no more chains than there are colours.
 MOST_CHAINS = len(SERIES)
-_TRACE_POINTS, _RANK_BINS = 250, 20
+_TRACE_POINTS, _RANK_BINS, _MOST_VARIABLES = 250, 20, 6
 
 
-def convergence_chart(groups: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Chart:
-    """Each named group's (ESS, R-hat), and the limits. What is off the scale sits on its edge."""
-    clipped = {
-        label: (np.maximum(ess, 1), np.minimum(r_hat, 3)) for label, (ess, r_hat) in groups.items()
-    }
-    all_ess, all_r_hat = zip(*clipped.values(), strict=True)
-    x = Axis.around(
-        *all_ess, 0.8 * LEAST_ESS, 1.25 * LEAST_ESS, title="bulk effective sample size", log=True
+def convergence_chart(checks: pd.DataFrame) -> Chart:
+    """ess_bulk and r_hat by variable, and the limits. What is off the scale sits on its edge."""
+    ess, r_hat = checks["ess_bulk"].clip(lower=1), checks["r_hat"].clip(upper=3)
+    title = "bulk effective sample size"
+    x = Axis.around(ess, 0.8 * LEAST_ESS, 1.25 * LEAST_ESS, title=title, log=True)
+    y = Axis.around(r_hat, 1, USUAL_R_HAT + 0.002, title="R-hat")
+    # The largest variables come first, so that they hide no others, and the smallest are pooled.
+    names = checks["variable"].value_counts().index.tolist()
+    names = (
+        names if len(names) <= _MOST_VARIABLES else [*names[: _MOST_VARIABLES - 1], "the others"]
     )
-    y = Axis.around(*all_r_hat, 1, USUAL_R_HAT + 0.002, title="R-hat")
-    marks: list[Mark] = [
-        Dots(ess, r_hat, colour, 3 if len(ess) < 500 else 2, 0.65, label=label)
-        for (label, (ess, r_hat)), colour in zip(clipped.items(), cycle(SERIES))
-    ]
+    variables = checks["variable"].where(checks["variable"].isin(names), "the others")
+    marks: list[Mark] = []
+    for name, colour in zip(names, SERIES, strict=False):
+        own = variables == name
+        radius = 3 if own.sum() < 500 else 2
+        marks.append(Dots(ess[own], r_hat[own], colour, radius, 0.65, label=name))
     marks += [vertical(LEAST_ESS, y, INK, True), horizontal(USUAL_R_HAT, x, INK, True)]
     if y.end > LARGEST_R_HAT:
         marks.append(horizontal(LARGEST_R_HAT, x, INK))
@@ -79,6 +78,13 @@ def rank_counts(draws: np.ndarray, num_bins: int) -> np.ndarray:
     return np.array(counts)
 
 
+def _histogram(
+    edges: np.ndarray, heights: np.ndarray, colour: str, label: str = "", base: float = 0
+) -> Curve:
+    outline = base + np.pad(np.repeat(heights, 2), 1)
+    return Curve(np.repeat(edges, 2), outline, colour, 0, 0.65, label=label, fill=colour)
+
+
 def rank_chart(draws: np.ndarray, title: str) -> Chart:
     """A histogram of ranks for each chain. They are all flat when the chains agree."""
     num_bins = int(np.clip(draws.shape[1] // 10, 2, _RANK_BINS))
@@ -86,7 +92,7 @@ def rank_chart(draws: np.ndarray, title: str) -> Chart:
     unit, edges = 0.9 / counts.max(), np.linspace(0, 100, num_bins + 1)
     bases = np.arange(len(counts)) - 0.5
     marks: list[Mark] = [
-        Bars(edges, base + unit * row, colour, base, 0.8)
+        _histogram(edges, unit * row, colour, base=base)
         for base, row, colour in zip(bases, counts, SERIES, strict=False)
     ]
     even = bases + unit * draws.shape[1] / num_bins
@@ -110,10 +116,10 @@ def energy_chart(energy: np.ndarray) -> Chart:
     x = Axis.around(*(values for values, _ in spreads.values()), title="energy")
     edges = np.linspace(x.start, x.end, int(np.clip(np.sqrt(energy.size), 8, 40)))
     marks = [
-        Bars(edges, np.histogram(values, edges, density=True)[0], colour, opacity=0.55, label=label)
+        _histogram(edges, np.histogram(values, edges, density=True)[0], colour, label)
         for label, (values, colour) in spreads.items()
     ]
-    y = Axis(0, 1.05 * float(np.hstack([mark.tops for mark in marks]).max()), "density")
+    y = Axis(0, 1.05 * float(np.hstack([mark.y for mark in marks]).max()), "density")
     return Chart(x, y, marks, "The energy and its changes", width=500, height=170)
 
 
@@ -123,7 +129,7 @@ def audit_chart(errors: np.ndarray, noise: float) -> Chart:
     reach = 1.05 * max(np.abs(errors).max(initial=0), 3.5 * noise, 0.2)
     edges = np.linspace(-reach, reach, int(np.clip(3 * np.sqrt(errors.size), 16, 50)))
     counts = np.histogram(errors, edges)[0]
-    marks: list[Mark] = [Bars(edges, counts, BLUE, opacity=0.7, label="edges")]
+    marks: list[Mark] = [_histogram(edges, counts, BLUE, "edges")]
     tallest = float(counts.max())
     if noise > (edges[1] - edges[0]) / 3:  # a narrower curve would be a spike
         grid = np.linspace(-reach, reach, 120)
@@ -133,5 +139,5 @@ def audit_chart(errors: np.ndarray, noise: float) -> Chart:
         tallest = max(tallest, float(expected.max()))
     x = Axis(-reach, reach, "error of the posterior mean, in posterior standard deviations")
     y = Axis(0, 1.05 * max(tallest, 3), "edges")
-    marks.append(vertical(0, y, GREY))
+    marks.append(vertical(0, y))
     return Chart(x, y, marks, "The estimated error of each edge", width=500, height=170)

@@ -9,6 +9,7 @@ import numpy as np
 from bayes_egm.analysis.membership import Groups, is_list, items_of, members, position_of
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
+from bayes_egm.plots.chart import Curve, Mark
 from bayes_egm.plots.lettering import shortened
 
 Labels = Mapping[str, str | tuple[str, str]] | bool
@@ -20,7 +21,9 @@ _FILLS = (
     *("#f2c566", "#9ad2f2", "#73caab", "#e3b1cc", "#f6ef8e", "#eb9f73", "#8fa3dd", "#c2c8ce"),
     *("#b5d65f", "#c496f0", "#f58a9b", "#c4a98a"),
 )
-_NO_GROUP = "#ffffff"
+NO_GROUP, _RIM = "#ffffff", "#3e4c59"
+#: The share of a disc's radius that lies inside its ring.
+INSIDE_RING = 0.74
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +43,14 @@ class NodeStyle:
 
     @classmethod
     def of(
-        cls,
-        names: Sequence[str],
-        groups: Groups | None = None,
-        labels: Labels | None = None,
-        rings: np.ndarray | None = None,
+        cls, names: Sequence[str], groups: Groups | None = None, labels: Labels | None = None
     ) -> "NodeStyle":
         """From a user's arguments, which ``plots.network`` documents."""
-        return cls(*_labels(names, labels), {} if groups is None else members(names, groups), rings)
+        return cls(*_labels(names, labels), {} if groups is None else members(names, groups))
 
     @property
     def fills(self) -> list[str]:
-        fills = [_NO_GROUP] * len(self.short)
+        fills = [NO_GROUP] * len(self.short)
         for index, nodes in enumerate(self.groups.values()):
             for node in nodes:
                 fills[node] = group_fill(index)
@@ -63,6 +62,20 @@ def group_fill(index: int) -> str:
         return _FILLS[index]
     shades = colorsys.hls_to_rgb(index * 0.382 % 1, 0.7 + 0.15 * (index % 2), 0.6)
     return "#" + "".join(f"{round(255 * shade):02x}" for shade in shades)
+
+
+def disc(x: float, y: float, radius: float, fill: str, ring: float, tip: str = "") -> list[Mark]:
+    """A circle, with that share of its rim filled clockwise from the top. NaN gives no ring."""
+    share = 1 if np.isnan(ring) else ring
+    turns = np.linspace(0, 2 * np.pi * share, 65)
+    xs, ys = x + radius * np.sin(turns), y + radius * np.cos(turns)
+    if np.isnan(ring):
+        return [Curve(xs, ys, _RIM, 0.8, fill=fill, tip=tip)]
+    return [
+        *disc(x, y, radius, "#ffffff", np.nan),
+        Curve([x, *xs], [y, *ys], _RIM, 0, fill=_RIM),
+        *disc(x, y, INSIDE_RING * radius, fill, np.nan, tip),
+    ]
 
 
 def _labels(names: Sequence[str], labels: Labels | None) -> tuple[list[str], list[str]]:

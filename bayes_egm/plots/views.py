@@ -1,22 +1,19 @@
 """One graph of a result, as its pictures need it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.edge_rows import free_pairs, is_one_sided, own_edges, supported_pairs
+from bayes_egm.analysis.edge_rows import free_pairs, own_edges, own_rows, supported_pairs
 from bayes_egm.analysis.inclusion import given_inclusion
-from bayes_egm.errors import InputError
-from bayes_egm.model import Fitted, Graph, chosen_graph, describe
+from bayes_egm.errors import InputError, require_choice
+from bayes_egm.fitted import Fitted, Graph, chosen_graph, describe
 from bayes_egm.plots.alignment import aligned
-from bayes_egm.plots.chart import Chart
-from bayes_egm.plots.forests import by_verdict, interval_chart, pair_labels
-from bayes_egm.plots.graphs import heat_map_chart, network_chart
 from bayes_egm.plots.layout import cluster_order, data_affinity
-from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.placement import Layout, Placement, place
 from bayes_egm.plots.styles import NodeStyle
 
 #: A heat map of up to this many nodes keeps the order of the columns.
@@ -26,30 +23,48 @@ _ALIGNED_DRAWS = 400
 
 @dataclass(frozen=True, eq=False)
 class GraphView:
-    """``titles`` replace the names of nodes on the axes of its heat map and intervals."""
+    """A graph, and how its user wants it drawn.
+
+    Attributes:
+        fdr: of the selected graph, if the prior selects edges.
+        style: of the nodes. Its full names also label the heat map and the intervals.
+        room: the width and height that a network must fill, where the caller has fixed them.
+    """
 
     result: Fitted
     graph: Graph
-    titles: Mapping[str, str] = field(default_factory=dict)
+    fdr: float = 0.05
+    layout: Layout = "auto"
+    style: NodeStyle | None = None
+    room: np.ndarray | None = None
 
     @classmethod
     def of(cls, result: Fitted, graph: object) -> "GraphView":
         return cls(result, chosen_graph(result, graph))
 
     @classmethod
-    def all_of(cls, result: Fitted) -> list["GraphView"]:
+    def all_of(cls, result: Fitted, fdr: float = 0.05) -> list["GraphView"]:
         """One view for each θ. Sites that share their θ are one graph."""
-        return [cls(result, graph) for graph in result.networks] if result.graphs else []
+        return [cls(result, graph, fdr) for graph in result.networks] if result.graphs else []
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.graph.names
 
-    def titled(self, names: Iterable[str]) -> list[str]:
-        return [self.titles.get(name, name) for name in names]
+    @property
+    def has_company(self) -> bool:
+        """Whether the result has other graphs."""
+        return len(self.result.networks) > 1
 
-    def _with_titles(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        return pairs.assign(**{end: self.titled(pairs[end]) for end in ("source", "target")})
+    def titled(self, names: Iterable[str]) -> list[str]:
+        titles = dict(zip(self.names, self.style.full if self.style else self.names, strict=True))
+        return [titles[name] for name in names]
+
+    def with_rings(self, predictability: pd.DataFrame) -> "GraphView":
+        """Each node's ring is its mean in that table. A hidden unit has none."""
+        means = own_rows(predictability, self.graph).set_index("node")["mean"]
+        rings = means.reindex(list(self.names)).to_numpy()
+        return replace(self, style=replace(self.style or NodeStyle.of(self.names), rings=rings))
 
     @property
     def hidden(self) -> np.ndarray:
@@ -97,78 +112,24 @@ class GraphView:
         alike = [_on_own_scale(graph) for graph in self.result.graphs if graph.names == self.names]
         return np.mean([data_affinity(values) for values in alike], axis=0)
 
-    def shown(self, edges: str = "supported", fdr: float = 0.05) -> np.ndarray:
-        """Which pairs the network draws."""
-        if edges not in ("supported", "all"):
-            raise InputError(f"edges is {edges!r}. Choose 'supported' or 'all'.")
-        if edges == "all" or self.hidden.any():  # aligning pushes intervals away from zero
-            return self.free
-        return supported_pairs(self.result, self.graph, self.edges, fdr)
+    @cached_property
+    def placement(self) -> Placement:
+        room = self.room
+        if self.style and room is not None:
+            room = room * [0.7, 1]  # the key takes the rest
+        return place(self.names, self.affinity, self.layout, room, self.style)
 
     @cached_property
-    def one_sided(self) -> bool:
-        """Whether the model seems to fix the edges' sign, so that no interval can hold zero."""
-        return is_one_sided(self.edges, self.graph)
+    def shown(self) -> np.ndarray:
+        """Which pairs the network draws."""
+        if self.hidden.any():  # aligning pushes intervals away from zero
+            return self.free
+        return supported_pairs(self.result, self.graph, self.edges, self.fdr)
 
+    @cached_property
     def strongest(self) -> pd.DataFrame:
         """The free edges, in falling order of absolute mean."""
-        table = self.edges[self.free]
-        return table.iloc[np.argsort(-table["mean"].abs().to_numpy(), kind="stable")]
-
-    @cached_property
-    def _largest(self) -> float | None:
-        """Graphs of one run share their scales, so that they can be compared by eye."""
-        several = len(self.edges) < len(self.result.intervals) and not self.hidden.any()
-        return self.result.intervals["mean"].abs().max() if several else None
-
-    def network(
-        self,
-        shown: np.ndarray,
-        layout: Layout = "auto",
-        room: np.ndarray | None = None,
-        style: NodeStyle | None = None,
-    ) -> Chart:
-        return network_chart(
-            self.names,
-            np.where(shown, self.edges["mean"], 0),
-            self.hidden,
-            affinity=self.affinity,
-            layout=layout,
-            room=room,
-            largest=self._largest,
-            signed=self.graph.space.signed,
-            style=style,
-            unit=self.symbol,
-        )
-
-    def node_order(self, order: str = "auto") -> np.ndarray:
-        if order not in ("auto", "columns", "clusters"):
-            raise InputError(f"order is {order!r}. Choose 'auto', 'columns' or 'clusters'.")
-        if order == "clusters" or (order == "auto" and self.clusters_by_default):
-            return cluster_order(self.names, self.affinity)
-        return np.arange(len(self.names))
-
-    def heat_map(self, order: str = "auto") -> Chart:
-        weights = np.where(self.free, self.edges["mean"], np.nan)
-        return heat_map_chart(
-            self.titled(self.names),
-            weights,
-            order=self.node_order(order),
-            title=self.unit,
-            limit=self._largest,
-        )
-
-    @property
-    def clusters_by_default(self) -> bool:
-        return len(self.names) > MOST_IN_COLUMN_ORDER and not self.hidden.any()
-
-    def intervals(self, top: int) -> Chart:
-        return pair_intervals(self._with_titles(self.strongest().head(top)), self.unit)
-
-    @property
-    def can_condition(self) -> bool:
-        """Whether the edges have intervals given inclusion."""
-        return self.selects and not self.hidden.any()
+        return self.edges[self.free].sort_values("mean", key=lambda x: -x.abs(), kind="stable")
 
     @cached_property
     def included(self) -> pd.DataFrame:
@@ -179,28 +140,24 @@ class GraphView:
                 "out given_inclusion, or sample the model ising_selection."
             )
         table = given_inclusion(self.graph, self.edges)
-        return table.loc[self.strongest().index].dropna(subset="mean")
+        return table.loc[self.strongest.index].dropna(subset="mean")
 
-    def included_intervals(self, top: int) -> Chart:
-        """Coloured by the verdict, as the pictures of the evidence are."""
-        table = self._with_titles(self.included.head(top))
-        table = table.sort_values("mean", ascending=False, kind="stable")
-        labels = pair_labels(table["source"], table["target"])
-        ends = table["mean"], table["lower"], table["upper"]
-        title = f"{self.unit}, given that the edge is present"
-        return interval_chart(labels, *ends, title, kinds=by_verdict(table))
+    @cached_property
+    def largest(self) -> float | None:
+        """Graphs of one run share their scales, so that they can be compared by eye."""
+        shared = self.has_company and not self.hidden.any()
+        return self.result.intervals["mean"].abs().max() if shared else None
+
+    @property
+    def clusters_by_default(self) -> bool:
+        return len(self.names) > MOST_IN_COLUMN_ORDER and not self.hidden.any()
+
+    def node_order(self, order: str = "auto") -> np.ndarray:
+        require_choice("order", order, ("auto", "columns", "clusters"))
+        if order == "clusters" or (order == "auto" and self.clusters_by_default):
+            return cluster_order(self.names, self.affinity)
+        return np.arange(len(self.names))
 
 
 def _on_own_scale(graph: Graph) -> np.ndarray:
-    return np.log1p(graph.values, out=graph.values.copy(), where=graph.space.of_kind("count"))
-
-
-def pair_intervals(table: pd.DataFrame, title: str) -> Chart:
-    """The intervals in a table of pairs, from the highest mean down."""
-    table = table.sort_values("mean", ascending=False, kind="stable")
-    labels = pair_labels(table["source"], table["target"])
-    ends, sizes = (
-        (table["mean"], table["lower"], table["upper"]),
-        table if "signed" in table else None,
-    )
-    return interval_chart(labels, *ends, title, sizes=sizes)
+    return graph.space.measures(graph.values)

@@ -46,6 +46,27 @@ class GroupLaplace(_OverBlocks):
         return directions * (norms / self.partition.norms(directions))[..., self.partition.block_of]
 
 
+class GroupPareto(_OverBlocks):
+    """The group lasso, with a rate for each block that is Gamma(``power``, ``scale``)."""
+
+    pytree_data_fields = ("power",)
+
+    def __init__(self, partition: Partition, scale: Array, power: Array) -> None:
+        self.power = power
+        super().__init__(partition, scale)
+
+    def log_densities(self, value: Array) -> jax.Array:
+        m, lasso = self.partition.sizes, GroupLaplace(self.partition, self.scale)
+        sizes = m**0.5 * self.partition.norms(value) / self.scale
+        rising = jax.lax.lgamma(1.0 * m + self.power) - jax.lax.lgamma(1.0 * self.power)
+        return lasso.log_densities(0 * value) + rising - (m + self.power) * jnp.log1p(sizes)
+
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:  # type: ignore[override]
+        shape, (first, second) = (*sample_shape, len(self.partition.sizes)), jax.random.split(key)
+        rates = jax.random.gamma(first, self.power, shape)[..., self.partition.block_of]
+        return GroupLaplace(self.partition, self.scale).sample(second, sample_shape) / rates
+
+
 class BlockSlab(_OverBlocks):
     """Laplace(0, scale) for one cell. A larger block is normal, with the same mean squared norm."""
 

@@ -7,10 +7,18 @@ from jax.typing import ArrayLike
 
 from bayes_egm.data import Table
 from bayes_egm.model import ISING, Family, Theta
-from bayes_egm.priors.assembly import TermPrior
-from bayes_egm.priors.knowledge import Knowledge, NamedPairs, PerEdge
-from bayes_egm.priors.latents import laplace_edges, lasso_cells, normal_cells, note_densities, odd
-from bayes_egm.priors.notes import value_text
+from bayes_egm.priors.blocks import GroupPareto
+from bayes_egm.priors.knowledge import EACH_CELL, Knowledge, NamedPairs, PerEdge
+from bayes_egm.priors.latents import (
+    laplace_edges,
+    lasso_cells,
+    merged,
+    normal_cells,
+    note_densities,
+    odd,
+)
+from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.notes import value_text
 
 _GROUP_LASSO = "The edge of a nominal node was shrunk as a whole, by the group lasso."
 
@@ -67,16 +75,19 @@ def double_pareto(
     the number of unknowns.
     """
     known = Knowledge(data, family, mask, zero, positive, negative)
-    known.refuse_blocks("double Pareto")
     exponent = laplace_edges(name, known, 0.0, 1 / shape)
     edges = rate * odd(jnp.expm1, exponent)
     note_densities(name, known, jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
+    if (marked := known.allowed & ~known.space.signed).any():
+        blocks = known.space.cell_set.partition.select(marked)
+        cells = numpyro.sample(f"{name}_blocks_base", GroupPareto(blocks, rate, shape))
+        edges = merged(edges, cells, marked[known.allowed][known.partition.block_of])
     theta = known.theta(name, edges, node_scale, effects, moderation)
     words = (
         "a generalised double Pareto prior (Armagan et al., 2013): Laplace with mean 0 and its "
         f"own rate, which was gamma with shape {value_text(shape)} and rate {value_text(rate)}"
     )
-    return known.noted(theta, words)
+    return known.noted(theta, words, _GROUP_LASSO)
 
 
 def laplace(
@@ -127,4 +138,4 @@ def normal(
     edges = normal_cells(name, known, location, scale)
     theta = known.theta(name, edges, node_scale, effects, moderation)
     words = f"a normal prior with mean {value_text(location)} and sd {value_text(scale)}"
-    return known.noted(theta, words, "For a nominal node, each cell had that prior.")
+    return known.noted(theta, words, EACH_CELL)

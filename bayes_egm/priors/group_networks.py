@@ -1,6 +1,7 @@
 """A prior on the networks of several groups: one shared network, and deviations from it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,12 +12,14 @@ import numpyro.distributions as dist
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError, require_positive
-from bayes_egm.model import ISING, Array, Family, Theta
-from bayes_egm.priors.assembly import from_edges, node_units
-from bayes_egm.priors.notes import inclusion_text, note, value_text
+from bayes_egm.model import ISING, Array, Family, Partition, Theta
+from bayes_egm.priors.assembly import recorded, with_covariates, with_node_terms
 from bayes_egm.priors.selection import Slab, selected, shared_rate
+from bayes_egm.terms.base import node_units
+from bayes_egm.terms.notes import inclusion_text, note, value_text
 
-_MOST_GROUPS = 20
+#: A column that parts the rows into more groups, with fewer rows each, is more likely an ID.
+_FEW_GROUPS, _FEWEST_ROWS = 20, 3
 _SITES = (
     *("shared_scale", "shared", "spread_base", "deviations_base"),
     *("difference_edges_base", "difference_inclusion_rate"),
@@ -31,6 +34,12 @@ class Group(NamedTuple):
     theta: Theta
 
 
+class Groups(list[Group]):
+    """Each group in turn. ``theta`` holds all of them, for one site that observes every row."""
+
+    theta: Theta
+
+
 def groups(
     data: Table,
     family: Family = ISING,
@@ -38,8 +47,8 @@ def groups(
     select: bool = True,
     scale: float | None = None,
     inclusion: float | Sequence[float] = (1, 1),
-) -> list[Group]:
-    """Each group of ``data`` with its θ. Node terms, and any covariates' terms, are its own.
+) -> Groups:
+    """A θ for each group of ``data``. Node terms, and any covariates' effects, are its own.
 
     Args:
         select: whether each deviation is exactly zero or else Laplace(0, scale), which gives
@@ -53,35 +62,43 @@ def groups(
     scale = (0.3 if select else 0.03) if scale is None else scale
     require_positive("The scale of the differences", scale)
     space = family.space(data.num_nodes)
-    units = space.edge_set.pairs(np.outer(*[node_units(space, data)] * 2))
+    blocks = space.cell_set.partition
+    units = space.cell_set.pairs(np.outer(*[node_units(space, data)] * 2))
+    # The cells of a nominal node's edge share the variance that a single cell has.
+    spreads = units / blocks.sizes[blocks.block_of] ** 0.5
 
     shared_scale = numpyro.sample("shared_scale", dist.InverseGamma(2.0, 0.25))
-    with numpyro.plate("edge", len(units)):
-        shared = numpyro.sample("shared", dist.Logistic(0.0, shared_scale * units))
+    with numpyro.plate("cell" if space.has_blocks else "edge", len(units)):
+        shared = numpyro.sample("shared", dist.Logistic(0.0, shared_scale * spreads))
 
-    # Two groups have one difference between them.
-    units = np.tile(units, (len(parts) if len(parts) > 2 else 1, 1))
+    count = len(parts) if len(parts) > 2 else 1  # two groups have one difference between them
     if select:
-        scales, everything = scale * units.ravel(), np.ones(units.size, bool)
+        scales = np.tile(scale * units[blocks.members[:, 0]], count)
         rate, shapes = shared_rate("difference", inclusion)
+        everything = np.ones(len(scales), bool)
         slab = Slab("difference", rate, scales, everything, False, tuple(parts), shapes)
-        deviations = selected(slab).reshape(units.shape)
-        with numpyro.plate("edge", units.shape[1]):
+        slab = slab._replace(blocks=Partition(blocks.lengths * count)) if space.has_blocks else slab
+        deviations = selected(slab).reshape(count, -1)
+        with numpyro.plate("cell" if space.has_blocks else "edge", len(units)):
             numpyro.deterministic("deviations", deviations)
         numpyro.deterministic("spread", jnp.sqrt(jax.lax.stop_gradient(deviations**2).mean()))
-        deviations = jnp.pad(deviations, ((len(parts) - len(units), 0), (0, 0)))
+        deviations = jnp.pad(deviations, ((len(parts) - count, 0), (0, 0)))
         # With the shared edge at the rows' average, it need not move when a deviation jumps.
         shares = np.array([rows.num_rows for rows in parts.values()]) / data.num_rows
         deviations -= (shares @ deviations)[None]
     else:
-        deviations = units * _shrunken(scale, units.shape)
+        deviations = spreads[None] * _shrunken(scale, (count, len(units)))
         if len(parts) == 2:
             deviations = jnp.concatenate([-deviations, deviations]) / 2
-    found = [
-        Group(name, rows, from_edges(name, rows, shared + deviation, family))
-        for (name, rows), deviation in zip(parts.items(), deviations, strict=True)
-    ]
-    note([group.theta for group in found], _SITES, _words(select, scale, inclusion, units))
+    flat = with_node_terms("group", [*parts.values()], space, shared[None] + deviations, 10.0)
+    found = Groups(
+        Group(name, rows, with_covariates(name, rows, recorded(name, space, own), family))
+        for (name, rows), own in zip(parts.items(), jnp.unstack(flat), strict=True)
+    )
+    unnamed = (replace(group.theta, name="group", groups=tuple(parts)) for group in found)
+    found.theta = jax.tree.map(lambda *arrays: jnp.stack(arrays), *unnamed)
+    words = _words(select, scale, inclusion, np.tile(units, (count, 1)))
+    note([found.theta, *(group.theta for group in found)], _SITES, words)
     return found
 
 
@@ -114,20 +131,16 @@ def _words(
 
 def _parts(data: Table, family: Family) -> dict[str, Table]:
     parts = data.by_group()
-    if not 2 <= len(parts) <= _MOST_GROUPS:
+    if not 2 <= len(parts) <= max(_FEW_GROUPS, data.num_rows / _FEWEST_ROWS):
         raise InputError(
-            f"The grouping column has {len(parts):,} distinct value(s), and this model compares "
-            f"2 to {_MOST_GROUPS} groups. Name another column with --group."
+            f"The grouping column has {len(parts):,} distinct value(s) in {data.num_rows:,} rows. "
+            "This model compares two or more groups, each with rows enough for a network. Name "
+            "another column with --group."
         )
     if family.negative_edges:
         raise InputError(
             f"A deviation could push an edge above zero, where the {family.name} family has no "
             "distribution. Use truncated_poisson."
-        )
-    if not family.space(data.num_nodes).signed.all():
-        raise InputError(
-            "Differences between groups have no form for the edges of a nominal column. Leave it "
-            "out with --exclude, or model the group as a node."
         )
     for label, rows in parts.items():
         if (empty := np.isnan(rows.values).all(axis=0)).any():

@@ -15,15 +15,17 @@ from bayes_egm.data import Table
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array, Family, Partition, Theta, allowed_pairs, namespace
-from bayes_egm.priors.assembly import TermPrior, from_edges
-from bayes_egm.priors.notes import note, value_text
+from bayes_egm.priors.assembly import from_edges
 from bayes_egm.priors.pairs import OTHERS, Pairs, is_table
+from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.notes import note, value_text
 
 #: Pairs of column names, a labelled table that marks them, or its file.
 NamedPairs: TypeAlias = Iterable | pd.DataFrame | os.PathLike | None
 #: One number, or a value for each of some pairs: in a mapping, a labelled table or its file.
 PerEdge: TypeAlias = ArrayLike | Mapping | pd.DataFrame | pd.Series | str | os.PathLike
 
+EACH_CELL = "For a nominal node, each cell had that prior."
 _MOST_NAMED = 10
 _LIMITS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str]] = {
     "scale": (lambda x: x > 0, "a number above 0. To fix an edge at zero, name it in `zero`"),
@@ -92,13 +94,6 @@ class Knowledge:
             marked & ~self.space.signed,
             f"is a nominal column's. It has a cell for each level, and so no one {what}.",
         )
-
-    def refuse_blocks(self, prior: str) -> None:
-        if self.space.has_blocks:
-            raise InputError(
-                f"The {prior} prior has no form for the edges of a nominal column. Use "
-                "`bayesian_lasso`, `laplace`, `normal` or `spike_and_slab`."
-            )
 
     def fix_at_zero(self, marked: Array) -> None:
         if not self.family.negative_edges:

@@ -9,9 +9,9 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayes_egm.model import Array
-from bayes_egm.priors.assembly import score_moments
 from bayes_egm.priors.blocks import GroupLaplace
 from bayes_egm.priors.knowledge import Knowledge
+from bayes_egm.terms.base import score_moments
 
 _MANY_ROWS = 5000
 #: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
@@ -33,7 +33,7 @@ def normal_cells(name: str, known: Knowledge, location: Array, scale: Array) -> 
     bounded = _signed_edges(name, known, dist.Normal, location, scale)
     uncut = dist.Normal(_at(location, signed), _at(scale, signed))
     note_density(f"{name}_signed", uncut.log_prob(bounded))
-    return _merged(edges, bounded, signed[cells])
+    return merged(edges, bounded, signed[cells])
 
 
 def lasso_cells(name: str, known: Knowledge, location: Array, scale: Array) -> Array:
@@ -50,7 +50,7 @@ def lasso_cells(name: str, known: Knowledge, location: Array, scale: Array) -> A
     latent = numpyro.sample(f"{name}_blocks_base", GroupLaplace(blocks, latent_scale))
     cells = latent * (of_blocks / latent_scale)[blocks.block_of]
     note_density(f"{name}_blocks", GroupLaplace(blocks, of_blocks).log_densities(cells))
-    return _merged(edges, cells, ~single[known.partition.block_of])
+    return merged(edges, cells, ~single[known.partition.block_of])
 
 
 def laplace_edges(name: str, known: Knowledge, location: Array, scale: Array) -> Array:
@@ -78,7 +78,7 @@ def laplace_edges(name: str, known: Knowledge, location: Array, scale: Array) ->
         edges = edges + _at(location, free[known.allowed])
     if not signed.any():
         return edges
-    return _merged(edges, _signed_edges(name, known, dist.Laplace, location, scale), signed[single])
+    return merged(edges, _signed_edges(name, known, dist.Laplace, location, scale), signed[single])
 
 
 def _signed_edges(name: str, known: Knowledge, kind: type, location: Array, scale: Array) -> Array:
@@ -147,5 +147,5 @@ def _at(values: Array, where: np.ndarray) -> Array:
     return jnp.asarray(values)[where] if np.size(values) > 1 else values
 
 
-def _merged(first: Array, second: Array, of_second: np.ndarray) -> Array:
+def merged(first: Array, second: Array, of_second: np.ndarray) -> Array:
     return jnp.concatenate([first, second])[np.argsort(np.argsort(of_second, kind="stable"))]

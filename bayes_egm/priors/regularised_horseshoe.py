@@ -25,10 +25,10 @@ from scipy.special import erfc, exp1
 from bayes_egm.data import Table
 from bayes_egm.errors import require_positive
 from bayes_egm.model import ISING, Array, Family, Theta
-from bayes_egm.priors.assembly import TermPrior
-from bayes_egm.priors.knowledge import Knowledge, NamedPairs
+from bayes_egm.priors.knowledge import EACH_CELL, Knowledge, NamedPairs
 from bayes_egm.priors.latents import information, note_density
-from bayes_egm.priors.notes import value_text
+from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.notes import value_text
 
 #: The map turns linear at this many standard errors of an edge. Much more ties the edges' sum to τ
 #: along a curve, which noisy HMC follows badly, and much less leaves strong edges slow.
@@ -68,7 +68,6 @@ def horseshoe(
         slab_df: the degrees of freedom of that t.
     """
     known = Knowledge(data, family, mask, zero, positive, negative)
-    known.refuse_blocks("horseshoe")
     for argument, value in (("scale", scale), ("slab_scale", slab_scale), ("slab_df", slab_df)):
         require_positive(f"The horseshoe's {argument}", value)
     overall = numpyro.sample(f"{name}_global_base", dist.HalfNormal(1.0)) * scale
@@ -76,7 +75,8 @@ def horseshoe(
     numpyro.deterministic(f"{name}_global_scale", overall)
     slab = numpyro.deterministic(f"{name}_slab_scale", slab_scale * jnp.sqrt(squared))
     widths = _WIDTH * (information(known)[known.allowed] + slab_scale**-2.0) ** -0.5
-    form = _Latent(overall, slab, widths, known.signs[known.allowed])
+    cells = known.partition.block_of
+    form = _Latent(overall, slab, widths[cells], known.signs[known.allowed][cells])
     edges = form.edges(numpyro.sample(f"{name}_edges_base", form))
     note_density(
         f"{name}_edges", jnp.log(_plain_density(edges / overall) / overall) + form.log_slab(edges)
@@ -89,7 +89,7 @@ def horseshoe(
         "inverse χ² with "
         f"{value_text(slab_df)} degrees of freedom and scale {value_text(slab_scale)}"
     )
-    return known.noted(theta, words, "", "global_base", "slab_base")
+    return known.noted(theta, words, EACH_CELL, "global_base", "slab_base")
 
 
 class _Latent(dist.Distribution):

@@ -12,18 +12,19 @@ from bayes_egm.data.columns import label_key
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.errors import InputError, require_positive
-from bayes_egm.model import ISING, Family, Fitted, Graph, StateSpace, Theta, chosen_graph
-from bayes_egm.priors.assembly import TermPrior
+from bayes_egm.fitted import Fitted, Graph, chosen_graph
+from bayes_egm.model import ISING, Family, StateSpace, Theta
 from bayes_egm.priors.knowledge import Knowledge
 from bayes_egm.priors.latents import draw_edges
 from bayes_egm.priors.pairs import nearest
+from bayes_egm.terms.base import TermPrior
 
 _FEWEST_DRAWS, _MOST_DRAWS = 200, 8000
 _AGAIN = "Run both on the same columns, with the same model and options for reading them."
 
 
-class Study(NamedTuple):
-    """What gives the edges of a network their meaning."""
+class Network(NamedTuple):
+    """What gives the edges of a study their meaning."""
 
     names: tuple[str, ...]
     space: StateSpace
@@ -32,7 +33,7 @@ class Study(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, result: Fitted, graph: Graph) -> "Study":
+    def of(cls, result: Fitted, graph: Graph) -> "Network":
         if not graph.visible.all():
             raise InputError(
                 "The edges of hidden units are not identified, so no study repeats them."
@@ -40,7 +41,7 @@ class Study(NamedTuple):
         return cls(graph.names, graph.space, result.coding, graph.design, graph.values)
 
 
-def matching_nodes(first: Study, second: Study) -> list[int]:
+def matching_nodes(first: Network, second: Network) -> list[int]:
     """Where each node of the second study is in the first, once they are known to agree."""
     for own, other, which in ((second, first, "second"), (first, second, "first")):
         if absent := [name for name in own.names if name not in other.names]:
@@ -55,13 +56,8 @@ def matching_nodes(first: Study, second: Study) -> list[int]:
             f"The first study has the {first.space.name} family, and the second the "
             f"{second.space.name} family. {_AGAIN}"
         )
-    if first.space.has_blocks or second.space.has_blocks:
-        raise InputError(
-            "The edges of a nominal column have no form that two studies share. Leave it out of "
-            "both with --exclude."
-        )
     terms = [
-        {term.column for term in study.design.terms if term.role != "subject"}
+        {term.column for term in study.design.regressors if term.role != "subject"}
         for study in (first, second)
     ]
     if odd := sorted(terms[0] ^ terms[1]):
@@ -76,6 +72,9 @@ def matching_nodes(first: Study, second: Study) -> list[int]:
                 f"{quoted(name)} is {kinds[0][0]} in the first study, and {kinds[1][0]} in the "
                 f"second. {_AGAIN}"
             )
+        labels = (set(s.coding.get(name, ())) for s in (first, second))
+        if not second.space.ordered[node] and set.symmetric_difference(*labels):
+            raise InputError(f"{quoted(name)} has other levels in each study. Give both the same.")
         _require_same_coding(name, first.coding.get(name, {}), second.coding.get(name, {}))
         tops = np.nanmax(first.space.values[earlier]), np.nanmax(second.space.values[node])
         # A rare top category may be missing from one sample.
@@ -153,15 +152,13 @@ def from_run(
         )
     source = chosen_graph(earlier, graph)
     known, table = Knowledge(data, family, None, None, None, None), family.prepare(data)
-    study = Study(table.names, known.space, table.coding, table.design, table.values)
-    order = matching_nodes(Study.of(earlier, source), study)
+    study = Network(table.names, known.space, table.coding, table.design, table.values)
+    order = matching_nodes(Network.of(earlier, source), study)
     require_positive("The weight of the earlier run", weight)
-    edge_set = known.space.edge_set
-    places = edge_set.pairs(edge_set.matrix(np.arange(len(edge_set)))[np.ix_(order, order)])
-    draws = source.pooled(_MOST_DRAWS)[:, source.space.pairs][:, places]
+    draws = _carried_over(source, known.space, order)
     _require_usable(earlier, draws, family)
-    known.fix_at_zero(~draws.any(axis=0))
-    draws = draws[:, known.allowed]
+    known.fix_at_zero(~known.space.cell_set.partition.any(draws.any(axis=0)))
+    draws = draws[:, known.allowed[known.space.cell_set.edge_of]]
     # Whitened, since a metric learns only the diagonal of the prior's curvature.
     standard = draw_edges(name, draws.shape[1], dist.Normal())
     edges = draws.mean(axis=0) + _root(draws) / weight**0.5 @ standard
@@ -173,6 +170,19 @@ def from_run(
         * (weight != 1)
     )
     return known.noted(theta, words)
+
+
+def _carried_over(source: Graph, space: StateSpace, order: list[int]) -> np.ndarray:
+    """(draws, cells) the earlier edges in the new study's order, and its contrasts of levels."""
+    old, thetas = source.space.unshifted, source.pooled(_MOST_DRAWS)
+    thetas = thetas[:, : old.size]
+    if old.has_blocks:
+        width, nominal = old.slots.shape[1], ~old.ordered[:, None, None]
+        change = np.linalg.solve(space.loadings[np.argsort(order)], old.loadings)
+        thetas = old.rescored(thetas, np.where(nominal, change, np.eye(width)))
+    scores = old.slots[order][old.slots[order] >= 0]
+    places = old.cell_set.matrix(np.arange(len(old.cell_set)))[np.ix_(scores, scores)]
+    return thetas[:, old.pairs][:, space.cell_set.pairs(places)]
 
 
 def _require_usable(earlier: Fitted, draws: np.ndarray, family: Family) -> None:

@@ -14,12 +14,12 @@ from jax.typing import ArrayLike
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
 from bayes_egm.model import ISING, Array, Family, Partition, Theta, namespace
-from bayes_egm.priors.assembly import TermPrior
 from bayes_egm.priors.blocks import BlockSlab
 from bayes_egm.priors.clusters import Clustering
 from bayes_egm.priors.knowledge import Knowledge, NamedPairs, PerEdge
-from bayes_egm.priors.notes import inclusion_text, value_text
 from bayes_egm.priors.pairs import is_table
+from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.notes import inclusion_text, value_text
 
 #: No inclusion probability is nearer to 0 or 1, so that a certain edge still has a Bayes factor.
 LEAST_RATE = 1e-7

@@ -1,32 +1,30 @@
 """Every figure of a result, with its caption. ``FIGURES`` is the list that a new one joins."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from bayes_egm import analysis
 from bayes_egm.analysis.densities import can_replicate
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.analysis.interventions import CAVEAT
 from bayes_egm.analysis.misfit import TITLES
 from bayes_egm.analysis.nodes import centrality_of
-from bayes_egm.model import Fitted
-from bayes_egm.plots import findings, questions
-from bayes_egm.plots.arrows import temporal_chart
+from bayes_egm.plots import forests, questions
 from bayes_egm.plots.chart import Chart
-from bayes_egm.plots.placement import Layout
+from bayes_egm.plots.evidence_charts import evidence_chart
+from bayes_egm.plots.graphs import network_chart
 from bayes_egm.plots.replicates import check_chart
 from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report import estimates
-from bayes_egm.report.convergence import convergence_section
-from bayes_egm.report.covariates import effects_section, moderation_section
-from bayes_egm.report.findings import MOST_NODES, PANELS_CAPTION, groups_section
-from bayes_egm.report.page import Figure, Heading, Section
-from bayes_egm.report.series import temporal_caption
-from bayes_egm.results import Posterior
+from bayes_egm.report import estimates, terms
+from bayes_egm.report.convergence import convergence
+from bayes_egm.report.findings import MOST_NODES, PANELS_CAPTION, differences
+from bayes_egm.report.page import Block, Figure, Heading
+from bayes_egm.results import Run
 
 _MOST_INTERVALS = 60
 _HIDDEN = (
@@ -49,22 +47,15 @@ class Subject:
     ``groups`` and ``labels`` (short and full) are by node, for the nodes of all its graphs.
     """
 
-    result: Fitted
-    groups: Mapping[str, str] = field(default_factory=dict)
-    labels: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    layout: Layout = "auto"
-    fdr: float = 0.05
-    rings: bool = True
-    seed: int = 0
-
-    @cached_property
-    def views(self) -> list[GraphView]:
-        titles = {name: full for name, (_, full) in self.labels.items() if full}
-        return [replace(view, titles=titles) for view in GraphView.all_of(self.result)]
+    result: Any
+    views: list[GraphView]
+    groups: Mapping[str, str]
+    labels: Mapping[str, tuple[str, str]]
+    rings: bool
+    seed: int
 
     @cached_property
     def predictability(self) -> pd.DataFrame:
-        assert isinstance(self.result, Posterior)
         return analysis.predictability(self.result, seed=self.seed)
 
     @cached_property
@@ -75,10 +66,11 @@ class Subject:
     def what_if(self) -> analysis.WhatIf:
         return analysis.what_if(self.result, seed=self.seed)
 
-    def style(self, view: GraphView) -> NodeStyle:
-        groups = {name: group for name, group in self.groups.items() if name in view.names}
-        labels = {name: label for name, label in self.labels.items() if name in view.names}
-        return NodeStyle.of(view.names, groups, labels)
+
+def styled(view: GraphView, groups: Mapping[str, str], labels: Mapping[str, Any]) -> GraphView:
+    """The view with discs for nodes. The mappings may also name the nodes of other graphs."""
+    own = ({k: v for k, v in given.items() if k in view.names} for given in (groups, labels))
+    return replace(view, style=NodeStyle.of(view.names, *own))
 
 
 Pictures = Iterator[Picture]
@@ -90,7 +82,7 @@ def each_view(maker: Callable[[Subject, GraphView], Pictures]) -> Maker:
 
     def make(subject: Subject) -> Pictures:
         for view in subject.views:
-            own = [view.graph.prefix] * (len(subject.views) > 1)
+            own = [view.graph.prefix] * view.has_company
             for chart, caption, parts in maker(subject, view):
                 caption += _HIDDEN * bool(view.hidden.any())
                 yield Picture(chart, ": ".join([*own, caption]), [*parts, *own])
@@ -98,10 +90,15 @@ def each_view(maker: Callable[[Subject, GraphView], Pictures]) -> Maker:
     return make
 
 
-def pictures_in(section: Section) -> Pictures:
+def of_runs(maker: Maker) -> Maker:
+    """Draw nothing for a fit."""
+    return lambda subject: maker(subject) if isinstance(subject.result, Run) else iter(())
+
+
+def pictures_in(section: Iterable[Block]) -> Pictures:
     """Those of a section of the report, numbered."""
     heading, count = [], 0
-    for block in section.blocks:
+    for block in section:
         if isinstance(block, Heading):
             heading = [block.text]
         elif isinstance(block, Figure):
@@ -112,98 +109,84 @@ def pictures_in(section: Section) -> Pictures:
 
 
 def _network(subject: Subject, view: GraphView) -> Pictures:
-    shown, style = view.shown(fdr=subject.fdr), subject.style(view)
-    caption = estimates.network_caption(view, shown, subject.fdr, subject.views)
+    caption = estimates.network_caption(view)
     caption += "Solid blue lines are positive, and dashed orange ones negative."
     caption += " Green ones, of nominal nodes, have no sign." * (not view.graph.space.signed.all())
     caption += " The weights are standardised." * bool(view.graph.space.kinds)
-    if subject.rings and isinstance(subject.result, Posterior):
-        style = replace(style, rings=findings.ring_shares(subject.predictability, view))
+    if subject.rings and isinstance(subject.result, Run):
+        view = view.with_rings(subject.predictability)
         caption += " A ring shows the share of its node's variance that the other columns explain."
-    yield Picture(view.network(shown, subject.layout, style=style), caption)
+    yield Picture(network_chart(view, view.shown), caption)
 
 
 def _evidence(subject: Subject, view: GraphView) -> Pictures:
     if view.selects:
-        panels = findings.evidence_chart(view, "panels", subject.layout, style=subject.style(view))
-        yield Picture(panels, PANELS_CAPTION)
+        yield Picture(evidence_chart(view, "panels"), PANELS_CAPTION)
         caption = "Each pair's Bayes factor against its mean weight. Dashes mark 10 and 1/10."
-        yield Picture(findings.evidence_chart(view, "scatter"), caption, ["scatter"])
+        yield Picture(evidence_chart(view, "scatter"), caption, ["scatter"])
 
 
 def _intervals(subject: Subject, view: GraphView) -> Pictures:
-    top = min(max(int(view.shown(fdr=subject.fdr).sum()), 10), _MOST_INTERVALS)
+    top = min(max(int(view.shown.sum()), 10), _MOST_INTERVALS)
     if (view.edges["sd"] > 0).any():
-        figure = estimates.interval_figure(view, top)
-        yield Picture(figure.charts[0], figure.caption)
+        (chart,), caption = estimates.interval_figure(view, top)
+        yield Picture(chart, caption)
 
 
 def _heat_map(subject: Subject, view: GraphView) -> Pictures:
-    figure = estimates.heat_map_figure(view)
-    yield Picture(figure.charts[0], figure.caption)
-
-
-def _centrality(subject: Subject, view: GraphView) -> Pictures:
-    if isinstance(subject.result, Posterior):
-        for measure, rows in centrality_of(view.graph).groupby("measure", sort=False):
-            rows = rows.assign(node=view.titled(rows["node"]))
-            chart = findings.centrality_chart(rows, measure, MOST_NODES)
-            yield Picture(chart, _nodes_caption(findings.MEASURES[measure], rows), [measure])
-
-
-def _predictability(subject: Subject, view: GraphView) -> Pictures:
-    if isinstance(subject.result, Posterior):
-        rows = findings.rows_of(subject.predictability, view)
-        rows = rows.assign(node=view.titled(rows["node"]))
-        caption = _nodes_caption("the share of variance that the other columns explain", rows)
-        yield Picture(findings.predictability_chart(rows, MOST_NODES), caption)
+    (chart,), caption = estimates.heat_map_figure(view)
+    yield Picture(chart, caption)
 
 
 def _temporal(subject: Subject, view: GraphView) -> Pictures:
-    if view.graph.space.of_role("lag").any():
-        chart = temporal_chart(view, subject.layout, style=subject.style(view))
-        yield Picture(chart, temporal_caption(view))
+    if view.graph.design.lags:
+        (chart,), caption = terms.temporal_figure(view)
+        yield Picture(chart, caption)
+
+
+def _centrality(subject: Subject, view: GraphView) -> Pictures:
+    for measure, rows in centrality_of(view.graph).groupby("measure", sort=False):
+        chart = forests.centrality_chart(view, rows, measure, MOST_NODES)
+        yield Picture(chart, _nodes_caption(view, forests.MEASURES[measure]), [measure])
+
+
+def _predictability(subject: Subject, view: GraphView) -> Pictures:
+    chart = forests.node_intervals(view, subject.predictability, forests.PREDICTABILITY, MOST_NODES)
+    caption = _nodes_caption(view, "the share of variance that the other columns explain")
+    yield Picture(chart, caption)
 
 
 def _communities(subject: Subject, view: GraphView) -> Pictures:
-    if view.hidden.any() or not isinstance(subject.result, Posterior):
+    if view.hidden.any():
         return
     found = subject.communities
-    style = replace(subject, groups=questions.members_of(found, view)).style(view)
-    network = view.network(view.shown(fdr=subject.fdr), subject.layout, style=style)
-    yield Picture(network, "The network, coloured by the consensus of the draws' communities.")
+    coloured = styled(view, questions.members_of(found, view), subject.labels)
+    caption = "The network, coloured by the consensus of the draws' communities."
+    yield Picture(network_chart(coloured, view.shown), caption)
     caption = "The share of posterior draws in which each pair of nodes is in one community."
     yield Picture(questions.together_chart(found, view), caption, ["together"])
-    given = subject.groups and all(subject.groups.get(name) for name in view.names)
-    table = findings.rows_of(
-        analysis.bridges(subject.result, subject.groups if given else found), view
-    )
-    table = table.assign(node=view.titled(table["node"]))
-    for measure, rows in table.groupby("measure", sort=False):
-        title = measure.replace("_", " ")
-        caption = _nodes_caption(
-            f"{title}, between the {'given' if given else 'found'} communities", rows
-        )
-        yield Picture(findings.node_intervals(rows, title, MOST_NODES), caption, [measure])
+    given = all(subject.groups.get(name) for name in view.names)
+    table = analysis.bridges(subject.result, subject.groups if given else found)
+    for measure, rows in own_rows(table, view.graph).groupby("measure", sort=False):
+        title, which = measure.replace("_", " "), "given" if given else "found"
+        caption = _nodes_caption(view, f"{title}, between the {which} communities")
+        yield Picture(forests.node_intervals(view, rows, title, MOST_NODES), caption, [measure])
 
 
 def _what_if(subject: Subject, view: GraphView) -> Pictures:
-    if isinstance(subject.result, Posterior):
-        rows = findings.rows_of(subject.what_if.targets, view)
-        rows = rows.assign(node=view.titled(rows["node"]))
-        for change in ("lowest", "down"):
-            quantity = f"the change in the sum score, {questions.CHANGE_TITLES[change]}"
-            caption = f"{_nodes_caption(quantity, rows['node'].unique())} {CAVEAT}"
-            yield Picture(questions.what_if_chart(rows, change, MOST_NODES), caption, [change])
+    for change in ("lowest", "down"):
+        chart = questions.what_if_chart(view, subject.what_if.targets, change, MOST_NODES)
+        quantity = f"the change in the sum score, {questions.CHANGE_TITLES[change]}"
+        yield Picture(chart, f"{_nodes_caption(view, quantity)} {CAVEAT}", [change])
 
 
-def _nodes_caption(quantity: str, rows: pd.DataFrame) -> str:
-    which = f"the top {MOST_NODES} nodes" if len(rows) > MOST_NODES else "each node"
+def _nodes_caption(view: GraphView, quantity: str) -> str:
+    which = f"the top {MOST_NODES} nodes" if (~view.hidden).sum() > MOST_NODES else "each node"
     return f"For {which}, the posterior mean and 95% interval of {quantity}."
 
 
 def _checks(subject: Subject) -> Pictures:
-    if not (isinstance(subject.result, Posterior) and can_replicate(subject.result)):
+    if not can_replicate(subject.result):
         return
     statistics, summary = analysis.predictive_checks(subject.result, seed=subject.seed)
     keys = [key for key in ("check", "graph") if key in summary]
@@ -217,20 +200,8 @@ def _checks(subject: Subject) -> Pictures:
         yield Picture(check_chart(rows, parts[0]), ": ".join([*parts[1:], caption]), parts)
 
 
-def _of_run(section: Callable[[Posterior, list[GraphView]], Section]) -> Maker:
-    def make(subject: Subject) -> Pictures:
-        if isinstance(subject.result, Posterior):
-            yield from pictures_in(section(subject.result, subject.views))
-
-    return make
-
-
-def _of_terms(name: str, section: Callable[[pd.DataFrame, list[GraphView]], Section]) -> Maker:
-    def make(subject: Subject) -> Pictures:
-        if subject.views:
-            yield from pictures_in(section(getattr(subject.result, name), subject.views))
-
-    return make
+def _terms(name: str, subject: Subject) -> Pictures:
+    return pictures_in(terms.term_section(name, GraphView.all_of(subject.result)))
 
 
 #: Each figure's name, and what makes its pictures: none where it does not apply. Slow ones last.
@@ -240,14 +211,14 @@ FIGURES: dict[str, Maker] = {
     "evidence": each_view(_evidence),
     "intervals": each_view(_intervals),
     "heat_map": each_view(_heat_map),
-    "centrality": each_view(_centrality),
-    "predictability": each_view(_predictability),
-    "communities": each_view(_communities),
-    "differences": _of_run(groups_section),
-    "effects": _of_terms("effects", effects_section),
-    "moderation": _of_terms("moderation", moderation_section),
-    "parameters": _of_run(estimates.parameters_section),
-    "convergence": _of_run(lambda posterior, views: convergence_section(posterior)),
-    "check": _checks,
-    "what_if": each_view(_what_if),
+    "centrality": of_runs(each_view(_centrality)),
+    "predictability": of_runs(each_view(_predictability)),
+    "communities": of_runs(each_view(_communities)),
+    "differences": of_runs(lambda subject: pictures_in(differences(subject.result))),
+    "effects": partial(_terms, "effects"),
+    "moderation": partial(_terms, "moderation"),
+    "parameters": of_runs(lambda subject: pictures_in(estimates.parameters(subject.result))),
+    "convergence": of_runs(lambda subject: pictures_in(convergence(subject.result))),
+    "check": of_runs(_checks),
+    "what_if": of_runs(each_view(_what_if)),
 }

@@ -1,5 +1,6 @@
 """The report of a maximum-likelihood fit."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,12 @@ import pandas as pd
 
 from bayes_egm.engine import mixed_draws
 from bayes_egm.plots.chart import BLUE, VERMILION, Axis, Cells, Chart, Curve, Dots, Mark, vertical
-from bayes_egm.plots.graphs import heat_map_chart
+from bayes_egm.plots.forests import edge_intervals
+from bayes_egm.plots.graphs import heat_map_chart, network_chart
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report.covariates import effects_section, moderation_section
-from bayes_egm.report.estimates import cells_blocks, scale_note
-from bayes_egm.report.page import Block, Facts, Figure, Section, Table, Verdict, write_page
-from bayes_egm.report.paper import methods_section, odds_section
-from bayes_egm.report.series import temporal_section
+from bayes_egm.report import estimates, paper
+from bayes_egm.report.page import Block, Blocks, Facts, Figure, Table, Verdict, write_page
+from bayes_egm.report.terms import term_sections
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
 
@@ -23,21 +23,22 @@ _PICTURES_ACROSS, _PICTURE_WIDTH = 12, 840
 
 def write_fit_report(fit: Fit, path: str | Path) -> None:
     """Write one self-contained HTML page."""
+    nodes = [_folded(fit.nodes, "nodes")]
+    sections: dict[str, Iterable[Block]] = {"Likelihood": [_likelihood(fit)]}
     if isinstance(fit, BoltzmannFit):
-        sections = [_weights(fit), _reconstructions(fit), _training(fit)]
+        sections |= {"Weights": [_weights(fit)], "Reconstructions": _reconstructions(fit)}
+        sections |= {"Training": _training(fit), "Node terms": nodes}
     else:
-        views = [GraphView.of(fit, None)]
-        terms = effects_section(fit.effects, views), moderation_section(fit.moderation, views)
-        sections = [
-            _network(fit),
-            temporal_section(fit, views),
-            *terms,
-            _edges(fit),
-            odds_section(fit),
-            _selection(fit),
-        ]
-    sections = [_likelihood(fit), *sections, Section("Node terms", [_folded(fit.nodes, "nodes")])]
-    sections += [] if isinstance(fit, BoltzmannFit) else [methods_section(fit)]
+        view = GraphView.of(fit, None)
+        sections |= {
+            "Network": [estimates.scale_note(view), _network(view)],
+            **term_sections([view]),
+            "Edges": _edges(fit, view),
+            "Odds ratios": paper.odds_ratios(fit),
+            "Choice of edges": _selection(fit),
+            "Node terms": nodes,
+            "Methods": paper.methods(fit),
+        }
     summary = "Every check of this fit passed." if fit.ok else "Do not rely on this fit as it is."
     write_page(
         path,
@@ -52,7 +53,7 @@ def _folded(table: pd.DataFrame, name: str) -> Table:
     return Table(table.dropna(axis=1, how="all"), f"The table in {name}.csv", folded=True)
 
 
-def _likelihood(fit: Fit) -> Section:
+def _likelihood(fit: Fit) -> Facts:
     def with_error(value: float | None, error: float | None) -> str | None:
         if value is None:
             return None
@@ -62,7 +63,7 @@ def _likelihood(fit: Fit) -> Section:
     facts = {
         "Log-likelihood per row": with_error(fit.log_likelihood, fit.log_likelihood_error),
         "On the test rows": with_error(fit.test_log_likelihood, fit.test_log_likelihood_error),
-        "log z" + " at the covariates' mean" * bool(fit.space.terms): with_error(
+        "log z" + " at the covariates' mean" * fit.space.varies: with_error(
             fit.log_z.value, fit.log_z.error
         ),
         "log z, forward and in reverse": annealed,
@@ -72,50 +73,45 @@ def _likelihood(fit: Fit) -> Section:
             None if fit.method == "exact" else fit.monte_carlo_error
         ),
     }
-    return Section("Likelihood", [Facts({k: v for k, v in facts.items() if v is not None})])
+    return Facts({name: value for name, value in facts.items() if value is not None})
 
 
-def _network(fit: Fit) -> Section:
-    view = GraphView.of(fit, None)
-    charts = [view.network(view.free)] if len(fit.names) <= _MOST_NODES_DRAWN else []
+def _network(view: GraphView) -> Figure:
+    size, weights = len(view.names), view.edges["mean"].to_numpy()
+    charts = [network_chart(view, view.free)] if size <= _MOST_NODES_DRAWN else []
     caption = f"The estimate of each {view.unit}. One that is not finite has no line, and is grey."
-    charts.append(heat_map_chart(fit.names, view.edges["mean"].to_numpy(), title=view.unit))
-    return Section("Network", [scale_note(view), Figure(charts, caption)])
+    charts.append(heat_map_chart(view.names, weights, np.arange(size), view.unit))
+    return Figure(charts, caption)
 
 
-def _edges(fit: Fit) -> Section:
-    edges = fit.edges
-    ranked = edges.loc[
-        fit.intervals["mean"].abs().sort_values(ascending=False, na_position="first").index
-    ]
-    blocks: list[Block] = []
-    if edges.se.notna().any():
-        chart = GraphView.of(fit, None).intervals(_MOST_INTERVALS)
-        blocks.append(Figure([chart], "The strongest edges, with 95% Wald intervals."))
-    return Section("Edges", [*blocks, _folded(ranked, "edges"), *cells_blocks(fit.cells)])
+def _edges(fit: Fit, view: GraphView) -> Blocks:
+    if view.edges["sd"].notna().any():
+        chart = edge_intervals(view, _MOST_INTERVALS)
+        yield Figure([chart], "The strongest edges, with 95% Wald intervals.")
+    sizes = view.edges["mean"].abs().sort_values(ascending=False, na_position="first")
+    yield _folded(fit.edges.loc[sizes.index], "edges")
+    yield from estimates.cells(fit.cells)
 
 
-def _selection(fit: Fit) -> Section:
-    blocks: list[Block] = []
+def _selection(fit: Fit) -> Blocks:
     if (scores := fit.tables.get("cross_validation")) is not None:
         chart = _over_penalties(fit, scores.l1, [scores.log_likelihood], "held-out log-likelihood")
-        blocks += [Figure([chart], "Cross-validation. The line marks the λ that was chosen.")]
-        blocks += [_folded(scores, "cross_validation")]
+        yield Figure([chart], "Cross-validation. The line marks the λ that was chosen.")
+        yield _folded(scores, "cross_validation")
     if (scores := fit.tables.get("ebic")) is not None:
         least = scores.groupby("l1", as_index=False).ebic.min()
         chart = _over_penalties(fit, least.l1, [least.ebic], "extended BIC")
-        blocks += [Figure([chart], "The best refit from each λ. The line marks the chosen one.")]
-        blocks += [_folded(scores, "ebic")]
+        yield Figure([chart], "The best refit from each λ. The line marks the chosen one.")
+        yield _folded(scores, "ebic")
     if (path := fit.tables.get("path")) is not None:
-        estimates = path.estimate.to_numpy().reshape(-1, len(fit.edges))
-        largest = np.argsort(-np.abs(estimates).sum(axis=0))[:_MOST_PATHS]
-        chart = _over_penalties(fit, path.l1[:: len(fit.edges)], list(estimates.T[largest]), "θ")
-        blocks.append(Figure([chart], f"The paths of the {len(largest)} strongest edges."))
+        weights = path.estimate.to_numpy().reshape(-1, len(fit.edges))
+        largest = np.argsort(-np.abs(weights).sum(axis=0))[:_MOST_PATHS]
+        chart = _over_penalties(fit, path.l1[:: len(fit.edges)], list(weights.T[largest]), "θ")
+        yield Figure([chart], f"The paths of the {len(largest)} strongest edges.")
     if (stability := fit.tables.get("stability")) is not None:
         stable = stability[stability.selected].sort_values("stability", ascending=False)
         caption = "The edges that survive the penalty in at least 75% of random halves of the rows"
-        blocks.append(Table(stable.drop(columns="selected"), caption))
-    return Section("Choice of edges", blocks)
+        yield Table(stable.drop(columns="selected"), caption)
 
 
 def _over_penalties(fit: Fit, penalties: pd.Series, curves: list, title: str) -> Chart:
@@ -129,7 +125,7 @@ def _over_penalties(fit: Fit, penalties: pd.Series, curves: list, title: str) ->
     return Chart(x, y, marks, f"The {title} against the penalty")
 
 
-def _weights(fit: BoltzmannFit) -> Section:
+def _weights(fit: BoltzmannFit) -> Figure:
     num_visible, count = len(fit.names), min(fit.hidden[0], _MOST_FILTERS)
     weights = fit.theta.edges[num_visible : num_visible + count, :num_visible]
     limit = float(np.quantile(np.abs(weights), 0.995)) or 1.0
@@ -139,17 +135,17 @@ def _weights(fit: BoltzmannFit) -> Section:
         units = fit.graph().names[num_visible : num_visible + count]
         axes = Axis.of_names(units), Axis.of_names(fit.names, downward=True)
         size = {"width": max(200, 16 * count), "height": float(np.clip(16 * num_visible, 100, 900))}
-        chart = Chart(*axes, [Cells(weights.T, limit, "θ")], "The weights", **size)  # type: ignore[arg-type]
+        chart = Chart(*axes, [Cells(weights.T, -limit, limit, "θ")], "The weights", **size)  # type: ignore[arg-type]
     caption = (
         f"The edges between the columns and the first {count} hidden units. The units can be "
         "reordered or flipped with no change to the model."
     )
-    return Section("Weights", [Figure([chart], caption)])
+    return Figure([chart], caption)
 
 
-def _reconstructions(fit: BoltzmannFit) -> Section:
+def _reconstructions(fit: BoltzmannFit) -> list[Block]:
     if not fit.image_shape:
-        return Section("Reconstructions", [])
+        return []
     observed, rng = fit._examples[: len(fit.names)].T, np.random.default_rng(0)
     rebuilt = fit._reconstructed(fit._examples, rng).T
     generated = mixed_draws(fit.space, fit._flat[None], _PICTURES_ACROSS, rng)[: len(fit.names)].T
@@ -158,8 +154,7 @@ def _reconstructions(fit: BoltzmannFit) -> Section:
         (rebuilt, "The same rows, rebuilt from their hidden units."),
         (generated, "New rows, drawn from the model."),
     )
-    figures = [Figure([_pictures(x, fit.image_shape, 1.0, text)], text) for x, text in rows]
-    return Section("Reconstructions", figures)
+    return [Figure([_pictures(x, fit.image_shape, 1.0, text)], text) for x, text in rows]
 
 
 def _pictures(
@@ -178,7 +173,7 @@ def _pictures(
     return Chart(
         Axis(0, 1),
         Axis(0, 1),
-        [Cells(grid, limit, title)],
+        [Cells(grid, -limit, limit, title)],
         description,
         width=scale * grid.shape[1],
         height=scale * grid.shape[0],
@@ -187,12 +182,12 @@ def _pictures(
     )
 
 
-def _training(fit: BoltzmannFit) -> Section:
+def _training(fit: BoltzmannFit) -> list[Block]:
     if (history := fit.tables.get("history")) is None:
-        return Section("Training", [])
+        return []
     later = history[history.step > 0]
     steps, scores = later.step, later.validation_log_likelihood
     axes = Axis.around(steps, title="step", log=True), Axis.around(scores, title="nats per row")
     chart = Chart(*axes, [Curve(steps, scores), Dots(steps, scores)], "Progress in training")
     caption = "The log-likelihood of the rows that were held out to decide when to stop."
-    return Section("Training", [Figure([chart], caption), _folded(history, "history")])
+    return [Figure([chart], caption), _folded(history, "history")]

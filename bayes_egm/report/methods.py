@@ -3,7 +3,6 @@
 What the record cannot say is left to the author, in square brackets.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,35 +12,18 @@ import numpy as np
 from bayes_egm.analysis.differences import has_group_evidence
 from bayes_egm.analysis.odds import log_odds_per_weight
 from bayes_egm.analysis.sample_table import node_types
+from bayes_egm.catalogue import METHODS
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.errors import InputError, require_rate
+from bayes_egm.fitted import Graph
 from bayes_egm.keywords import command_line
-from bayes_egm.model import Graph
 from bayes_egm.report.references import cited_in
-from bayes_egm.results import Posterior
+from bayes_egm.results import Run
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
+from bayes_egm.results.storage import dropped_rows
 
-_LIKELIHOODS = {
-    "exact": "The likelihood was computed exactly, with its normalizing constant.",
-    "expansion": "The likelihood's intractable log normalizing constant was replaced by a "
-    "quadratic expansion, from moments that were simulated around a pilot estimate.",
-    "persistent": "The likelihood's intractable normalizing constant was handled by simulation, "
-    "with persistent Gibbs chains that followed the parameters.",
-    "anchored": "The likelihood's intractable normalizing constant was estimated by importance "
-    "sampling from a fixed bank of draws (Geyer & Thompson, 1992).",
-    "diagonal": "The likelihood's intractable normalizing constant was estimated by importance "
-    "sampling from the model without edges (Chen et al., 2024).",
-    "pseudo": "The likelihood was replaced by the pseudolikelihood (Besag, 1975), so the draws are "
-    "from a pseudoposterior.",
-    "pseudo-marginal": "The likelihood was replaced by an unbiased estimate, from importance "
-    "sampling of the model without edges (Chen et al., 2024), in a pseudo-marginal sampler.",
-    "exchange": "The likelihood's normalizing constant was cancelled by the exchange algorithm "
-    "(Murray et al., 2006).",
-    "double-mh": "The likelihood's normalizing constant was approximately cancelled by the double "
-    "Metropolis–Hastings algorithm (Liang, 2010).",
-}
 _SAMPLERS = {
     "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
     "HMC": "Hamiltonian Monte Carlo",
@@ -52,7 +34,7 @@ _SAMPLERS = {
 _MOST_CODINGS = 3
 
 
-def methods_text(result: Posterior | Fit, *, fdr: float = 0.05) -> str:
+def methods_text(result: Run | Fit, *, fdr: float = 0.05) -> str:
     """A draft of a paper's methods: data, model, prior, computation, software and references.
 
     It is plain text, with a blank line between paragraphs. Square brackets mark what only you can
@@ -67,10 +49,10 @@ def methods_text(result: Posterior | Fit, *, fdr: float = 0.05) -> str:
 
 
 def has_methods(result: object) -> bool:
-    return isinstance(result, Posterior | Fit) and not isinstance(result, BoltzmannFit)
+    return isinstance(result, Run | Fit) and not isinstance(result, BoltzmannFit)
 
 
-def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[str]]:
+def methods_parts(result: Run | Fit, fdr: float) -> tuple[list[str], list[str]]:
     """The paragraphs, and the works that they cite."""
     if not has_methods(result):
         raise InputError(
@@ -78,7 +60,7 @@ def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[
             f"{type(result).__name__}. Pass what `sample`, `fit` or `load` returns."
         )
     require_rate("fdr", fdr)
-    if isinstance(result, Posterior):
+    if isinstance(result, Run):
         parts = [_data(result), _prior(result, fdr), _computation(result)]
     else:
         parts = [_fit(result)]
@@ -90,9 +72,9 @@ def methods_parts(result: Posterior | Fit, fdr: float) -> tuple[list[str], list[
     return paragraphs, cited_in(" ".join(paragraphs))
 
 
-def _data(posterior: Posterior) -> Iterator[str]:
+def _data(posterior: Run) -> Iterator[str]:
     found, graphs = posterior.diagnostics, posterior.graphs
-    yield from _reading(found["rows"], found["columns"], found["notices"])
+    yield from _reading(found["rows"], found["columns"], found["notices"], dropped_rows(found))
     if not graphs:
         yield "The model had no graph: it was a user-defined density. [Describe it here.]"
         return
@@ -111,21 +93,28 @@ def _data(posterior: Posterior) -> Iterator[str]:
             "taken to be missing at random."
         )
     yield from dict.fromkeys(sentence for graph in graphs for sentence in _model(graph))
+    if any(graph.by_row.space.has_free_shifts for graph in graphs):
+        yield (
+            "Node terms or edges were shifted from row to row, and we report the network without "
+            "those shifts. [Describe them here.]"
+        )
+    if outcomes := [quoted(name) for name in posterior.outcomes]:
+        yield f"The model also observed {listed(outcomes)}. [Describe that part here.]"
     rows = sum(len(graph.values) for graph in graphs)
     yield from joined_designs([graph.design for graph in graphs]).describe(rows)
     if effects := found.get("design_effect"):
-        yield (
-            "For that, the curvature of the likelihood was adjusted by design effects, whose mean "
-            f"was {effects['mean']:.2f}."
-        )
+        how = "the curvature of the likelihood was adjusted by"
+        if "by_row" in posterior.tree.children:
+            how = "the posterior was widened by the infinitesimal jackknife's"
+        yield f"For that, {how} design effects, whose mean was {effects['mean']:.2f}."
 
 
-def _reading(rows: int, columns: int, notices: Sequence[str]) -> Iterator[str]:
-    """The size of the table, and what the notices say of dropped rows and of the coding."""
+def _reading(
+    rows: int, columns: int, notices: Sequence[str], dropped: Sequence[str]
+) -> Iterator[str]:
+    """The size of the table, the rows that it lost, and its coding."""
     yield f"The data had {counted(rows, 'row')} and {counted(columns, 'variable')}."
-    for notice in notices:
-        if match := re.match(r"Dropped ([\d,]+ rows? with .*?) \(the first is", notice):
-            yield f"That is after leaving out {match[1]}."
+    yield from (f"That is after leaving out {rows}." for rows in dropped)
     codings = [notice for notice in notices if notice.startswith("Coded ")]
     if len(codings) > _MOST_CODINGS:
         yield "[Give the coding of the variables, which the report lists.]"
@@ -161,7 +150,7 @@ def _model(graph: Graph) -> Iterator[str]:
         yield "The family allows no positive edges."
 
 
-def _prior(posterior: Posterior, fdr: float) -> Iterator[str]:
+def _prior(posterior: Run, fdr: float) -> Iterator[str]:
     attributes = posterior.tree.attrs
     arguments = posterior.record("settings").get("model_arguments") or {}
     model = f"the model {quoted(attributes['model_name'])}"
@@ -192,7 +181,7 @@ def _prior(posterior: Posterior, fdr: float) -> Iterator[str]:
         yield "Those of an edge given its inclusion are over the draws in which it was present."
 
 
-def _computation(posterior: Posterior) -> Iterator[str]:
+def _computation(posterior: Run) -> Iterator[str]:
     found, versions = posterior.diagnostics, posterior.record("versions")
     name = found["likelihood"]
     if found["generalized"]:
@@ -204,7 +193,7 @@ def _computation(posterior: Posterior) -> Iterator[str]:
             site["calibration"] for site in found["details"].values() if "calibration" in site
         )
     else:
-        yield _LIKELIHOODS.get(name, f"The likelihood was handled by the method {quoted(name)}.")
+        yield METHODS[name].words
     if earlier := found["earlier_attempts"]:
         names = listed(list(dict.fromkeys(attempt["likelihood"] for attempt in earlier)))
         yield f"We discarded {counted(len(earlier), 'earlier attempt')} ({names})."
@@ -259,7 +248,7 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
 
 
 def _fit(fit: Fit) -> Iterator[str]:
-    yield from _reading(fit.num_rows, len(fit.names), fit.notices)
+    yield from _reading(fit.num_rows, len(fit.names), fit.notices, fit.dropped)
     if any(notice.startswith("Kept ") and "gaps" in notice for notice in fit.notices):
         yield "Rows with gaps were kept, and the gaps were taken to be missing at random."
     yield from _model(fit.graph())

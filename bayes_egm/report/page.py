@@ -3,12 +3,11 @@
 The page loads nothing and runs no script, and every text that goes into it is escaped.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from html import escape
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -25,42 +24,30 @@ _ESTIMATES = ("mean", "sd", "lower", "upper")
 _MISSING = "–"
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     ok: bool
     summary: str
-    problems: Sequence[str] = ()
-    notices: Sequence[str] = ()
+    problems: Sequence[str]
+    notices: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Heading:
-    kind: ClassVar = "heading"
+class Heading(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     """Charts side by side, as far as the window allows."""
 
-    kind: ClassVar = "figure"
     charts: Sequence[Chart]
     caption: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(NamedTuple):
     """A frame without its index. A folded table shows only its caption until that is clicked."""
 
-    kind: ClassVar = "table"
     frame: pd.DataFrame
     caption: str = ""
     folded: bool = False
-
-    @property
-    def header(self) -> list[tuple[str, bool]]:
-        """Each column's name, and whether it holds numbers."""
-        return [(str(name), dtype.kind in "iuf") for name, dtype in self.frame.dtypes.items()]
 
     @property
     def body(self) -> str:
@@ -73,35 +60,29 @@ class Table:
         return "\n".join(f"<tr>{''.join(row)}" for row in zip(*columns, strict=True))
 
 
-@dataclass(frozen=True)
-class Facts:
-    kind: ClassVar = "facts"
+class Facts(NamedTuple):
     values: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Code:
-    kind: ClassVar = "code"
+class Code(NamedTuple):
     text: str
 
 
+#: A ``str`` is a paragraph.
 Block = str | Heading | Figure | Table | Facts | Code
-
-
-@dataclass(frozen=True)
-class Section:
-    """A ``str`` among the blocks is a paragraph. A section with no blocks is left out."""
-
-    title: str
-    blocks: Sequence[Block]
+Blocks = Iterator[Block]
 
 
 def write_page(
-    path: str | Path, title: str, subtitle: str, verdict: Verdict, sections: Sequence[Section]
+    path: str | Path,
+    title: str,
+    subtitle: str,
+    verdict: Verdict,
+    sections: Mapping[str, Iterable[Block]],
 ) -> None:
-    """Write one self-contained HTML file, atomically."""
-    sections = [section for section in sections if section.blocks]
-    page = _template().render(title=title, subtitle=subtitle, verdict=verdict, sections=sections)
+    """Write one self-contained HTML file, atomically. A section with no blocks is left out."""
+    filled = {name: blocks for name, own in sections.items() if (blocks := list(own))}
+    page = _template().render(title=title, subtitle=subtitle, verdict=verdict, sections=filled)
     write_text(Path(path), page)
 
 

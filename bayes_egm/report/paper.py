@@ -6,42 +6,41 @@ import pandas as pd
 from bayes_egm import analysis
 from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.data.phrases import quoted
-from bayes_egm.model import Fitted
+from bayes_egm.fitted import Fitted
 from bayes_egm.report.methods import methods_parts
-from bayes_egm.report.page import Block, Heading, Section, Table
-from bayes_egm.results import Posterior
+from bayes_egm.report.page import Block, Blocks, Heading, Table
+from bayes_egm.results import Run
 from bayes_egm.results.fit import Fit
 
 _IN_WORDS, _MOST_RATIOS = 3, 200
 
 
-def sample_section(posterior: Posterior) -> Section:
+def sample(posterior: Run) -> list[Block]:
     if not posterior.graphs:
-        return Section("Sample", [])
+        return []
     table = analysis.describe_sample(posterior)
     text = "The rows that the run used. Where an answer has a code after “=”, the statistics are "
     text += "of the codes."
     if any(graph.design.weights for graph in posterior.graphs):
         text += " The table ignores the survey's weights."
-    return Section("Sample", [text, Table(table, "Table of the sample", folded=len(table) > 30)])
+    return [text, Table(table, "Table of the sample", folded=len(table) > 30)]
 
 
-def odds_section(result: Fitted) -> Section:
+def odds_ratios(result: Fitted) -> Blocks:
     if not (result.graphs and has_odds_ratios(result)):
-        return Section("Odds ratios", [])
+        return
     table = strongest_first(analysis.odds_ratios(result)).head(_MOST_RATIOS)
     if table.empty:
-        return Section("Odds ratios", [])
+        return
     caption = "Table of odds ratios, strongest first"
     caption += ", given that the edge is present" * ("inclusion" in table)
     caption += f" (the first {_MOST_RATIOS})" * (len(table) == _MOST_RATIOS)
-    blocks: list[Block] = [
+    yield (
         "An odds ratio of 1 means no edge. It is the same in both directions, and says nothing of "
-        "cause. The strongest edges read as follows.",
-        *ratios_in_words(table),
-        Table(table.drop(columns="meaning"), caption, folded=True),
-    ]
-    return Section("Odds ratios", blocks)
+        "cause. The strongest edges read as follows."
+    )
+    yield from ratios_in_words(table)
+    yield Table(table.drop(columns="meaning"), caption, folded=True)
 
 
 def strongest_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -58,6 +57,6 @@ def ratios_in_words(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def methods_section(result: Posterior | Fit, fdr: float = 0.05) -> Section:
+def methods(result: Run | Fit, fdr: float = 0.05) -> list[Block]:
     paragraphs, references = methods_parts(result, fdr)
-    return Section("Methods", [*paragraphs, Heading("References"), *references])
+    return [*paragraphs, Heading("References"), *references]

@@ -7,14 +7,13 @@ import pandas as pd
 
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.plots.sampling import audit_chart
-from bayes_egm.plots.views import GraphView
-from bayes_egm.report.page import Block, Code, Facts, Figure, Heading, Section, Table, Verdict
-from bayes_egm.results import Posterior
+from bayes_egm.report.page import Blocks, Facts, Figure, Heading, Table, Verdict
+from bayes_egm.results import Run
 from bayes_egm.samplers.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR, describe_edge
 from bayes_egm.samplers.edge_audit import LARGEST_SHIFT, LARGEST_WIDTH_ERROR
 
 
-def subtitle(posterior: Posterior) -> str:
+def subtitle(posterior: Run) -> str:
     found = posterior.diagnostics
     return (
         f"{counted(found['rows'], 'row')} and {counted(found['columns'], 'column')} · "
@@ -23,7 +22,7 @@ def subtitle(posterior: Posterior) -> str:
     )
 
 
-def verdict(posterior: Posterior) -> Verdict:
+def verdict(posterior: Run) -> Verdict:
     found = posterior.diagnostics
     if not found["ok"]:
         summary = "Do not rely on these results until the problems below are solved."
@@ -41,48 +40,46 @@ def verdict(posterior: Posterior) -> Verdict:
     return Verdict(found["ok"], summary, found["problems"], found["notices"])
 
 
-def audit_section(posterior: Posterior) -> Section:
+def audit(posterior: Run) -> Blocks:
     found = posterior.diagnostics
     if found["generalized"]:
-        blocks: list[Block] = [
+        yield (
             "A scoring rule is not a likelihood, so this run was not audited against one. What "
             "its intervals mean depends on how the rule was calibrated."
-        ]
+        )
     elif found["audit"]:
-        blocks = _audit(posterior, found["audit"])
+        yield from _audit(posterior, found["audit"])
     elif found["likelihood"] == "exact":
-        blocks = ["The likelihood is exact, so there is no approximation to audit."]
+        yield "The likelihood is exact, so there is no approximation to audit."
     else:
-        blocks = ["This run was not audited."]
+        yield "This run was not audited."
     for site, details in found["details"].items():
         if len(found["details"]) > 1:
-            blocks.append(Heading(f"Site {site}"))
-        blocks.append(Facts(_spelled_out(details)))
+            yield Heading(f"Site {site}")
+        yield Facts(_spelled_out(details))
     if earlier := found["earlier_attempts"]:
         rows = [(a["likelihood"], f"{a['effort']:g}", " ".join(a["problems"])) for a in earlier]
         table = pd.DataFrame(rows, columns=["likelihood", "effort", "why it was set aside"])
-        blocks += [Heading("Earlier attempts"), Table(table, "None of their draws was kept.")]
-    return Section("Calibration" if found["generalized"] else "Audit", blocks)
+        yield Heading("Earlier attempts")
+        yield Table(table, "None of their draws was kept.")
 
 
-def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
-    source = (
-        "summing over all states"
-        if audit["reference"] == "enumeration"
-        else "simulating fresh data"
-    )
-    blocks: list[Block] = [
+def _audit(posterior: Run, audit: dict[str, Any]) -> Blocks:
+    summed = audit["reference"] == "enumeration"
+    source = "summing over all states" if summed else "simulating fresh data"
+    yield (
         "R-hat cannot see a wrong likelihood. The audit finds the true likelihood's gradient at "
         f"the run's draws, by {source}, and estimates how far the run is from the true "
         f"posterior. This run {'passed' if audit['passed'] else 'failed'} it."
-    ]
+    )
     if {"inclusion", "differences"} & set(posterior.tree.children):
-        blocks.append("It checks the weights, and does not vouch for the inclusion probabilities.")
-    if any(view.hidden.any() for view in GraphView.all_of(posterior)):
-        blocks.append("With hidden units the posterior has many modes, which it does not weigh.")
+        yield "It checks the weights, and does not vouch for the inclusion probabilities."
+    if not all(graph.visible.all() for graph in posterior.graphs):
+        yield "With hidden units the posterior has many modes, which it does not weigh."
     error, noise, precision = (audit[key] for key in ("error", "noise", "precision_error"))
     if None in (error, noise, precision):
-        return [*blocks, "Its figures could not be computed."]
+        yield "Its figures could not be computed."
+        return
     rows = [
         (name, f"{value:.2f} sd", f"{LARGEST_ERROR} sd", value <= LARGEST_ERROR)
         for name, value in (
@@ -102,35 +99,32 @@ def _audit(posterior: Posterior, audit: dict[str, Any]) -> list[Block]:
     if (agree := audit["gibbs_chains_agree"]) is not None:
         outcome = f"{'agree' if agree else 'differ'} after {audit['gibbs_sweeps']:,} sweeps"
         rows.append(("Gibbs chains from the data and from extreme states", outcome, "agree", agree))
-    blocks.append(Table(pd.DataFrame(rows, columns=["check", "found", "limit", "met"])))
+    yield Table(pd.DataFrame(rows, columns=["check", "found", "limit", "met"]))
     if untrusted:
         caption = "Edges not to trust: each mean's shift in sd, and its width over the true width"
-        blocks.append(Table(pd.DataFrame(untrusted), caption, folded=len(untrusted) > 10))
-    if "audit" in posterior.tree.children:
-        errors = np.concatenate(
-            [v.values.ravel() for v in posterior.tree["audit"].data_vars.values()]
-        )
-        if np.isfinite(errors).sum() >= 10:
-            caption = (
-                "The estimated error of each edge (run minus truth), with the audit's noise in it."
-            )
-            blocks.append(Figure([audit_chart(errors, noise)], caption))
-    return blocks
+        yield Table(pd.DataFrame(untrusted), caption, folded=len(untrusted) > 10)
+    variables = posterior.tree["audit"].data_vars if "audit" in posterior.tree.children else {}
+    errors = np.hstack([[], *(variable.values.ravel() for variable in variables.values())])
+    if np.isfinite(errors).sum() >= 10:
+        text = "The estimated error of each edge (run minus truth), with the audit's noise in it."
+        yield Figure([audit_chart(errors, noise)], text)
 
 
-def settings_section(posterior: Posterior) -> Section:
+def settings(posterior: Run) -> Blocks:
     attributes, found = posterior.tree.attrs, posterior.diagnostics
-    settings = {
+    chosen = {
         name: "automatic" if value is None else str(value) if name == "seed" else value
         for name, value in posterior.record("settings").items()
         if name != "calibration" or found["generalized"]
     }
     used = {"warm-up draws made": found["warmup"], "made at": attributes["created_at"]}
-    blocks: list[Block] = [Facts(_spelled_out(settings) | used)]
+    yield Facts(_spelled_out(chosen) | used)
     if coding := posterior.record("coding"):
-        blocks += [Heading("Coding"), Table(_coding_table(coding))]
+        yield Heading("Coding")
+        yield Table(_coding_table(coding))
     versions = posterior.record("versions") | {"stored format": attributes["format_version"]}
-    return Section("Settings", [*blocks, Heading("Versions"), Facts(versions)])
+    yield Heading("Versions")
+    yield Facts(versions)
 
 
 def _coding_table(coding: dict[str, dict[str, float]]) -> pd.DataFrame:
@@ -141,11 +135,6 @@ def _coding_table(coding: dict[str, dict[str, float]]) -> pd.DataFrame:
         users.setdefault(text, []).append(column)
     rows = [(text, listed(columns, len(columns))) for text, columns in users.items()]
     return pd.DataFrame(rows, columns=["answers", "columns"])
-
-
-def model_section(posterior: Posterior) -> Section:
-    source = posterior.tree.attrs["model_source"]
-    return Section("Model", [Code(source) if source else "The model's source was not available."])
 
 
 def _spelled_out(record: dict[str, Any]) -> dict[str, Any]:

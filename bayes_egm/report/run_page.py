@@ -1,20 +1,21 @@
 """The report of a run, put together from its sections."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from bayes_egm.errors import InputError, require_rate
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report import estimates, findings, paper, record
 from bayes_egm.report.checks import checks_sections
-from bayes_egm.report.convergence import convergence_section
-from bayes_egm.report.covariates import effects_section, moderation_section
-from bayes_egm.report.page import write_page
-from bayes_egm.report.series import temporal_section
-from bayes_egm.results import Posterior
+from bayes_egm.report.convergence import convergence
+from bayes_egm.report.estimates import each_graph
+from bayes_egm.report.page import Block, Code, write_page
+from bayes_egm.report.terms import term_sections
+from bayes_egm.results import Run
 
 
 def write_report(
-    posterior: Posterior, path: str | Path, *, checks: bool = False, fdr: float = 0.05
+    posterior: Run, path: str | Path, *, checks: bool = False, fdr: float = 0.05
 ) -> None:
     """Write a run's report to ``path``, as one self-contained HTML file.
 
@@ -23,7 +24,7 @@ def write_report(
             leave-one-out, missing cells and prior sensitivity.
         fdr: the false discovery rate of the graph that is shown, if the prior selects edges.
     """
-    if not isinstance(posterior, Posterior):
+    if not isinstance(posterior, Run):
         raise InputError(
             f"A report needs a posterior, and got a {type(posterior).__name__}. Pass what "
             "`bayes_egm.sample` or `bayes_egm.load` returns."
@@ -31,27 +32,27 @@ def write_report(
     require_rate("--fdr", fdr)
     if Path(path).is_dir() or not Path(path).parent.is_dir():  # before minutes of checks
         raise InputError(f"Cannot write the report to {path}. Name a file in a folder that exists.")
-    views = GraphView.all_of(posterior)
-    sections = [
-        estimates.network_section(views, fdr),
-        temporal_section(posterior, views),
-        *([effects_section(posterior.effects, views)] if views else []),
-        *([moderation_section(posterior.moderation, views)] if views else []),
-        *([estimates.edges_section(views, posterior.cells)] if views else []),
-        paper.odds_section(posterior),
-        findings.evidence_section(views),
-        findings.clusters_section(posterior, views, fdr),
-        findings.groups_section(posterior, views),
-        findings.centrality_section(posterior, views),
-        estimates.parameters_section(posterior, views),
-        convergence_section(posterior),
-        record.audit_section(posterior),
-        *checks_sections(posterior, checks),
-        paper.sample_section(posterior),
-        paper.methods_section(posterior, fdr),
-        record.settings_section(posterior),
-        record.model_section(posterior),
-    ]
-    kind = "Generalized posterior" if posterior.diagnostics["generalized"] else "Posterior"
+    views, source = GraphView.all_of(posterior, fdr), posterior.tree.attrs["model_source"]
+    generalized = posterior.diagnostics["generalized"]
+    cells = estimates.cells(posterior.cells) if views else ()
+    sections: dict[str, Iterable[Block]] = {
+        "Network": each_graph(views, estimates.network),
+        **term_sections(views),
+        "Edges": [*each_graph(views, estimates.edges), *cells],
+        "Odds ratios": paper.odds_ratios(posterior),
+        "Evidence": each_graph(views, findings.evidence),
+        "Clusters": each_graph(views, lambda view: findings.clusters(posterior, view)),
+        "Group differences": findings.differences(posterior),
+        "Centrality": findings.centrality(posterior, views),
+        "Other parameters" if views else "Parameters": estimates.parameters(posterior),
+        "Convergence": convergence(posterior),
+        "Calibration" if generalized else "Audit": record.audit(posterior),
+        **checks_sections(posterior, checks),
+        "Sample": paper.sample(posterior),
+        "Methods": paper.methods(posterior, fdr),
+        "Settings": record.settings(posterior),
+        "Model": [Code(source) if source else "The model's source was not available."],
+    }
+    kind = "Generalized posterior" if generalized else "Posterior"
     title = f"{kind} of the model {posterior.tree.attrs['model_name']}"
     write_page(path, title, record.subtitle(posterior), record.verdict(posterior), sections)

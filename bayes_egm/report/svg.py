@@ -8,7 +8,6 @@ import base64
 import io
 from collections.abc import Iterator
 from html import escape
-from itertools import cycle
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,17 +17,15 @@ from bayes_egm.plots.chart import (
     DIVERGING,
     GREY,
     PALE,
-    RING,
     Axis,
-    Bars,
     Cells,
     Chart,
     Curve,
-    Discs,
     Dots,
     Mark,
     Segments,
     Words,
+    legend_stroke,
 )
 from bayes_egm.plots.lettering import text_width
 
@@ -140,10 +137,6 @@ class _Canvas:
                 self.parts += self._curve(mark)
             case Dots():
                 self.parts += self._dots(mark)
-            case Discs():
-                self.parts += self._discs(mark)
-            case Bars():
-                self.parts += self._bars(mark)
             case Words():
                 self.parts += self._words(mark)
             case Cells():
@@ -151,7 +144,7 @@ class _Canvas:
 
     def _segments(self, mark: Segments) -> Iterator[str]:
         *points, widths, opacities = mark.columns
-        pixels = [scale(values) for scale, values in zip(cycle([self.x, self.y]), points)]
+        pixels = [scale(row) for scale, row in zip([self.x, self.y] * 3, points, strict=True)]
         rows, curved = np.column_stack([*pixels, widths, opacities]), np.any(mark.bend)
         yield f'<g stroke="{mark.colour}" fill="none">'
         for index in np.flatnonzero(np.isfinite(rows).all(axis=1)).tolist():
@@ -172,10 +165,11 @@ class _Canvas:
             f"{move}{x:.1f} {y:.1f}"
             for move, (x, y) in zip(moves, points[kept].tolist(), strict=True)
         )
-        yield (
-            f'<path d="{path}" fill="none" stroke="{mark.colour}" stroke-width="{mark.width:g}" '
-            f'stroke-opacity="{mark.opacity:g}"{_dashes(mark.dashed, mark.width)}/>'
+        attributes = (
+            f'd="{path}" fill="{mark.fill or "none"}" stroke="{mark.colour}" '
+            f'stroke-width="{mark.width:g}" opacity="{mark.opacity:g}"'
         )
+        yield _element("path", attributes + _dashes(mark.dashed, mark.width), mark.tip)
 
     def _dots(self, mark: Dots) -> Iterator[str]:
         points = np.column_stack([self.x(mark.x), self.y(mark.y)])
@@ -193,31 +187,6 @@ class _Canvas:
             attributes = f'cx="{x:.1f}" cy="{y:.1f}" r="{mark.radius:.2g}"'
             yield _element("circle", attributes, mark.tips[index] if mark.tips else "")
         yield "</g>"
-
-    def _discs(self, mark: Discs) -> Iterator[str]:
-        outer, inner = mark.radius, mark.radius * Discs.INSIDE_RING
-        yield f'<g stroke="{RING}" stroke-width=".8">'
-        for index, (x, y, fill, ring) in enumerate(mark.each()):
-            (x,), (y,) = self.x(x), self.y(y)
-            centre = f'cx="{x:.1f}" cy="{y:.1f}"'
-            if not np.isnan(ring):
-                yield (
-                    f'<circle {centre} r="{outer:.1f}" fill="#fff"/><circle {centre} '
-                    f'r="{(outer + inner) / 2:.1f}" fill="none" stroke-width="{outer - inner:.1f}" '
-                    f'pathLength="1" stroke-dasharray="{ring:.3f} 1" '
-                    f'transform="rotate(-90 {x:.1f} {y:.1f})"/>'
-                )
-            attributes = f'{centre} r="{outer if np.isnan(ring) else inner:.1f}" fill="{fill}"'
-            yield _element("circle", attributes, mark.tips[index] if mark.tips else "")
-        yield "</g>"
-
-    def _bars(self, mark: Bars) -> Iterator[str]:
-        edges, tops, (base,) = self.x(mark.edges), self.y(mark.tops), self.y(mark.base)
-        steps = "".join(f"V{y:.1f}H{x:.1f}" for y, x in zip(tops, edges[1:], strict=True))
-        yield (
-            f'<path d="M{edges[0]:.1f} {base:.1f}{steps}V{base:.1f}z" fill="{mark.colour}" '
-            f'fill-opacity="{mark.opacity:g}"/>'
-        )
 
     def _words(self, mark: Words) -> Iterator[str]:
         look = ' class="halo"' * mark.halo + ' font-weight="600"' * mark.bold
@@ -293,7 +262,7 @@ class _Canvas:
 
     def heading(self) -> None:
         """The legend, in as many rows as it needs, and above that the title."""
-        rows: list[list[tuple[float, Segments | Curve | Dots | Bars]]] = []
+        rows: list[list[tuple[float, Segments | Curve | Dots]]] = []
         x = np.inf
         for mark in self.chart.legend:
             length = 36 + text_width(mark.label, _FONT_SIZE)
@@ -313,15 +282,11 @@ class _Canvas:
             self.parts.append("</g>")
 
 
-def _key(mark: Segments | Curve | Dots | Bars, x: float, y: float) -> str:
-    width = np.asarray(mark.width).max() if isinstance(mark, Segments) and mark.is_sample else 2.5
+def _key(mark: Segments | Curve | Dots, x: float, y: float) -> str:
     if isinstance(mark, Dots):
         return f'<circle cx="{x + 14:.0f}" cy="{y}" r="4" {_paint(mark)}/>'
-    style = (
-        f'stroke-width="10" stroke-opacity="{mark.opacity:g}"'
-        if isinstance(mark, Bars)
-        else f'stroke-width="{width:.2g}"{_dashes(mark.dashed, 1.5)}'
-    )
+    width, opacity = legend_stroke(mark)
+    style = f'stroke-width="{width:.2g}" opacity="{opacity:g}"{_dashes(mark.dashed, 1.5)}'
     return f'<path d="M{x:.0f} {y}h21" stroke="{mark.colour}" {style}/>'
 
 

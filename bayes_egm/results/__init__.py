@@ -1,5 +1,5 @@
 """Finished runs: their tree, tables and stored form."""
 
-from bayes_egm.results.posterior import Posterior, load
+from bayes_egm.results.run import Run, load_run
 
-__all__ = ["Posterior", "load"]
+__all__ = ["Run", "load_run"]

@@ -14,19 +14,11 @@ import xarray as xr
 from bayes_egm.data.coding import Coding, Labels
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
-from bayes_egm.engine import LogZ, clamped_log_z, pattern_offsets
+from bayes_egm.engine import LogZ, clamped_log_z, unit_offsets
 from bayes_egm.files import write_json, write_table
+from bayes_egm.fitted import Fitted, Graph, beyond_chance, further_tables, roles_of, wald_intervals
 from bayes_egm.keywords import for_caller
-from bayes_egm.model import (
-    Fitted,
-    Graph,
-    Rows,
-    StateSpace,
-    Theta,
-    beyond_chance,
-    further_tables,
-    wald_intervals,
-)
+from bayes_egm.model import Rows, StateSpace, Theta
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
     FORMAT_VERSION,
@@ -34,6 +26,7 @@ from bayes_egm.results.storage import (
     space_to_dataset,
     write_tree,
 )
+from bayes_egm.terms.regressors import under
 
 MODEL_FILE = "fit.nc"
 #: Files that only some fits write, and that must not outlive the fit that wrote them.
@@ -61,6 +54,7 @@ class Fit(Fitted):
             (root mean square); None for a Boltzmann machine.
         problems: reasons not to trust the fit.
         notices: what else the user should know.
+        dropped: the rows that were left out, in words.
         tables: ``cross_validation``, ``ebic``, ``path``, ``stability`` or ``history``, where made.
     """
 
@@ -78,6 +72,7 @@ class Fit(Fitted):
     monte_carlo_error: float | None = None
     problems: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     design: Design = field(default_factory=Design)
     #: (d,) where the optimiser stopped, finite even where the estimate is not.
@@ -108,7 +103,9 @@ class Fit(Fitted):
     def _typed(self) -> np.ndarray:
         """(2, d) the estimates, with NaN for one that is not finite, and their errors."""
         estimates = np.where(self._unbounded, np.nan, self.space.typed(self._flat))
-        return np.array([estimates + 0.0, self._errors[: self.space.size] / self.space.units])
+        return np.array(
+            [estimates + 0.0, self._errors[: self.space.size] / self.space.regressor_scales]
+        )
 
     @cached_property
     def _standardised(self) -> np.ndarray:
@@ -146,11 +143,6 @@ class Fit(Fitted):
         return table.assign(standardised=sizes, standardised_se=errors, signed=self.space.signed)
 
     @property
-    def cells(self) -> pd.DataFrame:
-        """θ of each level of a nominal node, against its first, with each other node or level."""
-        return self._with_estimates(self.graph().cell_labels(), lambda x: x[:, self.space.pairs])
-
-    @property
     def nodes(self) -> pd.DataFrame:
         """One row for each node term: node, statistic (from 1), estimate and se."""
         free = self.space.free_nodes
@@ -164,28 +156,10 @@ class Fit(Fitted):
             }
         )
 
-    @property
-    def effects(self) -> pd.DataFrame:
-        """node, covariate, estimate and se, per unit of each covariate. Empty without any."""
-        return self._with_estimates(self.graph().effect_labels(), self.space.effects)
-
-    @property
-    def temporal(self) -> pd.DataFrame:
-        """source, target, estimate and se: B, from one row to the next. Empty unless a series."""
-        return self._with_estimates(self.graph().effect_labels("lag"), self.space.effects)
-
-    @property
-    def subjects(self) -> pd.DataFrame:
-        """node, subject, estimate and se: each subject's level less the first subject's."""
-        return self._with_estimates(self.graph().effect_labels("subject"), self.space.effects)
-
-    @property
-    def moderation(self) -> pd.DataFrame:
-        """source, target, moderator, estimate and se: each edge's change per unit."""
-        return self._with_estimates(self.graph().moderation_labels(), self.space.moderation)
-
-    def _with_estimates(self, labels: pd.DataFrame, part: Callable) -> pd.DataFrame:
-        estimate, se = part(self._typed).reshape(2, -1)[:, labels.index.to_numpy(int)]
+    def _table(self, part: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+        labels, typed = labels_of(self.graph()), self._typed
+        own = typed[:, self.space.pairs] if part == "cells" else getattr(self.space, part)(typed)
+        estimate, se = own.reshape(2, -1)[:, labels.index.to_numpy(int)]
         return labels.assign(estimate=estimate, se=se).reset_index(drop=True)
 
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
@@ -196,10 +170,10 @@ class Fit(Fitted):
         rng = np.random.default_rng(seed)
         table = Coding(self.names, self.coding, replace(self.design, weights=None)).read(data)
         refuse_below_cut_off(table, self.space.greatest[: len(self.names)])
-        space = self.space.under(table.design)
-        codes = space.encode(table.values, self.names, table.design)
-        offsets = pattern_offsets(Rows.from_codes(space, codes), self._flat, rng)[0]
-        log_z = self.log_z.value + offsets[space.pattern_of(codes)]
+        space, unit = under(self.space, table.design)
+        codes = space.encode(table.values, self.names, unit)
+        offsets = unit_offsets(Rows.from_codes(space, codes), self._flat, rng)[0]
+        log_z = self.log_z.value + offsets[space.unit_of(codes)]
         return (
             clamped_log_z(space, self._flat, codes, rng)[0] - log_z + space.log_within(table.values)
         )
@@ -247,9 +221,6 @@ class Fit(Fitted):
     def _title(self) -> str:
         return f"{self.space.name} model"
 
-    def _encode(self, data: Any) -> np.ndarray:
-        return self.space.encode(Coding(self.names, self.coding).read(data).values, self.names)
-
     def _summary(self) -> dict[str, Any]:
         """fit.json: every field that is not an array or a table, and a few derived ones."""
         listed = (
@@ -261,7 +232,7 @@ class Fit(Fitted):
             shift = self.log_z.value - getattr(self.log_z, direction)
             test = self.test_log_likelihood
             summary[f"test_log_likelihood_{direction}"] = None if test is None else test + shift
-        return {"ok": self.ok, "family": self.space.name} | summary
+        return {"ok": self.ok, "family": self.space.name, "terms": roles_of(self)} | summary
 
     def _arrays(self) -> dict[str, Any]:
         """The variables at the root of fit.nc."""

@@ -1,6 +1,7 @@
 """An output folder, which one process at a time may hold."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bayes_egm.errors import InputError
+from bayes_egm.terms.regressors import term_with_role
 
 #: Each is written last, so its presence marks a finished run or fit.
 FINISHED_MARKERS = ("diagnostics.json", "fit.json")
@@ -80,7 +82,12 @@ def _unwritable(folder: Path, error: OSError) -> InputError:
 
 def clear_results(folder: Path) -> None:
     """Remove an earlier run's or fit's files, its marker first, so that no two get mixed."""
-    for name in (*FINISHED_MARKERS, *_RESULT_FILES):
+    terms = []
+    for marker in FINISHED_MARKERS:
+        with suppress(OSError, ValueError):
+            terms += json.loads((folder / marker).read_bytes()).get("terms", ())
+    tables = [f"{term_with_role(role).table}.csv" for role in terms if role.isidentifier()]
+    for name in (*FINISHED_MARKERS, *_RESULT_FILES, *tables):
         (folder / name).unlink(missing_ok=True)
     for path in (*folder.glob("findings/*.csv"), *folder.glob("findings/*.graphml")):
         path.unlink()

@@ -12,8 +12,9 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import Machine
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import MODEL_FILE, Fit
-from bayes_egm.results.posterior import Posterior, load
-from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
+from bayes_egm.results.run import Run, load_run
+from bayes_egm.results.storage import dropped_rows, read_tree, space_from_dataset, stored_design
+from bayes_egm.terms.regressors import under
 
 
 def load_fit(folder: str | Path) -> Fit:
@@ -29,7 +30,8 @@ def load_fit(folder: str | Path) -> Fit:
     tables = tree["tables"].children if "tables" in tree.children else {}
     stored |= {
         "design": (design := stored_design(tree, "design")),
-        "space": space_from_dataset(tree["family"].to_dataset()).under(design),
+        "space": under(space_from_dataset(tree["family"].to_dataset()), design)[0],
+        "dropped": dropped_rows(summary),
         "log_z": LogZ(**summary["log_z"]),
         "tables": {
             name: table.to_dataset().to_dataframe().reset_index(drop=True)
@@ -46,7 +48,7 @@ def load_fit(folder: str | Path) -> Fit:
     return result(**{field.name: stored[field.name] for field in fields(result)})
 
 
-def load_any(path: str | Path) -> Fit | Posterior:
+def load_any(path: str | Path) -> Fit | Run:
     """The fit or the run in a folder, or in its netCDF file."""
     is_fit = Path(path).name == MODEL_FILE or (Path(path) / MODEL_FILE).exists()
-    return load_fit(path) if is_fit else load(path)
+    return load_fit(path) if is_fit else load_run(path)

@@ -1,19 +1,21 @@
 """What stored runs and fits share: a format version, safe writing, family and design."""
 
 import json
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayes_egm.data.design import Design, Term
+from bayes_egm.data.design import Design, Regressor
 from bayes_egm.errors import InputError
 from bayes_egm.files import write_atomically
 from bayes_egm.model import StateSpace
+from bayes_egm.terms.regressors import terms_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _TABLE_DIMS = {
     "values": ("node", "code"),
@@ -47,6 +49,13 @@ def read_tree(path: Path) -> xr.DataTree:
             f"{FORMAT_VERSION}. Upgrade bayes_egm to open it."
         )
     return tree
+
+
+def dropped_rows(record: dict[str, Any]) -> tuple[str, ...]:
+    """From a run's diagnostics or a fit's summary. Before version 4, only their notices told."""
+    told = (text.partition(" (the first is")[0] for text in record["notices"])
+    earlier = [text.removeprefix("Dropped ") for text in told if text.startswith("Dropped ")]
+    return tuple(record.get("dropped", earlier))
 
 
 def space_to_dataset(space: StateSpace) -> xr.Dataset:
@@ -84,10 +93,13 @@ def space_from_dataset(dataset: xr.Dataset) -> StateSpace:
 
 def design_to_dataset(design: Design) -> xr.Dataset:
     """The columns are numbered, since a name in a netCDF file cannot hold every character."""
-    record = {field.name: getattr(design, field.name) for field in fields(design)}
+    record = vars(design) | {"columns": list(design.columns), "own_terms": ()}
+    columns = (
+        np.where(pd.isna(x), "", x) if x.dtype == object else x for x in design.columns.values()
+    )
     return xr.Dataset(
-        {f"column_{at}": ("row", values) for at, values in enumerate(design.columns.values())},
-        attrs={"design": json.dumps(record | {"columns": list(design.columns)})},
+        {f"column_{at}": ("row", values) for at, values in enumerate(columns)},
+        attrs={"design": json.dumps(record)},
     )
 
 
@@ -98,10 +110,16 @@ def stored_design(tree: xr.DataTree, group: str) -> Design:
     record, columns = json.loads(tree[group].attrs["design"]), {}
     for at, name in enumerate(record["columns"]):
         values = tree[group][f"column_{at}"].values
-        columns[name] = values.astype(float if values.dtype.kind == "f" else object)
+        is_text = values.dtype.kind != "f"
+        columns[name] = np.where(values == "", None, values) if is_text else values.astype(float)  # type: ignore[call-overload]
+    record = {name: tuple(x) if isinstance(x, list) else x for name, x in record.items()}
+    # Before version 4 the regressors were called terms, and their sentences were not stored.
+    regressors = record.pop("terms", None) or record.get("regressors", ())
     record |= {
         "columns": columns,
-        "terms": tuple(Term(*term) for term in record["terms"]),
+        "regressors": tuple(Regressor(*regressor) for regressor in regressors),
         "levels": {name: tuple(levels) for name, levels in record["levels"].items()},
     }
-    return Design(**record | {part: tuple(record[part]) for part in ("covariates", "moderators")})
+    design = Design(**record)
+    sentences = (text for term in terms_of(design) for text in term.sentences(design))
+    return replace(design, sentences=design.sentences or tuple(sentences))

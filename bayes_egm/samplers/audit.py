@@ -28,7 +28,8 @@ import jax
 import numpy as np
 import scipy.linalg
 
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.data.phrases import counted, listed
 from bayes_egm.engine import exact_normalizer, gradient_at
 from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
@@ -54,6 +55,8 @@ _DRAWS_IF_FIXED, _DRAWS_IF_NOISY, _DRAWS_IF_SUMMED = 200, 400, 2000
 _SECOND_LOOK = 8
 #: Standard errors taken off the excess variance of a few broad directions, which is noisy.
 _BENEFIT_OF_DOUBT = 1.5
+#: A latent site with more entries is judged through the others. One with few has a noisy error.
+_MOST_JUDGED, _DOUBT_OF_SITE = 200, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +194,8 @@ def _audit(
     twins, mixing = _residuals(target, points, picked, fixed, runtime, effort)
     residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
 
-    thetas = target.density.thetas(positions)
+    kept = dict if fixed else target.shared
+    thetas = target.density.at(positions, lambda parts: kept(parts.thetas))
     coordinates, dimension = positions, float(target.size)
     if fixed:
         coordinates = np.concatenate([thetas[site.name] for site in target.sites], axis=-1)
@@ -211,7 +215,7 @@ def _audit(
     for site in target.sites:
         draws = (thetas | visible_moments)[site.name]
         if site.name not in visible_moments:
-            judged = slice(site.space.num_node_terms, site.space.subject_terms.start)
+            judged = slice(site.space.num_node_terms, site.space.pooled_terms.start)
             judged = judged if np.ptp(draws[..., judged], (0, 1)).any() else slice(None)
             draws = draws[..., judged]
         values = _standardised(draws, bool(visible_moments))
@@ -232,31 +236,53 @@ def _audit(
             centre = points.mean(axis=0)
             broad = _standardised(coordinates @ _node_directions(target, site, centre).T)
             precision_errors.append(_excess_variance(broad, coordinates, picked, residuals, False))
-            linear = target.density.push_forward(centre, flat)[site.name][:, judged]
+            linear = target.density.push_forward(centre, flat, kept)[site.name][:, judged]
             linear = linear.reshape(values.shape)
             terms = stein_terms(_standardised(linear), coordinates, picked, residuals)
             found = under_fresh_draws(values.reshape(total, -1), pulls[0], terms)
-        if site.name not in visible_moments and draws.shape[2] < site.rows.space.size:
+        if site.name not in visible_moments and draws.shape[2] < site.space.num_shared:
             edges[site.name] = EdgeErrors(*np.where(moves, found, np.nan))
 
-    terms = np.hstack(shifts).astype(float)
-    terms = terms if terms.size else np.full((2, 1), np.nan)
-    noise = (error_of_mean(terms) ** 2).mean()
-    error = np.sqrt(np.maximum((terms.mean(axis=0) ** 2).mean() - noise, 0))
+    error, noise = _error_of_means(np.hstack(shifts))
+    if target.has_free_shifts:  # what sets the shifts, such as loadings, is judged site by site
+        for name in target.shapes:
+            if not name.endswith("_base") and 0 < len(own := target.indices(name)) <= _MOST_JUDGED:
+                values = _standardised(positions[..., own]).reshape(total, -1)
+                pulls = [projection @ values for projection in projections]
+                error = max(error, _error_of_means(np.mean(pulls, axis=0), _DOUBT_OF_SITE)[0])
     labels = {
-        site.name: [
-            title + f" in {site.name}" * (len(target.sites) > 1)
-            for title in site.rows.space.titles(site.names, " – ")
-        ]
+        site.name: [title + f" in {site.name}" * (len(target.sites) > 1) for title in _titles(site)]
         for site in target.sites
     }
     precision_error = float(max(precision_errors, key=abs))
-    return Audit(float(error), float(noise**0.5), precision_error, edges, labels, mixing)
+    return Audit(error, noise, precision_error, edges, labels, mixing)
+
+
+def _error_of_means(terms: np.ndarray, doubt: float = 1.0) -> tuple[float, float]:
+    """Of (draws, k) terms: the root mean square of their means less ``doubt`` noises, and that."""
+    terms = terms.astype(float) if terms.size else np.full((2, 1), np.nan)
+    noise = (error_of_mean(terms) ** 2).mean()
+    excess = (terms.mean(axis=0) ** 2).mean() - doubt**2 * noise
+    return float(np.sqrt(np.maximum(excess, 0))), float(noise**0.5)
+
+
+def _titles(site: Site) -> list[str]:
+    """Of the edges' cells, of their moderation, and of the effects that no prior pools."""
+    space = site.space
+    # The scores of a nominal node are contrasts among its levels, and have no names.
+    scores = [
+        site.names[node] + f" (part {1 + at - space.slots[node, 0]})" * (not space.ordered[node])
+        for at, node in enumerate(space.owners)
+    ]
+    cells, names = space.cell_set.titles(scores, " – "), [r.name for r in site.design.regressors]
+    changes = [f"{cell} by {name}" for name in names[: space.num_moderators] for cell in cells]
+    free = names[: len(names) - space.units.num_pooled]
+    return cells + changes + [f"{name} on {score}" for name in free for score in scores]
 
 
 def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
     """(k, size) the gradients in u of the node terms, and of the sum of each node's edges."""
-    space = site.rows.space
+    space = site.space
     touches = (np.array(space.cell_set.ends) == np.arange(space.num_scores)[:, None, None]).any(1)
     rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
     rows = np.pad(rows, ((0, 0), (0, space.size - rows.shape[1])))
@@ -310,7 +336,7 @@ def _residuals(
     effort: float,
 ) -> tuple[list[np.ndarray], Mixing | None]:
     """One estimate of r at each position, or two independent ones, and the worst Gibbs check."""
-    thetas, scores, mixings = target.density.thetas(positions), {}, []
+    thetas, slopes, mixings = target.density.thetas(positions), {}, []
     recorded = bool(fixed) and not all(map(callable, (fixed or {}).values()))
     copies = 2 if fixed and not recorded and not all(runtime.sums(s) for s in target.sites) else 1
     for site in target.sites:
@@ -320,24 +346,24 @@ def _residuals(
             copies**2 * effort * _ROWS_PER_DATA_ROW,
             runtime,
         )
-        scores[site.name] = Likelihood.of(site.rows).gradient(gradients)
+        slopes[site.name] = Likelihood.of(site.rows).gradient(gradients)
         mixings += [mixing] if mixing else []
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
     if not fixed:
         del thetas
-        return [target.density.gradients(positions, scores).astype(np.float32)], worst
+        return [target.density.gradients(positions, slopes).astype(np.float32)], worst
     if recorded:
         used = np.hstack(
-            [fixed[name].reshape(-1, x.shape[1])[picked] for name, x in scores.items()]
+            [fixed[name].reshape(-1, x.shape[1])[picked] for name, x in slopes.items()]
         )
-        residuals = (np.hstack(list(scores.values())) - used).astype(np.float32)
+        residuals = (np.hstack(list(slopes.values())) - used).astype(np.float32)
         # The bank has noise of its own. As twins, 2 r and 0 make all of r's spread count as noise.
         return [2 * residuals, 0 * residuals], worst
     held = jax.device_put(fixed)
     used = np.hstack(
-        [[value_and_gradient_of(held[name], theta)[1] for theta in thetas[name]] for name in scores]
+        [[value_and_gradient_of(held[name], theta)[1] for theta in thetas[name]] for name in slopes]
     )
-    twins = np.split(np.hstack(list(scores.values())), copies)
+    twins = np.split(np.hstack(list(slopes.values())), copies)
     return [(twin - used).astype(np.float32) for twin in twins], worst
 
 

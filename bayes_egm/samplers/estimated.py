@@ -16,6 +16,7 @@ import numpy as np
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, pytree, static
 from bayes_egm.samplers.kernel import Batch, Draws, Kernel, acceptance, choose_state, tuned
@@ -42,7 +43,7 @@ class EstimatedHamiltonian(Kernel):
     """``sources`` give the gradients. ``testers`` have more draws, since n multiplies log z."""
 
     density: Density
-    sources: dict[str, Likelihood]
+    sources: Joint
     testers: dict[str, Likelihood]
     unbiased: bool = static(default=False)
     name = "HMC"

@@ -14,7 +14,8 @@ import jax
 import numpy as np
 
 from bayes_egm.binding.density import Density
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.engine import FOR_SAMPLING, Exact, Population
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.likelihood import Likelihood
@@ -91,13 +92,9 @@ class Exchange(Kernel):
 class DoubleMetropolisMethod(Method):
     """Liang's double Metropolis-Hastings: Gibbs sweeps from the data stand in for exact draws."""
 
-    name = "double-mh"
-
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         codes = site.rows.codes.repeat(site.rows.counts.astype(int), 1)
-        return Prepared.of(
-            site, Likelihood.of(site.rows, Population.from_codes(site.rows.space, codes))
-        )
+        return Prepared.of(site, Likelihood.of(site.rows, Population.from_codes(site.space, codes)))
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         return Exchange(target.density, likelihoods, self.name, int(np.ceil(4 * self.effort)))
@@ -106,12 +103,11 @@ class DoubleMetropolisMethod(Method):
 class ExchangeMethod(DoubleMetropolisMethod):
     """The exchange algorithm of Murray, Ghahramani and MacKay, which is exact."""
 
-    name = "exchange"
     audited = False
 
     def check(self, site: Site) -> None:
         super().check(site)
-        if not FOR_SAMPLING.sums(site.rows.space):
+        if not FOR_SAMPLING.sums(site.space):
             raise InputError(
                 "The exchange algorithm needs exact draws, which end at 2^24 states. Use "
                 "--likelihood auto or double-mh."

@@ -10,9 +10,11 @@ import scipy.linalg
 from numpyro import handlers
 from numpyro.distributions import biject_to
 
-from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood, TakeSlabs
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.handlers import Intractable
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.errors import InputError
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.model import Array
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.hamiltonian import Hamiltonian
@@ -44,10 +46,6 @@ class ScoreMethod(Deterministic):
     remedy = ""
     num_pilot_draws = 400
 
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.rule.name
-
     def loss(self, site: Site) -> Loss:
         if isinstance(site.distribution, Unnormalized):
             return density_loss(self.rule, site.distribution, site.values)
@@ -73,7 +71,9 @@ class ScoreMethod(Deterministic):
             _reject_hidden_unknowns(target)
             if target.size <= _MOST_OPTIMISED:
                 start = _at_modes(target, losses, start, runtime)
-        pilot = Chains(Hamiltonian(target.density, losses), target, start, runtime).as_pilot(150)
+        pilot = Chains(
+            Hamiltonian(target.density, Joint.of(losses)), target, start, runtime
+        ).as_pilot(150)
         for name, thetas in target.density.thetas(pilot.spread_draws(40)).items():
             loss = losses[name]
             heights = [value_and_gradient(loss, theta)[0] for theta in thetas]
@@ -110,10 +110,12 @@ def _at_modes(target: Target, losses: dict[str, Loss], start: Pilot, runtime: Ru
     stay on that plateau for good.
     """
 
-    def potential(position: Array, losses: dict) -> Array:
-        return -target.density.log_posterior(position, losses)[None]
+    def potential(position: Array, data: dict) -> Array:
+        return -target.density.log_posterior(position, data["sites"])[None]
 
-    posterior = Loss(losses, np.ones(1), np.asarray(1.0), potential)  # as a single row
+    posterior = Loss(
+        {"sites": Joint.of(losses)}, np.ones(1), np.asarray(1.0), potential
+    )  # as a single row
     unbounded = np.full(target.size, np.inf)
     modes = [optimise(posterior, u, -unbounded, unbounded) for u in start.positions[:, -1]]
     best = max(modes, key=lambda mode: mode.value if mode.converged else -np.inf)
@@ -139,9 +141,10 @@ def _reject_hidden_unknowns(target: Target) -> None:
         return biject_to(site["fn"].support)(offsets)
 
     def compare(name: str, now: Intractable, rows: Array) -> float:
-        before, values = sites[name].distribution, sites[name].values
-        if not (isinstance(before, Unnormalized) and isinstance(now, Unnormalized)):
+        if not isinstance(now, Unnormalized):
             return 0.0
+        before, values = sites[name].distribution, sites[name].values
+        assert isinstance(before, Unnormalized)
         pairs: dict[str, Any] = {
             "observed data": ([values], [rows]),
             "support": [jax.tree.leaves(one.stated_support) for one in (before, now)],
@@ -162,5 +165,4 @@ def _reject_hidden_unknowns(target: Target) -> None:
                 )
         return 0.0
 
-    model = ReplaceLikelihood(TakeSlabs(target.model, {}), compare)
-    handlers.substitute(model, substitute_fn=elsewhere)(target.table)
+    handlers.substitute(target.handled(compare, {}), substitute_fn=elsewhere)()

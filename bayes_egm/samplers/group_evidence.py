@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betainc, log_expit, logit, logsumexp
 
-from bayes_egm.model import INTERVAL
+from bayes_egm.fitted import INTERVAL
 from bayes_egm.priors.selection import Slab
 from bayes_egm.samplers.inclusion import Indicators
 

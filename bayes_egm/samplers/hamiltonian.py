@@ -1,6 +1,5 @@
 """NumPyro's NUTS and HMC, which see the posterior through a metric as a near-standard normal."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from numpyro.infer.util import ParamInfo
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.model import Array, pytree, static
 from bayes_egm.samplers.kernel import Batch, Draws, Kernel, choose_state
 from bayes_egm.samplers.metric import Metric
@@ -40,7 +40,7 @@ class Hamiltonian(Kernel):
     """NumPyro's NUTS or HMC. The step size is tuned to lose ``rejection_rate`` of the proposals."""
 
     density: Density
-    likelihoods: dict[str, Callable]
+    likelihoods: Joint
     name: str = static(default="NUTS")
     rejection_rate: float = REJECTION_RATE
 

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from bayes_egm.binding.target import Site
+from bayes_egm.binding.site import Site
 from bayes_egm.engine import EVERY_DRAW, Exact, exact_at, exact_normalizer, gradient_at
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 from bayes_egm.samplers.simulator import Simulator
@@ -15,7 +15,7 @@ _ROWS_PER_DATA_ROW = 10
 
 def moment_names(site: Site) -> list[str]:
     """Of the visible moments: the node, with the statistic if it has several, and then the pair."""
-    space, visible = site.rows.space, ~site.hidden
+    space, visible = site.space, ~site.hidden
     nodes = [
         site.names[node] + f", {statistic}" * (space.node_shape[1] > 1)
         for node, statistic in np.argwhere(visible[:, None] & space.free_nodes)
@@ -25,7 +25,7 @@ def moment_names(site: Site) -> list[str]:
 
 def invariants(site: Site, thetas: np.ndarray, runtime: Runtime) -> dict[str, np.ndarray]:
     """At (chain, draw, d) θ: the visible moments and, if it can be summed, the log-likelihood."""
-    space, flat = site.rows.space, thetas.reshape(-1, thetas.shape[-1]).astype(float)
+    space, flat = site.space, thetas.reshape(-1, thetas.shape[-1]).astype(float)
     visible = ~site.hidden
     kept = np.append(visible[:, None] & space.free_nodes, space.edge_set.among(visible))
     if EVERY_DRAW.allowed(runtime.enumeration).sums(space):

@@ -6,13 +6,14 @@ broad summaries such as a node's strength. Shrinking the metric there divides th
 same factor, and costs little, since no single edge has much of its variance in one direction.
 
 Counts and measurements can be so strongly linked that the spreads along those directions lag too,
-and there are too many of those to brake. Their chains get more sweeps at each step.
+and there are too many of those to damp. Their chains get more sweeps at each step.
 """
 
 import numpy as np
 import scipy.linalg
 
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.model import Array, deviations
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, Metric, SlowedMetric
@@ -53,13 +54,13 @@ def slowed(
     padded = np.vstack([*rows, np.zeros((NUM_SLOWED, target.size))])
     _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
     shrink = (1 + sizes[:NUM_SLOWED] ** 2) ** -0.5 - 1
-    brake = LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink)
-    return SlowedMetric(metric, brake, num_sweeps)
+    damping = LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink)
+    return SlowedMetric(metric, damping, num_sweeps)
 
 
 def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
-    space, simulator = site.rows.space, Simulator(site, runtime, clamped=False)
+    space, simulator = site.space, Simulator(site, runtime, clamped=False)
     paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
 
     def centred_scores(path: np.ndarray) -> np.ndarray:

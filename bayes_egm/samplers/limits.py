@@ -16,7 +16,7 @@ def estimated_memory(target: Target, settings: Settings) -> float:
     In a large graph, tuning holds about five copies of the metric's rows, and the audit as many.
     """
     num_draws = settings.num_chains * (settings.num_draws or 500)
-    per_draw = 4 * 3 * (target.size + sum(site.rows.space.size for site in target.graphs))
+    per_draw = 4 * 3 * (target.size + sum(site.space.num_shared for site in target.graphs))
     gradients = 4 * 2 * 5 * LOW_RANK_ROWS * target.size
     data = 4 * target.table.values.nbytes
     return num_draws * per_draw + gradients + data

@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.engine import Population, exact_normalizer, gradient_at
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
 from bayes_egm.likelihoods.geyer import Geyer, MovingBank, diagonal_bank
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood, Pseudolikelihood
 from bayes_egm.model import bucket
 from bayes_egm.samplers.audit import normalizer_gradients
@@ -65,10 +67,10 @@ class Prepared:
 class Method(ABC):
     """``effort`` multiplies the number of simulated rows. ``sampler`` is the user's choice."""
 
+    name: str = ""
     effort: float = 1.0
     sampler: str = "auto"
 
-    name: ClassVar[str]
     remedy: ClassVar[str] = _MORE_EFFORT
     #: The values of --sampler that it takes beside auto.
     samplers: ClassVar[tuple[str, ...]] = ()
@@ -78,7 +80,6 @@ class Method(ABC):
     audited: ClassVar[bool] = True
     generalized: ClassVar[bool] = False
     handles_gaps: ClassVar[bool] = False
-    handles_slabs: ClassVar[bool] = False
     handles_designs: ClassVar[bool] = False
     #: Pilot draws that ``prepare`` is given. None if the method needs no pilot.
     num_pilot_draws: ClassVar[int | None] = 200
@@ -95,12 +96,12 @@ class Method(ABC):
         self.check_design(site)
 
     def check_design(self, site: Site) -> None:
-        if not self.handles_designs:
-            site.design.refuse(
-                f"--likelihood {self.name}",
-                "it is built for independent rows from one population. Use auto, exact, expansion "
-                "or persistent.",
-            )
+        if self.handles_designs:
+            return
+        reason = "it is built for rows that share θ. Use auto, exact, expansion or persistent."
+        site.design.refuse(f"--likelihood {self.name}", reason)
+        if site.is_graph and site.space.has_free_shifts:
+            raise InputError(f"--likelihood {self.name} cannot take a shift: {reason}")
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws near the posterior, if the method needs them; else ``start``."""
@@ -148,18 +149,17 @@ class Deterministic(Method):
     """A fixed function of θ, for NUTS, HMC or SVI."""
 
     samplers = ("nuts", "hmc")
-    fixed = handles_slabs = True
+    fixed = True
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         if target.slabs:
             return Selection.of(target, likelihoods, self.quadratic)
         rate = REJECTION_RATE / (shortening**2 * max(1, self.effort))
         name = "HMC" if self.sampler == "hmc" else "NUTS"
-        return Hamiltonian(target.density, likelihoods, name, rate)
+        return Hamiltonian(target.density, Joint.of(likelihoods), name, rate)
 
 
 class ExactMethod(Deterministic):
-    name = "exact"
     audited, num_pilot_draws = False, None
     handles_gaps = handles_designs = True
 
@@ -172,7 +172,6 @@ class ExactMethod(Deterministic):
 
 
 class PseudoMethod(Deterministic):
-    name = "pseudo"
     remedy = "The pseudolikelihood is not the likelihood. Use --likelihood auto."
     handles_designs, num_pilot_draws = True, None
 
@@ -182,7 +181,6 @@ class PseudoMethod(Deterministic):
 
 
 class ExpansionMethod(Deterministic):
-    name = "expansion"
     handles_gaps = handles_designs = quadratic = True
 
     def check(self, site: Site) -> None:
@@ -192,7 +190,7 @@ class ExpansionMethod(Deterministic):
                 "With hidden units the posterior has many modes, which one quadratic cannot "
                 "follow. Use --likelihood auto or persistent."
             )
-        size = site.rows.space.size
+        size = site.space.size
         if size > MOST_EXPANDED:
             raise InputError(
                 f"An expansion in {size:,} parameters needs about {32 * size**2 / 1e9:.0f} GB, and "
@@ -213,7 +211,6 @@ class ExpansionMethod(Deterministic):
 
 
 class AnchoredMethod(Deterministic):
-    name = "anchored"
     #: The bank's draws for each row of data, at least, and at most: each gradient reads them all.
     bank_size = 256, 20_000, 60_000
 
@@ -222,7 +219,7 @@ class AnchoredMethod(Deterministic):
         wanted = self.effort * _per_row(site, *self.bank_size)
         anchors = np.tile(anchor, (int(np.ceil(wanted / NUM_CHAINS)), 1))
         runs = simulator.runs(anchors, simulator.mixing(anchors).burn_in, 0, "drawing the bank")
-        bank = Geyer.from_draws(site.rows.space, anchor, np.hstack([r.chains.codes for r in runs]))
+        bank = Geyer.from_draws(site.space, anchor, np.hstack([r.chains.codes for r in runs]))
         # The control variate: make the bank's gradient right on average over the pilot.
         simulating = replace(runtime, enumeration=False)
         true = normalizer_gradients(site, thetas, _ROWS_PER_DATA_ROW * self.effort, simulating)[0]
@@ -234,14 +231,13 @@ class AnchoredMethod(Deterministic):
 class FrozenDiagonalMethod(Deterministic):
     """φ and its draws are held at the pilot's diagonal; redrawing would break the potential."""
 
-    name = "diagonal"
     remedy = "The diagonal model suits only weak coupling. Use --likelihood auto."
     #: Larger than an anchored bank, since these draws lie further from the model.
     bank_size = 2000, 50_000, 200_000
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         num_draws = int(self.effort * _per_row(site, *self.bank_size))
-        bank = diagonal_bank(site.rows.space, thetas.mean(axis=0), num_draws, runtime.rng)
+        bank = diagonal_bank(site.space, thetas.mean(axis=0), num_draws, runtime.rng)
         return _from_bank(site, bank, thetas)
 
 
@@ -272,7 +268,6 @@ class DiagonalMethod(Method):
     Their own sampler is "hmc", with the estimate of z in the acceptance test.
     """
 
-    name = "diagonal"
     remedy = FrozenDiagonalMethod.remedy
     samplers: ClassVar[tuple[str, ...]] = ("noisy-hmc", "hmc")
     handles_gaps, num_pilot_draws = True, 20
@@ -285,7 +280,7 @@ class DiagonalMethod(Method):
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         """What the draws are worth at the pilot shows a collapse before any sampling."""
-        likelihood, space = self._likelihood(site), site.rows.space
+        likelihood, space = self._likelihood(site), site.space
         size = likelihood.normalizer.num_draws
         worths = [diagonal_bank(space, t, size, runtime.rng).effective_draws(t) for t in thetas]
         worth = float(np.median(worths))
@@ -297,27 +292,28 @@ class DiagonalMethod(Method):
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         if self.sampler == "hmc":
             testers = {s.name: self._likelihood(s, _TESTING_FACTOR) for s in target.sites}
-            return EstimatedHamiltonian(target.density, likelihoods, testers)
+            return EstimatedHamiltonian(target.density, Joint.of(likelihoods), testers)
         ratio = min(one.normalizer.num_draws / one.num_rows for one in likelihoods.values())
         # Weighted draws are worth about a tenth of as many persistent chains.
         step_size = float(np.clip(0.05 * ratio, 0.02, _LONGEST_STEP)) / shortening
         # Once the weights collapse, the noise calls for short steps that cannot help.
-        return NoisyHamiltonian(target.density, likelihoods, step_size, patience=3.0)
+        return NoisyHamiltonian(target.density, Joint.of(likelihoods), step_size, patience=3.0)
 
 
 class PersistentMethod(Method):
-    name = "persistent"
     samplers = ("noisy-hmc",)
     handles_gaps, handles_designs, num_pilot_draws = True, True, None
     #: Gibbs chains for each row of data, at least, and at most: more would leave the cache.
     chains = 2, 256, 2048
     #: With far more rows than chains, the gradient's noise then widens sums of edges by about 5%.
-    step_per_chain, shortest_step, brakes = 0.8, 0.005, True
+    step_per_chain, shortest_step, damps = 0.8, 0.005, True
 
     def _num_chains(self, site: Site) -> int:
         """With few rows of mixed nodes, more sweeps help more than more chains."""
         each, least, most = self.chains
-        return _per_row(site, each, least // 2 if site.space.kinds else least, most)
+        count = _per_row(site, each, least // 2 if site.space.kinds else least, most)
+        # A free shift learns of its z from its own unit's chains alone.
+        return max(count, each * site.space.num_units * site.space.has_free_shifts)
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         chains = Population.from_data(site.rows, self._num_chains(site), runtime.rng)
@@ -334,24 +330,23 @@ class PersistentMethod(Method):
         longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else _MOST_STRETCH)
         step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, longest))
         step_size /= self.effort * shortening * num_sweeps**0.5
-        heat = self.brakes * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
+        heat = self.damps * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
         # The chains then forget while θ moves by one standard deviation, or less with more effort.
-        is_mixed = self.brakes and any(site.space.kinds for site in target.sites)
+        is_mixed = self.damps and any(site.space.kinds for site in target.sites)
         sweeps = step_size * self.effort if is_mixed else None
-        return NoisyHamiltonian(target.density, likelihoods, step_size, heat, sweeps)
+        return NoisyHamiltonian(target.density, Joint.of(likelihoods), step_size, heat, sweeps)
 
 
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
-    shortest_step, brakes = 0.03, False
+    shortest_step, damps = 0.03, False
 
 
 class PersistentSelectionMethod(Method):
     """Persistent chains under a spike-and-slab prior, whose jumps need values as well as slopes."""
 
-    name = "persistent"
-    handles_gaps = handles_slabs = handles_designs = True
+    handles_gaps = handles_designs = True
     #: Simulated rows for each row of data, which widen the posterior by about 2%.
     chains = 16, 2048, 16_384
 

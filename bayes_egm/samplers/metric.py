@@ -13,7 +13,7 @@ import scipy.linalg
 
 from bayes_egm.binding.target import Target
 from bayes_egm.likelihoods.likelihood import Likelihood
-from bayes_egm.model import Array, deviations, principal_directions, pytree
+from bayes_egm.model import Array, principal_directions, pytree
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 
@@ -28,7 +28,9 @@ _LEAST_FOR_RIDGES, _MOST_RIDGES = 400, 4
 _LONGEST_RIDGE = 5
 #: Simulated rows for each unknown: eigenvalues are then right to within a factor of two.
 _ROWS_PER_UNKNOWN, _FEWEST_ROWS, _MOST_ROWS, LOW_RANK_ROWS = 16, 4096, 20_480, 6144
-#: How many slow directions of the Gibbs chains are braked.
+#: In one block of those rows.
+_MOST_NUMBERS = 2**24
+#: How many slow directions of the Gibbs chains are damped.
 NUM_SLOWED = 6
 
 
@@ -77,23 +79,23 @@ class SlowedMetric:
     """A metric that is shrunk along a few of its whitened directions: see ``samplers.lag``."""
 
     base: DenseMetric | LowRankMetric
-    brake: LowRankMetric
-    #: The Gibbs sweeps at each step for which the brake was set, if the kernel tunes them.
+    damping: LowRankMetric
+    #: The Gibbs sweeps at each step for which the damping was set, if the kernel tunes them.
     num_sweeps: Array = 1
 
     @classmethod
-    def released(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":
+    def undamped(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":
         rank = min(size, NUM_SLOWED)
         return cls(base, LowRankMetric(np.float64(1), np.zeros((rank, size)), np.zeros(rank)))
 
     def push(self, whitened: Array) -> jax.Array:
-        return self.base.push(self.brake.push(whitened))
+        return self.base.push(self.damping.push(whitened))
 
     def pull(self, gradient: Array) -> jax.Array:
-        return self.brake.pull(self.base.pull(gradient))
+        return self.damping.pull(self.base.pull(gradient))
 
     def unpull(self, rows: np.ndarray) -> np.ndarray:
-        return self.base.unpull(self.brake.unpull(rows))
+        return self.base.unpull(self.damping.unpull(rows))
 
 
 Metric = DenseMetric | LowRankMetric
@@ -101,7 +103,7 @@ Metric = DenseMetric | LowRankMetric
 
 def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> Metric:
     """A cautious metric, which holds both at the start and near the data's own moments."""
-    rows = _score_rows(target, np.stack([position] * 2), (0, 1), runtime)
+    rows = _information_rows(target, np.stack([position] * 2), (0, 1), runtime)
     prior = np.ones(target.size)
     if target.graphs:
         # A scalar such as λ may govern every edge. The edges start near zero, and a scale that
@@ -135,11 +137,15 @@ def adapted_metric(
     # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
     # scale within ten times the spread that the draws have shown.
     floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
-    curvature = target.density.gradients(positions).var(axis=0) + floor
-    blocks = _score_rows(target, runtime.rng.permutation(positions), (4,), runtime)
+    outcomes = target.density.at(positions[0], lambda parts: parts.outcomes)
+    without = {
+        name: np.broadcast_to(-1.0, (len(positions), len(x))) for name, x in outcomes.items()
+    }
+    curvature = target.density.gradients(positions, without).var(axis=0) + floor
+    blocks = _information_rows(target, runtime.rng.permutation(positions), (4,), runtime)
     # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
     # curvature is that of the bound, though, which only the observed gradients show.
-    if typical and not any(site.rows.space.edge_set.one_sided for site in target.graphs):
+    if typical and not any(site.space.edge_set.one_sided for site in target.graphs):
         kept = list(blocks)
         information = np.array([np.einsum("ij,ij->j", block, block) for block in kept])
         cap = 1.5 * np.median(information, axis=0) + curvature / len(kept)
@@ -165,13 +171,13 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, runtime:
         return metric
     spread = positions[:, scalars].std(axis=0, dtype=float) + 1e-9
     picked = runtime.rng.permutation(positions)[:32].astype(float)
-    thetas, scores = target.density.thetas(picked), {}
+    thetas, slopes = target.density.thetas(picked), {}
     for site in target.graphs:
         runs = Simulator(site, runtime).runs(thetas[site.name], 4, 4, "tuning")
-        scores[site.name] = Likelihood.of(site.rows).gradient(np.array([r.moments for r in runs]))
+        slopes[site.name] = Likelihood.of(site.rows).gradient(np.array([r.moments for r in runs]))
     steps = np.eye(target.size)[scalars] * spread[:, None] / 100
     gradients = [
-        target.density.gradients(picked + step, scores).mean(axis=0) for step in (0, *steps)
+        target.density.gradients(picked + step, slopes).mean(axis=0) for step in (0, *steps)
     ]
     cross = (gradients[0] - np.array(gradients[1:])) * 100 / spread[:, None]
 
@@ -179,7 +185,7 @@ def along_ridges(metric: Metric, target: Target, positions: np.ndarray, runtime:
     root = scipy.linalg.lapack.dtrtri(np.asarray(metric.factor, float))[0]
     precision = root.T @ root
     own = np.maximum(spread**-2, cross[:, scalars].diagonal() / _LONGEST_RIDGE**2)
-    # The differences hold the scores fixed, so the Fisher information's part is added to them.
+    # The differences hold those slopes fixed, so the Fisher information's part is added to them.
     cross = (cross + precision[scalars])[:, rest]
     explained = cross @ scipy.linalg.solve(precision[np.ix_(rest, rest)], cross.T, assume_a="pos")
     precision[np.ix_(scalars, rest)], precision[np.ix_(rest, scalars)] = cross, cross.T
@@ -195,7 +201,7 @@ def _dense(precision: np.ndarray) -> DenseMetric:
     return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
 
 
-def _score_rows(
+def _information_rows(
     target: Target, positions: np.ndarray, burn_ins: tuple[int, ...], runtime: Runtime
 ) -> Iterator[np.ndarray]:
     """Blocks of rows G with Σ GᵀG ≈ Jᵀ (n Σ) J, averaged over ``positions``."""
@@ -205,17 +211,16 @@ def _score_rows(
     wanted = np.clip(max(_ROWS_PER_UNKNOWN * target.size, 4 * largest), _FEWEST_ROWS, _MOST_ROWS)
     num_blocks = 2 * int((wanted if target.size <= MOST_DENSE else LOW_RANK_ROWS) / NUM_CHAINS / 2)
     positions = np.resize(positions, (num_blocks, target.size)).astype(float)
-    thetas = target.density.thetas(positions)
-    simulators = [Simulator(site, runtime) for site in target.graphs]
+    simulators, count = [Simulator(site, runtime) for site in target.graphs], NUM_CHAINS
+    if target.has_free_shifts:
+        count = int(np.clip(_MOST_NUMBERS // sum(s.space.size for s in target.graphs), 32, count))
     for index, position in enumerate(positions):
-        rows = {}
-        for simulator in simulators:
-            site, burn_in = simulator.site, burn_ins[index % len(burn_ins)]
-            codes = simulator.states(thetas[site.name][index], burn_in)
-            statistics = site.rows.space.statistics(codes, np.float32)
-            weight = site.rows.num_rows / (num_blocks * NUM_CHAINS)
-            rows[site.name] = deviations(site.space, codes, statistics) * np.float32(weight**0.5)
-        yield target.density.pull_back(position, rows)
+        thetas, outcomes = target.density.at(position, lambda parts: (parts.thetas, parts.outcomes))
+        burn_in = burn_ins[index % len(burn_ins)]
+        rows = {x.site.name: x.deviations(thetas[x.site.name], burn_in, count) for x in simulators}
+        # Random sums of an outcome's gradients have the covariance of its empirical information.
+        rows |= {name: runtime.rng.normal(size=(count, len(x))) for name, x in outcomes.items()}
+        yield target.density.pull_back(position, rows) / (num_blocks * count) ** 0.5
 
 
 def _assemble(

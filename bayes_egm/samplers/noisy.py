@@ -18,6 +18,7 @@ import numpy as np
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, pytree
 from bayes_egm.samplers.kernel import Batch, Draws, Kernel, choose_state
@@ -31,7 +32,7 @@ _TIME_PER_DRAW = 2.4
 _FRICTION, _MOST_FRICTION = 1.0, 4.0
 #: The thermostat's inertia, per unknown and at least: too slow to follow chance swings in heat.
 _INERTIA, _LEAST_INERTIA = 8, 200
-#: In warm-up, gradients are cut at this, so that a steep wall cannot throw a chain out of reach.
+#: In warm-up, gradients are cut at this, so that a steep slope cannot throw a chain out of reach.
 _STEEPEST = 20
 #: What multiplies the step size after a calm step, a stiff one, and one that must be taken again.
 _LENGTHEN, _SHORTEN, _RETREAT = 1.1, 0.7, 0.35
@@ -41,15 +42,14 @@ _CALM, _LEAST_CALM = 0.5, 0.15
 
 
 def noisy_gradient(
-    density: Density, position: Array, likelihoods: dict[str, Likelihood], key: jax.Array
-) -> tuple[dict[str, Likelihood], jax.Array, jax.Array]:
+    density: Density, position: Array, likelihoods: Joint, key: jax.Array
+) -> tuple[Joint, jax.Array, jax.Array]:
     """The likelihoods after one step, ∇ log π(u) from their draws, and what those are worth."""
     (_, thetas), pull = jax.vjp(density.prior, position)
-    stepped, scores, worth = {}, {}, jnp.float32(np.inf)
-    for index, (name, likelihood) in enumerate(likelihoods.items()):
-        stepped[name], estimate = likelihood.step(thetas[name], jax.random.fold_in(key, index))
-        scores[name], worth = estimate.gradient, jnp.minimum(worth, estimate.effective_draws)
-    return stepped, pull((jnp.ones(()), scores))[0], worth
+    stepped, estimates = likelihoods.updated(Likelihood.step, thetas, key)
+    slopes = {name: estimate.gradient for name, estimate in estimates.items()}
+    worth = jnp.stack([estimate.effective_draws for estimate in estimates.values()]).min()
+    return stepped, pull((jnp.ones(()), slopes))[0], worth
 
 
 class NoisyState(NamedTuple):
@@ -59,7 +59,7 @@ class NoisyState(NamedTuple):
     friction: Array
     step_size: Array
     effective_draws: Array
-    likelihoods: dict[str, Likelihood]
+    likelihoods: Joint
 
 
 @pytree
@@ -70,7 +70,7 @@ class NoisyHamiltonian(Kernel):
     """
 
     density: Density
-    likelihoods: dict[str, Likelihood]
+    likelihoods: Joint
     step_size: float
     heat_per_sweep: float = 0.0
     sweeps_per_time: float | None = None
@@ -88,12 +88,12 @@ class NoisyHamiltonian(Kernel):
         return state._replace(friction=np.float64(_FRICTION))
 
     def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
-        return SlowedMetric.released(super().adopt(metric, positions, target, runtime), target.size)
+        return SlowedMetric.undamped(super().adopt(metric, positions, target, runtime), target.size)
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> SlowedMetric:
         base = adapted_metric(target, seen.positions, metric.unpull(seen.gradients), runtime, True)
         if not self.heat_per_sweep:
-            return SlowedMetric.released(base, target.size)
+            return SlowedMetric.undamped(base, target.size)
         if not target.has_hidden_units:
             base = along_ridges(base, target, seen.positions, runtime)
         return slowed(
@@ -122,12 +122,13 @@ class NoisyHamiltonian(Kernel):
     def run(self, state: NoisyState, metric: SlowedMetric, batch: Batch) -> tuple[Any, Draws]:
         longest = _TIME_PER_DRAW / jnp.ceil(_TIME_PER_DRAW / self.step_size - 1e-9)
         if self.sweeps_per_time is not None:
-            count = jnp.asarray(metric.num_sweeps, jnp.int32)
-            tuned = {
-                name: replace(old, normalizer=replace(old.normalizer, num_sweeps=count))
-                for name, old in state.likelihoods.items()
-            }
-            state = state._replace(likelihoods=tuned)
+            old = state.likelihoods
+            sources = (
+                replace(x, num_sweeps=jnp.full_like(x.num_sweeps, metric.num_sweeps))
+                for x in (part.normalizer for part in old.parts)
+            )
+            parts = tuple(replace(x, normalizer=y) for x, y in zip(old.parts, sources, strict=True))
+            state = state._replace(likelihoods=replace(old, parts=parts))
 
         def draw(carry: tuple[NoisyState, Array], key: jax.Array) -> tuple[tuple, Draws]:
             old, started = carry

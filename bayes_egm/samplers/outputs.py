@@ -3,17 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
-from bayes_egm.binding.target import Site, Target
-from bayes_egm.distributions import MarkovField
+from bayes_egm.binding.target import Target
 from bayes_egm.samplers.chains import evenly_spaced
 from bayes_egm.samplers.invariants import invariants
 from bayes_egm.samplers.runtime import Runtime
-
-
-def prefix(site: Site) -> str:
-    """A graph's variables are ``{prefix}_edges`` and ``{prefix}_nodes``."""
-    assert isinstance(site.distribution, MarkovField)
-    return site.distribution.theta.name or site.name
 
 
 def posterior_variables(
@@ -21,21 +14,21 @@ def posterior_variables(
 ) -> dict[str, np.ndarray]:
     """The model's own sites, the edges and node terms of each graph, and any invariants."""
     variables, thetas = target.density.at(
-        positions, lambda parts: (parts.variables, parts.thetas | parts.estimands)
+        positions, lambda parts: (parts.variables, target.shared(parts.thetas | parts.estimands))
     )
     for site in target.graphs:
         found = site.space.variables(thetas[site.name])
-        variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
+        variables |= {f"{site.prefix}_{name}": draws for name, draws in found.items()}
         if site.hidden.any():
             found = invariants(site, thetas[site.name], runtime)
-            variables |= {f"{prefix(site)}_{name}": draws for name, draws in found.items()}
+            variables |= {f"{site.prefix}_{name}": draws for name, draws in found.items()}
     return variables
 
 
 def visible_moments(target: Target, variables: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Their draws, for each site with hidden units."""
     hidden = [site for site in target.graphs if site.hidden.any()]
-    return {site.name: variables[f"{prefix(site)}_visible_moments"] for site in hidden}
+    return {site.name: variables[f"{site.prefix}_visible_moments"] for site in hidden}
 
 
 def identified(target: Target, variables: dict[str, np.ndarray]) -> list[str]:
@@ -51,13 +44,12 @@ def support_problems(target: Target, positions: np.ndarray) -> list[str]:
     With edges at or below zero, a node is largest when alone, so that case bounds its tail.
     """
     problems, rng = [], np.random.default_rng(0)
-    thetas = target.density.thetas(evenly_spaced(positions, 100))
     for site in target.graphs:
-        space = site.rows.space
+        space = site.space
         if not space.unbounded:
             continue
-        covariates = space.patterns.T[space.pattern_of(site.rows.resample(100, rng))]
-        local = map(space.localise, thetas[site.name], covariates)
+        thetas = target.density.thetas(evenly_spaced(positions, 100))
+        local = map(space.localise, thetas[site.name], space.unit_of(site.rows.resample(100, rng)))
         tails = [softmax(space.local.node_logits(theta), axis=1)[:, -1] for theta in local]
         expected = site.rows.num_rows * np.mean(tails, axis=0)
         if expected.max() > 0.1:

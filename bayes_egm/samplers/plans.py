@@ -1,49 +1,24 @@
 """From a likelihood's name to the methods to try, in order."""
 
-from dataclasses import replace
+from pkgutil import resolve_name
 
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.target import Target
+from bayes_egm.catalogue import LIKELIHOODS, METHODS
 from bayes_egm.engine import every_step
 from bayes_egm.errors import InputError
-from bayes_egm.options import LIKELIHOODS, Settings
-from bayes_egm.samplers.exchange import DoubleMetropolisMethod, ExchangeMethod
+from bayes_egm.options import Settings
 from bayes_egm.samplers.generalized import ScoreMethod
-from bayes_egm.samplers.methods import (
-    MOST_EXPANDED,
-    AnchoredMethod,
-    DiagonalMethod,
-    ExactMethod,
-    ExpansionMethod,
-    FrozenDiagonalMethod,
-    Method,
-    PersistentMethod,
-    PersistentSelectionMethod,
-    PseudoMethod,
-)
-from bayes_egm.samplers.pseudo_marginal import PseudoMarginalMethod
+from bayes_egm.samplers.methods import MOST_EXPANDED, Method
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import RULES
 from bayes_egm.scores.rules import as_rule
 
 #: An expansion is tried up to the first size, and up to the second if there are as many rows.
 _CHEAP_EXPANSION, _DEAREST_EXPANSION = 600, 2000
-
+#: With fewer rows for each free shift, its likelihood is far from a quadratic.
+_ROWS_PER_SHIFT = 100
 #: A method that fails its audit is tried once more, with more effort.
 _EFFORTS = (1.0, 3.0)
-_METHODS: dict[str, type[Method]] = {
-    method.name: method
-    for method in (
-        ExactMethod,
-        DiagonalMethod,
-        AnchoredMethod,
-        ExpansionMethod,
-        PersistentMethod,
-        PseudoMethod,
-        PseudoMarginalMethod,
-        ExchangeMethod,
-        DoubleMetropolisMethod,
-    )
-}
 
 
 def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
@@ -56,62 +31,58 @@ def plan(target: Target, settings: Settings, runtime: Runtime) -> list[Method]:
     name, sampler = settings.likelihood, settings.sampler
     if name == "auto" and len(target.graphs) < len(target.sites):
         name = "ratio-log"
+
+    def usable(name: str, effort: float = 1.0) -> list[Method]:
+        """A method that selects with a fixed likelihood can serve NUTS too."""
+        entry = METHODS[name]
+        paths = [entry.selecting] if target.slabs else [entry.method, entry.selecting]
+        kinds = (resolve_name(f"bayes_egm.samplers.{path}") for path in paths if path)
+        taken = [kind for kind in kinds if sampler in ("auto", *kind.samplers)][:1]
+        return [kind(name, effort * settings.effort, sampler) for kind in taken]
+
     methods: list[Method]
     if not isinstance(name, str) or name in RULES:
-        methods = [ScoreMethod(rule=as_rule(name), calibration=settings.calibration)]
+        rule, scaling = as_rule(name), settings.calibration
+        methods = [ScoreMethod(rule.name, settings.effort, sampler, rule=rule, calibration=scaling)]
+        methods *= sampler in ("auto", *ScoreMethod.samplers)
     elif name == "auto":
-        methods = _automatic(target, runtime)
-    elif name == "diagonal" and (sampler == "nuts" or target.slabs):
-        methods = [FrozenDiagonalMethod()]
-    elif name == "persistent" and target.slabs:
-        methods = [PersistentSelectionMethod()]
-    elif name in _METHODS:
-        methods = [_METHODS[name]()]
+        methods = [method for step in _automatic(target, runtime) for method in usable(*step)]
+        steps = ((other, effort) for other in ("expansion", "persistent") for effort in _EFFORTS)
+        methods = methods or [method for step in steps for method in usable(*step)]
+    elif name in METHODS:
+        methods = usable(name)
     else:
         raise InputError(f"There is no likelihood {name!r}. Choose from {', '.join(LIKELIHOODS)}.")
-
-    def usable(method: Method) -> bool:
-        return method.handles_slabs if target.slabs else sampler in ("auto", *method.samplers)
-
-    if name == "auto" and not any(map(usable, methods)):
-        methods = [kind(e) for kind in (ExpansionMethod, PersistentMethod) for e in _EFFORTS]
-    methods = [
-        replace(method, effort=method.effort * settings.effort, sampler=sampler)
-        for method in filter(usable, methods)
-    ]
     if not methods:
-        partner = "a spike-and-slab prior" if target.slabs else f"--sampler {settings.sampler}"
+        partner = "a spike-and-slab prior" if target.slabs else f"--sampler {sampler}"
         raise InputError(
-            f"The {getattr(name, 'name', name)} likelihood cannot run with {partner}. Noisy HMC "
-            "takes persistent and diagonal. NUTS and HMC take every likelihood but persistent, "
-            "exchange and double-mh; pseudo-marginal takes HMC alone. Edge selection takes those "
-            "of NUTS, and persistent."
+            f"The {getattr(name, 'name', name)} likelihood cannot run with {partner}. Choose from "
+            f"{', '.join(filter(usable, METHODS))}."
         )
     for site in target.sites:
         methods[0].check(site)
     return methods
 
 
-def has_walls(site: Site) -> bool:
+def can_explode(target: Target) -> bool:
     """Whether log z soars just beyond the posterior, where large values run away together."""
-    return site.is_graph and bool(site.space.of_kind("count", "continuous").any())
+    return any(site.space.measured.any() for site in target.graphs)
 
 
-def _automatic(target: Target, runtime: Runtime) -> list[Method]:
+def _automatic(target: Target, runtime: Runtime) -> list[tuple[str, float]]:
+    """Names and efforts."""
     sites = target.sites
-    size = max(site.rows.space.size for site in sites)
+    size = max(site.space.size for site in sites)
     num_rows = min(site.rows.num_rows for site in sites)
     if all(runtime.sums(site, every_step(num_rows)) for site in sites):
-        return [ExactMethod()]
-    methods: list[Method] = []
-    # With hidden units the posterior has many modes, and with few rows it is far from normal.
+        return [("exact", 1)]
     dearest = MOST_EXPANDED if target.slabs else _DEAREST_EXPANSION
     # Counts and measurements are so far from normal with few rows that no try is cheap enough.
-    cheap = 0 if any(has_walls(site) for site in sites) else _CHEAP_EXPANSION
-    affordable = max(cheap, min(dearest, num_rows))
-    if not target.has_hidden_units and size <= affordable:
-        methods += map(ExpansionMethod, _EFFORTS)
+    affordable = max(0 if can_explode(target) else _CHEAP_EXPANSION, min(dearest, num_rows))
+    # With hidden units the posterior has many modes, and with few rows it is far from normal.
+    thin = any(_ROWS_PER_SHIFT * s.space.units.num_free > s.rows.num_rows for s in sites)
+    expands = size <= affordable and not (target.has_hidden_units or thin)
+    steps = [("expansion", effort) for effort in _EFFORTS] * expands
     if all(runtime.sums(site) for site in sites):
-        return [*methods, ExactMethod()]
-    persistent = PersistentSelectionMethod if target.slabs else PersistentMethod
-    return [*methods, *map(persistent, _EFFORTS)]
+        return [*steps, ("exact", 1)]
+    return steps + [("persistent", effort) for effort in _EFFORTS]

@@ -9,9 +9,11 @@ import logging
 import numpy as np
 from scipy.special import logsumexp
 
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.engine import NUM_PARTICLES, run_sweeps
 from bayes_egm.likelihoods.geyer import COLLAPSE, diagonal_bank
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.likelihoods.unbiased import BLOCK, FEWEST_BLOCKS, UnbiasedDiagonal, log_variance
 from bayes_egm.model import Rows
@@ -34,13 +36,12 @@ _MOST_NEGATIVE, _MOST_SHIFT = 0.01, 0.02
 class PseudoMarginalMethod(DiagonalMethod):
     """The gradients that steer a proposal are those of ``diagonal``. Their bias does no harm."""
 
-    name = "pseudo-marginal"
     remedy = "This method suits only few rows and weak coupling. Use --likelihood auto."
     samplers = ("hmc",)
     handles_gaps = False
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        space, num_rows = site.rows.space, site.rows.num_rows
+        space, num_rows = site.space, site.rows.num_rows
         worth = float(np.median([_worth(site.rows, theta, runtime.rng) for theta in thetas]))
         spread, most = _TRIAL_DRAWS / worth - 1, max(FEWEST_BLOCKS, _MOST_BLOCKS * self.effort)
         variance, problems = log_variance(num_rows, spread, most), []
@@ -60,7 +61,7 @@ class PseudoMarginalMethod(DiagonalMethod):
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
         sources, testers = ({name: x[at] for name, x in likelihoods.items()} for at in (0, 1))
-        return EstimatedHamiltonian(target.density, sources, testers, unbiased=True)
+        return EstimatedHamiltonian(target.density, Joint.of(sources), testers, unbiased=True)
 
     def review(self, draws: Draws) -> tuple[dict[str, float], list[str]]:
         signs = draws.statistics["sign"].ravel()

@@ -15,7 +15,7 @@ from bayes_egm.samplers.kernel import BATCH, Draws
 from bayes_egm.samplers.methods import Method
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
-from bayes_egm.samplers.plans import has_walls
+from bayes_egm.samplers.plans import can_explode
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.selection import USED_GRADIENT
 
@@ -85,10 +85,8 @@ def _cannot_help(method: Method, failed: Attempt, target: Target) -> bool:
     """No simulation helps Gibbs chains that do not mix, shorter steps do not raise the ESS, and
     no effort makes a quadratic follow a skewed edge."""
     if method.audited and failed.audit and not failed.audit.chains_agree:
-        # A quadratic knows of no wall, so the chains may have failed only at draws beyond one.
-        return method.quadratic or not (
-            failed.method.quadratic and any(map(has_walls, target.sites))
-        )
+        # A quadratic cannot see where z explodes, so the chains may have failed only there.
+        return method.quadratic or not (failed.method.quadratic and can_explode(target))
     if method.name != failed.method.name:
         return False
     if not method.fixed:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from bayes_egm.binding.target import Site
+from bayes_egm.binding.site import Site
 from bayes_egm.data.phrases import counted
 from bayes_egm.engine import FOR_SAMPLING, Budget, random_key
 from bayes_egm.samplers.checkpoint import Checkpoints

@@ -16,6 +16,7 @@ import numpy as np
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
 from bayes_egm.engine import random_key
+from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, Partition, bucket, pytree, static
 from bayes_egm.samplers.chains import evenly_spaced
@@ -44,8 +45,8 @@ _ROWS_PER_SCANNED_EDGE, _SHORTEST_SCAN, _LONGEST_SCAN = 8, 8, 48
 _CURVATURE_DRAWS, _TANGENTS = 4, 32
 #: Moves, of two sweeps or more, that take a bank from the data's rows to a new θ.
 _SETTLING_MOVES = 10
-#: Strides of an inclusion rate in each draw, and their standard deviation in log odds.
-_STRIDES, _RATE_STEP = 2, 1.5
+#: Block updates of an inclusion rate in each draw, and their standard deviation in log odds.
+_BLOCK_UPDATES, _RATE_STEP = 2, 1.5
 
 
 class Surrogate(NamedTuple):
@@ -67,7 +68,7 @@ class Surrogate(NamedTuple):
 class SelectionState(NamedTuple):
     position: Array
     step_size: Array
-    banks: dict[str, Likelihood] | None  # the likelihoods, if they move
+    banks: Joint | None  # the likelihoods, if they move
 
 
 class _Point(NamedTuple):
@@ -92,7 +93,7 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 
 @pytree
 class Selection(Kernel):
-    """``cells`` and ``others`` index u, and so do the inclusion ``rates`` that take strides.
+    """``cells`` and ``others`` index u, and so do the ``rates`` of block updates.
 
     ``edges`` (edges, M) index ``cells``, padded with −1. ``slabs`` has each one's name and number
     of edges, and ``one_sided`` (edges,) marks those with a sign. ``clusters`` move block models.
@@ -101,7 +102,7 @@ class Selection(Kernel):
     """
 
     density: Density
-    likelihoods: dict[str, Any]
+    likelihoods: Joint
     cells: Array
     edges: Array
     others: Array
@@ -135,27 +136,28 @@ class Selection(Kernel):
             1 if quadratic else -(-len(edges) // np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN))
         )
         length = int(-(-len(edges) // num_scans))
-        # Differences between groups are many and faint. A moving bank cannot follow a stride.
+        # Differences between groups are many and faint. A moving bank cannot follow a block update.
         learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
         rates = [target.indices(f"{name}_inclusion_rate")[0] for name in learnt]
         rates = [] if changes_per_move else rates
         indices = cells, edges, others, np.array(rates, int), sided, clusters
-        return cls(target.density, likelihoods, *indices, slabs, length, changes_per_move)
+        return cls(target.density, Joint.of(likelihoods), *indices, slabs, length, changes_per_move)
 
     @property
-    def _banks(self) -> dict[str, Likelihood] | None:
+    def _banks(self) -> Joint | None:
         return None if self.changes_per_move is None else self.likelihoods
 
-    def _holding(self, banks: dict[str, Likelihood] | None) -> "Selection":
+    def _holding(self, banks: Joint | None) -> "Selection":
         return replace(self, likelihoods=banks or self.likelihoods)
 
     @jax.jit
-    def _moved_banks(self, position: Array, key: jax.Array) -> dict[str, Likelihood] | None:
-        thetas, banks = self.density.parts(position).thetas, {}
-        for index, (name, old) in enumerate((self._banks or {}).items()):
-            new = old.normalizer.moved(thetas[name], jax.random.fold_in(key, index))
-            banks[name] = replace(old, normalizer=new)
-        return banks or None
+    def _moved_banks(self, position: Array, key: jax.Array) -> Joint | None:
+        def move(old: Likelihood, theta: Array, key: jax.Array) -> tuple[Likelihood, None]:
+            return replace(old, normalizer=old.normalizer.moved(theta, key)), None
+
+        return (
+            self._banks and self._banks.updated(move, self.density.parts(position).thetas, key)[0]
+        )
 
     def _folded(self, positions: np.ndarray) -> np.ndarray:
         """A one-sided edge is ±|u|. The pilot visits both signs of u, and this kernel only one."""
@@ -165,8 +167,7 @@ class Selection(Kernel):
     def _densities(self, position: Array) -> jax.Array:
         """The smooth part of the log posterior, and the slabs' part."""
         parts = self.density.parts(position)
-        data = sum(self.likelihoods[name](theta) for name, theta in parts.thetas.items())
-        return jnp.stack([parts.smooth + data, parts.selection])
+        return jnp.stack([parts.smooth + self.likelihoods(parts.thetas), parts.selection])
 
     def _point(self, position: Array) -> _Point:
         value, gradient = jax.value_and_grad(lambda u: self._densities(u)[0])(position)
@@ -273,7 +274,7 @@ class Selection(Kernel):
         ratio = log_chance(old, back, before) - log_chance(new, at_zero, prior)
         return there, there.smooth - here.smooth + ratio
 
-    def _stride(self, here: _Point, metric: Surrogate, key: jax.Array) -> _Point:
+    def _block_update(self, here: _Point, metric: Surrogate, key: jax.Array) -> _Point:
         """Move the ``rates`` and the ``clusters``, and redraw every edge under them, with one test.
 
         Given its indicators a rate can barely move, so where the data say little about each of
@@ -323,13 +324,13 @@ class Selection(Kernel):
         chances: Array
         (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
         if len(self.rates) or (self.clusters and not banks):
-            keys = jax.random.split(jax.random.fold_in(key, 2**20), _STRIDES)
+            keys = jax.random.split(jax.random.fold_in(key, 2**20), _BLOCK_UPDATES)
             end = jax.lax.fori_loop(
-                0, _STRIDES, lambda at, here: self._stride(here, metric, keys[at]), end
+                0, _BLOCK_UPDATES, lambda at, here: self._block_update(here, metric, keys[at]), end
             )
         return end.position, banks, chances.mean()
 
-    def _glide(self, state: SelectionState, factor: Array, key: jax.Array) -> tuple:
+    def _hmc_update(self, state: SelectionState, factor: Array, key: jax.Array) -> tuple:
         """HMC on all but the selected edges. Returns u, its log density and gradient, and more."""
         momentum_key, accept_key = jax.random.split(key)
         momentum = jax.random.normal(momentum_key, (len(self.others),))
@@ -352,15 +353,15 @@ class Selection(Kernel):
 
     def run(self, state: SelectionState, metric: Surrogate, batch: Batch) -> tuple[Any, Draws]:
         def step(state: SelectionState, key: jax.Array) -> tuple[SelectionState, Draws]:
-            jump_key, glide_key = jax.random.split(key)
+            jump_key, hmc_key = jax.random.split(key)
             position, banks, jump_chance = self._holding(state.banks)._jump(
                 state.position, metric, jump_key
             )
             for index, moves in enumerate(self.clusters):
                 position = moves.given_edges(position, jax.random.fold_in(key, 2**20 + index))
             state = state._replace(position=position)
-            position, value, gradient, chance = self._holding(banks)._glide(
-                state, metric.factor, glide_key
+            position, value, gradient, chance = self._holding(banks)._hmc_update(
+                state, metric.factor, hmc_key
             )
             # The smooth part's slope at zero: take out the slab's, and go back along Q.
             prior, at = self._slab_settings(position), self.cells[self.edges]
@@ -373,9 +374,9 @@ class Selection(Kernel):
                 "step_size": state.step_size,
                 LOG_ODDS: log_odds(slopes, metric.bends, prior),
             }
-            for name, bank in (banks or {}).items():
-                theta = self.density.parts(position).thetas[name]
-                statistics[USED_GRADIENT + name] = jax.grad(bank)(theta)
+            if banks:
+                used = jax.grad(banks)(self.density.parts(position).thetas)
+                statistics |= {USED_GRADIENT + name: x for name, x in used.items()}
             step_size = tuned(state.step_size, chance, _TARGET_ACCEPTANCE, batch)
             state = SelectionState(position, jnp.minimum(step_size, _LONGEST_STEP), banks)
             return state, Draws(position, None, statistics)

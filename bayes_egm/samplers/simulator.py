@@ -7,8 +7,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayes_egm.binding.target import Site
+from bayes_egm.binding.site import Site
 from bayes_egm.engine import Population, Simulated, simulate
+from bayes_egm.model import StateSpace, deviations
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
 #: Every simulation uses this many free chains, so that one compilation serves them all. Covariates
@@ -56,10 +57,23 @@ class Simulator:
         weights = self.site.rows.stratified(NUM_CHAINS, np.random.default_rng(0))[1]
         return round(1 / (weights @ weights))
 
-    def states(self, theta: np.ndarray, burn_in: int) -> np.ndarray:
-        """(p, NUM_CHAINS) codes, ``burn_in`` sweeps on from data rows."""
-        chains = simulate(self._chains(), theta, self.runtime.key(), burn_in, 0).chains
-        return jax.device_get(chains.codes)[:, :NUM_CHAINS]
+    def deviations(self, theta: np.ndarray, burn_in: int, count: int) -> np.ndarray:
+        """(count, d) rows of mean zero, each with the covariance of ΣT over a whole data set."""
+        rows, chains, theta = self.site.rows, self._chains(), theta.astype(float)
+        if not rows.space.has_free_shifts:
+            codes = simulate(chains, theta, self.runtime.key(), burn_in, 0).chains.codes
+            codes = np.asarray(codes)[:, :count]
+            statistics = rows.space.statistics(codes, np.float32)
+            return deviations(rows.space, codes, statistics) * np.float32(rows.num_rows**0.5)
+        # Twin chains share their unit's mean. Each row sums some pairs, so that all units count.
+        twins = [simulate(chains, theta, self.runtime.key(), 1 + burn_in, 0) for _ in range(2)]
+        picks = np.resize(np.arange(chains.num_free), (-(-chains.num_free // count), count)).T
+        scales = np.sqrt(
+            chains.weights[picks] * rows.num_rows * count * chains.num_free / picks.size / 2
+        )
+        codes = np.concatenate([np.asarray(run.chains.codes)[:, picks] for run in twins], axis=2)
+        signs = self.runtime.rng.choice([-1, 1], picks.shape) * scales
+        return np.asarray(_sums(rows.space, codes, np.hstack([signs, -signs]).astype(np.float32)))
 
     def path(self, theta: np.ndarray, burn_in: int, num_sweeps: int) -> np.ndarray:
         """(p, num_sweeps × chains) the codes after each sweep in turn."""
@@ -94,7 +108,7 @@ class Simulator:
 
     def mixing(self, thetas: np.ndarray) -> Mixing:
         """Run chains from data rows, all-low, all-high and random states until they agree."""
-        space, rng = self.site.rows.space, self.runtime.rng
+        space, rng = self.site.space, self.runtime.rng
         thetas = thetas[np.linspace(0, len(thetas) - 1, _MIXING_DRAWS).astype(int)].astype(float)
         size = NUM_CHAINS // 4
         seen = self.site.rows.node_codes.max(axis=1, keepdims=True)
@@ -123,6 +137,9 @@ class Simulator:
             if agreed or total >= MOST_SWEEPS:
                 return Mixing(agreed, total, gap)
             done, total = total, 2 * total
+
+
+_sums = jax.jit(jax.vmap(StateSpace.sum_statistics, (None, 1, 0)))
 
 
 def _compare(scores: np.ndarray) -> tuple[float, bool]:

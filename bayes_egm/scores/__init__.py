@@ -1,4 +1,4 @@
-"""Self-density-ratio scores, which need no normalizing constant. Only ``__all__`` is public."""
+"""Scoring rules that need no normalizing constant. Only ``__all__`` is public."""
 
 from bayes_egm.scores.estimation import Estimate, estimate
 from bayes_egm.scores.rules import RULES, Rule, generic_rule, pairwise_rule

@@ -17,13 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_egm.engine import inject
-from bayes_egm.errors import InputError, require_choice
 from bayes_egm.model import Array, pytree
-from bayes_egm.options import CALIBRATIONS
 from bayes_egm.scores.loss import Loss
 from bayes_egm.scores.sandwich import Sandwich, sandwich, value_and_gradient
 
-_LEAST_DRAWS = 20
 _LEAST_ROWS_PER_PARAMETER = 5
 _LEAST_EFFECTIVE_ROWS = 10
 _NUM_PROBED_DRAWS = 40
@@ -79,16 +76,9 @@ def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str | float = "curvat
     never vary, given more draws than parameters. The method "none" does not read the draws. A
     number is a fixed learning rate, which is only compared with the sandwich.
     """
-    if not isinstance(method, float):
-        require_choice("The calibration", method, CALIBRATIONS)
     if method == "none":
         return calibrate_at(loss, None, method)
     draws = np.asarray(pilot_draws, float)
-    if draws.ndim != 2 or len(draws) < _LEAST_DRAWS or not np.isfinite(draws).all():
-        raise InputError(
-            f"The pilot draws have shape {draws.shape}. Give at least {_LEAST_DRAWS} finite draws "
-            "of the flat θ, one in each row."
-        )
     if not np.ptp(draws, axis=0).any():
         return _uncalibrated(loss, method, "No parameter moved in the pilot run. Check the priors.")
 
@@ -96,7 +86,7 @@ def calibrate(loss: Loss, pilot_draws: np.ndarray, method: str | float = "curvat
     centre = draws.mean(axis=0)
     probed = draws[:: max(len(draws) // _NUM_PROBED_DRAWS, 1)]
     heights = np.nan_to_num([value_and_gradient(loss, draw)[0] for draw in probed], nan=-np.inf)
-    # Around one mode, the mean of the draws scores better than most of them do.
+    # Around one mode, the mean of the draws has less loss than most of them do.
     if not value_and_gradient(loss, centre)[0] >= np.sort(heights)[len(heights) // 20] - 1:
         centre, method = probed[heights.argmax()], "scalar" if isinstance(method, str) else method
         problems.append(
@@ -161,6 +151,7 @@ def calibrate_at(
     variances = np.maximum((1 - borrowed) * found.held_out + borrowed * typical, 1e-6 * typical)
     rates = float(loss.scale) / variances
     num_rows, size = int(np.sum(loss.counts)), len(variances)
+    distance = float(np.sqrt((found.gradient**2 / variances).sum()))
     details = {
         "method": method,
         "learning_rate": float(loss.scale / variances.mean()),
@@ -169,37 +160,42 @@ def calibrate_at(
         "num_rows": num_rows,
         "effective_rows": found.effective_rows,
         "borrowed_share": float(borrowed.mean()),
-        "distance_from_optimum": float(np.sqrt((found.gradient**2 / variances).sum())),
+        "distance_from_optimum": distance,
     }
+    doubts = too_few_rows(num_rows, size, found.effective_rows)
     if isinstance(method, float):
-        return _at_fixed_rate(loss, method, details)
-    problems = [*(problems or []), *_doubts(details)]
+        return _at_fixed_rate(loss, method, doubts, details)
+    if not doubts and (distance**2 > 25 + 2 * size or borrowed.mean() > 0.5):
+        doubts.append(
+            "The loss was calibrated far from its own optimum, so the intervals may be off. The "
+            "prior conflicts with the data, a parameter is at a bound, or the data say little "
+            "about it. Loosen the prior, or try another rule or size of move."
+        )
+    problems = [*(problems or []), *doubts]
     # With few rows, cross-validation often finds no direction that differs from the rest.
     if method == "scalar" or rates.max() < 1.01 * rates.min():
         calibrated = CalibratedLoss(loss, np.asarray(1 / variances.mean()))
         description = (
-            f"The summed score was multiplied by a learning rate of {details['learning_rate']:.3g}"
+            f"The summed loss was multiplied by a learning rate of {details['learning_rate']:.3g}"
             ", which matches its posterior to the sandwich covariance"
             + ("." if size == 1 else f" on average over {size:,} parameters.")
         )
-    else:
-        rate = 1 / variances.max()
-        precision = (found.duals * (1 / variances - rate)) @ found.duals.T
-        optimum = found.centre + found.directions @ found.gradient
-        calibrated = CalibratedLoss(loss, np.asarray(rate), optimum, precision)
-        description = (
-            f"The curvature of the summed score was matched to the sandwich covariance of {size:,} "
-            f"parameters, estimated from {num_rows:,} rows; the learning rate runs from "
-            f"{rates.min():.3g} to {rates.max():.3g}, depending on the direction."
-        )
-    curved = calibrated.precision is not None
-    return Calibrated(calibrated, description, problems, details, found if curved else None)
+        return Calibrated(calibrated, description, problems, details)
+    rate = 1 / variances.max()
+    precision = (found.duals * (1 / variances - rate)) @ found.duals.T
+    optimum = found.centre + found.directions @ found.gradient
+    calibrated = CalibratedLoss(loss, np.asarray(rate), optimum, precision)
+    description = (
+        f"The curvature of the summed loss was matched to the sandwich covariance of {size:,} "
+        f"parameters, estimated from {num_rows:,} rows; the learning rate runs from "
+        f"{rates.min():.3g} to {rates.max():.3g}, depending on the direction."
+    )
+    return Calibrated(calibrated, description, problems, details, found)
 
 
-def _at_fixed_rate(loss: Loss, rate: float, details: dict[str, Any]) -> Calibrated:
+def _at_fixed_rate(loss: Loss, rate: float, problems: list[str], details: dict) -> Calibrated:
     matched = details["learning_rate"]
     width = (matched / rate) ** 0.5
-    problems = too_few_rows(*(details[k] for k in ("num_rows", "num_parameters", "effective_rows")))
     if not 1 / _MOST_WIDTH_RATIO <= width <= _MOST_WIDTH_RATIO:
         problems.append(
             f"At a learning rate of {rate:g}, the intervals are too "
@@ -208,7 +204,7 @@ def _at_fixed_rate(loss: Loss, rate: float, details: dict[str, Any]) -> Calibrat
             "rate to the calibration."
         )
     description = (
-        f"The summed score was multiplied by a fixed learning rate of {rate:g}. A rate of "
+        f"The summed loss was multiplied by a fixed learning rate of {rate:g}. A rate of "
         f"{matched:.3g} would match its posterior to the sandwich covariance on average."
     )
     details = details | {"method": "fixed", "learning_rate": rate, "matching_rate": matched}
@@ -232,15 +228,3 @@ def too_few_rows(num_rows: int, num_parameters: int, effective_rows: float) -> l
             "another size of move."
         ]
     return []
-
-
-def _doubts(details: dict[str, Any]) -> list[str]:
-    size, distance = details["num_parameters"], details["distance_from_optimum"]
-    doubts = too_few_rows(details["num_rows"], size, details["effective_rows"])
-    if not doubts and (distance**2 > 25 + 2 * size or details["borrowed_share"] > 0.5):
-        doubts.append(
-            "The loss was calibrated far from its own optimum, so the intervals may be off. The "
-            "prior conflicts with the data, a parameter is at a bound, or the data say little "
-            "about it. Loosen the prior, or try another rule or size of move."
-        )
-    return doubts

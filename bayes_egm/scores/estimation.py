@@ -11,7 +11,8 @@ import pandas as pd
 
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError, distrust
-from bayes_egm.model import Family, Fitted, Graph, StateSpace, wald_intervals
+from bayes_egm.fitted import Fitted, Graph, wald_intervals
+from bayes_egm.model import Family, StateSpace
 from bayes_egm.options import scaling_of
 from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
 from bayes_egm.scores.held_out import Refits
@@ -31,7 +32,7 @@ _NUM_SCATTERED = 199
 
 @dataclass(frozen=True, eq=False)
 class Estimate(Fitted):
-    """The parameters with the least score.
+    """The parameters with the least loss.
 
     Attributes:
         parameters: shaped like the starting values; for a family, a ``Theta``.
@@ -55,7 +56,7 @@ class Estimate(Fitted):
 
     @property
     def graphs(self) -> list[Graph]:
-        space, table = self._problem.layout, self._problem.table
+        space, table = self._problem.shapes, self._problem.table
         is_graph = table and isinstance(space, StateSpace)
         return [Graph.at_point(space, table.names, self._theta)] if is_graph else []  # type: ignore
 
@@ -80,15 +81,14 @@ class Estimate(Fitted):
             logger.warning("%s", notice)
         refits = Refits.of(self._problem, self._theta)
         improper = search_tails(support, refits.thetas).improper
-        record = DensityRecord.of("x", support, refits, improper, slice(1))
+        record = DensityRecord.of("x", support, refits, improper)
         failed = ["The search found no minimum without some of the rows."] * (not refits.converged)
-        return replace(
-            record, labels=np.asarray(table.rows) if table else record.labels, problems=failed
-        )
+        labels = np.asarray(table.rows) if table else record.labels
+        return replace(record, labels=labels, problems=failed)
 
     @cached_property
     def _scattered_masses(self) -> Masses | None:
-        """A score's estimate varies more than a likelihood's. Replicates from the one point would
+        """A rule's estimate varies more than a likelihood's. Replicates from the one point would
         blame the density for that."""
         support = self._problem.support
         assert support is not None
@@ -111,20 +111,20 @@ class Estimate(Fitted):
         calibration: str = "curvature",
         learning_rate: float | None = None,
     ) -> None:
-        """Add the score of these data, calibrated at this estimate, to a NumPyro model.
+        """Add the loss of these data, calibrated at this estimate, to a NumPyro model.
 
         Args:
             name: of the new site.
             parameters: the model's values for them; for a family, a ``Theta`` or a p × p matrix.
             calibration: "curvature", "scalar" or "none".
-            learning_rate: multiplies the summed score, in place of a calibration.
+            learning_rate: multiplies the summed loss, in place of a calibration.
         """
         scaling = scaling_of(calibration, learning_rate)
         if scaling not in self._calibrated:
             found = calibrate_at(self._problem.loss, self._sandwich, scaling)
             distrust("This generalized posterior", [*dict.fromkeys(self.problems + found.problems)])
             self._calibrated[scaling] = found
-        theta = self._problem.layout.flatten(parameters)
+        theta = self._problem.shapes.flatten(parameters)
         numpyro.factor(name, self._calibrated[scaling].loss(theta))
 
 
@@ -135,7 +135,7 @@ def estimate(
     *,
     bounds: Bounds | None = None,
 ) -> Estimate:
-    """Minimise a score, and warn if the result cannot be trusted.
+    """Minimise a scoring rule's loss, and warn if the result cannot be trusted.
 
     Args:
         model: a density, whose parameters are where the search starts; or a family.
@@ -176,12 +176,12 @@ def conclude(problem: Problem, optimum: Optimum) -> Estimate:
     problems = []
     if not optimum.converged:
         problems.append(
-            "The search found no minimum: the score is flat, or falls without end, as that of "
+            "The search found no minimum: the loss is flat, or falls without end, as that of "
             "ratio-fisher can. Try ratio-log, another size of move, or other starting values."
         )
     elif open_ended.any():
         problems.append(
-            f"The data do not determine {some(open_ended)}: the score is flat in some direction, "
+            f"The data do not determine {some(open_ended)}: the loss is flat in some direction, "
             "or best at infinity, as it is for a pair of columns with an empty cell. Use fewer "
             "parameters, or `sample` with a prior."
         )
@@ -198,9 +198,9 @@ def conclude(problem: Problem, optimum: Optimum) -> Estimate:
     if problem.support and optimum.converged:
         problems += search_tails(problem.support, theta[None]).problems()
     distrust("This estimate", problems, stacklevel=4)
-    errors = problem.layout.unflatten(np.sqrt(np.diag(covariance)))
+    errors = problem.shapes.unflatten(np.sqrt(np.diag(covariance)))
     return Estimate(
-        problem.layout.unflatten(theta), errors, covariance, problems, problem, theta, found
+        problem.shapes.unflatten(theta), errors, covariance, problems, problem, theta, found
     )
 
 

@@ -1,33 +1,29 @@
-"""Each row's score under parameters that did not see it.
+"""How well each row is predicted by parameters that did not see it.
 
 A run's own rule and moves are its author's choice, and their scale is arbitrary, so they cannot
-rank densities. Two scores can: the log score, where the constant can be summed, and ratio-log
+rank densities. Two rules can: the log rule, where the constant can be summed, and ratio-log
 under moves that depend on the data alone.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, spaced
+from bayes_egm.model import spaced
 from bayes_egm.scores.calibration import Calibrated
-from bayes_egm.scores.loss import Loss, density_loss
+from bayes_egm.scores.loss import ratio_loss
 from bayes_egm.scores.problem import Problem
-from bayes_egm.scores.rules import RULES
+from bayes_egm.scores.rules import RATIO_LOG
 from bayes_egm.scores.sandwich import row_gradients
-from bayes_egm.scores.summation import Grid, patterns_of, sums
-from bayes_egm.scores.support import Support
+from bayes_egm.scores.summation import UNSUMMED, Grid, sums
+from bayes_egm.scores.support import Support, batches
 from bayes_egm.scores.tails import MOST_IMPROPER
 from bayes_egm.scores.transformations import default_transformations
-from bayes_egm.scores.unnormalized import Unnormalized
 
-NUM_FOLDS = 20
+_NUM_FOLDS = 20
 _ROWS_AT_ONCE = 4096
 #: Log weights that vary by less than this need no smoothing, and get no Pareto k.
 _STEADY = 0.3
@@ -43,29 +39,6 @@ class Weights(NamedTuple):
     pareto_k: np.ndarray
 
 
-class Resampling(Protocol):
-    @property
-    def thetas(self) -> np.ndarray: ...
-
-    def weights(self, rows: slice, draws: np.ndarray) -> Weights: ...
-
-
-@jax.jit
-def _scores_at(loss: Loss, thetas: Array) -> Array:
-    return jax.lax.map(loss.row_scores, thetas)
-
-
-def _of_rows(loss: Loss, rows: slice) -> Loss:
-    kept = {name: leaf[..., rows] for name, leaf in loss.rows.items()}
-    return replace(loss, rows=kept, counts=loss.counts[rows])
-
-
-def _row_scores(loss: Loss, rows: slice, thetas: np.ndarray) -> np.ndarray:
-    """(rows, K)."""
-    with jax.enable_x64():
-        return np.asarray(_scores_at(_of_rows(loss, rows), thetas)).T
-
-
 @dataclass(frozen=True, eq=False)
 class Draws:
     """A generalized posterior, from which importance weights take one row's term out.
@@ -77,17 +50,19 @@ class Draws:
     thetas: np.ndarray
     calibrated: Calibrated
 
+    #: The θ that stand for the result.
+    shown = slice(None)
+
     def weights(self, rows: slice, draws: np.ndarray) -> Weights:
         from arviz_stats.base import array_stats  # slow to import, and it loads Matplotlib
 
         loss, found, thetas = self.calibrated.loss, self.calibrated.sandwich, self.thetas
-        terms = -loss.rate * loss.raw.scale * _row_scores(loss.raw, rows, thetas)[:, draws]
+        terms = -loss.rate * loss.raw.scale * loss.raw.part(rows).table(thetas)[:, draws]
         if found is not None:
-            batches = row_gradients(_of_rows(loss.raw, rows), found.centre)
-            steps = np.vstack([gradients @ found.directions for _, gradients in batches])
-            terms += steps @ (
-                found.directions.T @ loss.precision @ (thetas[draws] - found.centre).T
-            )
+            parts = row_gradients(loss.raw.part(rows), found.centre)
+            steps = np.vstack([gradients @ found.directions for _, gradients in parts])
+            pulls = found.directions.T @ loss.precision @ (thetas[draws] - found.centre).T
+            terms += steps @ pulls
         logs, pareto_k = -terms, np.full(len(terms), np.nan)
         if (unsteady := terms.std(axis=1) > _STEADY).any():
             try:
@@ -105,11 +80,12 @@ class Refits:
     folds: np.ndarray
     converged: bool
 
+    shown = slice(1)
+
     @classmethod
     def of(cls, problem: Problem, theta: np.ndarray) -> "Refits":
-        folds = np.random.default_rng(0).permutation(len(problem.loss.counts)) % NUM_FOLDS
-        losses = (replace(problem.loss, counts=1.0 * (folds != k)) for k in np.unique(folds))
-        fits = [replace(problem, loss=loss, start=theta).solve() for loss in losses]
+        folds = np.random.default_rng(0).permutation(len(problem.loss.counts)) % _NUM_FOLDS
+        fits = [problem.refit(theta, folds != k) for k in np.unique(folds)]
         thetas = np.array([theta, *(fit.theta for fit in fits)])
         return cls(thetas, folds, all(fit.converged for fit in fits))
 
@@ -119,18 +95,16 @@ class Refits:
         return Weights(without, within, np.full(len(own), np.nan))
 
 
-def _chunks(support: Support) -> Iterator[slice]:
-    return (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(support.rows), _ROWS_AT_ONCE))
-
-
-def log_scores(
-    support: Support, grid: Grid, resampling: Resampling, proper: np.ndarray
+def log_densities(
+    support: Support, grid: Grid, resampling: Draws | Refits, improper: np.ndarray
 ) -> np.ndarray:
     """(3, n) each row's log predictive density without it and with it, and its Pareto k.
 
-    ``proper`` gives the positions of the θ that have a constant.
+    ``improper`` marks the θ that have no constant.
     """
-    given, pattern = patterns_of(support, support.rows)
+    if improper.mean() > MOST_IMPROPER:
+        raise InputError("Too many of its draws or refits have no normalizing constant.")
+    (given, pattern), proper = support.patterns(), np.flatnonzero(~improper)
     count = _WORK // (len(given) * grid.size * max(8, resampling.thetas.shape[1]))
     if 8 * count < min(_FEWEST_DRAWS, len(proper)):
         raise InputError("Its constant would take too long to sum at every row and draw.")
@@ -140,41 +114,31 @@ def log_scores(
         log_z[some, patterns] = found
     summed = ~np.isnan(log_z).any(axis=1)
     if 1 - summed.mean() > MOST_IMPROPER:
-        raise InputError("Its tails are too heavy, or its peaks too sharp, to be summed.")
+        raise InputError(UNSUMMED)
     draws, log_z, parts = draws[summed], log_z[summed], []
-    for rows in _chunks(support):
-        logs = support.log_densities(resampling.thetas[draws], support.rows[rows])
-        logs, (*weights, pareto_k) = (
-            (logs - log_z[:, pattern[rows]]).T,
-            resampling.weights(rows, draws),
-        )
-        parts.append([*(logsumexp(logs + own, axis=1) for own in weights), pareto_k])
+    for rows in batches(len(support.rows), _ROWS_AT_ONCE):
+        logs = support.density.table(resampling.thetas[draws], support.rows[rows])
+        logs -= log_z[:, pattern[rows]]
+        *weights, pareto_k = resampling.weights(rows, draws)
+        parts.append([*(logsumexp(logs.T + own, axis=1) for own in weights), pareto_k])
     return np.hstack(parts)
 
 
-def ratio_scores(support: Support, resampling: Resampling) -> tuple[np.ndarray, float]:
-    """(3, n) minus each row's mean score without it and with it, and its Pareto k; and about how
-    many nats one unit of the score is worth."""
-    loss, draws, parts = _yardstick(support, resampling.thetas[0]), resampling.thetas, []
-    for rows in _chunks(support):
-        scores = _row_scores(loss, rows, draws)
-        *weights, pareto_k = resampling.weights(rows, np.arange(len(draws)))
-        parts.append([*(-(scores * np.exp(own)).sum(axis=1) for own in weights), pareto_k])
+def common_losses(support: Support, resampling: Draws | Refits) -> tuple[np.ndarray, float]:
+    """(3, n) minus each row's mean loss without it and with it, and its Pareto k; and about how
+    many nats one unit of the loss is worth.
+
+    It is ratio-log's, under the default moves of the free columns and within the support that the
+    data show. A neighbour outside the density's own support has F = 0, and then its term is 0. So
+    leaving it out is the same rule, and densities with different supports are still judged alike.
+    """
+    thetas, moves = resampling.thetas, default_transformations(support.rows, support.free)
+    loss = ratio_loss(RATIO_LOG, support.density, thetas[0], support.rows, moves, True)
+    parts = []
+    for rows in batches(len(support.rows), _ROWS_AT_ONCE):
+        losses = loss.part(rows).table(thetas)
+        *weights, pareto_k = resampling.weights(rows, np.arange(len(thetas)))
+        parts.append([*(-(losses * np.exp(own)).sum(axis=1) for own in weights), pareto_k])
     if not np.isfinite((found := np.hstack(parts))[:2]).all():
         raise InputError("The density is not finite near some of the rows.")
     return found, float(loss.scale)
-
-
-def _yardstick(support: Support, theta: np.ndarray) -> Loss:
-    """ratio-log under the default moves of the free columns, within the support that the data show.
-
-    A neighbour outside the density's own support has F = 0, and then its term is 0. So leaving it
-    out is the same rule, and densities with different supports are still scored alike.
-    """
-
-    def log_density(theta: Array, row: Array) -> Array:
-        inside = support.constraint is None or jnp.all(support.constraint(row))
-        return jnp.where(inside, support.density(theta, row), -jnp.inf)
-
-    moves = default_transformations(support.rows, support.free)
-    return density_loss(RULES["ratio-log"], Unnormalized(log_density, theta, moves), support.rows)

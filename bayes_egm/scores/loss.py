@@ -1,9 +1,8 @@
 """A rule applied to a data set: the term that stands in for the log-likelihood."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +13,14 @@ from numpyro.distributions import biject_to, constraints
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array, Rows, StateSpace, pytree, static
 from bayes_egm.scores.rules import RatioRule, Rule
-from bayes_egm.scores.transformations import Neighbours, default_transformations, spreads
-from bayes_egm.scores.unnormalized import Layout, Unnormalized
+from bayes_egm.scores.support import RowDensity
+from bayes_egm.scores.transformations import (
+    Neighbours,
+    Transformation,
+    default_transformations,
+    spreads,
+)
+from bayes_egm.scores.unnormalized import Unnormalized
 
 #: How many pairs of a row and its neighbour a rule that depends on them is checked on.
 _NUM_CHECKED_PAIRS = 500
@@ -28,37 +33,45 @@ class Loss:
     """``loss(theta)`` is −scale Σ_i counts_i M(x_i; theta), to be added to a log posterior.
 
     Attributes:
-        rows: what ``score`` needs of the data; each array has the n rows on its last axis.
+        rows: what ``of_rows`` needs of the data; each array has the n rows on its last axis.
         counts: (n,).
         scale: a rough learning rate, which gives about the curvature of a log-likelihood.
-        score: (theta, rows) ↦ (n,) the rule M.
+        of_rows: (theta, rows) ↦ (n,) the rule M.
     """
 
     rows: dict[str, Array]
     counts: Array
     scale: Array
-    score: Callable[[Array, dict[str, Array]], Array] = static()
+    of_rows: Callable[[Array, dict[str, Array]], Array] = static()
 
-    def row_scores(self, theta: Array) -> Array:
+    def row_losses(self, theta: Array) -> Array:
         """(n,) M(x_i; theta), as the rule defines it."""
         theta = jnp.asarray(theta)
-        return self.score(theta, jax.tree.map(lambda leaf: leaf.astype(theta.dtype), self.rows))
+        return self.of_rows(theta, jax.tree.map(lambda leaf: leaf.astype(theta.dtype), self.rows))
+
+    def table(self, thetas: np.ndarray) -> np.ndarray:
+        """(n, K) ``row_losses`` at (K, d) θ, in double precision."""
+        with jax.enable_x64():
+            return np.asarray(_table(self, thetas)).T
+
+    def part(self, rows: slice) -> "Loss":
+        kept = {name: leaf[..., rows] for name, leaf in self.rows.items()}
+        return replace(self, rows=kept, counts=self.counts[rows])
 
     def has_run_away(self, theta: np.ndarray) -> bool:
-        """Whether a score with no lower bound gains from calling some row over n times as likely
+        """Whether a rule with no lower bound gains from calling some row over n times as likely
         as a neighbour. No n rows can show that, so such a minimum is an accident of the sample."""
-        if not getattr(getattr(self.score, "rule", None), "bottomless", False):
-            return False
-        with jax.enable_x64():
-            scores = np.asarray(_row_scores(self, theta))
-        return not scores.min() > -2 * np.sum(self.counts)
+        bottomless = getattr(getattr(self.of_rows, "rule", None), "bottomless", False)
+        return bottomless and not self.table(theta[None]).min() > -2 * np.sum(self.counts)
 
     def __call__(self, theta: Array) -> Array:
-        scores = self.row_scores(theta)
-        return -jnp.sum(scores * (self.scale * self.counts).astype(scores.dtype))
+        losses = self.row_losses(theta)
+        return -jnp.sum(losses * (self.scale * self.counts).astype(losses.dtype))
 
 
-_row_scores = jax.jit(Loss.row_scores)
+@jax.jit
+def _table(loss: Loss, thetas: Array) -> Array:
+    return jax.lax.map(loss.row_losses, thetas)
 
 
 def _default_scale(slope: float, squared_moves: np.ndarray, num_columns: int) -> np.ndarray:
@@ -74,7 +87,7 @@ def _some_pairs(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class _GraphScore:
+class _GraphLosses:
     rule: RatioRule
     space: StateSpace
 
@@ -142,34 +155,11 @@ def graph_loss(rule: Rule, observations: Rows) -> Loss:
     mean = np.average(codes, axis=1, weights=observations.counts)
     variance = np.average((codes - mean[:, None]) ** 2, axis=1, weights=observations.counts)
     scale = _default_scale(slope, 1 / np.maximum(variance, 0.25), space.num_nodes)
-    return Loss(rows, observations.counts, scale, _GraphScore(rule, space))
+    return Loss(rows, observations.counts, scale, _GraphLosses(rule, space))
 
 
 @dataclass(frozen=True)
-class RowDensity:
-    """The user's function, taking a flat θ and a row as a vector."""
-
-    log_density: Callable[[Any, Array], Array]
-    layout: Layout
-    row_shape: tuple[int, ...]
-
-    def __call__(self, theta: Array, row: Array) -> Array:
-        value = self.log_density(self.layout.unflatten(theta), row.reshape(self.row_shape))
-        if value is None or jnp.size(value) != 1:
-            raise InputError(
-                f"The log density returned {'None' if value is None else jnp.shape(value)} for a "
-                f"row of shape {self.row_shape}. Return one number for one row: sum over columns."
-            )
-        return jnp.reshape(value, ())
-
-
-@partial(jax.jit, static_argnums=0)
-def _log_densities(density: RowDensity, theta: Array, points: Array) -> Array:
-    return jax.vmap(density, in_axes=(None, 0))(theta, points)
-
-
-@dataclass(frozen=True)
-class _RatioScore:
+class _RatioLosses:
     rule: RatioRule
     density: RowDensity
 
@@ -182,7 +172,7 @@ class _RatioScore:
 
 
 @dataclass(frozen=True)
-class _MatchingScore:
+class _MatchingLosses:
     """Score matching in coordinates u that have no boundary, where x = biject_to(support)(u)."""
 
     density: RowDensity
@@ -194,12 +184,12 @@ class _MatchingScore:
         def log_density(u: Array) -> Array:
             return self.density(theta, onto(u)) + onto.log_abs_det_jacobian(u, onto(u)).sum()
 
-        def score(u: Array) -> Array:
+        def loss(u: Array) -> Array:
             gradient, curvature = jax.linearize(jax.grad(log_density), u)
             laplacian = jnp.trace(jax.vmap(curvature)(jnp.eye(len(u), dtype=u.dtype)))
             return gradient @ gradient / 2 + laplacian
 
-        return jax.vmap(score, in_axes=-1)(rows["free"])
+        return jax.vmap(loss, in_axes=-1)(rows["free"])
 
 
 def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> Loss:
@@ -209,22 +199,9 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
     the density is evaluated to learn which rows and neighbours lie in its support.
     """
     values = _checked_values(values)
-    rows = values.reshape(len(values), -1)
-    density = RowDensity(
-        distribution.log_density, Layout.of(distribution.parameters), values.shape[1:]
-    )
-
-    def in_support(points: np.ndarray) -> np.ndarray:
-        flat = points.reshape(-1, rows.shape[1])
-        inside = np.isfinite(flat).all(axis=1)
-        flat = np.where(inside[:, None], flat, rows[0])
-        with jax.enable_x64():
-            inside &= _allowed(distribution.stated_support, rows, flat)
-            theta = np.asarray(distribution.flat_theta, float)
-            inside &= np.isfinite(_log_densities(density, theta, flat))
-        return inside.reshape(points.shape[:-1])
-
-    if (outside := np.flatnonzero(~in_support(rows))).size:
+    rows, density = values.reshape(len(values), -1), RowDensity.of(distribution, values)
+    start = np.asarray(distribution.flat_theta, float)
+    if (outside := np.flatnonzero(~np.isfinite(density.table(start[None], rows)))).size:
         raise InputError(
             f"Data row {outside[0] + 1}, {values[outside[0]].tolist()}, is outside the density's "
             f"support ({outside.size:,} of {len(rows):,} rows are): it breaks the stated support, "
@@ -232,9 +209,21 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
             "rows, or change the density or its starting values."
         )
     if not isinstance(rule, RatioRule):
-        return _matching_loss(density, distribution.stated_support, rows)
-
+        return _matching_loss(density, rows)
     maps = distribution.transformations or default_transformations(rows)
+    return ratio_loss(rule, density, start, rows, maps, density.constraint is None)
+
+
+def ratio_loss(
+    rule: RatioRule,
+    density: RowDensity,
+    start: np.ndarray,
+    rows: np.ndarray,
+    maps: Sequence[Transformation],
+    guess_support: bool,
+) -> Loss:
+    """It leaves out the neighbours with no density at ``start``, and with ``guess_support`` also
+    those outside the support that the (n, D) rows suggest."""
     num_maps = sum(one.num_maps(rows.shape[1]) for one in maps)
     if 2 * num_maps * rows.size > _MOST_NEIGHBOUR_VALUES:
         raise InputError(
@@ -244,8 +233,11 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
         )
     parts = zip(*(one.neighbours(rows) for one in maps), strict=True)
     found = Neighbours(*(np.concatenate(part, axis=1) for part in parts))
-    inside = in_support(found.points)
-    _check_maps(found, inside, rows, distribution.support.is_discrete)
+    inside = np.isfinite(found.points).all(axis=-1)
+    if guess_support:
+        inside &= _plausible(rows, found.points)
+    inside[inside] = np.isfinite(density.table(start[None], found.points[inside])[0])
+    _check_maps(found, inside, rows, getattr(density.constraint, "is_discrete", False))
     inside &= np.isfinite(found.log_jacobians)
     # A term that is left out is evaluated at the row itself, so its gradient is 0 and not NaN.
     points = np.where(inside[..., None], found.points, rows)
@@ -268,7 +260,7 @@ def density_loss(rule: Rule, distribution: Unnormalized, values: ArrayLike) -> L
         "log_jacobians": np.where(inside, found.log_jacobians, 0.0),
         "inside": inside,
     }
-    return Loss(data, np.ones(len(rows)), scale, _RatioScore(rule, density))
+    return Loss(data, np.ones(len(rows)), scale, _RatioLosses(rule, density))
 
 
 def _checked_values(values: ArrayLike) -> np.ndarray:
@@ -282,22 +274,21 @@ def _checked_values(values: ArrayLike) -> np.ndarray:
         )
     if (wrong := np.argwhere(~np.isfinite(array))).size:
         raise InputError(
-            f"Data row {wrong[0, 0] + 1} has a gap or an infinite value, and a score needs whole "
-            "rows. Drop such rows."
+            f"Data row {wrong[0, 0] + 1} has a gap or an infinite value, and a scoring rule needs "
+            "whole rows. Drop such rows."
         )
     return array
 
 
-def _allowed(support: constraints.Constraint | None, rows: np.ndarray, points: np.ndarray) -> Array:
-    """(k,) whether (k, D) points meet the stated support, or else the one that ``rows`` suggest.
+def _plausible(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Whether (..., D) points lie in the support that ``rows`` suggest.
 
     Too small a support only leaves terms out. Too large a one biases the estimate.
     """
-    if support is not None:
-        return np.asarray(support(points)).reshape(len(points), -1).all(axis=1)
     whole, least = (rows % 1 == 0).all(axis=0), rows.min(axis=0)
     lower = np.where(whole, least, np.where(least >= 0, 0, -np.inf))
-    return ((points >= lower) & (points <= np.where(whole, rows.max(axis=0), np.inf))).all(axis=1)
+    upper = np.where(whole, rows.max(axis=0), np.inf)
+    return np.all((points >= lower) & (points <= upper), axis=-1)
 
 
 def _check_maps(found: Neighbours, inside: np.ndarray, rows: np.ndarray, discrete: bool) -> None:
@@ -317,9 +308,8 @@ def _check_maps(found: Neighbours, inside: np.ndarray, rows: np.ndarray, discret
         )
 
 
-def _matching_loss(
-    density: RowDensity, support: constraints.Constraint | None, rows: np.ndarray
-) -> Loss:
+def _matching_loss(density: RowDensity, rows: np.ndarray) -> Loss:
+    support = density.constraint
     if (rows % 1 == 0).all(axis=0).any() if support is None else support.is_discrete:
         raise InputError(
             "score-matching needs continuous data, and these have whole numbers. Use ratio-log; "
@@ -342,4 +332,4 @@ def _matching_loss(
             "is not defined. Use ratio-log."
         )
     scale = np.asarray(np.mean(spreads(free) ** 2))
-    return Loss({"free": free.T}, np.ones(len(rows)), scale, _MatchingScore(density, support))
+    return Loss({"free": free.T}, np.ones(len(rows)), scale, _MatchingLosses(density, support))

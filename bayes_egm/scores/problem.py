@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -19,7 +18,7 @@ from bayes_egm.scores.loss import Loss, density_loss, graph_loss
 from bayes_egm.scores.newton import Optimum, optimise
 from bayes_egm.scores.rules import Rule
 from bayes_egm.scores.support import Support
-from bayes_egm.scores.unnormalized import Layout, Unnormalized
+from bayes_egm.scores.unnormalized import ParameterShapes, Unnormalized
 
 logger = logging.getLogger("bayes_egm")
 
@@ -34,7 +33,7 @@ class Problem:
     """``names``, ``start``, ``lower`` and ``upper`` have one entry for each of the flat θ."""
 
     loss: Loss
-    layout: Layout | StateSpace
+    shapes: ParameterShapes | StateSpace
     names: list[str]
     start: np.ndarray
     lower: np.ndarray
@@ -45,6 +44,10 @@ class Problem:
     def solve(self) -> Optimum:
         found = optimise(self.loss, self.start, self.lower, self.upper)
         return replace(found, converged=False) if self.loss.has_run_away(found.theta) else found
+
+    def refit(self, theta: np.ndarray, kept: np.ndarray) -> Optimum:
+        """The optimum of the (n,) ``kept`` rows of a density, from that of all the rows."""
+        return replace(self, loss=replace(self.loss, counts=1.0 * kept), start=theta).solve()
 
 
 def read_rows(data: Any) -> Any:
@@ -61,13 +64,13 @@ def _announced(table: Table) -> Table:
 
 
 def density_problem(density: Unnormalized, data: Any, rule: Rule, bounds: Bounds | None) -> Problem:
-    layout = Layout.of(density.parameters)
+    shapes = ParameterShapes.of(density.parameters)
     start = np.asarray(density.flat_theta, float)
-    lower, upper = _flat_bounds(density.parameters, bounds or {})
+    lower, upper = _flat_bounds(shapes.by_name(), bounds or {})
     if (wrong := np.flatnonzero(~((lower < start) & (start < upper)))).size:
         at = wrong[0]
         raise InputError(
-            f"{layout.names()[at]} starts at {start[at]:g}, which is not between {lower[at]:g} "
+            f"{shapes.names()[at]} starts at {start[at]:g}, which is not between {lower[at]:g} "
             f"and {upper[at]:g}. Give a starting value strictly inside its bounds."
         )
     lower, upper = (
@@ -78,14 +81,10 @@ def density_problem(density: Unnormalized, data: Any, rule: Rule, bounds: Bounds
     values = np.asarray(table.values if table else data, float)
     names = table.names if table else tuple(map(default_name, range(values[0].size)))
     support = Support.of(density, rule, values, names)
-    return Problem(loss, layout, layout.names(), start, lower, upper, table, support)
+    return Problem(loss, shapes, shapes.names(), start, lower, upper, table, support)
 
 
-def _flat_bounds(parameters: Any, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
-    leaves = {
-        jax.tree_util.keystr(path, simple=True, separator=".") or "theta": np.shape(leaf)
-        for path, leaf in jax.tree.leaves_with_path(parameters)
-    }
+def _flat_bounds(leaves: dict[str, tuple], bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
     remedy = f'Write bounds={{"{next(iter(leaves))}": (lower, upper)}}, with None for no bound.'
     if not isinstance(bounds, Mapping) or not set(bounds) <= set(leaves):
         raise InputError(

@@ -1,6 +1,8 @@
 """What a result keeps of a user's density, so that it can be checked without the model's code."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +11,15 @@ import xarray as xr
 
 from bayes_egm.errors import InputError
 from bayes_egm.model import spaced
-from bayes_egm.scores.held_out import Resampling, log_scores, ratio_scores
-from bayes_egm.scores.summation import MOST_CELLS, Grid, grid_for, patterns_of, sums
+from bayes_egm.scores.held_out import Draws, Refits, common_losses, log_densities
+from bayes_egm.scores.summation import MOST_CELLS, UNSUMMED, Grid, grid_for, sums
 from bayes_egm.scores.support import Support
 from bayes_egm.scores.tails import MOST_IMPROPER
 
 #: The masses are kept at as many draws as fit in this many numbers, within these limits.
 _MOST_MASSES, _FEWEST_DRAWS, _MOST_DRAWS = 2**21, 20, 200
-_NO_CONSTANT = "It has no normalizing constant."
-_SCORE_PARTS = ("held_out", "fitted", "pareto_k")
+#: Those that can rank densities, the better first.
+COMMON_RULES = ("log", "ratio-log")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +40,9 @@ class Masses:
     @classmethod
     def of(cls, support: Support, grid: Grid, thetas: np.ndarray) -> "Masses":
         rows, most = np.arange(len(support.rows)), max(1, MOST_CELLS // grid.size)
-        if len(patterns_of(support, support.rows)[0]) > most:
+        if len(support.patterns()[0]) > most:
             rows = np.sort(np.random.default_rng(0).permutation(rows)[:most])
-        given, patterns = patterns_of(support, support.rows[rows])
+        given, patterns = support.patterns(rows)
         count = np.clip(_MOST_MASSES // (len(given) * grid.size), _FEWEST_DRAWS, _MOST_DRAWS)
         thetas = thetas[spaced(len(thetas), count)]
         table = np.empty((len(thetas), len(given), grid.size), np.float32)
@@ -49,7 +51,7 @@ class Masses:
             table[draws, some] = masses
             summed[draws] &= ~np.isnan(log_z).any(axis=1)
         if summed.mean() < 0.95:
-            raise InputError("Its tails are too heavy, or its peaks too sharp, to be summed.")
+            raise InputError(UNSUMMED)
         return cls(grid, table[summed], rows, patterns)
 
     def draw(
@@ -67,17 +69,17 @@ class Masses:
 
 @dataclass(frozen=True, eq=False)
 class DensityRecord:
-    """One site's data, held-out scores and table of masses.
+    """One site's data, held-out losses and table of masses.
 
     Attributes:
         values: (n, D) what the site observed, and ``labels`` the names of those rows.
         free: (D,) the columns that the density is of. It is conditional on the others.
-        scores: for "log" and "ratio-log", (3, n) each row's score without it and with it, higher
-            being better, and its Pareto k.
-        nats: about how many nats a unit of the ratio score is worth.
-        lacks: for each of those two scores and of "masses" that is absent, why.
+        held_out: for each of ``COMMON_RULES``, (3, n) minus each row's loss without it and with
+            it, and its Pareto k.
+        nats: about how many nats a unit of ratio-log's loss is worth.
+        lacks: for each of those two rules and of "masses" that is absent, why.
         proper: whether it has a normalizing constant, as far as could be found.
-        problems: reasons not to trust the scores.
+        problems: reasons not to trust the held-out losses.
     """
 
     site: str
@@ -86,7 +88,7 @@ class DensityRecord:
     labels: np.ndarray
     free: np.ndarray
     discrete: np.ndarray
-    scores: dict[str, np.ndarray]
+    held_out: dict[str, np.ndarray]
     nats: float
     masses: Masses | None
     lacks: dict[str, str]
@@ -95,51 +97,37 @@ class DensityRecord:
 
     @classmethod
     def of(
-        cls,
-        site: str,
-        support: Support,
-        resampling: Resampling,
-        improper: np.ndarray,
-        shown: slice = slice(None),
+        cls, site: str, support: Support, resampling: Draws | Refits, improper: np.ndarray
     ) -> "DensityRecord":
-        """``improper`` marks some of the resampling's θ, and ``shown`` picks those to simulate."""
-        thetas, lacks, found = resampling.thetas, {}, dict[str, Any]()
+        """``improper`` marks some of the resampling's θ."""
+        thetas, shown = resampling.thetas, resampling.shown
+        held_out, nats, masses, lacks = {}, 1.0, None, dict[str, str]()
 
-        def attempt(name: str, make: Any) -> None:
+        @contextmanager
+        def attempt(*names: str) -> Iterator[None]:
             try:
-                found[name] = make()
+                yield
             except InputError as error:
-                lacks[name] = str(error)
+                lacks.update(dict.fromkeys(names, str(error)))
 
-        def grid() -> Grid:
+        with attempt("ratio-log"):
+            held_out["ratio-log"], nats = common_losses(support, resampling)
+        with attempt("log", "masses"):
             if improper[shown].mean() > 0.5:
-                raise InputError(_NO_CONSTANT)
-            return grid_for(support, thetas[~improper])
-
-        def logs() -> np.ndarray:
-            if improper.mean() > MOST_IMPROPER:
-                raise InputError("Too many of its draws or refits have no normalizing constant.")
-            return log_scores(support, found["grid"], resampling, np.flatnonzero(~improper))
-
-        attempt("ratio-log", lambda: ratio_scores(support, resampling))
-        attempt("grid", grid)
-        if "grid" in found:
-            kept = thetas[shown][~improper[shown]]
-            attempt("masses", lambda: Masses.of(support, found["grid"], kept))
-            attempt("log", logs)
-        else:
-            lacks["log"] = lacks["masses"] = lacks.pop("grid")
-        found["ratio-log"], nats = found.get("ratio-log", (None, 1.0))
-        scores = {name: found[name] for name in ("log", "ratio-log") if name not in lacks}
+                raise InputError("It has no normalizing constant.")
+            grid = grid_for(support, thetas[~improper])
+            with attempt("masses"):
+                masses = Masses.of(support, grid, thetas[shown][~improper[shown]])
+            with attempt("log"):
+                held_out["log"] = log_densities(support, grid, resampling, improper)
         data = support.names, support.rows, np.arange(len(support.rows))
-        proper = bool(improper[shown].mean() <= MOST_IMPROPER)
-        kinds = support.free, support.discrete
-        return cls(site, *data, *kinds, scores, nats, found.get("masses"), lacks, proper)
+        kinds, proper = (support.free, support.discrete), improper[shown].mean() <= MOST_IMPROPER
+        return cls(site, *data, *kinds, held_out, nats, masses, lacks, bool(proper))
 
     def to_dataset(self) -> xr.Dataset:
         """All but the data, which a run keeps elsewhere."""
         arrays: dict[str, Any] = {
-            f"{name}_score": (("part", "row"), scores) for name, scores in self.scores.items()
+            f"{rule}_score": (("part", "row"), parts) for rule, parts in self.held_out.items()
         }
         if masses := self.masses:
             arrays["masses"] = ("kept_draw", "pattern", "grid_cell"), masses.table
@@ -147,28 +135,19 @@ class DensityRecord:
             arrays |= {f"edges_{j}": (f"edge_{j}", x) for j, x in enumerate(masses.grid.edges)}
         record = {"free": self.free.tolist(), "discrete": self.discrete.tolist()}
         record |= {"nats": self.nats, "lacks": self.lacks, "proper": self.proper}
-        return xr.Dataset(arrays, {"part": list(_SCORE_PARTS)}, {"density": json.dumps(record)})
+        parts = {"part": ["held_out", "fitted", "pareto_k"]}
+        return xr.Dataset(arrays, parts, {"density": json.dumps(record)})
 
     @classmethod
     def from_dataset(cls, dataset: xr.Dataset, observed: xr.DataArray) -> "DensityRecord":
         record, masses = json.loads(dataset.attrs["density"]), None
-        free, discrete = np.array(record["free"]), np.array(record["discrete"])
+        free, discrete = np.array(record.pop("free")), np.array(record.pop("discrete"))
         if "masses" in dataset:
             edges = tuple(dataset[f"edges_{j}"].values for j in range(free.sum()))
             tables = (dataset[name].values for name in ("masses", "rows", "patterns"))
             masses = Masses(Grid(edges, bool(discrete[free].all())), *tables)
-        names = [name for name in ("log", "ratio-log") if f"{name}_score" in dataset]
-        scores = {name: dataset[f"{name}_score"].values for name in names}
+        rules = [rule for rule in COMMON_RULES if rule not in record["lacks"]]
+        held_out = {rule: dataset[f"{rule}_score"].values for rule in rules}
         labels, columns = (observed[dim].values for dim in observed.dims)
         data = tuple(map(str, columns)), observed.values.astype(float), labels
-        return cls(
-            str(observed.name),
-            *data,
-            free,
-            discrete,
-            scores,
-            record["nats"],
-            masses,
-            record["lacks"],
-            record["proper"],
-        )
+        return cls(str(observed.name), *data, free, discrete, held_out, masses=masses, **record)

@@ -19,7 +19,7 @@ import numpy as np
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array
 
-#: (log ratio, row, neighbour) ↦ one term of a score. The rows are None unless the rule uses them.
+#: (log ratio, row, neighbour) ↦ one term of a loss. The rows are None unless the rule uses them.
 Term = Callable[[Array, Array, Array], Array]
 
 # Past these log ratios a term goes on as a straight line. In single precision the square of a
@@ -31,15 +31,10 @@ _NUM_QUADRATURE_NODES = 32
 
 @dataclass(frozen=True)
 class Rule:
-    """A proper score that needs no normalizing constant. See ``RULES``, ``pairwise_rule`` and
-    ``generic_rule``."""
+    """A proper scoring rule that needs no normalizing constant. See ``RULES``, ``pairwise_rule``
+    and ``generic_rule``."""
 
     name: str
-
-
-@dataclass(frozen=True)
-class ScoreMatching(Rule):
-    """Hyvärinen's ½ |∇ log F|² + Δ log F: the limit of the log rule as the shift goes to zero."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ class RatioRule(Rule):
         return self.slope is None
 
     def terms(self, log_ratios: Array, weights: Array, rows: Array, neighbours: Array) -> Array:
-        """(n,) the score of each row, over m maps.
+        """(n,) the loss of each row, over m maps.
 
         Args:
             log_ratios: (2, m, n) log ξ and log η; (1, m, n) if each map is its own inverse.
@@ -122,24 +117,26 @@ def _power(factor: float, exponent: float, t: Array, row: Array, neighbour: Arra
     return _straightened(lambda s: factor * jnp.exp(exponent * s), t, _POWER_LIMIT)
 
 
+RATIO_LOG = RatioRule("ratio-log", _log, _log, slope=0.5)
 #: The built-in rules, by the name that ``--likelihood`` takes.
 RULES: dict[str, Rule] = {
     rule.name: rule
     for rule in (
-        RatioRule("ratio-log", _log, _log, slope=0.5),
+        RATIO_LOG,
         RatioRule("ratio-brier", _brier, _brier, slope=0.25),
         RatioRule("ratio-flow", partial(_power, 1, 0.5), partial(_power, 1, 0.5), slope=0.5),
         RatioRule(
             "ratio-fisher", partial(_power, -2, -1), partial(_power, 1, 2), 2.0, bottomless=True
         ),
-        ScoreMatching("score-matching"),
+        # Hyvärinen's ½ |∇ log F|² + Δ log F: the limit of ratio-log as the shift goes to zero.
+        Rule("score-matching"),
     )
 }
 
 
 def as_rule(rule: Rule | str) -> Rule:
     """Accept a built-in rule's name wherever a rule is expected."""
-    if isinstance(rule, RatioRule | ScoreMatching):
+    if isinstance(rule, RatioRule) or rule == RULES["score-matching"]:
         return rule
     if not isinstance(rule, str) or rule not in RULES:
         raise InputError(

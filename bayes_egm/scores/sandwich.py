@@ -15,6 +15,7 @@ from scipy.optimize import isotonic_regression
 from bayes_egm.likelihoods.likelihood import value_and_gradient_of
 from bayes_egm.model import Array
 from bayes_egm.scores.loss import Loss
+from bayes_egm.scores.support import batches
 
 _NUM_FOLDS = 5
 #: About how many numbers one batch of derivatives may hold.
@@ -65,12 +66,9 @@ def principal_axes(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def row_gradients(loss: Loss, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """The (rows, d) gradients of single rows' terms of the loss, a batch of rows at a time."""
-    size = max(_BATCH_SIZE // len(theta), 1)
-    for start in range(0, len(loss.counts), size):
-        part = slice(start, start + size)
-        rows = {name: leaf[..., part] for name, leaf in loss.rows.items()}
+    for part in batches(len(loss.counts), max(_BATCH_SIZE // len(theta), 1)):
         with jax.enable_x64():
-            gradients = _row_gradients(replace(loss, rows=rows, counts=None), theta)
+            gradients = _row_gradients(loss.part(part), theta)
         yield part, np.asarray(gradients)
 
 

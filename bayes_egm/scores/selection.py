@@ -1,7 +1,7 @@
 """Leave-worst-one-out: choose the move whose estimate depends least on any one row."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,9 @@ def leave_worst_one_out(
         problem = density_problem(moved, rows, rule, bounds)
         fit = problem.solve()
         worst = _worst_row(problem, fit)
-        others = replace(problem.loss, counts=1.0 * (np.arange(len(problem.loss.counts)) != worst))
         problems.append(problem)
         fits.append(fit)
-        refits.append(replace(problem, loss=others, start=fit.theta).solve())
+        refits.append(problem.refit(fit.theta, np.arange(len(problem.loss.counts)) != worst))
         worst_rows.append(worst)
 
     thetas = np.array([fit.theta for fit in fits])
@@ -90,10 +89,8 @@ def leave_worst_one_out(
 
 def _worst_row(problem: Problem, fit: Optimum) -> int:
     """The row with the largest gᵀ H⁻¹ g: for one parameter, the largest gradient."""
-    batches = row_gradients(problem.loss, fit.theta)
-    return int(
-        np.concatenate([((g @ fit.whitening) ** 2).sum(axis=1) for _, g in batches]).argmax()
-    )
+    steps = (gradients @ fit.whitening for _, gradients in row_gradients(problem.loss, fit.theta))
+    return int(np.concatenate([(step**2).sum(axis=1) for step in steps]).argmax())
 
 
 def _relative(changes: np.ndarray) -> np.ndarray:

@@ -10,9 +10,10 @@ from scipy.special import logsumexp
 
 from bayes_egm.errors import InputError
 from bayes_egm.model import spaced
-from bayes_egm.scores.support import Support
+from bayes_egm.scores.support import Support, batches
 
 MOST_CELLS = 2**18
+UNSUMMED = "Its tails are too heavy, or its peaks too sharp, to be summed."
 #: A cell at an open end of the grid may hold this much of the mass, and no cell of a continuous
 #: column more than the second share. Otherwise the sum at that θ counts as failed.
 _MOST_AT_EDGE, _MOST_IN_CELL = 1e-5, 0.05
@@ -73,9 +74,8 @@ def grid_for(support: Support, thetas: np.ndarray) -> Grid:
         return _box(support, thetas[spaced(len(thetas), 8)], given[:8])
     edges = _line(support, free[0])
     grid, most = Grid((edges,), bool(support.discrete[free[0]])), np.zeros(len(edges) - 1)
-    for *_, masses, _ in sums(
-        support, grid, thetas[spaced(len(thetas), 1000 // len(given))], given
-    ):
+    some = thetas[spaced(len(thetas), 1000 // len(given))]
+    for *_, masses, _ in sums(support, grid, some, given):
         most = np.fmax(most, np.fmax.reduce(masses, axis=(0, 1)))
     kept = np.flatnonzero(most >= _NEGLIGIBLE * most.max())
     return Grid((edges[max(kept[0] - 1, 0) : kept[-1] + 3],), grid.discrete)
@@ -106,10 +106,8 @@ def _box(support: Support, thetas: np.ndarray, given: np.ndarray) -> Grid:
     rows, bounds = support.rows[:, support.free], _limits(support)
     ends = np.array([rows.min(axis=0) - 0.5, rows.max(axis=0) + 0.5])
     while math.prod((ends[1] - ends[0]).tolist()) <= MOST_CELLS:
-        grid, heavy = (
-            Grid(tuple(np.arange(a, b + 1) for a, b in ends.T), True),
-            np.zeros(ends.shape, bool),
-        )
+        grid = Grid(tuple(np.arange(a, b + 1) for a, b in ends.T), True)
+        heavy = np.zeros(ends.shape, bool)
         for *_, masses, _ in sums(support, grid, thetas, given):
             heavy |= (_open_faces(support, grid, masses) > _MOST_AT_EDGE / 20).any(axis=(2, 3))
         if not np.any(heavy):
@@ -131,9 +129,8 @@ def _open_faces(support: Support, grid: Grid, masses: np.ndarray) -> np.ndarray:
     for column, edges in enumerate(grid.edges):
         for side in (0, -1):
             if edges[side] != limits[side, column]:
-                faces[side, column] = (
-                    cube.take(side, 2 + column).reshape(*cube.shape[:2], -1).sum(2)
-                )
+                face = cube.take(side, 2 + column)
+                faces[side, column] = face.reshape(*masses.shape[:2], -1).sum(axis=2)
     return faces
 
 
@@ -144,25 +141,15 @@ def sums(
     (K, P, cells) masses, and the (K, P) log constants, with NaN where the grid does not do."""
     width = max(1, min(len(given), _VALUES_AT_ONCE // 8 // grid.size))
     height = max(8, _VALUES_AT_ONCE // (width * grid.size))
-    for start in range(0, len(given), width):
-        patterns = slice(start, start + width)
+    for patterns in batches(len(given), width):
         points = given[patterns, None].repeat(grid.size, axis=1)
         points[..., support.free] = grid.centres
-        for first in range(0, len(thetas), height):
-            draws = slice(first, first + height)
-            logs = support.log_densities(thetas[draws], points.reshape(-1, points.shape[-1]))
-            logs = np.where(np.isfinite(logs), logs, -np.inf).reshape(-1, *points.shape[:2])
-            logs += grid.log_sizes
+        for draws in batches(len(thetas), height):
+            logs = support.density.table(thetas[draws], points)
+            logs = np.where(np.isfinite(logs), logs, -np.inf) + grid.log_sizes
             with np.errstate(invalid="ignore", divide="ignore"):
                 log_z = logsumexp(logs, axis=-1)
                 masses = np.exp(logs - log_z[..., None])
             good = _open_faces(support, grid, masses).max(axis=(0, 1)) <= _MOST_AT_EDGE
             good &= masses.max(axis=-1) <= (1.1 if grid.discrete else _MOST_IN_CELL)
             yield draws, patterns, masses, np.where(good, log_z, np.nan)
-
-
-def patterns_of(support: Support, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One of the (n, D) rows for each distinct set of given columns, and which one each has."""
-    given = np.where(support.free, 0, rows)
-    _, first, inverse = np.unique(given, axis=0, return_index=True, return_inverse=True)
-    return rows[first], inverse.ravel()

@@ -1,23 +1,71 @@
 """Where a user's density lives, as far as its site and its data show, and its values there."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import constraints
 
 from bayes_egm.data.phrases import listed, number_text, quoted
+from bayes_egm.errors import InputError
 from bayes_egm.model import Array, spaced
-from bayes_egm.scores.loss import RowDensity
 from bayes_egm.scores.rules import RatioRule, Rule
-from bayes_egm.scores.unnormalized import Layout, Unnormalized
+from bayes_egm.scores.unnormalized import ParameterShapes, Unnormalized
 
-#: Every call has this shape, so that one compiled program serves them all.
+#: Calls are padded to this shape, so that one compiled program serves them all.
 _THETAS_AT_ONCE, _POINTS_AT_ONCE = 8, 1024
 #: The end of a scale is common, and the largest of some counts is not. An extreme value is taken
 #: for a bound if at least this many rows, and this share of them, hold it.
 _ROWS_AT_BOUND, _SHARE_AT_BOUND = 5, 0.02
+
+
+@dataclass(frozen=True)
+class RowDensity:
+    """The user's function, taking a flat θ and a row as a vector, and any stated support."""
+
+    log_density: Callable[[Any, Array], Array]
+    shapes: ParameterShapes
+    row_shape: tuple[int, ...]
+    constraint: constraints.Constraint | None = field(compare=False)
+
+    @classmethod
+    def of(cls, distribution: Unnormalized, values: np.ndarray) -> "RowDensity":
+        shapes = ParameterShapes.of(distribution.parameters)
+        return cls(distribution.log_density, shapes, values.shape[1:], distribution.stated_support)
+
+    def __call__(self, theta: Array, row: Array) -> Array:
+        value = self.log_density(self.shapes.unflatten(theta), row.reshape(self.row_shape))
+        if value is None or jnp.size(value) != 1:
+            raise InputError(
+                f"The log density returned {'None' if value is None else jnp.shape(value)} for a "
+                f"row of shape {self.row_shape}. Return one number for one row: sum over columns."
+            )
+        return jnp.reshape(value, ())
+
+    def table(self, thetas: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(K, ...) log F at (K, d) θ and (..., D) points: −∞ off the support, +∞ on overflow."""
+        flat = points.reshape(-1, points.shape[-1])
+        height = _THETAS_AT_ONCE if len(thetas) > 1 else 1
+        found = np.empty((len(thetas), len(flat)))
+        with jax.enable_x64():
+            for part in batches(len(flat), _POINTS_AT_ONCE):
+                padded = _padded(flat[part], _POINTS_AT_ONCE)
+                for some in batches(len(thetas), height):
+                    block = _table(self, _padded(thetas[some].astype(float), height), padded)
+                    found[some, part] = np.asarray(block)[: len(thetas[some]), : len(flat[part])]
+            if self.constraint is not None:
+                inside = np.asarray(self.constraint(flat))
+                found[:, ~inside.all(axis=tuple(range(1, inside.ndim)))] = -np.inf
+        found[np.isnan(found)] = -np.inf
+        return found.reshape(len(thetas), *points.shape[:-1])
+
+
+def batches(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -36,7 +84,6 @@ class Support:
     Attributes:
         rows: (n, D) the data.
         free: whether some move changes the column. The density is conditional on the others.
-        constraint: the support that the user stated, if any.
     """
 
     density: RowDensity
@@ -46,49 +93,33 @@ class Support:
     discrete: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    constraint: constraints.Constraint | None
 
     @classmethod
     def of(
         cls, distribution: Unnormalized, rule: Rule, values: np.ndarray, names: tuple[str, ...]
     ) -> "Support":
         rows, stated = values.reshape(len(values), -1), distribution.stated_support
-        layout = Layout.of(distribution.parameters)
-        density = RowDensity(distribution.log_density, layout, values.shape[1:])
-        free = np.ones(rows.shape[1], bool)
+        density, free = RowDensity.of(distribution, values), np.ones(rows.shape[1], bool)
         if isinstance(rule, RatioRule) and distribution.transformations:
             steps = (one.neighbours(rows).points - rows for one in distribution.transformations)
             free = np.any([(np.abs(step) > 0).any(axis=(0, 1, 2)) for step in steps], axis=0)
         if stated is None:
             discrete = (rows % 1 == 0).all(axis=0)
             lower, upper = _bounds_from_data(rows, discrete)
+            # A density of shares shows its upper bound by having no value past it.
+            start, beyond = np.asarray(distribution.flat_theta), np.eye(len(free), dtype=bool)
+            undefined = ~np.isfinite(density.table(start[None], np.where(beyond, 1.5, rows[0]))[0])
+            upper[undefined & ~discrete & (rows < 1).all(axis=0)] = 1
         else:
             discrete = np.full(len(free), stated.is_discrete)
             lower, upper = (np.broadcast_to(end, rows.shape)[0] for end in _stated_bounds(stated))
-        support = cls(density, names, rows, free, discrete, lower, upper, stated)
-        if stated is None:  # a density of shares shows its upper bound by having no value past it
-            beyond = np.where(np.eye(len(free)), 1.5, rows[0])
-            start = np.asarray(distribution.flat_theta, float)[None]
-            undefined = ~np.isfinite(support.log_densities(start, beyond)[0])
-            upper[undefined & ~discrete & (rows < 1).all(axis=0)] = 1
-        return support
+        return cls(density, names, rows, free, discrete, lower, upper)
 
-    def log_densities(self, thetas: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """(K, P) log F at (K, d) θ and (P, D) points: −∞ outside the support, +∞ on overflow."""
-        found = np.empty((len(thetas), len(points)))
-        with jax.enable_x64():
-            for start in range(0, len(points), _POINTS_AT_ONCE):
-                part = slice(start, start + _POINTS_AT_ONCE)
-                padded, width = _padded(points[part], _POINTS_AT_ONCE), len(points[part])
-                for first in range(0, len(thetas), _THETAS_AT_ONCE):
-                    some = thetas[first : first + _THETAS_AT_ONCE].astype(float)
-                    block = _table(self.density, _padded(some, _THETAS_AT_ONCE), padded)
-                    found[first : first + len(some), part] = np.asarray(block)[: len(some), :width]
-            if self.constraint is not None:
-                inside = np.asarray(self.constraint(points)).reshape(len(points), -1).all(axis=1)
-                found[:, ~inside] = -np.inf
-        found[np.isnan(found)] = -np.inf
-        return found
+    def patterns(self, rows: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """One of some rows for each distinct set of given columns, and which one each row has."""
+        given = np.where(self.free, 0, self.rows[rows])
+        _, first, inverse = np.unique(given, axis=0, return_index=True, return_inverse=True)
+        return self.rows[rows][first], inverse.ravel()
 
     def telling_rows(self, count: int) -> np.ndarray:
         """About ``count`` positions of rows: first those at the ends of the given columns."""
@@ -99,7 +130,7 @@ class Support:
     def assumptions(self) -> list[str]:
         """What was read from the data, where it decides which values are summed and simulated."""
         guessed = self.free & self.discrete & (self.upper - self.lower > 1)
-        if self.constraint is not None or not guessed.any():
+        if self.density.constraint is not None or not guessed.any():
             return []
         ranges = [
             f"{quoted(self.names[j])} from {number_text(self.lower[j])} to "

@@ -1,18 +1,18 @@
-"""Whether a density has a normalizing constant, which a score cannot see.
+"""Whether a density has a normalizing constant, which a scoring rule cannot see.
 
 It has none if its sum along a line through the data diverges. In one dimension two rays settle the
 matter. In more, a divergence that is found is real, but one between the rays is missed.
 """
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.model import spaced
-from bayes_egm.scores.support import Support
+from bayes_egm.scores.support import Support, batches
 
 #: Distances along a ray, in standard deviations. At the last of the near ones, rounding still
 #: leaves the slope of a power law. At the far ones, only growth of log F in proportion to x shows.
@@ -40,9 +40,9 @@ class Tails:
             return []
         single = len(self.improper) == 1
         return [
-            f"{self._finding()}, so the result describes no distribution. A score compares only "
-            "nearby points, and cannot see that. Keep the parameters where a constant exists, with "
-            f"{'`bounds=`' if single else 'the prior'}; or, if the data are bounded, give the "
+            f"{self._finding()}, so the result describes no distribution. A scoring rule compares "
+            "only nearby points, and cannot see that. Keep the parameters where a constant exists, "
+            f"with {'`bounds=`' if single else 'the prior'}; or, if the data are bounded, give the "
             "density that `support=`."
         ]
 
@@ -68,9 +68,11 @@ def affordable_draws(support: Support, thetas: np.ndarray) -> np.ndarray:
 
 
 def search_tails(support: Support, thetas: np.ndarray) -> Tails:
-    found = _outward(support, thetas) | _at_bounds(support, thetas)
-    where = max(found, key=lambda words: found[words].sum(), default="")
-    return Tails(np.any([np.zeros(len(thetas), bool), *found.values()], axis=0), where)
+    found = {"": np.zeros(len(thetas), bool)}
+    for words, marked in itertools.chain(_outward(support, thetas), _at_bounds(support, thetas)):
+        found[words] = marked | found.get(words, False)
+    where = max(found, key=lambda words: found[words].sum())
+    return Tails(np.any([*found.values()], axis=0), where)
 
 
 def _directions(support: Support) -> np.ndarray:
@@ -101,20 +103,16 @@ def _anchors(support: Support, num_directions: int) -> np.ndarray:
     return rows[support.telling_rows(count)]
 
 
-def _outward(support: Support, thetas: np.ndarray) -> dict[str, np.ndarray]:
-    """For each direction, in words, which θ diverge along it."""
-    directions, found = _directions(support), dict[str, np.ndarray]()
+def _outward(support: Support, thetas: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each direction in words, and which θ diverge along it."""
+    directions = _directions(support)
     anchors, distances = _anchors(support, len(directions)), np.r_[0, _NEAR, _FAR]
-    for start in range(0, len(directions), 32):
-        some = directions[start : start + 32]
-        points = anchors[:, None] + distances[:, None] * some[:, None, None]
+    for some in batches(len(directions), 32):
+        points = anchors[:, None] + distances[:, None] * directions[some, None, None]
         points = np.where(support.discrete & support.free, points.round(), points)
-        logs = support.log_densities(thetas, points.reshape(-1, points.shape[-1]))
-        diverges = _diverges(logs.reshape(len(thetas), *points.shape[:-1])).any(axis=2)
-        for direction, marked in zip(some, np.transpose(diverges), strict=True):
-            words = _in_words(support, direction)
-            found[words] = marked | found.get(words, False)
-    return found
+        diverges = _diverges(support.density.table(thetas, points)).any(axis=2)
+        for direction, marked in zip(directions[some], np.transpose(diverges), strict=True):
+            yield _in_words(support, direction), marked
 
 
 def _diverges(logs: np.ndarray) -> np.ndarray:
@@ -138,9 +136,9 @@ def _in_words(support: Support, direction: np.ndarray) -> str:
     return listed(moves, 4)
 
 
-def _at_bounds(support: Support, thetas: np.ndarray) -> dict[str, np.ndarray]:
+def _at_bounds(support: Support, thetas: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """The same for a pole at a bound of a continuous column."""
-    anchors, found = _anchors(support, 2 * int(support.free.sum())), dict[str, Any]()
+    anchors = _anchors(support, 2 * int(support.free.sum()))
     for j in np.flatnonzero(support.free & ~support.discrete):
         for bound in filter(np.isfinite, (support.lower[j], support.upper[j])):
             gaps = support.rows[:, j] - bound
@@ -149,10 +147,8 @@ def _at_bounds(support: Support, thetas: np.ndarray) -> dict[str, np.ndarray]:
             gap = np.sign(gap) * max(abs(gap), 1e-4 * abs(bound))
             points = anchors[:, None].repeat(len(_CLOSE), axis=1)
             points[..., j] = bound + gap * _CLOSE
-            logs = support.log_densities(thetas, points.reshape(-1, points.shape[-1]))
             with np.errstate(invalid="ignore", divide="ignore"):
-                slope = np.diff(logs.reshape(len(thetas), -1, 2))[..., 0]
+                slope = np.diff(support.density.table(thetas, points))[..., 0]
                 slope /= np.diff(np.log(np.abs(points[0, :, j] - bound)))
             words = f"{quoted(support.names[j])} nears {number_text(bound)}"
-            found[words] = (np.isfinite(slope) & (slope < _LEAST_DECAY - 1)).any(axis=1)
-    return found
+            yield words, np.any(np.isfinite(slope) & (slope < _LEAST_DECAY - 1), axis=1)

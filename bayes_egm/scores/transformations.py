@@ -107,7 +107,7 @@ class Scale(_ByAmount):
 
 
 class Step(Shift):
-    """A ``Shift`` by whole numbers, for counts and ordinal scores."""
+    """A ``Shift`` by whole numbers, for counts and ordinal values."""
 
     def __init__(self, by: ArrayLike = 1) -> None:
         super().__init__(by)

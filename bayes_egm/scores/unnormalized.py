@@ -15,23 +15,23 @@ from bayes_egm.scores.transformations import as_transformations
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How a pytree of parameters lies in a flat vector. Equal layouts share compiled code."""
+class ParameterShapes:
+    """How a pytree of parameters lies in a flat vector. Equal shapes share compiled code."""
 
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, parameters: Any) -> "Layout":
+    def of(cls, parameters: Any) -> "ParameterShapes":
         leaves, structure = jax.tree.flatten(parameters)
         return cls(structure, tuple(np.shape(leaf) for leaf in leaves))
 
     def flatten(self, parameters: Any) -> Array:
-        found = Layout.of(parameters)
-        if found != self:
+        if (found := ParameterShapes.of(parameters)) != self:
+            given, wanted = (own.structure.unflatten(own.shapes) for own in (found, self))
             raise InputError(
-                f"The parameters have the shapes {found.describe()}, but the starting values had "
-                f"{self.describe()}. Give them the same names and shapes."
+                f"The parameters have the shapes {given}, but the starting values had {wanted}. "
+                "Give them the same names and shapes."
             )
         leaves = jax.tree.leaves(parameters)
         xp = namespace(*leaves)
@@ -42,16 +42,18 @@ class Layout:
         parts = zip([0, *ends], ends, self.shapes, strict=False)
         return self.structure.unflatten([theta[a:b].reshape(shape) for a, b, shape in parts])
 
-    def describe(self) -> str:
-        return str(self.structure.unflatten(self.shapes))
+    def by_name(self) -> dict[str, tuple[int, ...]]:
+        paths = jax.tree.leaves_with_path(self.structure.unflatten(range(len(self.shapes))))
+        return {
+            jax.tree_util.keystr(path, simple=True, separator=".") or "theta": self.shapes[leaf]
+            for path, leaf in paths
+        }
 
     def names(self) -> list[str]:
         """A label such as ``mean[1]`` for each entry of the flat vector."""
-        paths = jax.tree.leaves_with_path(self.structure.unflatten(range(len(self.shapes))))
         return [
-            (jax.tree_util.keystr(path, simple=True, separator=".") or "theta")
-            + (str(list(index)) if index else "")
-            for (path, _), shape in zip(paths, self.shapes, strict=True)
+            name + (str(list(index)) if index else "")
+            for name, shape in self.by_name().items()
             for index in np.ndindex(shape)
         ]
 
@@ -107,13 +109,13 @@ class Unnormalized(Distribution):
     @property
     def flat_theta(self) -> Array:
         """The parameters as one vector, in the order of ``jax.tree.leaves``."""
-        return Layout.of(self.parameters).flatten(self.parameters)
+        return ParameterShapes.of(self.parameters).flatten(self.parameters)
 
     def log_prob(self, value: Array) -> NoReturn:
         raise InputError(
-            "An Unnormalized density has no likelihood, since its constant is not known. Score it "
-            "with a rule, such as --likelihood ratio-log. Under "
-            "NumPyro's own MCMC, use `bayes_egm.bind`, or `scores.estimate(...).factor`."
+            "An Unnormalized density has no likelihood, since its constant is not known. Use a "
+            "scoring rule, such as --likelihood ratio-log. Under NumPyro's own MCMC, use "
+            "`bayes_egm.bind`, or `scores.estimate(...).factor`."
         )
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> NoReturn:

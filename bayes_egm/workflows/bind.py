@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
 
-from bayes_egm.binding.handlers import Intractable, ReplaceLikelihood
-from bayes_egm.binding.model_file import Model, ModelSource, load_model, nominal_for
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.handlers import Intractable
+from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
+from bayes_egm.binding.target import Target
 from bayes_egm.data import Table, read_table
 from bayes_egm.engine import inject
 from bayes_egm.errors import InputError, distrust
@@ -43,25 +42,28 @@ class BoundModel:
     data: Table
     likelihood: str
     problems: list[str]
-    _model: Model
+    _target: Target
     _log_likelihoods: dict[str, Callable]
     _heights: dict[str, float]
-    _sites: dict[str, Site]
 
     def __call__(self, *unwanted: Any) -> Any:
         if unwanted:
             raise InputError("A bound model already has its data. Run it with no arguments.")
 
-        def log_likelihood(name: str, distribution: Intractable, rows: Array) -> Array:
+        def of_site(name: str, theta: Array) -> Array:
             # JAX caches a traced constant by identity, and not by precision, so each trace
             # gets arrays of its own.
             own = jax.tree.map(np.array, self._log_likelihoods[name])
-            theta = jnp.asarray(self._sites[name].flat_theta(distribution))
             if theta.dtype == np.float64 or not self._heights[name]:
                 return own(theta)
             return _in_double_precision((own, self._heights[name]), theta)
 
-        return ReplaceLikelihood(self._model, log_likelihood)(self.data)
+        def log_likelihood(name: str, distribution: Intractable, rows: Array) -> Array:
+            return sum(
+                of_site(*site) for site in self._target.thetas_of(name, distribution).items()
+            )
+
+        return self._target.handled(log_likelihood)()
 
 
 def _value_and_gradient(term: tuple[Callable, float], theta: Array) -> tuple[Array, Array]:
@@ -115,10 +117,9 @@ def bind(
     )
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64():
-        loaded = load_model(model, model_arguments, settings.can_select)
-        target = Target(
-            loaded, read_table(data, nominal=nominal_for(loaded, None)), missing == "keep"
-        )
+        loaded = load_model(model, model_arguments)
+        table = read_table(data, nominal=nominal_for(loaded, None))
+        target = Target(loaded, table, missing, can_select=False)
         if target.table.design.is_survey:
             raise InputError(
                 "A bound model cannot take weights, strata or clusters, which change the spread of "
@@ -147,5 +148,4 @@ def bind(
         }
     problems += [method.remedy] * bool(problems)
     distrust("The bound likelihood", problems)
-    sites = {site.name: site for site in target.sites}
-    return BoundModel(target.table, method.name, problems, target.model, terms, heights, sites)
+    return BoundModel(target.table, method.name, problems, target, terms, heights)

@@ -76,12 +76,11 @@ def fit_boltzmann(
         step_size = method.step_size if step_size is None else step_size
     require_count("The batch size", batch_size)
     require_count("The most steps", max_steps)
-    table, machine = _table_and_machine(kind, sizes, data, missing, batch_size)
+    table, machine, codes = _coded(kind, sizes, data, missing, batch_size, rng)
     step_size = min(0.01, 0.2 / machine.num_nodes**0.5) if step_size is None else step_size
     require_positive("The step size", step_size)
     image_shape = _checked_shape(image_shape, table.num_nodes)
     test_rows = None if test is None else _observations(machine, table, test)
-    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
     if validation is None:
         num_training = table.num_rows - min(int(_HELD_OUT_SHARE * table.num_rows), _MOST_HELD_OUT)
         held_out = Rows.from_codes(machine, codes[:, num_training:])
@@ -97,17 +96,17 @@ def fit_boltzmann(
             "this is the restricted machine."
         )
         table = with_notices(table, [notice])
-    fields = _assessed(trained.machine, trained.theta, table, codes, test_rows, enumeration, rng)
-    fields["problems"] = (*_ending_problems(trained), *fields["problems"])
+    assessed = _assessed(trained.machine, trained.theta, table, codes, test_rows, enumeration, rng)
     shown = (test_rows or held_out).codes
-    result = BoltzmannFit(
+    result = replace(
+        assessed,
         space=machine,
         kind=kind,
         image_shape=image_shape,
         method=_method_name(method),
+        problems=(*_ending_problems(trained), *assessed.problems),
         tables={"history": trained.history},
         _examples=shown[:, rng.permutation(shown.shape[1])[:_NUM_EXAMPLES]].astype(np.int16),
-        **fields,
     )
     distrust("This fit", result.problems)
     return result
@@ -130,7 +129,7 @@ def assess_boltzmann(
     training rows. The other arguments are those of ``fit_boltzmann``.
     """
     sizes, rng = layer_sizes(kind, hidden), generator(seed)
-    table, machine = _table_and_machine(kind, sizes, data, "keep", 0)
+    table, machine, codes = _coded(kind, sizes, data, "keep", 0, rng)
     flat = np.asarray(machine.flatten(theta), float)
     if not np.isfinite(flat).all():
         raise InputError("θ holds a number that is not finite.")
@@ -139,22 +138,16 @@ def assess_boltzmann(
             f"θ joins nodes that {kind} with these layers leaves apart. Put the visible nodes "
             "first, and check `hidden`."
         )
-    codes = machine.encode(table.values, table.names)[:, rng.permutation(table.num_rows)]
     test_rows = None if test is None else _observations(machine, table, test)
-    result = BoltzmannFit(
-        space=machine,
-        kind=kind,
-        method="given",
-        _examples=codes[:, :_NUM_EXAMPLES].astype(np.int16),
-        **_assessed(machine, flat, table, codes, test_rows, enumeration, rng),
-    )
+    result = _assessed(machine, flat, table, codes, test_rows, enumeration, rng)
     distrust("This machine", result.problems)
     return result
 
 
-def _table_and_machine(
-    kind: str, sizes: tuple[int, ...], data: Any, missing: str, num_chains: int
-) -> tuple[Table, Machine]:
+def _coded(
+    kind: str, sizes: tuple, data: Any, missing: str, num_chains: int, rng: np.random.Generator
+) -> tuple[Table, Machine, np.ndarray]:
+    """The table, a machine over its columns, and the codes of its rows in a random order."""
     table = read_table(data)
     table.design.refuse("A Boltzmann machine", HIDDEN_UNITS)
     if table.groups is not None:
@@ -165,7 +158,8 @@ def _table_and_machine(
     table = _prepared(usable_rows(table, missing))
     layers = (table.num_nodes, *sizes)
     check_machine_size(layers, table.num_rows + num_chains)
-    return table, Machine.build(kind, layers)
+    machine, order = Machine.build(kind, layers), rng.permutation(table.num_rows)
+    return table, machine, machine.encode(table.values, table.names)[:, order]
 
 
 def _observations(machine: Machine, table: Table, rows: Any) -> Rows:
@@ -181,8 +175,8 @@ def _assessed(
     test: Rows | None,
     enumeration: bool,
     rng: np.random.Generator,
-) -> dict[str, Any]:
-    """The fields of a ``BoltzmannFit`` that follow from θ. ``codes`` are the table's, shuffled."""
+) -> BoltzmannFit:
+    """The machine at a given θ, with its log-likelihoods."""
     rows, notices = Rows.from_codes(machine, codes), table.notices
     log_z, _, problems = normalize(rows, theta, enumeration, rng)
     budget = ONCE.allowed(enumeration)
@@ -196,17 +190,23 @@ def _assessed(
             f"that of {_MOST_ANNEALED:,} of them, drawn at random.",
         )
     test = test and replace(test, space=machine)
-    return log_likelihoods(rows, test, theta, log_z, enumeration, rng) | {
-        "names": table.names,
-        "coding": table.coding,
-        "hidden": machine.layers[1:],
-        "num_rows": table.num_rows,
-        "problems": tuple(problems),
-        "notices": notices,
-        "_flat": theta,
-        "_errors": np.full(machine.size, np.nan),
-        "_unbounded": np.zeros(machine.size, bool),
-    }
+    return BoltzmannFit(
+        space=machine,
+        kind=machine.kind,
+        hidden=machine.layers[1:],
+        method="given",
+        names=table.names,
+        coding=table.coding,
+        num_rows=table.num_rows,
+        problems=tuple(problems),
+        notices=notices,
+        dropped=table.dropped,
+        _flat=theta,
+        _errors=np.full(machine.size, np.nan),
+        _unbounded=np.zeros(machine.size, bool),
+        _examples=codes[:, :_NUM_EXAMPLES].astype(np.int16),
+        **log_likelihoods(rows, test, theta, log_z, enumeration, rng),
+    )
 
 
 def _prepared(table: Table) -> Table:
@@ -253,7 +253,7 @@ def _method_name(method: Method) -> str:
 
 
 def _ending_problems(trained: Trained) -> list[str]:
-    steps, scores = trained.history.step, trained.history.validation_log_likelihood
+    steps, held_out = trained.history.step, trained.history.validation_log_likelihood
     if trained.ending == "collapsed":
         return [
             f"The diagonal method's weights collapsed after {steps.iloc[-1]:,} steps: its draws "
@@ -261,8 +261,8 @@ def _ending_problems(trained: Trained) -> list[str]:
             "the fit worse. It stopped at its best point before that, short of the maximum. Use "
             "the default method."
         ]
-    late_gain = scores.max() - scores[steps <= 0.6 * steps.iloc[-1]].max()
-    if trained.ending == "capped" and late_gain > 0.005 * abs(scores.max()):
+    late_gain = held_out.max() - held_out[steps <= 0.6 * steps.iloc[-1]].max()
+    if trained.ending == "capped" and late_gain > 0.005 * abs(held_out.max()):
         return [
             f"The held-out log-likelihood was still rising after {steps.iloc[-1]:,} steps. Allow "
             "more with --max-steps."

@@ -16,14 +16,16 @@ from bayes_egm.optimisers.assessment import cut_tails, log_likelihoods, mean_log
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
-from bayes_egm.options import Items
 from bayes_egm.results.fit import Fit
+from bayes_egm.study import Study, takes_study
+from bayes_egm.terms.regressors import rows_of
 from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
 from bayes_egm.workflows.penalties import cross_validate, extended_bic
 from bayes_egm.workflows.uncertainty import always_unbounded, no_estimate, uncertainty
 
 
+@takes_study
 def fit(
     family: FamilyLike,
     data: Any,
@@ -37,19 +39,7 @@ def fit(
     gamma: float = 0.25,
     seed: int = 0,
     progress: bool = False,
-    covariates: Items | None = None,
-    moderators: Items | None = None,
-    weights: str | None = None,
-    strata: str | None = None,
-    cluster: str | None = None,
-    min_total: float | None = None,
-    time: str | None = None,
-    day: str | None = None,
-    subject: str | None = None,
-    nominal: Items | None = None,
-    continuous: Items | None = None,
-    counts: Items | None = None,
-    ordinal: Items | None = None,
+    **study: Any,
 ) -> Fit:
     """Maximise the log-likelihood per row, less λ Σ_{j<k} |θ_jk|.
 
@@ -67,19 +57,7 @@ def fit(
         num_folds: for cross-validation.
         gamma: γ of the extended BIC. More gives a sparser graph, and 0 the plain BIC.
         progress: whether to show a progress bar on a terminal.
-        covariates: columns, of numbers or labels, that move each node's term.
-        moderators: covariates that move the edges too.
-        weights: the column of survey weights.
-        strata: the column that gives each row's stratum.
-        cluster: the column that gives each row's cluster, within its stratum.
-        min_total: only rows whose codes sum to this or more could enter the sample.
-        time: the column that numbers the prompts. The row before is then a covariate.
-        day: the column that gives each row's day. No row follows one of another day.
-        subject: the column that gives each row's person, who gets node terms of their own.
-        nominal: columns of categories with no order, for the family ``mixed``.
-        continuous: columns of measurements.
-        counts: columns of counts.
-        ordinal: columns of ordered categories, where they have more than 11.
+        study: the fields of ``Study``, such as ``covariates`` and ``weights``.
 
     Raises:
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
@@ -91,22 +69,8 @@ def fit(
         )
     if not _is_size(gamma):
         raise InputError(f"--gamma is {gamma!r}. Give a number from 0 up, such as 0.25 or 0.5.")
-    data = read_table(
-        data,
-        covariates=covariates,
-        moderators=moderators,
-        weights=weights,
-        strata=strata,
-        cluster=cluster,
-        min_total=min_total,
-        time=time,
-        day=day,
-        subject=subject,
-        nominal=nominal_of(family, nominal),
-        continuous=continuous,
-        counts=counts,
-        ordinal=ordinal,
-    )
+    study["nominal"] = nominal_of(family, Study(**study).nominal)
+    data = read_table(data, **study)
     fitter = Fitter(family, data, method, enumeration, missing, seed)
     table, rng = fitter.table, fitter.rng
     test, test_rows = (None, None) if test is None else _test_rows(fitter, test)
@@ -127,7 +91,7 @@ def fit(
     error = solver.error
     if isinstance(solver, MonteCarloSolver):
         if draws is None:
-            middle = fitter.space.at_mean
+            middle = fitter.space.unshifted
             start = Particles.independent(middle, fitter.coordinates.origin[: middle.size], rng)
             draws = start.moved(theta[: middle.size], 500, rng).codes
         audited = solver.audit(penalty, draws)
@@ -163,6 +127,7 @@ def fit(
         monte_carlo_error=error,
         problems=tuple(problems),
         notices=tuple(notices),
+        dropped=table.dropped,
         tables=tables,
         design=table.design,
         _flat=theta,
@@ -187,11 +152,10 @@ def _test_rows(fitter: Fitter, test: Any) -> tuple[Table, Rows]:
         rows = Coding(table.names, table.coding, table.design).read(test)
     rows = without_design_gaps(rows.drop_empty_rows())
     refuse_below_cut_off(rows, fitter.space.greatest)
-    space = fitter.space.under(rows.design)
     try:
-        return rows, Rows.from_values(space, rows.values, table.names, rows.design)
+        return rows, rows_of(rows, fitter.space)
     except InputError as error:
-        hint = " For truncated_poisson, --max-count widens the support." * (not space.kinds)
+        hint = " For truncated_poisson, --max-count widens the support." * (not fitter.space.kinds)
         raise InputError(f"In the test rows: {error}{hint}") from None
 
 

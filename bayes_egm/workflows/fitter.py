@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.network import check_network, usable_rows
 from bayes_egm.data.phrases import quoted
 from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table, with_notices
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError
-from bayes_egm.model import GAP, Family, Rows, with_lags
+from bayes_egm.model import GAP, Family
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
 from bayes_egm.optimisers.methods import Diagonal, Method, Persistent
+from bayes_egm.preparation import prepare
+from bayes_egm.terms.regressors import rows_of, under
 from bayes_egm.workflows.family_source import FamilyLike, family_for, nominal_of
 
 
@@ -38,17 +39,20 @@ class Fitter(Estimator):
             )
         rng = generator(seed)
         data = data if isinstance(data, Table) else read_table(data, nominal=nominal_of(family))
-        self.raw = usable_rows(_groups_as_moderator(data), missing)
-        self.family = family_for(family, self.raw)
-        table = self.family.prepare(self.raw)
-        if table.design.series:  # a family's tables may depend on the rows that it is built from
-            table = with_lags(table, self.family)
-            self.family = self.family if isinstance(family, Family) else family_for(family, table)
-        self.table = check_network(table)
-        design = self.table.design
-        space = self.family.space(self.table.num_nodes).under(design)
+        seen: list[Table] = []
+
+        def family_of(table: Table) -> Family:
+            seen.append(table)
+            self.family = family_for(family, table)
+            return self.family
+
+        self.table = prepare(_groups_as_moderator(data), family_of, missing)
+        if self.table.design.lags:  # a family's tables may depend on the rows that it is built from
+            family_of(self.table)
+        self.raw, design = seen[0], self.table.design
+        space, unit = under(self.family.space(self.table.num_nodes), design)
         check_size(space, self.table)
-        rows = Rows.from_values(space, self.table.values, self.table.names, design)
+        rows = rows_of(self.table, space, unit)
         if isinstance(method, Diagonal):
             design.refuse("The diagonal method", "it has no terms for that. Use the default one.")
             if rows.has_gaps:
@@ -57,8 +61,8 @@ class Fitter(Estimator):
                     "--method persistent can; or pass --missing drop."
                 )
         super().__init__(rows, method, enumeration, rng)
-        self._clusters = design.units(self.table.num_rows)[0]
-        self.num_units = int(self._clusters.max()) + 1
+        self._clusters = design.clusters(self.table.num_rows)[0]
+        self.num_clusters = int(self._clusters.max()) + 1
 
     def shuffled(self) -> np.ndarray:
         """The clusters, or without any the rows, in random order."""

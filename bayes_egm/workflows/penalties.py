@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bayes_egm.engine import ONCE, clamped_log_z, pattern_offsets
+from bayes_egm.engine import ONCE, clamped_log_z, unit_offsets
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import GAP
 from bayes_egm.optimisers.assessment import mean_log_within
@@ -100,10 +100,10 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
     require_count("The number of folds", num_folds, 2)
     data = fitter.data
     clustered = fitter.table.design.cluster is not None
-    if fitter.num_units < (1 if clustered else 2) * num_folds:
+    if fitter.num_clusters < (1 if clustered else 2) * num_folds:
         raise InputError(
-            f"{fitter.num_units} {'clusters' if clustered else 'rows'} are too few for {num_folds} "
-            "folds. Give --l1 a number, or use fewer folds with --folds."
+            f"{fitter.num_clusters} {'clusters' if clustered else 'rows'} are too few for "
+            f"{num_folds} folds. Give --l1 a number, or use fewer folds with --folds."
         )
     order = fitter.shuffled()
     fold = np.arange(len(order)) % num_folds
@@ -119,7 +119,10 @@ def cross_validate(fitter: Fitter, num_folds: int, progress: bool) -> pd.DataFra
         for index, (solver, counts) in enumerate(zip(solvers, training, strict=True)):
             edges[index] = np.count_nonzero(_edges(fitter, solver, l1))
             held_out = data.counts - counts
-            totals[index], sizes[index] = held_out @ _row_scores(fitter, solver), held_out.sum()
+            totals[index], sizes[index] = (
+                held_out @ _row_log_likelihoods(fitter, solver),
+                held_out.sum(),
+            )
         error = np.std(totals[sizes > 0] / sizes[sizes > 0]) / (num_folds - 1) ** 0.5
         rows.append((l1, totals.sum() / max(sizes.sum(), 1), error, edges.mean()))
         if np.argmax([row[1] for row in rows]) < len(rows) - 2:
@@ -166,7 +169,7 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
     def improves(l1: float, kept: np.ndarray) -> bool:
         """Refit and score a graph, and say whether it is the best so far."""
         graphs.append((refitted(kept), refit.position))
-        score = data.counts @ _row_scores(fitter, refit) / data.num_rows
+        score = data.counts @ _row_log_likelihoods(fitter, refit) / data.num_rows
         score += mean_log_within(space, fitter.table)
         criterion = price * (kept @ cells.sizes).sum() - 2 * data.num_rows * score
         rows.append((l1, score, criterion, kept.any(axis=0).sum()))
@@ -194,14 +197,14 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
     return table, graphs[table.ebic.idxmin()][0]
 
 
-def _row_scores(fitter: Fitter, solver: Any) -> np.ndarray:
+def _row_log_likelihoods(fitter: Fitter, solver: Any) -> np.ndarray:
     """The log-likelihood of each distinct row at the solver's last solution."""
     # Exact zeros would change which rows need a sum, and each new set compiles anew.
     theta, data = np.where(solver.theta, solver.theta, 1e-30), fitter.data
     budget, rough = ONCE.allowed(fitter.enumeration), not fitter.exact
     log_q = clamped_log_z(fitter.space, theta, data.codes, fitter.rng, budget, rough)[0]
-    offsets = pattern_offsets(data, theta, fitter.rng, budget)[0]
-    return log_q - offsets[fitter.space.pattern_of(data.codes)] - solver.log_z()
+    offsets = unit_offsets(data, theta, fitter.rng, budget)[0]
+    return log_q - offsets[fitter.space.unit_of(data.codes)] - solver.log_z()
 
 
 def _edges(fitter: Fitter, solver: Any, l1: float | np.ndarray, rough: bool = True) -> np.ndarray:
@@ -216,7 +219,7 @@ def _edges(fitter: Fitter, solver: Any, l1: float | np.ndarray, rough: bool = Tr
 
 
 def _half(fitter: Fitter) -> np.ndarray:
-    return fitter.subsample(fitter.shuffled()[: fitter.num_units // 2])
+    return fitter.subsample(fitter.shuffled()[: fitter.num_clusters // 2])
 
 
 def _penalty_for(fitter: Fitter, num_edges: float) -> float:

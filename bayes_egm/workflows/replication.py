@@ -12,10 +12,11 @@ from bayes_egm.analysis.differences import group_differences, group_evidence
 from bayes_egm.data import Table
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
-from bayes_egm.model import Family, graphs_of
+from bayes_egm.fitted import graphs_of
+from bayes_egm.model import Family
 from bayes_egm.priors import groups
-from bayes_egm.priors.replication import Study, matching_nodes
-from bayes_egm.results import Posterior, load
+from bayes_egm.priors.replication import Network, matching_nodes
+from bayes_egm.workflows.posterior import Posterior, load
 from bayes_egm.workflows.sample import sample
 
 _FAMILIES: dict[str, Any] = {
@@ -72,9 +73,11 @@ def same_network(
             f"A run keeps no code, and the {space.name} family is your own. Pass it to "
             "`bayes_egm.same_network` as `family=`."
         )
+    unordered = np.array(names)[~space.ordered]
     table = Table(
         np.vstack([studies[0].values, studies[1].values[:, order]]),
         names,
+        {name: own for name, own in studies[0].coding.items() if name in unordered},
         groups=np.repeat(["first", "second"], [len(s.values) for s in studies]).astype(object),
         group_column="study",
         kinds=dict(zip(names, space.kinds, strict=False)),
@@ -82,8 +85,7 @@ def same_network(
 
     def two_studies(data: Table) -> None:
         own = family or _FAMILIES[space.name](data)
-        for name, rows, theta in groups(data, own, scale=scale):
-            numpyro.sample(f"x_{name}", MarkovField(own, theta), obs=rows.values)
+        numpyro.sample("x", MarkovField(own, groups(data, own, scale=scale).theta), obs=data.values)
 
     posterior = sample(two_studies, table, **options)
     evidence = group_evidence(posterior).iloc[0]
@@ -92,7 +94,7 @@ def same_network(
     return SameNetwork(factor, str(evidence["verdict"]), edges, posterior)
 
 
-def _study(run: Posterior | str | Path) -> Study:
+def _study(run: Posterior | str | Path) -> Network:
     posterior = load(run) if isinstance(run, str | Path) else run
     graph, *more = graphs_of(posterior, Posterior)
     if more:
@@ -102,4 +104,4 @@ def _study(run: Posterior | str | Path) -> Study:
         "each study has a design of its own. Put both in one file, with a column that names the "
         "study, and sample ising_groups or ordinal_groups with that as --group.",
     )
-    return Study.of(posterior, graph)
+    return Network.of(posterior, graph)

@@ -22,9 +22,9 @@ from bayes_egm.data import read_table
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
-from bayes_egm.model import family_warnings, further_tables
-from bayes_egm.options import Items, Settings, scaling_of
-from bayes_egm.results import Posterior
+from bayes_egm.fitted import further_tables
+from bayes_egm.model import family_warnings
+from bayes_egm.options import Settings, scaling_of
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
 from bayes_egm.samplers.checkpoint import Checkpoints, fingerprint
@@ -36,8 +36,10 @@ from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.run import run_plan
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import Rule
+from bayes_egm.study import Study, takes_study
 from bayes_egm.workflows.densities import inspect_densities
-from bayes_egm.workflows.survey import adjust_for_design, describe_effects
+from bayes_egm.workflows.posterior import Posterior
+from bayes_egm.workflows.survey import adjust_for_design, describe_effects, widen_for_design
 from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
 
@@ -46,6 +48,7 @@ logger = logging.getLogger("bayes_egm")
 _CHECKPOINTS = ".checkpoints"
 
 
+@takes_study
 def sample(
     model: ModelSource,
     data: Any,
@@ -66,19 +69,7 @@ def sample(
     force: bool = False,
     resume: bool = False,
     progress: bool = True,
-    covariates: Items | None = None,
-    moderators: Items | None = None,
-    weights: str | None = None,
-    strata: str | None = None,
-    cluster: str | None = None,
-    min_total: float | None = None,
-    time: str | None = None,
-    day: str | None = None,
-    subject: str | None = None,
-    nominal: Items | None = None,
-    continuous: Items | None = None,
-    counts: Items | None = None,
-    ordinal: Items | None = None,
+    **study: Any,
 ) -> Posterior:
     """Draw from the posterior, audit the draws, and warn if they cannot be trusted.
 
@@ -86,8 +77,7 @@ def sample(
         model: a NumPyro model of a table, the path of a model file, or a shipped model's name.
         data: a DataFrame, an array, a path, or a table from ``read_table``.
         output: a folder for the results and the report, and for checkpoints on the way.
-        likelihood: "auto", "exact", "expansion", "persistent", "anchored", "diagonal", "pseudo",
-            "pseudo-marginal", "exchange", "double-mh", or a scoring rule or its name.
+        likelihood: "auto", the name of a method such as "exact", or a scoring rule or its name.
         sampler: "nuts", "hmc" or "noisy-hmc"; "auto" takes the likelihood's usual one.
         num_chains: chains, which run in parallel.
         num_warmup: warm-up draws per chain.
@@ -102,19 +92,7 @@ def sample(
         force: replace finished results in ``output``.
         resume: continue an interrupted run in ``output``.
         progress: show progress bars in a terminal.
-        covariates: columns, of numbers or labels, that move each node's term.
-        moderators: covariates that move the edges too.
-        weights: the column of survey weights.
-        strata: the column that gives each row's stratum.
-        cluster: the column that gives each row's cluster, within its stratum.
-        min_total: only rows whose codes sum to this or more could enter the sample.
-        time: the column that numbers the prompts. The row before is then a covariate.
-        day: the column that gives each row's day. No row follows one of another day.
-        subject: the column that gives each row's person, who gets node terms of their own.
-        nominal: columns of categories with no order, for the family ``mixed``.
-        continuous: columns of measurements.
-        counts: columns of counts.
-        ordinal: columns of ordered categories, where they have more than 11.
+        study: the fields of ``Study``, such as ``covariates``, ``group`` and ``keep``.
     """
     settings = Settings(
         likelihood=likelihood,
@@ -132,31 +110,16 @@ def sample(
         raise InputError("resume=True needs the folder of the interrupted run, as `output`.")
     if resume and jax.process_count() > 1:
         raise InputError("A run over several hosts keeps no checkpoints. Start it with --force.")
-    loaded = load_model(model, model_arguments, settings.can_select)
-    data = read_table(
-        data,
-        covariates=covariates,
-        moderators=moderators,
-        weights=weights,
-        strata=strata,
-        cluster=cluster,
-        min_total=min_total,
-        time=time,
-        day=day,
-        subject=subject,
-        nominal=nominal_for(loaded, nominal),
-        continuous=continuous,
-        counts=counts,
-        ordinal=ordinal,
-    )
+    loaded = load_model(model, model_arguments)
+    study["nominal"] = nominal_for(loaded, Study(**study).nominal)
+    data = read_table(data, **study)
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64(), ExitStack() as stack:
-        target = Target(loaded, data, missing == "keep")
+        target = Target(loaded, data, missing, settings.can_select)
         methods = plan(target, settings, runtime)
         require_score_for_rate(methods[0], learning_rate)
         check_memory(target, settings)
-        surveyed = target.table.design.is_survey
-        effects = adjust_for_design(target, enumeration, seed) if surveyed else None
+        effects = adjust_for_design(target, enumeration, seed)
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
         if learning_rate is not None:
@@ -180,6 +143,10 @@ def sample(
         # Between small products, idle BLAS threads spin on the cores that the chains need.
         with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
             attempts = run_plan(target, methods, settings, runtime)
+        if target.table.design.is_survey and not effects:
+            effects = widen_for_design(target, attempts[-1], runtime)
+            notices.append(describe_effects(effects))
+            logger.warning("%s", notices[-1])
         densities = inspect_densities(target, attempts[-1])
         for notice in densities.notices:
             logger.warning("%s", notice)
@@ -198,7 +165,11 @@ def sample(
 
 def _pooled_groups(target: Target) -> list[str]:
     table = target.table
-    if table.groups is None or any(len(site.values) < table.num_rows for site in target.sites):
+    if (
+        table.groups is None
+        or target.has_free_shifts
+        or any(len(site.values) < table.num_rows for site in target.sites)
+    ):
         return []
     return [
         f"The model {target.model.name} takes all rows together, whatever their group in "
@@ -253,8 +224,8 @@ def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:
     if target.table.kinds:
         data.update(repr(target.table.kinds).encode())
     design = target.table.design
-    if design.flags:
-        data.update(repr((design.terms, design.flags, design.min_total)).encode())
+    if design.flags or design.keep:
+        data.update(repr((design.regressors, design.flags, design.min_total)).encode())
         data.update(pd.DataFrame(design.columns).to_csv().encode())
     # The prior's gradient at one point also catches a change in a file that the model reads.
     probe = target.density.gradients(np.sin(np.arange(1.0, target.size + 1))[None])

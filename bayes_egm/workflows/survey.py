@@ -5,28 +5,41 @@ adjustment of a composite likelihood). A divides each centred parameter's distan
 root of its design effect. Priors, and so shrinkage and selection, then meet the evidence that the
 design really holds. One parameter in several groups is scaled as a block, since clusters that the
 groups share make their errors correlated.
+
+Free shifts have no such maximum, and an outcome has no θ. There the finished draws are widened by
+the infinitesimal jackknife: a row's influence on a posterior mean is its covariance with the row's
+log-likelihood (Giordano and Broderick, 2023).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_egm.analysis.pointwise import Pointwise
 from bayes_egm.binding.density import BySite
-from bayes_egm.binding.target import Site, Target
+from bayes_egm.binding.row_latents import row_latents
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError
+from bayes_egm.fitted import Graph
+from bayes_egm.model import spaced
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.information import MOST_PARAMETERS
 from bayes_egm.optimisers.linearization import Sample, design_covariance
+from bayes_egm.samplers.outputs import posterior_variables
+from bayes_egm.samplers.run import Attempt
+from bayes_egm.samplers.runtime import Runtime
 
 #: No design is credited with less variance than this share of that of independent rows.
 _LEAST_EFFECT = 0.1
 #: Per row, a penalty that holds an edge at zero.
 _PROHIBITIVE = 1e3
+_JACKKNIFE_DRAWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +58,21 @@ class _Block:
         return {name: own.to_theta(u) for (name, own), u in zip(named, moved, strict=True)}
 
 
-def adjust_for_design(target: Target, enumeration: bool, seed: int) -> dict[str, Any]:
-    """Set the target's ``adjustment``. Returns the mean, least and greatest design effect."""
+def adjust_for_design(target: Target, enumeration: bool, seed: int) -> dict[str, Any] | None:
+    """Set the target's ``adjustment``, if it needs and can have one. Returns the design effects."""
+    if not (design := target.table.design).is_survey:
+        return None
+    if target.has_free_shifts or target.outcomes:
+        if latents := row_latents(target):
+            design.refuse(
+                f"A model in which each row has its own {latents[0]!r}",
+                "a design weighs whole rows, and these have no likelihood until that is integrated "
+                "out. Leave the design out, and give each cluster a shift of its own.",
+            )
+        if target.slabs:
+            reason = "only a prior that selects no edges can be widened for a design afterwards."
+            design.refuse("Selection beside a shift or an outcome", reason)
+        return None
     rng, alike = np.random.default_rng([seed, 1]), dict[Any, list[Site]]()
     for site in target.graphs:
         if site.space.size > MOST_PARAMETERS:
@@ -54,15 +80,52 @@ def adjust_for_design(target: Target, enumeration: bool, seed: int) -> dict[str,
                 f"With {listed(site.design.flags)}, a network may have {MOST_PARAMETERS:,} "
                 f"parameters, and this has {site.space.size:,}. Choose fewer with --columns."
             )
-        alike.setdefault((site.space.at_mean, site.space.size), []).append(site)
+        alike.setdefault((site.space.unshifted, site.space.size), []).append(site)
     somewhere = target.thetas_at(rng.uniform(0.1, 0.2, target.size))
     blocks = [_block(sites, somewhere, enumeration, rng) for sites in alike.values()]
     target.adjustment = lambda thetas: {n: x for block in blocks for n, x in block(thetas).items()}
-    effects = np.concatenate([block.effects for block in blocks])
-    return {
-        name: round(float(of(effects)), 4)
-        for name, of in (("mean", np.mean), ("least", np.min), ("greatest", np.max))
-    }
+    return _summary(np.concatenate([block.effects for block in blocks]))
+
+
+def _summary(effects: np.ndarray) -> dict[str, Any]:
+    measures: dict[str, Any] = {"mean": np.mean, "least": np.min, "greatest": np.max}
+    return {name: round(float(of(effects)), 4) for name, of in measures.items()}
+
+
+def widen_for_design(target: Target, attempt: Attempt, runtime: Runtime) -> dict[str, Any]:
+    """Add to each unknown's variance what the design has beyond independent rows."""
+    positions, design, count = attempt.draws.positions, target.table.design, target.table.num_rows
+    kept = positions[:, spaced(positions.shape[1], _JACKKNIFE_DRAWS // len(positions))]
+    thetas, outcomes = target.density.at(kept, lambda parts: (parts.thetas, parts.outcomes))
+    weights, terms = design.row_weights(count), np.zeros((*kept.shape[:2], count))
+    for site in target.graphs:
+        graph = Graph(
+            site.name,
+            "",
+            site.space,
+            site.names,
+            thetas[site.name],
+            site.values,
+            0,
+            site.design,
+            site.unit,
+        )
+        rows = Pointwise([graph], np.arange(kept.shape[1]), runtime.rng, runtime.enumeration)
+        values = np.concatenate([sums.values for sums in rows.chunks()], axis=-1)[..., rows.inverse]
+        terms[..., site.places] += values * graph.weights / weights[site.places]
+    for name, values in outcomes.items():
+        if target.outcomes[name].shape[:1] == (count,):
+            terms += values.reshape(*terms.shape, -1).sum(axis=-1)
+    terms, draws = (x.reshape(-1, x.shape[-1]) - x.mean(axis=(0, 1)) for x in (terms, kept))
+    whole = replace(target.graphs[0].rows, counts=weights, index=np.arange(count))
+    sample = Sample(whole, design, terms.T @ draws / len(draws))
+    excess = design_covariance([sample])[:, 0, 0] - sample.independent_variance
+    effects = 1 + excess.clip(min=0) / draws.var(axis=0).clip(min=1e-30)
+    centre = positions.mean(axis=(0, 1))
+    widened = (centre + (positions - centre) * effects**0.5).astype(positions.dtype)
+    attempt.draws = attempt.draws._replace(positions=widened)
+    attempt.variables = posterior_variables(target, widened, runtime)
+    return _summary(effects)
 
 
 def _block(
@@ -87,7 +150,7 @@ def _block(
     spreads = np.where(known, spreads, 1)
     ratios = design_covariance(samples) / (spreads[:, :, None] * spreads[:, None])
     ratios += ~known[..., None] * np.eye(len(sites))
-    strata = joined_designs([site.design for site in sites]).units(
+    strata = joined_designs([site.design for site in sites]).clusters(
         sum(len(s.values) for s in sites)
     )[1]
     ratios = _steadied(ratios, len(strata) - strata.max() - 1)

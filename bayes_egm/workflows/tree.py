@@ -6,20 +6,20 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayes_egm.binding.target import Site, Target
-from bayes_egm.data import Table
+from bayes_egm.binding.site import Site
+from bayes_egm.binding.target import Target
 from bayes_egm.model import EdgeSet
 from bayes_egm.priors.selection import Slab
-from bayes_egm.results.posterior import COLUMNS
+from bayes_egm.results.run import COLUMNS
 from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators, edge_evidence, indicators
 from bayes_egm.samplers.invariants import moment_names
-from bayes_egm.samplers.outputs import prefix
 from bayes_egm.samplers.run import Attempt
-from bayes_egm.workflows.prior_record import describe_prior
+from bayes_egm.workflows.by_row import by_row, outcome_dims
 
 _PACKAGES = ("bayes-egm", "numpyro", "jax", "numpy", "arviz-stats", "xarray")
 _SAMPLE_DIMS = ("chain", "draw")
@@ -34,7 +34,9 @@ def build_tree(
 ) -> xr.DataTree:
     dims: dict[str, tuple[str, ...]] = {}
     coords: dict[str, Any] = {}
-    observed, groups, edge_errors, edge_widths = {}, {}, {}, {}
+    observed: dict[str, tuple] = {}
+    groups, edge_errors, edge_widths = {}, {}, {}
+    row_labels = _labels(target.table.rows)
     for site in target.sites:
         # Sites on the same columns share their dimensions.
         tag = "" if site.names == target.sites[0].names else f"{site.name}_"
@@ -44,39 +46,52 @@ def build_tree(
         compact = values.astype(np.float32)
         values = compact if np.array_equal(compact, values, equal_nan=True) else values
         observed[site.name] = ((f"{site.name}_row", node), values)
-        coords |= _row_coords(site, target.table)
+        coords |= {} if site.labels is None else {f"{site.name}_row": _labels(site.labels)}
         if len(site.names) > 1:
             coords |= _edge_coords(site, tag)
         if site.is_graph:
-            dims[f"{prefix(site)}_edges"] = (edge,)
-            dims[f"{prefix(site)}_nodes"] = (node, f"{prefix(site)}_statistic")
+            dims[f"{site.prefix}_edges"] = (edge,)
+            dims[f"{site.prefix}_nodes"] = (node, f"{site.prefix}_statistic")
             cell, score = edge, node
             if site.space.has_blocks:
                 cell, score = f"{tag}cell", f"{tag}score"
                 coords[score] = site.space.score_names(site.names)
                 coords[cell] = site.space.cell_set.titles(coords[score])
-            dims |= {f"{prefix(site)}_cells": (cell,)} if site.space.kinds else {}
+            dims |= {f"{site.prefix}_cells": (cell,)} if site.space.kinds else {}
             if site.hidden.any():
-                dims[f"{prefix(site)}_visible_moments"] = (f"{site.name}_moment",)
+                dims[f"{site.prefix}_visible_moments"] = (f"{site.name}_moment",)
                 coords[f"{site.name}_moment"] = moment_names(site)
-            groups[f"family_{site.name}"] = space_to_dataset(site.rows.space)
-            if site.design.flags:
+            groups[f"family_{site.name}"] = space_to_dataset(site.space)
+            if site.design.flags or site.design.keep:
                 groups[f"design_{site.name}"] = design_to_dataset(site.design)
-                coords["covariate"] = [term.name for term in site.design.terms]
+                coords["covariate"] = [regressor.name for regressor in site.design.regressors]
                 coords["moderator"] = coords["covariate"][: site.space.num_moderators]
-                dims[f"{prefix(site)}_effects"] = ("covariate", score)
-                dims[f"{prefix(site)}_subject_sd"] = (score,)
+                dims[f"{site.prefix}_effects"] = ("covariate", score)
+                dims[f"{site.prefix}_subject_sd"] = (score,)
                 if not site.space.has_blocks:
-                    dims[f"{prefix(site)}_subject_correlation"] = (edge,)
-                dims[f"{prefix(site)}_moderation"] = ("moderator", cell)
+                    dims[f"{site.prefix}_subject_correlation"] = (edge,)
+                dims[f"{site.prefix}_moderation"] = ("moderator", cell)
             if attempt.audit and site.name in attempt.audit.edges:
                 found, cells = attempt.audit.edges[site.name], site.space.cell_set.partition.members
                 worst = np.where(cells < 0, -1, np.nan_to_num(found.severity)[cells]).argmax(axis=1)
                 pairs = cells[np.arange(len(cells)), worst]
-                edge_errors[f"{prefix(site)}_edges"] = ((edge,), found.shift[pairs])
-                edge_widths[f"{prefix(site)}_edges"] = ((edge,), found.width[pairs])
+                edge_errors[f"{site.prefix}_edges"] = ((edge,), found.shift[pairs])
+                edge_widths[f"{site.prefix}_edges"] = ((edge,), found.width[pairs])
 
     coords |= _free_edge_coords(target, attempt.variables, coords)
+    for name, values in target.outcomes.items():
+        observed[name], coords[f"{name}_row"] = (outcome_dims(target, name), values), row_labels
+    if target.outcomes or target.has_free_shifts:
+        stored = by_row(target, attempt.draws.positions, settings["seed"])
+        groups["by_row"] = stored.assign_coords(
+            {n: x for n, x in coords.items() if n in stored.dims}
+        )
+    plates = {
+        frame.name for site in target.trace.values() for frame in site.get("cond_indep_stack", ())
+    }
+    for name in plates & target.table.other_columns.keys() - {*_SAMPLE_DIMS}:
+        coords.setdefault(name, target.table.levels(name))
+    coords.setdefault("row", row_labels)
 
     def dims_of(name: str) -> tuple[str, ...]:
         shape = attempt.variables[name].shape[2:]
@@ -128,8 +143,8 @@ def build_tree(
         "diagnostics": diagnostics,
         "versions": versions(),
         "coding": target.table.coding,
-        "graphs": {site.name: prefix(site) for site in target.graphs},
-        "prior": describe_prior(target),
+        "graphs": {site.name: site.prefix for site in target.graphs},
+        "prior": target.prior,
     }
     tree.attrs = {
         "format_version": FORMAT_VERSION,
@@ -153,13 +168,8 @@ def _differences(slab: Slab, drawn: Indicators) -> xr.Dataset:
     )
 
 
-def _row_coords(site: Site, table: Table) -> dict[str, Any]:
-    """The rows' own labels, where a site observes the whole table or one of its groups."""
-    for part in [table, *(() if table.groups is None else table.by_group().values())]:
-        if np.array_equal(site.values[..., : part.num_nodes], part.values, equal_nan=True):
-            labels = part.rows if part.rows.dtype.kind == "i" else list(map(str, part.rows))
-            return {f"{site.name}_row": np.asarray(labels)}
-    return {}
+def _labels(rows: pd.Index) -> np.ndarray:
+    return np.asarray(rows if rows.dtype.kind == "i" else list(map(str, rows)))
 
 
 def _edge_coords(site: Site, tag: str) -> dict[str, Any]:
@@ -174,22 +184,24 @@ def _free_edge_coords(
     """The pairs that the first graph does not fix at zero."""
     if "edge" not in coords or not target.sites[0].is_graph:
         return {}
-    free = variables[f"{prefix(target.sites[0])}_edges"].any(axis=(0, 1))
+    free = variables[f"{target.sites[0].prefix}_edges"].any(axis=(0, 1))
     return {"free_edge": [coords["edge"][at] for at in np.flatnonzero(free)]}
 
 
 def _plate_dims(
     target: Target, name: str, shape: tuple[int, ...], coords: dict[str, Any]
 ) -> tuple[str, ...]:
-    """A site in one plate called "edge" or "node" gets those labels on its last axis.
+    """A plate called edge, node, row or after a column gives its labels to the axis that it has.
 
     Other axes are numbered. A plate of edges is over all pairs, or over those that a mask leaves.
     """
-    plates = target.plates.get(name, [])
-    if name.endswith("_edges") and not plates:
-        plates = ["edge"]
-    numbered = tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
-    for dim in {("edge",): ("edge", "free_edge"), ("node",): ("node",)}.get(tuple(plates), ()):
-        if shape[-1:] == (len(coords.get(dim, ())),):
-            return (*numbered[:-1], dim)
-    return numbered
+    site, dims = target.trace.get(name, {}), [f"{name}_dim_{axis}" for axis in range(len(shape))]
+    plates = {frame.name: frame.dim for frame in site.get("cond_indep_stack", ())}
+    for plate, place in (plates or {"edge": -1} if name.endswith("_edges") else plates).items():
+        # A deterministic site does not say how many of its axes lie within the plates.
+        places = [place - site["fn"].event_dim] if "fn" in site else range(-len(shape), 0)
+        for dim in ("free_edge", "edge") if plate == "edge" else (plate,):
+            axes = [at for at in places if dim in coords and shape[at] == len(coords[dim])]
+            if len(axes) == 1 or (axes and plate in ("edge", "node")):
+                dims[axes[-1]] = dim
+    return tuple(dims)

@@ -78,7 +78,7 @@ def _size_slopes(space: StateSpace, theta: np.ndarray) -> sparse.csr_array:
 
 def _empty_levels(space: StateSpace, table: Table) -> np.ndarray:
     """(pairs,) where a nominal column's cross-table with another, or a binary one, has a zero."""
-    empty = space.edge_set.among(space.of_kind("nominal", "binary")) & ~space.signed
+    empty = space.edge_set.among(~space.ordered | (space.possible.sum(axis=1) == 2)) & ~space.signed
     for at, ends in zip(
         np.flatnonzero(empty), np.transpose(space.edge_set.ends)[empty], strict=True
     ):
@@ -111,9 +111,10 @@ def no_estimate(fitter: Fitter, unbounded: np.ndarray) -> list[str]:
     marked = unbounded[space.pair_terms].reshape(-1, len(space.cell_set)).any(axis=0)
     marked = space.cell_set.partition.any(np.ravel(marked))
     pairs, problems = list(compress(combinations(names, 2), marked)), []
+    regressors = fitter.table.design.regressors
     if not pairs and (effects := space.effects(unbounded)).any():
         cells = [
-            f"{quoted(space.terms[c].name)} on {quoted(space.score_names(names)[j])}"
+            f"{quoted(regressors[c].name)} on {quoted(space.score_names(names)[j])}"
             for c, j in np.argwhere(effects)
         ]
         return [

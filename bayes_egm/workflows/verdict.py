@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_egm.binding.row_latents import row_latents
 from bayes_egm.binding.target import Target
 from bayes_egm.samplers.audit import Audit
 from bayes_egm.samplers.outputs import support_problems
@@ -43,6 +44,10 @@ def diagnose(
         "generalized": result.method.generalized,
         "sampler": result.sampler,
         "rows": target.table.num_rows,
+        "dropped": list(target.table.dropped),
+        "terms": list({r.role: 0 for site in target.sites for r in site.design.regressors}),
+        "outcomes": list(target.outcomes),
+        "row_latents": row_latents(target),
         "columns": target.table.num_nodes,
         "chains": num_chains,
         "warmup": result.num_warmup,

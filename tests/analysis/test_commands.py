@@ -87,7 +87,7 @@ def test_compare_ranks_a_grouped_run_against_a_pooled_one(folder, tmp_path, caps
         ("analyze independence --nodes a", "Add --predict"),
         ("analyze independence --complete 0", "at least 1"),
         ("sample ising_groups data.csv -o new", "--group"),
-        ("sample ising_groups one.csv -o new --group g", "2 to 20 groups"),
+        ("sample ising_groups one.csv -o new --group g", "two or more groups"),
         ("sample ising_groups gap.csv -o new --group g", "Nobody in group 'y' answered 'b'"),
     ],
 )
@@ -103,14 +103,15 @@ def test_bad_input_gives_one_message(folder, command, message, monkeypatch, caps
 def test_without_selection_the_group_model_has_the_prior_that_it_states(num_groups):
     rows = np.random.default_rng(0).integers(2, size=(6, 40))
     data = egm.Table(rows, tuple(map(str, range(40))), groups=np.arange(6) % num_groups)
-    model = ReplaceLikelihood(load_model("ising_groups", can_select=False), lambda *site: 0.0)
+    model = ReplaceLikelihood(load_model("ising_groups", {"select": False}), lambda *site: 0.0)
     rng = np.random.default_rng(1)
     latents = {
         "shared_scale": 0.2,
         "spread_base": 0.1 / 0.03,
         "shared": np.full(780, 0.3),
         "deviations_base": rng.logistic(0, 0.5, (1 if num_groups == 2 else 3, 780)),
-    } | {f"{group}_nodes_base": np.zeros(40) for group in range(num_groups)}
+        "group_nodes_base": np.zeros((num_groups, 40)),
+    }
     trace = handlers.trace(handlers.substitute(model, latents)).get_trace(data)
     assert trace["deviations_base"]["fn"].variance.mean() == pytest.approx(np.pi**2 / 12)
     other = trace["0_edges"]["value"] if num_groups == 2 else 0.3

@@ -5,7 +5,7 @@ from naive import CASES, ising
 from scipy.special import betaln, logit, logsumexp
 
 from bayes_egm import InputError, Posterior, UntrustedResultWarning, analysis
-from bayes_egm.analysis import likelihood
+from bayes_egm.analysis import pointwise as rows
 
 quiet = pytest.mark.filterwarnings("ignore::bayes_egm.UntrustedResultWarning")
 
@@ -28,7 +28,7 @@ def test_the_log_likelihood_is_that_of_enumeration(stated, name, gaps, hidden):
 
 def test_chunks_change_nothing(stated, monkeypatch):
     run = stated.around(ising(4), num_draws=10)
-    monkeypatch.setattr(likelihood, "_CELLS_PER_CHUNK", 30)
+    monkeypatch.setattr(rows, "_CELLS_PER_CHUNK", 30)
     np.testing.assert_allclose(pointwise(run.posterior)[0], run.log_likelihood(), atol=1e-8)
 
 
@@ -109,9 +109,9 @@ def test_compare_lines_up_shuffled_and_grouped_rows(stated):
 
 
 def test_a_difference_within_the_error_of_log_z_is_a_tie(stated, monkeypatch):
-    exact = likelihood.free_sums
+    exact = rows.free_sums
     monkeypatch.setattr(
-        likelihood, "free_sums", lambda *given: exact(*given)._replace(error=np.array([0.5]))
+        rows, "free_sums", lambda *given: exact(*given)._replace(error=np.array([0.5]))
     )
     table = analysis.compare([coins(stated, ROWS, pooled=x)[0].posterior for x in (True, False)])
     assert table[["run", "verdict"]].values.tolist() == [

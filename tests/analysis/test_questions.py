@@ -15,7 +15,7 @@ from bayes_egm import analysis
 from bayes_egm.analysis.planning import lasso_posterior
 from bayes_egm.cli.main import main
 from bayes_egm.data.matrix import read_matrix
-from bayes_egm.model import Fitted, Graph
+from bayes_egm.fitted import Fitted, Graph
 
 
 @dataclass

@@ -8,9 +8,8 @@ import sys
 import pandas as pd
 import pytest
 
-from bayes_egm import options
+from bayes_egm import catalogue
 from bayes_egm.cli.cache import private_folder
-from bayes_egm.samplers import plans
 from bayes_egm.scores import RULES
 
 LOADED = """
@@ -42,7 +41,7 @@ def test_help_and_refusals_load_no_library(arguments, message, tmp_path):
 
 
 def test_the_names_that_the_command_offers_are_those_that_exist():
-    assert set(options.LIKELIHOODS) == {"auto", *plans._METHODS, *RULES}
+    assert set(catalogue.SCORING_RULES) == set(RULES)
 
 
 @linux_only

@@ -11,6 +11,7 @@ import pyreadstat
 import pytest
 
 from bayes_egm.data import as_binary, as_ordinal, read_table
+from bayes_egm.data.coding import sheet_of
 from bayes_egm.errors import InputError
 
 NAMES = ("sleep", "ánimo", "worry")
@@ -136,7 +137,7 @@ def test_local_ways_to_write_numbers(read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_are_named_not_guessed(read, encoding):
-    with pytest.raises(InputError, match=f"encoding=.{encoding[:6]}"):
+    with pytest.raises(InputError, match=f"--encoding {encoding[:6]}"):
         read(CLEAN.encode(encoding))
     assert_clean(read(CLEAN.encode(encoding), encoding=encoding))
 
@@ -273,6 +274,22 @@ def test_value_labels_set_the_sign_and_codes_the_order(tmp_path, suffix):
         assert list(table.groups) == ["female", "male", "male", "female"]
 
 
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_labels_may_be_shared_by_codes_and_named_unlike_their_column(tmp_path, version):
+    codes = pd.DataFrame(
+        {"ache": [2, 1, 2, 7, 8], "mood": [1, 1, 2, 3, 8], "days": [1, 2, 3, 2, 1]}
+    )
+    labels = {"ache": {1: "Yes", 2: "No", 7: "gone", 8: "gone"}, "mood": {1: "low", 3: "high"}}
+    path, long_text = tmp_path / "survey.dta", {"convert_strl": ["note"]} if version > 114 else {}
+    codes.assign(note=list("vwxyz")).to_stata(
+        path, write_index=False, value_labels=labels, version=version, **long_text
+    )
+    # The first mention of a name is the column's, and the later ones are its set of labels'.
+    start, name, rest = path.read_bytes().partition(b"ache")
+    path.write_bytes(start + name + rest.replace(b"ache", b"lbl1"))
+    assert [column.labels for column in sheet_of(path).columns] == [*labels.values(), {}, {}]
+
+
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):
     (tmp_path / "data.sav").touch()
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
@@ -295,7 +312,7 @@ def test_a_very_wide_file_is_refused_unless_columns_are_chosen(read):
 
 
 def test_a_long_file_is_read_in_blocks(read, monkeypatch):
-    monkeypatch.setattr("bayes_egm.data.layout._CELLS_PER_BLOCK", 2**12)
+    monkeypatch.setattr("bayes_egm.data.framing._CELLS_PER_BLOCK", 2**12)
     values = np.random.default_rng(0).integers(0, 2, (4096, 16))
     text = pd.DataFrame(np.where(values, "yes", "no")).add_prefix("q").to_csv(index=False)
     tracemalloc.start()

@@ -42,8 +42,8 @@ def test_a_column_of_ones_follows_the_rest_of_the_table(other, expected):
         ({"a": [1, 2, 2, 0, 1, 2]}, "'a' has 0 in row 3"),
         ({"a": [1, 1, 2, 1], "b": [0, 1, 0, 1]}, "'a' has 2 in row 2 and is otherwise 1"),
         ({"a": [1, 1, 1], "b": [0, 1, 0], "c": [1, 2, 2]}, "'a' holds only 1s"),
-        ({"a": [1, 2, 3, 4, 5]}, "'a' has 3 in row 2.*threshold=.*ordinal"),
-        ({"a": [0, 5, 5, 0]}, "threshold=5"),
+        ({"a": [1, 2, 3, 4, 5]}, "'a' has 3 in row 2.*--threshold.*ordinal"),
+        ({"a": [0, 5, 5, 0]}, "--threshold 5"),
         ({"a": [0, 1, 0.5]}, r"'a' has 0\.5 in row 2"),
     ],
 )
@@ -86,9 +86,9 @@ def test_a_shift_is_recorded_by_label():
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ([1, 2, 99, 3], "'a' has 99 in row 2.*missing_codes=99"),
-        ([1, 5, 9, 3, 4, 2], "'a' has 9 in row 2.*missing_codes=9"),
-        ([1, -9, 2, 3], "missing_codes=-9"),
+        ([1, 2, 99, 3], "'a' has 99 in row 2.*missing-codes=99"),
+        ([1, 5, 9, 3, 4, 2], "'a' has 9 in row 2.*missing-codes=9"),
+        ([1, -9, 2, 3], "missing-codes=-9"),
         ([1, 2, 1e12], "in row 2, far from"),
         ([1, 2.5], r"'a' has 2\.5 in row 1"),
         (list(range(18, 60)), "from 18 to 59.*at most 21 categories"),

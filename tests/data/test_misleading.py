@@ -43,8 +43,8 @@ def notices(data, **options):
 )
 def test_values_apart_from_the_scale_stop_the_reading(scale, codes, threshold):
     clean = items(*scale)
-    frame, listed = with_codes(clean, codes), ", ".join(map(str, codes))
-    with pytest.raises(InputError, match=rf"codes=\[?{listed}\]?\).*values=\[?{listed}\]?\)"):
+    frame, listed = with_codes(clean, codes), ",".join(map(str, codes))
+    with pytest.raises(InputError, match=rf"codes={listed}\. .*values={listed}\. "):
         read_table(frame, threshold=threshold)
     as_gaps = read_table(frame, missing_codes=codes).values
     np.testing.assert_array_equal(as_gaps, clean.where(frame == clean))
@@ -54,7 +54,7 @@ def test_values_apart_from_the_scale_stop_the_reading(scale, codes, threshold):
 def test_a_rare_code_shows_when_the_columns_are_taken_together():
     frame = pd.DataFrame(np.random.default_rng(0).binomial(3, 0.15, (300, 8))).add_prefix("q")
     frame.iloc[5] = 9
-    with pytest.raises(InputError, match="missing_codes=9"):
+    with pytest.raises(InputError, match="missing-codes=9"):
         read_table(frame, threshold=1)
 
 
@@ -84,7 +84,7 @@ def test_a_label_for_no_answer_stops_the_reading_wherever_its_code_lies(tmp_path
     pytest.importorskip("pyreadstat").write_sav(
         frame, tmp_path / "a.sav", variable_value_labels=labels
     )
-    with pytest.raises(InputError, match=r"has 'Don’t know'.*missing_codes=6"):
+    with pytest.raises(InputError, match=r"has 'Don’t know'.*missing-codes=6"):
         read_table(tmp_path / "a.sav")
     assert np.nanmax(read_table(tmp_path / "a.sav", missing_codes=6).values) == 5
     assert read_table(tmp_path / "a.sav", real_values=6).values.max() == 6
@@ -162,7 +162,7 @@ def test_a_qualtrics_export_reads_as_its_answers(tmp_path):
     for source in (tmp_path / "q.csv", pd.read_csv(tmp_path / "q.csv")):
         np.testing.assert_array_equal(read_table(source).values, frame)
     one_more = pd.concat([pd.DataFrame(extra[:1], columns=export.columns), export])[list(frame)]
-    with pytest.raises(InputError, match="skip_rows=1"):
+    with pytest.raises(InputError, match="--skip-rows 1"):
         read_table(one_more)
     np.testing.assert_array_equal(read_table(one_more, skip_rows=1).values, frame)
 

@@ -25,7 +25,7 @@ def table_of(**columns):
         ("a,b\n0,1\n", r"only one row \(line 2\)"),
         ("a\n0\n1\n", r"only one column \('a'\)"),
         ("who,a\nAnn,0\nBo,1\n", "only one column.*Skipped column 'who'"),
-        ("a,b,c\n0,1,0\n1,,0\n1,1,0\n", "'b' has the same value.*exclude=.*column 'c'"),
+        ("a,b,c\n0,1,0\n1,,0\n1,1,0\n", "'b' has the same value.*--exclude.*column 'c'"),
     ],
 )
 def test_refusals(tmp_path, text, message):

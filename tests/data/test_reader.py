@@ -11,12 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from bayes_egm.cli.table_flags import add_table_flags, read_with_flags
 from bayes_egm.data import (
     Table,
-    add_table_arguments,
     as_binary,
     read_table,
-    table_from_arguments,
 )
 from bayes_egm.errors import InputError
 
@@ -212,7 +211,7 @@ def test_columns_and_exclude():
     assert read_table(PEOPLE, columns='valid,"a, b"').names == ("valid", "a, b")
     assert read_table(PEOPLE, exclude="a, b").names == ("party_id", "valid")
     assert read_table(PEOPLE, exclude=["serial", "userId", "seen", "sex"]).notices == ()
-    with pytest.raises(InputError, match=r"exclude=.` names 'Valid'.*Did you mean 'valid'"):
+    with pytest.raises(InputError, match=r"--exclude names 'Valid'.*Did you mean 'valid'"):
         read_table(PEOPLE, exclude="Valid")
 
 
@@ -235,15 +234,15 @@ def test_every_flag_reaches_the_reader(tmp_path):
     text = "1:2:3:4:5\né:lo:-9:0:bad\nb:hi:1:0:good\n"
     path.write_text(text, encoding="latin-1")
     parser = argparse.ArgumentParser()
-    add_table_arguments(parser)
+    add_table_flags(parser)
     flags = (
         "--columns 3,2 --columns 4,5 --exclude 4 --missing-codes=-9,99 --order lo,hi "
         "--order bad,good --threshold 1 --group 1 --encoding latin-1 --header --separator :"
     )
-    table = table_from_arguments(path, parser.parse_args(flags.split()))
+    table = read_with_flags(path, parser.parse_args(flags.split()))
     assert table.names == ("3", "2", "5")
     np.testing.assert_array_equal(table.values, [[np.nan, 0, 0], [1, 1, 1]])
     assert list(table.groups) == ["é", "b"]
     assert "1 or more" in table.coding["3"]
     with pytest.raises(InputError, match="sheet="):
-        table_from_arguments(path, parser.parse_args(["--sheet", "A"]))
+        read_with_flags(path, parser.parse_args(["--sheet", "A"]))

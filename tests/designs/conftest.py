@@ -8,8 +8,7 @@ import pytest
 from scipy.special import logsumexp
 
 import bayes_egm as egm
-from bayes_egm.data.network import usable_rows
-from bayes_egm.model import Rows
+from bayes_egm.terms.regressors import rows_of, settled
 
 
 class Study:
@@ -39,9 +38,9 @@ class Study:
         self.frame = pd.DataFrame(values, columns=self.names).join(others)
         self.options = {"covariates": "age", "moderators": "arm"} if terms else {}
         self.options |= {"weights": "w", "min_total": min_total, "columns": self.names}
-        self.table = usable_rows(egm.read_table(self.frame, **self.options), "keep")
-        self.space = case.space.under(self.table.design)
-        self.rows = Rows.from_values(self.space, values, None, self.table.design)
+        self.table = settled(egm.read_table(self.frame, **self.options))
+        self.rows = rows_of(self.table, case.space)
+        self.space = self.rows.space
         self.codes, self.flat = self.rows.codes[:, self.rows.index], self.space.flatten(self.theta)
         self.weights = (others.w / others.w.mean()).to_numpy()
 

@@ -24,7 +24,7 @@ DESIGNS = [("ising", 2), ("ordinal", 3), (SPINS, None)]
 def assert_draws_follow(study, codes):
     """(draws, p, rows) codes against each row's own distribution, overall and by covariate."""
     mass, states = np.exp(study.log_mass(study.theta)), study.whole.statistics
-    drawn = np.array([study.space.at_mean.statistics(own) for own in codes]).mean(axis=0)
+    drawn = np.array([study.space.unshifted.statistics(own) for own in codes]).mean(axis=0)
     mean, variance = mass @ states, mass @ states**2 - (mass @ states) ** 2
     for side in (np.ones(len(mass)), *study.centred.T):
         error = np.sqrt(side**2 @ variance / len(codes))
@@ -35,7 +35,7 @@ def assert_draws_follow(study, codes):
 def test_the_likelihood_and_its_simulated_gradient(study, case, least):
     s, rng = study(case, min_total=least, gaps=0.25), np.random.default_rng(0)
     sums = engine.clamped_log_z(s.space, s.flat, s.codes, rng)[0]
-    free = engine.exact_at(engine.ExactByPattern(s.space), s.flat)[s.codes[-1]]
+    free = engine.exact_at(engine.ExactByUnit(s.space), s.flat)[s.codes[-1]]
     np.testing.assert_allclose(sums - free, s.log_likelihood(s.theta), atol=1e-9)
 
     gradient = s.weights @ s.scores(s.flat)
@@ -77,8 +77,8 @@ def test_the_split_sum_and_its_draws_keep_to_the_cut_off(study):
 
 def test_annealing_finds_each_patterns_log_z_and_each_rows_sum(study):
     s, rng = study("ordinal", min_total=3, gaps=0.5), np.random.default_rng(0)
-    middle = engine.annealed_log_z(s.rows.at_mean(), s.flat[: s.space.at_mean.size], rng)[0]
-    offsets, errors = engine.pattern_offsets(s.rows, s.flat, rng, NEVER)
+    middle = engine.annealed_log_z(s.rows.unshifted(), s.flat[: s.space.unshifted.size], rng)[0]
+    offsets, errors = engine.unit_offsets(s.rows, s.flat, rng, NEVER)
     miss = middle.value + offsets[s.codes[-1]] - logsumexp(s.log_q(s.theta), axis=1)
     assert (np.abs(miss) < 4.5 * np.hypot(middle.error, errors[s.codes[-1]])).all()
     sums, errors = engine.annealed_rows(s.space, s.flat, s.codes, rng, num_particles=256)
@@ -101,7 +101,7 @@ def test_draws_follow_each_rows_covariates(study, sum_nothing, ages, summed):
 def test_without_edges_the_closed_form_holds_under_any_cut_off(study, seed, least):
     s = study("ordinal", seed=seed, min_total=least, num_rows=20)
     flat = np.where(s.space.on_pairs(np.ones(3, bool)), 0, s.flat)
-    nothing = s.space.with_patterns(np.full((3, 20), GAP), s.codes[-1])
+    nothing = s.space.with_units(np.full((3, 20), GAP), s.codes[-1])
     wanted = logsumexp(s.log_q(s.space.unflatten(flat)), axis=1)
     np.testing.assert_allclose(engine.unjoined_log_z(s.space, flat, nothing), wanted, atol=1e-9)
 

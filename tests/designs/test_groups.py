@@ -1,10 +1,11 @@
 """The evidence that groups differ, against a sum over every set of differences."""
 
 import itertools
-import shutil
 
+import jax
 import naive
 import numpy as np
+import numpyro
 import pytest
 import truth
 from numpyro import handlers
@@ -13,7 +14,7 @@ from scipy import special, stats
 import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.binding.model_file import load_model
-from bayes_egm.options import shipped_models
+from bayes_egm.binding.target import Target
 from bayes_egm.priors.selection import Slab
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators
@@ -86,7 +87,13 @@ def test_a_sampler_that_cannot_jump_gets_the_prior_that_only_shrinks():
     assert "spread_base" in trace and "difference_inclusion_rate" not in trace
 
 
-def test_that_holds_for_a_shipped_model_under_any_path(tmp_path):
-    copy = shutil.copy(shipped_models()["ising_groups"], tmp_path)
-    assert load_model(copy, can_select=False).settings == {"select": False}
-    assert load_model(copy).settings == {}
+def test_that_holds_for_any_model_with_the_argument():
+    def model(data, select=True):
+        prior = egm.priors.spike_and_slab if select else egm.priors.normal
+        numpyro.sample("x", egm.Ising(prior("theta", data)), obs=data.values)
+
+    table = naive.table(np.random.default_rng(0).integers(2, size=(30, 2)))
+    with jax.enable_x64():
+        assert not Target(load_model(model), table, can_select=False).slabs
+        assert Target(load_model(model), table).slabs
+        assert Target(load_model(model, {"select": True}), table, can_select=False).slabs

@@ -1,12 +1,16 @@
 """Reading the columns of a design, and the message for each kind of bad one."""
 
+import jax
 import numpy as np
 import numpyro
 import pandas as pd
 import pytest
 
 import bayes_egm as egm
-from bayes_egm.data.network import check_network, usable_rows
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.target import Target
+from bayes_egm.data.network import check_network
+from bayes_egm.terms.regressors import settled
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.integers(2, size=(60, 4)), columns=list("abcd")).assign(
@@ -19,16 +23,16 @@ FRAME = pd.DataFrame(RNG.integers(2, size=(60, 4)), columns=list("abcd")).assign
 
 
 def read(frame=FRAME, **options):
-    return check_network(usable_rows(egm.read_table(frame, columns="a,b,c,d", **options), "keep"))
+    return check_network(settled(egm.read_table(frame, columns="a,b,c,d", **options)))
 
 
 def test_terms_are_named_and_centred_and_clusters_nest_in_strata():
     design = read(
         covariates="age", moderators="site", weights="w", strata="stratum", cluster="psu"
     ).design
-    assert [term.name for term in design.terms] == ["site=north", "site=South", "age"]
+    assert [term.name for term in design.regressors] == ["site=north", "site=South", "age"]
     np.testing.assert_allclose(design.matrix() @ FRAME.w, 0, atol=1e-9)
-    clusters, strata = design.units(60)
+    clusters, strata = design.clusters(60)
     assert np.bincount(clusters).tolist() == [15] * 4 and strata.tolist() == [0, 0, 1, 1]
 
 
@@ -42,8 +46,8 @@ def test_a_file_as_typed_and_a_table_give_the_same_design(tmp_path):
     table = egm.read_table(
         FRAME, columns="a,b,c,d,site,w", covariates="age", order="north,South,east"
     )
-    later = usable_rows(egm.read_table(table, covariates="site", weights="w"), "keep")
-    assert later.names == tuple("abcd") and later.design.terms == wanted.terms
+    later = settled(egm.read_table(table, covariates="site", weights="w"))
+    assert later.names == tuple("abcd") and later.design.regressors == wanted.regressors
 
 
 @pytest.mark.parametrize(
@@ -57,9 +61,9 @@ def test_a_file_as_typed_and_a_table_give_the_same_design(tmp_path):
 )
 def test_labels_are_told_from_numbers(values, terms):
     table = read(FRAME.assign(k=values), covariates="k")
-    assert [term.name for term in table.design.terms] == terms and table.num_rows == 60
+    assert [term.name for term in table.design.regressors] == terms and table.num_rows == 60
     again = egm.read_table(table, covariates="d")
-    assert usable_rows(again, "keep").design.terms[:-1] == table.design.terms
+    assert settled(again).design.regressors[:-1] == table.design.regressors
     assert ("straight-line" in " ".join(table.notices)) == (terms == ["k"])
 
 
@@ -121,13 +125,21 @@ def by_hand(data):
     numpyro.sample("x", egm.Ising(theta), obs=data.values)
 
 
-def some_rows(data):
-    numpyro.sample("x", egm.Ising(egm.priors.normal("theta", data)), obs=data.values[:20])
-
-
-def sorted_rows(data):
-    rows = data.values[data.values[:, 0].argsort()]
+def rolled_rows(data):
+    rows = np.roll(data.values, 1, axis=0)
     numpyro.sample("x", egm.Ising(egm.priors.normal("theta", data)), obs=rows)
+
+
+def test_rows_that_a_model_picks_keep_their_design():
+    def picked(data):
+        rows = data.values[data.column("age").argsort()[:20]]
+        numpyro.sample("x", egm.Ising(egm.priors.normal("theta", data)), obs=rows)
+
+    with jax.enable_x64():
+        table = egm.read_table(FRAME, columns="a,b,c,d", covariates="age")
+        site = Target(load_model(picked), table).site("x")
+    assert list(site.design.columns["age"]) == sorted(FRAME["age"])[:20]
+    np.testing.assert_array_equal(site.values, FRAME.loc[site.labels, list("abcd")])
 
 
 @pytest.mark.parametrize(
@@ -136,12 +148,11 @@ def sorted_rows(data):
         (lambda t: egm.sample("rbm", t), {"covariates": "age"}, "hidden units"),
         (lambda t: egm.fit_boltzmann("rbm", t, hidden=2), {"weights": "w"}, "hidden units"),
         (lambda t: egm.sample("poisson", t), {"moderators": "age"}, "above zero"),
-        (lambda t: egm.sample("ising", t, likelihood="ratio-log"), {"weights": "w"}, "independent"),
+        (lambda t: egm.sample("ising", t, likelihood="ratio-log"), {"weights": "w"}, "share θ"),
         (lambda t: egm.sample("ising", t, likelihood="diagonal"), {"min_total": 0}, "min_total="),
         (lambda t: egm.bind("ising", t), {"weights": "w"}, "Use `sample`"),
         (lambda t: egm.sample(by_hand, t), {"covariates": "age"}, "with_covariates"),
-        (lambda t: egm.sample(some_rows, t), {"weights": "w"}, "neither the whole table"),
-        (lambda t: egm.sample(sorted_rows, t), {"covariates": "age"}, "its own order"),
+        (lambda t: egm.sample(rolled_rows, t), {"covariates": "age"}, "rows are unknown"),
     ],
 )
 def test_what_would_ignore_the_design_is_refused(call, options, message):

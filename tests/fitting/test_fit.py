@@ -106,7 +106,7 @@ def test_poisson_edges_stay_at_or_below_zero_and_the_next_family_is_named():
 def test_an_empty_cell_is_named_and_has_no_estimate(enumeration):
     rows = rows_of(ising(4), 600)
     rows = pd.DataFrame(rows[rows[:, 0] * rows[:, 2] == 0], columns=list("abcd"))
-    with pytest.warns(egm.UntrustedResultWarning, match="1 edge: 'a'–'c'.*l1=.cv"):
+    with pytest.warns(egm.UntrustedResultWarning, match="1 edge: 'a'–'c'.*--l1 cv"):
         result = fit("ising", rows, enumeration=enumeration)
     assert result.edges.estimate.isna().tolist() == [False, True, False, False, False, False]
     assert result.edges.estimate.abs().max() < 2
@@ -177,7 +177,7 @@ def test_test_rows_are_matched_by_name_and_keep_the_training_coding():
         ("poisson", -1, {}, "Column 'x2' has -1.*missing_codes="),
         ("poisson", 0.5, {}, "Column 'x2' has 0.5.*whole number"),
         ("truncated_poisson", 5000, {}, r"Column 'x2' has 5000.*missing_codes="),
-        ("ising", np.nan, {"method": Diagonal()}, "missing=.drop"),
+        ("ising", np.nan, {"method": Diagonal()}, "--missing drop"),
         ("ising", 0, {"method": ContrastiveDivergence()}, "Boltzmann machines only"),
         ("ising", 0, {"l1": -1}, "not negative"),
         ("ising", 0, {"l1": np.nan}, "finite"),

@@ -1,5 +1,6 @@
 """Tiny Boltzmann machines against naive enumeration of their visible and hidden nodes."""
 
+import functools
 import itertools
 
 import jax
@@ -115,24 +116,26 @@ def test_the_minibatch_gradient_is_that_of_the_marginal_likelihood(kind, method)
     tiny = Tiny(kind)
     machine = tiny.machine
     rows = ROWS[:2] if machine.kind == "rbm" and method == Persistent() else ROWS
-    codes = np.tile(tiny.fit._encode(rows), 2500).T
+    codes = np.tile(machine.encode(rows, tiny.fit.names), 2500).T
     gaps = codes == GAP if len(rows) > 2 else None
     chains = machine.split(np.zeros((machine.num_nodes, 4000), np.float32))
     source = Minibatches(machine, method, codes.clip(0), gaps, len(codes), chains)
     packed, step = machine.to_packed(tiny.fit._flat).astype(np.float32), jax.jit(Minibatches.step)
     gradients = []
-    for index in range(160):
+    # Only Gibbs chains have a start to forget, and the diagonal method runs none for a bm.
+    has_chains = kind != "bm" or not isinstance(method, Diagonal)
+    for index in range(120 + 40 * has_chains):
         source, noisy = step(source, packed, jax.random.key(index))
         gradients.append(machine.from_packed(np.asarray(noisy.gradient, float)))
     # Packing doubles a weight, so a gradient in the weights is a quarter of that in θ, unpacked.
     factors = np.append(np.ones(machine.num_nodes), 4 * tiny.allowed)
-    batches = np.reshape(gradients[40:], (20, 6, -1)).mean(axis=1) * factors
+    batches = np.reshape(gradients[-120:], (20, 6, -1)).mean(axis=1) * factors
     expected = (tiny.given(rows).mean(axis=0) @ tiny.truth.statistics - tiny.truth.mean) * (
         factors > 0
     )
     errors = batches.std(axis=0, ddof=1) / 20**0.5
     assert errors.max() < 0.005
-    bias = 0.1 / 32 * (kind == "bm" and isinstance(method, Diagonal))  # of a ratio over 32 draws
+    bias = 0 if has_chains else 0.1 / 32  # of a ratio over 32 draws
     assert (np.abs(batches.mean(axis=0) - expected) <= 5 * errors + 2e-4 + bias).all()
 
 
@@ -178,6 +181,13 @@ def two_clusters(num_rows, seed):
     ).mean()
 
 
+@functools.cache
+def trained(kind, hidden, method, gaps):
+    rows, test = two_clusters(2000, 0)[0], two_clusters(2000, 1)[0]
+    rows[np.random.default_rng(2).random(rows.shape) < gaps] = np.nan
+    return fit_boltzmann(kind, rows, hidden=hidden, test=test, method=method, max_steps=2000)
+
+
 @pytest.mark.parametrize(
     ("kind", "hidden", "method", "gaps"),
     [
@@ -188,9 +198,7 @@ def two_clusters(num_rows, seed):
     ],
 )
 def test_training_nears_the_true_log_likelihood(kind, hidden, method, gaps, tmp_path):
-    rows, (test, best) = two_clusters(2000, 0)[0], two_clusters(2000, 1)
-    rows[np.random.default_rng(2).random(rows.shape) < gaps] = np.nan
-    result = fit_boltzmann(kind, rows, hidden=hidden, test=test, method=method, max_steps=2000)
+    result, (test, best) = trained(kind, hidden, method, gaps), two_clusters(2000, 1)
     assert best - 0.06 < result.test_log_likelihood < best + 0.01
     assert len(result.edges) == layer_mask(kind, 10, hidden).sum() / 2
     assert result.edges.estimate.ne(0).sum() == np.count_nonzero(result.theta.pairs)
@@ -200,8 +208,7 @@ def test_training_nears_the_true_log_likelihood(kind, hidden, method, gaps, tmp_
 
 def test_a_full_machine_keeps_edges_within_layers_only_where_they_help():
     rows, test = two_clusters(2000, 0)[0], two_clusters(2000, 1)[0]
-    options = {"hidden": 2, "max_steps": 2000}
-    full, restricted = (fit_boltzmann(kind, rows, **options) for kind in ("bm", "rbm"))
+    full, restricted = (trained(kind, 2, None, 0) for kind in ("bm", "rbm"))
     np.testing.assert_array_equal(full.theta.pairs, restricted.theta.pairs)
     assert "restricted machine" in full.notices[-1]
     # Three tied pairs are more than two hidden units can explain beside the coin.
@@ -211,7 +218,7 @@ def test_a_full_machine_keeps_edges_within_layers_only_where_they_help():
     assert full.test_log_likelihood > restricted.test_log_likelihood + 0.1
 
 
-def test_a_machine_from_elsewhere_is_scored_as_enumeration_does():
+def test_a_machine_from_elsewhere_is_judged_as_enumeration_does():
     tiny = Tiny("rbm")
     rows = tiny.truth.draw(50, 0)[:, :4]
     found = assess_boltzmann("rbm", tiny.theta, rows, hidden=3, test=ROWS)
@@ -222,7 +229,7 @@ def test_a_machine_from_elsewhere_is_scored_as_enumeration_does():
 
 def test_annealing_the_hidden_units_of_complete_rows_gives_their_sum():
     tiny = Tiny("bm", scale=1.5)
-    codes, rng = tiny.fit._encode(ROWS[:2]), np.random.default_rng(0)
+    codes, rng = tiny.machine.encode(ROWS[:2], tiny.fit.names), np.random.default_rng(0)
     values, errors = annealed_rows(tiny.machine, tiny.fit._flat, codes, rng, 100, 64)
     expected = np.log(tiny.joint(ROWS[:2]).sum(axis=1)) + tiny.truth.log_z
     assert (abs(values - expected) < 4 * errors).all()

@@ -8,9 +8,9 @@ from naive import CASES, ising, table
 from scipy.stats import chi2
 
 import bayes_egm as egm
+from bayes_egm import Posterior
+from bayes_egm.fitted import Graph
 from bayes_egm.fitting import fit, simulate
-from bayes_egm.model.fitted import Graph
-from bayes_egm.results import Posterior
 
 
 def assert_follows(rows, states, mass):

@@ -36,7 +36,7 @@ def test_the_posterior_is_the_true_one(moments, likelihood, options, bias):
 
 
 def test_the_audit_measures_how_wrong_the_pseudolikelihood_is(moments):
-    with pytest.warns(egm.UntrustedResultWarning, match="too narrow.*likelihood=.auto"):
+    with pytest.warns(egm.UntrustedResultWarning, match="too narrow.*--likelihood auto"):
         posterior = egm.sample("ising", ROWS, likelihood="pseudo")
     mean, sd, _ = moments
     actual = np.mean((posterior.edges["sd"] / sd) ** 2) - 1
@@ -57,5 +57,5 @@ def test_rows_with_gaps_give_the_marginalised_posterior():
         assert posterior.diagnostics["rows"] == (~np.isnan(rows)).any(axis=1).sum()
         assert any("missing at random" in notice for notice in posterior.diagnostics["notices"])
         truth.assert_matches(posterior.tree["posterior"]["theta_edges"], expected, 0.05)
-    with pytest.raises(egm.InputError, match=r"cannot handle gaps.*persistent.*missing=.drop"):
+    with pytest.raises(egm.InputError, match=r"cannot handle gaps.*persistent.*--missing drop"):
         egm.sample("ising", rows, likelihood="anchored")

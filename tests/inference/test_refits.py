@@ -6,8 +6,10 @@ from contextlib import contextmanager
 import jax
 import naive
 import numpy as np
+import pandas as pd
 import pytest
 import truth
+from naive_mixed import survey
 
 import bayes_egm as egm
 from bayes_egm.samplers.runtime import Runtime
@@ -42,6 +44,20 @@ def test_a_second_run_compiles_nothing(likelihood):
         egm.sample("ising", ROWS[510:], num_draws=1100, **options)
     assert seen == []
     assert abs(first.edges["mean"] - second.edges["mean"]).max() > first.edges["sd"].min() / 2
+
+
+@pytest.mark.parametrize("model", ["ising", "mixed"])
+def test_new_covariates_and_a_new_mixed_table_compile_nothing(model):
+    def table(seed):
+        frame = survey(200, seed)[["smokes", "weight", "work", "visits"]]
+        frame = frame if model == "mixed" else pd.DataFrame(ROWS[200 * seed :][:200, :3])
+        frame = frame.assign(age=np.random.default_rng(seed).normal(40, 5 + seed, 200))
+        return egm.read_table(frame, covariates="age", counts=["visits"] * (model == "mixed"))
+
+    for seed in (0, 1):
+        with compilations() as seen:
+            egm.sample(model, table(seed), likelihood="exact")
+        assert bool(seen) == (seed == 0), seen
 
 
 def test_a_long_stage_is_forecast_once_and_a_short_one_never(caplog):

@@ -1,5 +1,7 @@
 """Sums, integrals and draws for mixed nodes, against a grid over every state."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -9,19 +11,21 @@ from naive_mixed import Naive, read, some_theta, survey
 
 import bayes_egm as egm
 from bayes_egm import engine
-from bayes_egm.model import Rows, bins
+from bayes_egm.data.nodes import count
+from bayes_egm.model import Rows
+from bayes_egm.terms.regressors import rows_of, settled, under
 
 TABLE = read(survey(300).assign(site=np.arange(300) % 3), covariates="site")
-TABLE = egm.data.network.usable_rows(TABLE, "keep")
-SPACE = egm.families.mixed(TABLE).space(6).under(TABLE.design)
+TABLE = settled(TABLE)
+SPACE = under(egm.families.mixed(TABLE).space(6), TABLE.design)[0]
 THETA = some_theta(SPACE)
-PLAIN, MIDDLE = SPACE.at_mean, THETA[: SPACE.at_mean.size]
+PLAIN, MIDDLE = SPACE.unshifted, THETA[: SPACE.unshifted.size]
 #: Gaps in nothing, in each kind of node, in both kinds at once, and in nearly everything.
 GAPS = [[], [2], [1], [1, 5], [0, 4], [2, 3, 5], [1, 2, 4, 5]]
 ROWS = TABLE.values[: len(GAPS)].copy()
 for _row, _gaps in zip(ROWS, GAPS, strict=True):
     _row[_gaps] = np.nan
-CODES = SPACE.with_patterns(SPACE.node_codes(ROWS), 2)
+CODES = SPACE.with_units(SPACE.node_codes(ROWS), 2)
 
 
 def naive(pattern=None):
@@ -45,7 +49,7 @@ def assert_drawn_from(codes, distribution):
 
 
 def test_log_z_at_each_row_of_covariates():
-    found = engine.exact_at(engine.ExactByPattern(SPACE), THETA)
+    found = engine.exact_at(engine.ExactByUnit(SPACE), THETA)
     np.testing.assert_allclose(found, [naive(at).log_sum() for at in range(3)], atol=1e-6)
 
 
@@ -53,7 +57,7 @@ def test_rows_with_gaps_of_any_type_are_summed_and_integrated():
     wanted = [naive(2).log_sum(row) for row in ROWS] - SPACE.log_within(ROWS)
     # The naive sum is over the bins of counts, and not over the counts within them.
     wanted += np.nan_to_num(
-        bins.log_shares(SPACE.values[4, SPACE.possible[4]], ROWS[:, 4]), nan=0, neginf=0
+        count.Count().log_within(SPACE.values[4, SPACE.possible[4]], ROWS[:, 4]), nan=0, neginf=0
     )
     found = engine.exact_at(engine.Clamped.from_codes(SPACE, CODES), THETA)
     np.testing.assert_allclose(found, wanted, atol=1e-5)
@@ -75,7 +79,7 @@ def test_exact_draws_and_gibbs_chains():
     assert_drawn_from(
         next(engine.draws_at(PLAIN, MIDDLE[None], 20_000, rng)), naive().distribution()
     )
-    start = SPACE.with_patterns(SPACE.extremes.repeat(10_000, axis=1), 0)
+    start = SPACE.with_units(SPACE.extremes.repeat(10_000, axis=1), 0)
     assert_drawn_from(engine.run_sweeps(SPACE, THETA, start, 20, rng), naive(0).distribution())
 
 
@@ -89,7 +93,7 @@ def test_annealing_finds_log_z():
 def test_simulated_moments_are_the_gradient_with_gaps_and_covariates():
     values, rng = TABLE.values.copy(), np.random.default_rng(0)
     values[np.arange(300), np.arange(300) % 6] = np.nan
-    rows = Rows.from_values(SPACE, values, TABLE.names, TABLE.design)
+    rows = rows_of(replace(TABLE, values=values), SPACE)
     with jax.enable_x64():
         exact = np.asarray(engine.gradient_at(engine.exact_normalizer(rows), THETA))
     chains = engine.Population.from_data(rows, 512, rng)
@@ -100,7 +104,7 @@ def test_simulated_moments_are_the_gradient_with_gaps_and_covariates():
 
 
 def test_the_same_states_have_the_same_density_in_either_form():
-    codes = SPACE.encode(TABLE.values, TABLE.names, TABLE.design)
+    codes = rows_of(TABLE, SPACE).codes
     np.testing.assert_allclose(SPACE.statistics(codes) @ THETA, SPACE.dot_statistics(THETA, codes))
     np.testing.assert_allclose(SPACE.flatten(SPACE.unflatten(THETA)), THETA, atol=1e-12)
     scores = SPACE.scores_at(codes)[:, 0]
@@ -110,22 +114,22 @@ def test_the_same_states_have_the_same_density_in_either_form():
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.integers(0, 10**9) | st.integers(0, 6), min_size=2, max_size=40, unique=True))
 def test_bins_hold_every_count(counts):
-    starts, logs, _ = bins.count_bins(np.array(counts, float))
+    starts, logs, _ = count.count_bins(np.array(counts, float))
     assert starts[0] == 0 and (np.diff(starts) >= 1).all() and (np.diff(logs) > 0).all()
     assert max(counts) < starts[-1] and len(starts) <= 52
     assert starts[1] == 1 or 0 not in counts
     codes = np.arange(len(starts)).repeat(3)
-    drawn = bins.quantiles(starts, codes, np.tile([0, 0.5, 0.999], len(starts)))
+    drawn = count.quantiles(starts, codes, np.tile([0, 0.5, 0.999], len(starts)))
     assert (np.searchsorted(starts, drawn, "right") - 1 == codes).all()
 
 
 def test_the_counts_of_each_bin_share_its_probability():
-    starts, counts = bins.count_bins(np.array([0.0, 1, 3, 9, 40]))[0], np.arange(400_000.0)
+    starts, counts = count.count_bins(np.array([0.0, 1, 3, 9, 40]))[0], np.arange(400_000.0)
     shares, codes = (
-        np.exp(bins.log_shares(starts, counts)),
+        np.exp(count.Count().log_within(starts, counts)),
         np.searchsorted(starts, counts, "right"),
     )
     np.testing.assert_allclose(np.bincount(codes, shares)[1:], 1, atol=1e-6)
     np.testing.assert_allclose(
-        np.bincount(codes, shares * counts)[1:], bins.summaries(starts)[0], 0.01
+        np.bincount(codes, shares * counts)[1:], count.Count().summaries(starts)[0], 0.01
     )

@@ -1,5 +1,7 @@
 """Posteriors of mixed nodes, against importance sampling from likelihoods in closed form."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import numpyro
@@ -13,8 +15,9 @@ from scipy.special import expit, logsumexp
 import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.analysis.nodes import centrality_of
-from bayes_egm.model import Graph, Partition
-from bayes_egm.priors.blocks import BlockSlab, GroupLaplace
+from bayes_egm.fitted import Graph
+from bayes_egm.model import Partition
+from bayes_egm.priors.blocks import BlockSlab, GroupLaplace, GroupPareto
 
 FRAME = survey(250).mask(np.random.default_rng(1).random((250, 6)) < 0.02)
 
@@ -96,7 +99,7 @@ def test_a_block_is_selected_as_a_whole():
     assert (cells[..., 0] != 0).mean() == pytest.approx(edge.inclusion, abs=0.04)
 
 
-@pytest.mark.parametrize("kind", [GroupLaplace, BlockSlab])
+@pytest.mark.parametrize("kind", [GroupLaplace, BlockSlab, partial(GroupPareto, power=2.0)])
 def test_block_priors_draw_from_their_own_density(kind):
     """The mean of q / p over draws from p is 1, for any density q."""
     prior = kind(Partition((1, 3, 2)), np.array([0.5, 0.4, 0.7]))

@@ -51,7 +51,7 @@ def test_other_models_skip_labels_as_before_and_point_here():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        ({"age": AGES}, {}, "'age' holds .* whole numbers from 18 to 79.*continuous=.age"),
+        ({"age": AGES}, {}, "'age' holds .* whole numbers from 18 to 79.*--continuous age"),
         (
             {"town": [f"t{i // 2}" for i in range(300)]},
             {"nominal": "town"},
@@ -71,7 +71,7 @@ def test_other_models_skip_labels_as_before_and_point_here():
         ),
         ({"mood": [2.5, *FRAME.mood[1:]]}, {}, "would be ordinal but for 1 cell, such as 2.5"),
         ({"ill": [2, *AGES[1:] % 2]}, {}, "would be binary but for 1 cell"),
-        ({"aspect": np.resize([*"NSEW"], 300)}, {}, "name it with `nominal="),
+        ({"aspect": np.resize([*"NSEW"], 300)}, {}, "name it with --nominal"),
         ({}, {"continuous": "work"}, "'work' was given the type continuous, but it holds labels"),
         ({}, {"counts": "mood", "nominal": "mood"}, "two types"),
         ({}, {"continuous": "wieght"}, "Did you mean 'weight'"),
@@ -98,7 +98,7 @@ def test_collinear_columns_are_found_among_gaps_and_near_ones_are_named():
         ("ordinal", FRAME[["mood"]].assign(age=AGES), {}, "The model mixed takes"),
         ("ordinal", FRAME[["mood", "work"]], {"nominal": "work"}, "Use the model mixed"),
         ("poisson", FRAME[["mood"]].assign(n=AGES + 100), {}, "The model counts takes larger"),
-        ("mixed", FRAME, {"moderators": "mood"}, "Pass the column as `covariates="),
+        ("mixed", FRAME, {"moderators": "mood"}, "Pass the column as --covariates"),
         ("mixed", FRAME, {"min_total": -99}, "cut-off on a sum score"),
     ],
 )

@@ -46,7 +46,7 @@ def test_underflow_gives_nan_and_not_a_wrong_number():
 
 
 def test_too_many_states_are_refused_with_the_remedy():
-    with pytest.raises(InputError, match=r"2\^40 states.*likelihood=.auto"):
+    with pytest.raises(InputError, match=r"2\^40 states.*--likelihood auto"):
         Exact(ISING.space(40))
 
 

@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Wedge
 from report.made_up import made_up_run, sometimes_absent
 
 from bayes_egm import InputError, analysis, plots
@@ -21,12 +20,14 @@ def ax():
     return Figure(figsize=(8, 5), dpi=60).add_subplot()
 
 
-def at_labels(ax, kind):
-    """The topmost patch of a kind under each text."""
-    centres = {tuple(patch.center): patch for patch in ax.patches if isinstance(patch, kind)}
-    return {
-        t.get_text(): centres[t.get_position()] for t in ax.texts if t.get_position() in centres
-    }
+def shapes_under(ax, label):
+    """The shapes that are centred on a text, or fan out from it, from the lowest up."""
+    centre = next(text.get_position() for text in ax.texts if text.get_text() == label)
+    return [
+        shape
+        for shape in ax.patches
+        if np.allclose(centre, shape.xy[0]) or np.allclose(centre, shape.xy[:64].mean(axis=0))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def at_labels(ax, kind):
 )
 def test_groups_colour_the_nodes_and_the_key_names_them(ax, groups):
     plots.network(made_up_run(NAMES), ax, groups=groups, labels={"tired": ("T", "Feeling tired")})
-    fills = {label: disc.get_facecolor() for label, disc in at_labels(ax, Circle).items()}
+    fills = {label: shapes_under(ax, label)[-1].get_facecolor() for label in "1T34"}
     assert fills["1"] == fills["T"] != fills["3"] != fills["4"] == (1, 1, 1, 1)
     key = "mood|1|sadness|T|Feeling tired|fear|3|worry|no group|4|$tense$"
     assert "|".join(text.get_text() for text in ax.texts[4:]) == key
@@ -43,9 +44,11 @@ def test_groups_colour_the_nodes_and_the_key_names_them(ax, groups):
 
 def test_rings_are_filled_as_far_as_the_predictability(ax):
     run = made_up_run("abc")
-    arcs = at_labels(plots.network(run, ax, rings=True), Wedge)
-    shares = {name: (arc.theta2 - arc.theta1) / 360 for name, arc in arcs.items()}
-    assert shares == pytest.approx(dict(analysis.predictability(run)[["node", "mean"]].values))
+    plots.network(run, ax, rings=True)
+    for node, share in analysis.predictability(run)[["node", "mean"]].values:
+        centre, *arc, _ = shapes_under(ax, node)[1].xy @ [1, 1j]
+        turn = np.angle((arc[0] - centre) / (arc[-1] - centre)) % (2 * np.pi)
+        assert turn / (2 * np.pi) == pytest.approx(share)
 
 
 def test_the_key_of_widths_is_on_the_scale_of_the_lines(ax):

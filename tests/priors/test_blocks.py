@@ -29,7 +29,6 @@ from bayes_egm.plots.views import GraphView
 from bayes_egm.priors.clusters import Clustering, _Latent
 from bayes_egm.samplers.clusters import ClusterMoves
 from bayes_egm.samplers.selection import Selection
-from bayes_egm.workflows.prior_record import describe_prior
 
 ROWS = np.random.default_rng(0).random((50, 4)) < 0.5
 SETTINGS = {"within": (3, 1), "between": (1, 4), "components": 2.0, "concentration": 0.7}
@@ -85,7 +84,7 @@ def test_both_moves_match_the_sum_over_graphs_and_partitions(target):
 
 def test_the_methods_text_is_complete(target):
     with jax.enable_x64():
-        record = describe_prior(target)
+        record = target.prior
     assert record["complete"] and "Beta(3, 1) prior within clusters" in record["sentences"][0]
 
 

@@ -16,9 +16,8 @@ import bayes_egm as egm
 from bayes_egm.analysis.edge_rows import supported_pairs
 from bayes_egm.binding.model_file import load_model
 from bayes_egm.binding.target import Target
-from bayes_egm.model import Fitted, Graph, describe
+from bayes_egm.fitted import Fitted, Graph, describe
 from bayes_egm.priors.pairs import Pairs
-from bayes_egm.workflows.prior_record import describe_prior
 
 NAMES = ("sad", "tired", "tense", "calm")
 DATA = egm.Table(np.random.default_rng(0).random((60, 4)) < 0.4, NAMES)
@@ -137,7 +136,7 @@ def test_the_methods_text_names_what_was_known():
         numpyro.sample("x", egm.Ising(theta), obs=data.values)
 
     with jax.enable_x64():
-        words = " ".join(describe_prior(Target(load_model(model), DATA))["sentences"])
+        words = " ".join(Target(load_model(model), DATA).prior["sentences"])
     assert "We fixed sad – calm at zero." in words
     assert "cut to positive values for sad – tired." in words
     assert "set separately for sad – tense (spread)." in words

@@ -17,7 +17,6 @@ import bayes_egm as egm
 from bayes_egm.binding.model_file import load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.report import methods_text
-from bayes_egm.workflows.prior_record import describe_prior
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CELLS = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (60, 3)), columns=list("abc"))
@@ -27,9 +26,7 @@ BINARY = egm.read_table(CELLS % 2)
 def text_of(model, data=BINARY, **arguments):
     run = made_up_run(3)
     with jax.enable_x64():
-        run.tree.attrs["prior"] = json.dumps(
-            describe_prior(Target(load_model(model, arguments), data))
-        )
+        run.tree.attrs["prior"] = json.dumps(Target(load_model(model, arguments), data).prior)
     return methods_text(run)
 
 

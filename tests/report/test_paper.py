@@ -16,7 +16,7 @@ import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.analysis.misfit import describe_misfit
 from bayes_egm.analysis.odds import log_odds_per_weight
-from bayes_egm.model import Graph
+from bayes_egm.fitted import Graph
 from bayes_egm.results.storage import space_to_dataset
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from bayes_egm.plots.chart import Axis, Chart, Curve, Discs, Dots
+from bayes_egm.plots.chart import Axis, Chart, Curve, Dots
 from bayes_egm.plots.graphs import heat_map_chart
+from bayes_egm.plots.styles import disc
 from bayes_egm.report.svg import to_svg
 
 
@@ -49,7 +50,7 @@ def test_a_curve_breaks_at_a_gap():
 
 
 def test_the_heat_map_puts_each_colour_beside_its_names():
-    svg = parsed(heat_map_chart(["a", "b", "c"], np.array([1, 0, -1]), order=np.array([2, 0, 1])))
+    svg = parsed(heat_map_chart(["a", "b", "c"], np.array([1, 0, -1]), np.array([2, 0, 1]), "θ"))
     href = next(svg.iter("image")).get("href")
     pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(href.partition(",")[2]))), int)
     rows = [t for t in svg.iter("text") if t.text in "abc" and float(t.get("x")) < 0]
@@ -58,8 +59,7 @@ def test_the_heat_map_puts_each_colour_beside_its_names():
     assert blueness.tolist() == [[0, 0, -1], [0, 0, 1], [-1, 1, 0]]
 
 
-def test_a_ring_is_filled_to_its_share_and_names_stay_text():
-    discs = Discs([1, 2], [1, 2], 0.3, ["#fff", "#fff"], [0.25, np.nan], ["<a>", "b"])
-    svg = ElementTree.fromstring(to_svg(Chart(Axis(0, 3), Axis(0, 3), [discs], "", bare=True)))
-    arcs = [c.get("stroke-dasharray") for c in svg.iter("circle") if c.get("pathLength") == "1"]
-    assert arcs == ["0.250 1"] and [title.text for title in svg.iter("title")] == ["<a>", "b"]
+def test_a_disc_is_filled_and_its_name_stays_text():
+    marks = disc(1, 1, 0.3, "#abc", 0.25, "<a>")
+    *_, inner = parsed(Chart(Axis(0, 3), Axis(0, 3), marks, "", bare=True)).iter("path")
+    assert (inner.get("fill"), inner.find("title").text) == ("#abc", "<a>")

@@ -196,9 +196,9 @@ def test_an_unknown_outside_the_parameters_is_refused(part):
         ("inverse_gaussian", ROWS[:50], {}, "outside the density's support"),
         ("quartic", ROWS[:50], {"learning_rate": 0}, "above 0"),
         ("quartic", ROWS[:50], {"learning_rate": 1, "calibration": "scalar"}, "only one"),
-        ("ising", ROWS[:50] > 0, {"learning_rate": 1}, "takes no `learning_rate=`"),
+        ("ising", ROWS[:50] > 0, {"learning_rate": 1}, "takes no --learning-rate"),
         ("gaussian_mixture", ROWS[:50], {"likelihood": "exact"}, "Use a scoring rule"),
-        ("quartic", np.r_[ROWS[:50], [[np.nan, 1]]], {}, "missing=.drop"),
+        ("quartic", np.r_[ROWS[:50], [[np.nan, 1]]], {}, "--missing drop"),
     ],
 )
 def test_a_run_refuses_what_a_score_cannot_take(model, rows, options, message):

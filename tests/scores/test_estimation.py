@@ -102,14 +102,14 @@ def test_poisson_edges_stay_at_or_below_zero():
     with pytest.warns(UntrustedResultWarning, match="at a bound for x1 -- x2"):
         fit = estimate(families.poisson(naive.table(rows)), rows)
 
-    def score(theta):
+    def loss(theta):
         edges = np.zeros((3, 3))
         edges[np.triu_indices(3, 1)] = theta[3:]
         rates = np.exp(theta[:3] + 2 * rows @ (edges + edges.T))
         return (np.log1p(rates / (rows + 1)) + np.log1p(rows / rates)).sum()
 
     bounds = [(None, None)] * 3 + [(None, 0)] * 3
-    best = minimize(score, np.zeros(6), bounds=bounds, tol=1e-14)
+    best = minimize(loss, np.zeros(6), bounds=bounds, tol=1e-14)
     np.testing.assert_allclose(fit.summary["estimate"], best.x, atol=1e-3)
 
 
@@ -129,7 +129,7 @@ def test_the_search_leaves_a_saddle():
     assert (abs(np.sort(fit.parameters) - [-2, 2]) < 4 * fit.standard_errors).all()
 
 
-def test_a_score_that_falls_without_end_is_reported():
+def test_a_loss_that_falls_without_end_is_reported():
     rows = naive.ising(6).enumerate(naive.ising(6).theta(0, scale=0.7)).draw(30, seed=0)
     with pytest.warns(UntrustedResultWarning, match="found no minimum"):
         fit = estimate(families.ISING, rows, "ratio-fisher")
@@ -151,19 +151,19 @@ def test_leave_worst_one_out_refits_as_the_paper_does():
     rng = np.random.default_rng(3)
     x = rng.normal(size=100) + 6 * (rng.random(100) < 0.3)
 
-    def row_scores(logit, x, a):
+    def row_losses(logit, x, a):
         def f(x):
             return expit(-logit) * np.exp(-(x**2) / 2) + expit(logit) * np.exp(-((x - 6) ** 2) / 2)
 
         return np.log1p(f(x + a) / f(x)) + np.log1p(f(x - a) / f(x))
 
     def fit(x, a):
-        return minimize_scalar(lambda s: row_scores(s, x, a).sum(), bounds=(-9, 9)).x
+        return minimize_scalar(lambda s: row_losses(s, x, a).sum(), bounds=(-9, 9)).x
 
     shifts, weights, worst, changes = (3, 6, 9, 12), [], [], []
     for a in shifts:
         logit = fit(x, a)
-        worst.append(abs(row_scores(logit + 1e-3, x, a) - row_scores(logit - 1e-3, x, a)).argmax())
+        worst.append(abs(row_losses(logit + 1e-3, x, a) - row_losses(logit - 1e-3, x, a)).argmax())
         weights.append(expit(logit))
         changes.append(abs(expit(fit(np.delete(x, worst[-1]), a)) - weights[-1]))
 

@@ -16,7 +16,7 @@ from bayes_egm import InputError, UntrustedResultWarning, analysis
 from bayes_egm.cli.main import main
 from bayes_egm.scores import RULES, Shift, Step, Unnormalized, estimate
 from bayes_egm.scores.calibration import calibrate
-from bayes_egm.scores.held_out import Draws, Refits, ratio_scores
+from bayes_egm.scores.held_out import Draws, Refits, common_losses
 from bayes_egm.scores.loss import density_loss
 from bayes_egm.scores.summation import grid_for, sums
 from bayes_egm.scores.support import Support
@@ -120,12 +120,12 @@ def test_weights_take_a_row_out_as_a_refit_would():
     np.testing.assert_allclose(np.diag(slopes), 1, atol=0.1)
 
 
-def test_the_common_score_ignores_the_models_own_moves():
+def test_the_common_loss_ignores_the_models_own_moves():
     refits = Refits(np.array([[500, 0.01], [501, 0.01]]), np.zeros(len(REAL), int), True)
     found = []
     for rule, shift in (("ratio-log", 3), ("ratio-brier", 20)):
         density = Unnormalized(normal, np.ones(2), Shift(shift))
-        found.append(ratio_scores(Support.of(density, RULES[rule], REAL, ("a",)), refits)[0])
+        found.append(common_losses(Support.of(density, RULES[rule], REAL, ("a",)), refits)[0])
     np.testing.assert_array_equal(*found)
     assert found[0][0].sum() != found[0][1].sum()
 

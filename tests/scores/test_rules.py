@@ -1,5 +1,7 @@
 """Each rule against its definition: by quadrature for densities, by enumeration for families."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import naive
@@ -51,6 +53,7 @@ def double_precision():
         yield
 
 
+@functools.cache
 def rule_named(name):
     return RULES[name] if name in RULES else CUSTOM[name]()
 
@@ -63,25 +66,25 @@ def gamma(theta, x):
     return theta[0] * jnp.log(x) - theta[1] * x
 
 
-def scores_at(loss, thetas):
-    return np.asarray(jax.jit(jax.vmap(loss.row_scores))(np.atleast_2d(thetas)))
+def losses_at(loss, thetas):
+    return np.asarray(jax.jit(jax.vmap(loss.row_losses))(np.atleast_2d(thetas)))
 
 
 def assert_least_at_truth(loss, truth, mass):
-    """The expected score rises by the same amount on both sides, and is higher further out."""
+    """The expected loss rises by the same amount on both sides, and is higher further out."""
     rng = np.random.default_rng(0)
     directions = rng.normal(size=(6, len(truth)))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     steps = np.array([0, 1e-3, -1e-3, 0.2, -0.2])
     thetas = truth + (steps[:, None, None] * directions).reshape(-1, len(truth))
-    centre, up, down, *far = (scores_at(loss, thetas) @ mass).reshape(len(steps), -1)
+    centre, up, down, *far = (losses_at(loss, thetas) @ mass).reshape(len(steps), -1)
     assert (np.array([up, down, *far]) > centre).all()
     # The minimum of the parabola through the three inner points.
     assert np.abs(1e-3 * (up - down) / (2 * (up + down - 2 * centre))).max() < 2e-5
 
 
 @pytest.mark.parametrize("name", [*RULES, *CUSTOM])
-def test_expected_score_of_a_density_is_least_at_the_truth(name):
+def test_expected_loss_of_a_density_is_least_at_the_truth(name):
     truth, grid = np.array([0.4, 0.8]), np.linspace(-5.5, 5.5, 200)
     density = Unnormalized(quartic, truth, Shift(0.7), support=constraints.real)
     loss = density_loss(rule_named(name), density, grid)
@@ -145,7 +148,7 @@ def enumerated(family, rule):
         ("distance", "ratio-flow"),
     ],
 )
-def test_expected_score_of_a_family_is_least_at_the_truth(family, name):
+def test_expected_loss_of_a_family_is_least_at_the_truth(family, name):
     loss, truth, found = enumerated(family, rule_named(name))
     assert_least_at_truth(loss, truth, found.mass)
 
@@ -168,14 +171,14 @@ def flip_ratios(found):
 def test_special_cases_with_bit_flips(name, known_form):
     loss, truth, found = enumerated("ising", RULES[name])
     expected = known_form(flip_ratios(found)).sum(axis=1)
-    np.testing.assert_allclose(scores_at(loss, truth)[0], expected, rtol=1e-9)
+    np.testing.assert_allclose(losses_at(loss, truth)[0], expected, rtol=1e-9)
 
 
 def test_the_fisher_rule_is_the_discrete_fisher_divergence():
     loss, truth, found = enumerated("ising", RULES["ratio-fisher"])
     other = naive.CASES["ising"].theta(seed=2)
     gaps = flip_ratios(naive.CASES["ising"].enumerate(other)) - flip_ratios(found)
-    away, at_truth = scores_at(loss, [other.flatten(), truth]) @ found.mass
+    away, at_truth = losses_at(loss, [other.flatten(), truth]) @ found.mass
     assert away - at_truth == pytest.approx(found.mass @ (gaps**2).sum(axis=1))
 
 
@@ -184,7 +187,7 @@ def test_flips_of_a_users_density_agree_with_the_family():
     j, k = np.triu_indices(4, 1)
     density = Unnormalized(lambda t, x: t[:4] @ x + 2 * t[4:] @ (x[j] * x[k]), truth, Flip())
     own = density_loss(RULES["ratio-brier"], density, found.states)
-    np.testing.assert_allclose(scores_at(own, truth), scores_at(loss, truth), rtol=1e-9)
+    np.testing.assert_allclose(losses_at(own, truth), losses_at(loss, truth), rtol=1e-9)
 
 
 def test_the_shift_rule_tends_to_score_matching():
@@ -192,12 +195,12 @@ def test_the_shift_rule_tends_to_score_matching():
     slope, curvature = theta[0] - theta[1] * x - x**3 / 5, -theta[1] - 3 * x**2 / 5
     matching = slope**2 / 2 + curvature
     loss = density_loss(RULES["score-matching"], Unnormalized(quartic, theta), x)
-    np.testing.assert_allclose(scores_at(loss, theta)[0], matching)
+    np.testing.assert_allclose(losses_at(loss, theta)[0], matching)
 
     gaps = []
     for shift in (0.1, 0.01):
         loss = density_loss(RULES["ratio-log"], Unnormalized(quartic, theta, Shift(shift)), x)
-        scaled = (scores_at(loss, theta)[0] - 2 * np.log(2)) * 2 / shift**2
+        scaled = (losses_at(loss, theta)[0] - 2 * np.log(2)) * 2 / shift**2
         gaps.append(np.abs(scaled - matching).max())
     assert gaps[1] < 1e-3
     assert gaps[0] / gaps[1] == pytest.approx(100, rel=0.05)
@@ -293,5 +296,5 @@ def test_the_pairwise_rule_is_equation_8_for_any_omega():
     rule = pairwise_rule(lambda q: (1 - q) ** 2, weight=rho, omega=omegas)
     neighbours = np.array([x + 1, x - 1])[:, None, None]
     log_ratios = np.log(density(neighbours[:, :, 0]) / density(x))
-    np.testing.assert_allclose(rule.terms(log_ratios, None, x[None], neighbours), expected)
+    np.testing.assert_allclose(jax.jit(rule.terms)(log_ratios, None, x[None], neighbours), expected)
     assert rule.checked_slope(x[:, None], x[:, None] + 1) > 0

@@ -1,6 +1,7 @@
 """Repeated measures: which rows are paired, and the two networks."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from bayes_egm import analysis
 from bayes_egm.cli.main import main
 from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report.series import temporal_caption
+from bayes_egm.report.terms import temporal_figure
 from bayes_egm.workflows.fitter import Fitter
 
 STATES = np.array(list(itertools.product([0, 1], repeat=3)))
@@ -173,7 +174,10 @@ def test_a_posterior_for_many_people_and_its_report(tmp_path, capsys):
 
 def test_arrows_point_from_the_earlier_node_to_the_later(fit):
     layout = {"a": (0, 0), "b": (1, 0), "c": (0, 1)}
-    lines = {mark.label: mark for mark in temporal_chart(GraphView.of(fit, None), layout).legend}
+    lines = {
+        mark.label: mark
+        for mark in temporal_chart(replace(GraphView.of(fit, None), layout=layout)).legend
+    }
     up, down = lines["positive"], lines["negative"]
     assert [tip[:5] for tip in (*up.tips, *down.tips)] == ["a → b", "c → a"]
     assert up.x1[0] > up.x0[0] and down.y1[0] < down.y0[0]
@@ -216,7 +220,7 @@ def test_the_row_before_is_checked_in_new_rows(fit):
 
 def test_a_penalised_fit_claims_no_intervals():
     view = GraphView.of(egm.fit("ising", DIARY, time="beep", day="day", l1=0.01), None)
-    assert "none is tested" in temporal_caption(view)
+    assert "none is tested" in temporal_figure(view).caption
 
 
 def test_a_misspelt_subject_is_named():

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
 from jax.core import Tracer
 
 from bayes_egm.model import Array, Theta
@@ -21,9 +22,13 @@ class Note(NamedTuple):
 
 
 class Notebook(NamedTuple):
-    """``latents`` holds each latent site's value, so that a note can call it by its name."""
+    """``parts`` has further sentences on each θ, by its name, with their sites.
+
+    ``latents`` holds each latent site's value, so that a note can call it by its name.
+    """
 
     notes: list[Note]
+    parts: dict[str, list[tuple[Sequence[str], str | None]]]
     latents: dict[str, Array]
 
 
@@ -36,7 +41,7 @@ _NOTEBOOK: ContextVar[Notebook | None] = ContextVar("notebook", default=None)
 @contextmanager
 def open_notebook() -> Iterator[Notebook]:
     """For the notes of the priors that run inside. One that builds on another comes after it."""
-    notebook = Notebook([], {})
+    notebook = Notebook([], {}, {})
     token = _NOTEBOOK.set(notebook)
     try:
         yield notebook
@@ -47,6 +52,29 @@ def open_notebook() -> Iterator[Notebook]:
 def note(thetas: Sequence[Theta], sites: Sequence[str], words: str) -> None:
     if notebook := _NOTEBOOK.get():
         notebook.notes.append(Note(thetas, sites, words))
+
+
+def note_part(name: str, sites: Sequence[str], words: str | None) -> None:
+    """A sentence on the node terms or a term of the θ with this name; None if it has no words."""
+    if notebook := _NOTEBOOK.get():
+        notebook.parts.setdefault(name, []).append((sites, words))
+
+
+def unwrapped(distribution: dist.Distribution) -> dist.Distribution:
+    while isinstance(distribution, dist.Independent | dist.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def law(distribution: dist.Distribution) -> str:
+    """'Normal(loc 0, scale 2.5)'. One that wraps another has no such short form."""
+    base = unwrapped(distribution)
+    values = {name: getattr(base, name, None) for name in base.arg_constraints}
+    shown = [f"{n} {value_text(x)}" for n, x in values.items() if hasattr(x, "real")]
+    wrapper = type(base) is dist.TransformedDistribution or "Truncated" in type(base).__name__
+    if wrapper or not shown:
+        return f"a {type(base).__name__} {COMPUTED}"
+    return f"{type(base).__name__}({', '.join(shown)})"
 
 
 def value_text(value: Array) -> str:

@@ -1,6 +1,7 @@
 """What a posterior, a fit and a score's estimate share, so that findings can take any of them."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,16 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, ndtri
 
-from bayes_egm.data.design import Design, lag_name
+from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError
-from bayes_egm.model.rows import Rows
-from bayes_egm.model.space import StateSpace
+from bayes_egm.model import Array, Rows, StateSpace, spaced
+from bayes_egm.terms.regressors import term_with_role, under
 
 #: Intervals are central, and hold this much probability.
 INTERVAL = 0.95
-FURTHER_TABLES = ("cells", "effects", "moderation", "temporal", "subjects")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,9 @@ class Graph:
         draws: (chain, draw, d) flat θ. A point estimate is one chain of one draw.
         values: (n, p) the observed data, with NaN for gaps and hidden units. A point estimate
             keeps no rows, and its ``num_hidden`` last nodes are the hidden ones.
-        design: of the data's rows. ``space`` is under it.
+        design: of the data's rows. ``space`` is under it, and has no free shifts.
+        unit: (n,) each row's, where ``space`` has free shifts after all.
+        shifted: the graph with any free shifts, at the draws for which a run stores its rows' own.
     """
 
     site: str
@@ -44,6 +46,8 @@ class Graph:
     values: np.ndarray
     num_hidden: int = 0
     design: Design = field(default_factory=Design)
+    unit: Array = None
+    shifted: "Graph | None" = None
 
     @classmethod
     def at_point(
@@ -58,6 +62,11 @@ class Graph:
         return cls(
             "x", "theta", space, names, theta[None, None], no_rows, count, design or Design()
         )
+
+    @property
+    def by_row(self) -> "Graph":
+        """The graph for findings on the data's own rows."""
+        return self.shifted or self
 
     @cached_property
     def visible(self) -> np.ndarray:
@@ -74,7 +83,8 @@ class Graph:
     @cached_property
     def codes(self) -> np.ndarray:
         """Of the observed data."""
-        return self.space.encode(self.values, self.names, self.design)
+        unit = under(self.space, self.design)[1] if self.unit is None else self.unit
+        return self.space.encode(self.values, self.names, unit)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -119,21 +129,17 @@ class Graph:
         names = ["source", "source_level", "target", "target_level"]
         return pd.DataFrame(ends, np.flatnonzero(self.unsigned_cells), names)
 
-    def effect_labels(self, role: str = "covariate") -> pd.DataFrame:
-        """The names of the effects of one role's terms, indexed by their place in ``effects``."""
-        cells = [(node, term) for term in self.space.terms for node in self._scores]
-        kept = {at: cell for at, cell in enumerate(cells) if cell[1].role == role}
-        if role == "lag":
-            nodes = {lag_name(name): name for name in self.names}
-            rows = [(t._replace(column=nodes[t.column]).name, node) for node, t in kept.values()]
-            return pd.DataFrame(rows, list(kept), ["source", "target"])
-        rows = [(node, t.level if role == "subject" else t.name) for node, t in kept.values()]  # type: ignore[misc]
-        return pd.DataFrame(rows, list(kept), ["node", role])
+    def effect_labels(self, role: str) -> pd.DataFrame:
+        """The names of the effects of one term, indexed by their place in ``effects``."""
+        term, cells = term_with_role(role), itertools.product(self.design.regressors, self._scores)
+        kept = {at: cell for at, cell in enumerate(cells) if cell[0].role == role}
+        rows = [term.labels(*cell, self.names) for cell in kept.values()]
+        return pd.DataFrame(rows, list(kept), term.headers)
 
     def moderation_labels(self) -> pd.DataFrame:
         """The columns source, target and moderator, in the order of ``space.moderation``."""
         pairs = self.space.cell_set.labels(self._scores).to_numpy()
-        cells = [(*pair, t.name) for t in self.space.terms if t.moderates for pair in pairs]
+        cells = [(*pair, t.name) for t in self.design.regressors if t.moderates for pair in pairs]
         return pd.DataFrame(cells, columns=["source", "target", "moderator"])
 
     def pooled(self, most: int) -> np.ndarray:
@@ -158,8 +164,39 @@ class Fitted:
         problems: Any
         graphs: Any
         intervals: Any
-        temporal: Any
-        subjects: Any
+
+    def _table(self, part: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+        """Some of the cells, the effects or the moderation, by the index of their labels."""
+        raise NotImplementedError
+
+    def term(self, role: str) -> pd.DataFrame:
+        """The effects of the term with this role on each node, per unit. Empty without it."""
+        return self._table("effects", lambda graph: graph.effect_labels(role))
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """θ of each level of a nominal node, against its first, with each other node or level."""
+        return self._table("cells", Graph.cell_labels)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """One row for each node and covariate, per unit of the covariate. Empty without any."""
+        return self.term("covariate")
+
+    @cached_property
+    def temporal(self) -> pd.DataFrame:
+        """B, from the source in one row to the target in the next. Empty without a series."""
+        return self.term("lag")
+
+    @cached_property
+    def subjects(self) -> pd.DataFrame:
+        """Each subject's level on each node, less the first subject's. Empty without subjects."""
+        return self.term("subject")
+
+    @cached_property
+    def moderation(self) -> pd.DataFrame:
+        """One row for each pair and moderator: the edge's change per unit. Empty without any."""
+        return self._table("moderation", Graph.moderation_labels)
 
     @property
     def ok(self) -> bool:
@@ -241,13 +278,13 @@ def excludes_zero(intervals: pd.DataFrame) -> np.ndarray:
     return np.where(intervals["signed"].eq(False), intervals["clear"].eq(True), one_side)
 
 
-def further_tables(result: Any) -> dict[str, pd.DataFrame]:
+def roles_of(result: Fitted) -> list[str]:
+    """Of its terms."""
+    return list(dict.fromkeys(r.role for graph in result.graphs for r in graph.design.regressors))
+
+
+def further_tables(result: Fitted) -> dict[str, pd.DataFrame]:
     """Those of a posterior's or a fit's optional tables that have any rows."""
-    tables = {name: getattr(result, name) for name in FURTHER_TABLES}
+    tables = {"cells": result.cells, "moderation": result.moderation}
+    tables |= {term_with_role(role).table: result.term(role) for role in roles_of(result)}
     return {name: table for name, table in tables.items() if len(table)}
-
-
-def spaced(count: int, most: int) -> np.ndarray:
-    """At most ``most`` positions, spread evenly over ``range(count)``."""
-    kept = min(count, most)
-    return (np.arange(kept) * 2 + 1) * count // (2 * kept)

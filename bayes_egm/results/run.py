@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ import pandas as pd
 import xarray as xr
 
 from bayes_egm.errors import InputError
+from bayes_egm.fitted import Fitted, Graph, beyond_chance, describe
 from bayes_egm.keywords import for_caller
-from bayes_egm.model import Fitted, Graph, beyond_chance, describe
 from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
+from bayes_egm.terms.regressors import under
 
 #: What the ``inclusion`` group holds for each prior that selects edges.
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
@@ -27,8 +28,8 @@ _STANDARDISED = {"mean": "standardised"} | {
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior(Fitted):
-    """The result of ``sample``. ``tree`` is the ArviZ DataTree that ``posterior.nc`` holds."""
+class Run(Fitted):
+    """A posterior as it is stored. ``tree`` is the ArviZ DataTree that ``posterior.nc`` holds."""
 
     tree: xr.DataTree
 
@@ -65,19 +66,37 @@ class Posterior(Fitted):
         own = {name: table[long].fillna(table[name]) for name, long in _STANDARDISED.items()}
         return table.assign(theta=table["mean"], **own).drop(columns=list(_STANDARDISED.values()))
 
+    @property
+    def row_draws(self) -> np.ndarray:
+        """The draws of each chain at which any free shifts and outcomes are stored."""
+        if "by_row" not in self.tree.children:
+            return np.arange(self.tree["posterior"].sizes["draw"])
+        return self.tree["by_row"]["kept_draw"].values
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The observed sites that have an ordinary distribution."""
+        return self.diagnostics.get("outcomes", [])
+
     def _graph(self, site: str, prefix: str) -> Graph:
         variables, design = self.tree["posterior"], stored_design(self.tree, f"design_{site}")
-        space = space_from_dataset(self.tree[f"family_{site}"].to_dataset()).under(design)
-        kinds = [
-            "nodes",
-            "edges" if space.signed.all() else "cells",
-            *["moderation"] * bool(space.num_moderators),
-        ]
-        parts = [variables[f"{prefix}_{kind}"] for kind in kinds + ["effects"] * bool(space.terms)]
+        space = under(space_from_dataset(self.tree[f"family_{site}"].to_dataset()), design)[0]
+        kinds = ["nodes", "edges" if space.signed.all() else "cells"]
+        kinds += ["moderation"] * bool(space.num_moderators) + ["effects"] * space.varies
+        parts = [variables[f"{prefix}_{kind}"] for kind in kinds]
         draws = np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in parts], axis=-1)
         names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)
         values = self.tree["observed_data"][site].values
-        return Graph(site, prefix, space, names, space.untyped(draws), values, design=design)
+        graph = Graph(site, prefix, space, names, space.untyped(draws), values, design=design)
+        if "by_row" not in self.tree.children:
+            return graph
+        stored, shifted = self.tree["by_row"], replace(graph, draws=graph.draws[:, self.row_draws])
+        if f"{site}_shifts" in stored:
+            shifts, index = stored[f"{site}_shifts"], stored[f"{site}_unit"].values
+            space, unit = under(space, design, index, tuple(map(int, shifts.attrs["counts"])))
+            draws = np.concatenate([shifted.draws, shifts.values], axis=-1)
+            shifted = replace(shifted, space=space, draws=draws, unit=unit)
+        return replace(graph, shifted=shifted)
 
     def _describe(self, name: str) -> pd.DataFrame:
         draws = self.tree["posterior"][name].values
@@ -101,36 +120,11 @@ class Posterior(Fitted):
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """θ of each level of a nominal node, against its first, with each other node or level."""
-        return self._terms("cells", Graph.cell_labels)
-
-    @cached_property
-    def effects(self) -> pd.DataFrame:
-        """One row for each node and covariate, per unit of the covariate. Empty without any."""
-        return self._terms("effects", Graph.effect_labels)
-
-    @cached_property
-    def temporal(self) -> pd.DataFrame:
-        """B, from the source in one row to the target in the next. Empty without a series."""
-        return self._terms("effects", lambda graph: graph.effect_labels("lag"))
-
-    @cached_property
-    def subjects(self) -> pd.DataFrame:
-        """Each subject's level on each node, less the first subject's. Empty without subjects."""
-        return self._terms("effects", lambda graph: graph.effect_labels("subject"))
-
-    @cached_property
-    def moderation(self) -> pd.DataFrame:
-        """One row for each pair and moderator: the edge's change per unit. Empty without any."""
-        return self._terms("moderation", Graph.moderation_labels)
-
-    def _terms(self, kind: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+    def _table(self, part: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
         tables = []
         for graph in self.networks:
             if len(table := labels_of(graph)):
-                table = table.join(self._describe(f"{graph.prefix}_{kind}"))
+                table = table.join(self._describe(f"{graph.prefix}_{part}"))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
@@ -164,9 +158,7 @@ class Posterior(Fitted):
         edges = set()
         for site, prefix in self.record("graphs").items():
             kinds = ["edges", *["cells"] * ("types" in self.tree[f"family_{site}"].attrs)]
-            kinds += ["effects", "moderation"] * bool(
-                stored_design(self.tree, f"design_{site}").terms
-            )
+            kinds += ["effects", "moderation"] * self.graph(site).space.varies
             kinds += ["together"] * self.has_clusters(prefix)
             edges |= {f"{prefix}_{kind}" for kind in kinds}
         tables = []
@@ -177,30 +169,6 @@ class Posterior(Fitted):
             table.insert(0, "parameter", element_labels(str(name), variable))
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
-
-    def to_arviz(
-        self,
-        *,
-        log_likelihood: bool = False,
-        posterior_predictive: bool = False,
-        prior: Any = False,
-        num_draws: int = 200,
-        seed: int = 0,
-    ) -> Any:
-        """The run as the installed ArviZ takes it: InferenceData before 1.0, and then a DataTree.
-
-        Args:
-            log_likelihood: add that group, for ``az.loo`` and ``az.compare``. The draws are then
-                thinned as by ``analysis.log_likelihood``.
-            posterior_predictive: add replicates of the data with the same gaps, and for both
-                ``{site}_total``, each row's sum.
-            prior: add draws from the prior: True for a shipped model, else its file or function.
-            num_draws: of the predictive and the prior.
-            seed: of the simulations behind the three.
-        """
-        from bayes_egm.analysis.arviz_groups import to_arviz  # analysis is built on this class
-
-        return to_arviz(self, log_likelihood, posterior_predictive, prior, num_draws, seed)
 
     def __repr__(self) -> str:
         found = self.diagnostics
@@ -244,10 +212,9 @@ def element_labels(name: str, variable: xr.DataArray) -> list[str]:
     return [f"{name}[{', '.join(cell)}]" if cell else name for cell in cells]
 
 
-def load(folder: str | Path) -> Posterior:
-    """Reopen a run from its folder or its ``posterior.nc``. No code of the model is run."""
+def load_run(folder: str | Path) -> Run:
     path = Path(folder)
     tree = read_tree(path if path.is_file() else path / "posterior.nc")
     if "posterior" not in tree.children:
         raise InputError(f"{path} holds no posterior. Name a folder that `sample` wrote.")
-    return Posterior(tree)
+    return Run(tree)

@@ -1,0 +1,56 @@
+"""How the rows came about, and what their columns are: the options that every verb shares.
+
+Only the standard library is imported, since the command builds its flags from these fields.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from bayes_egm.options import Items
+
+_Verb = TypeVar("_Verb", bound=Callable)
+
+
+def _option(takes: str, meaning: str) -> Any:
+    """``takes`` is "A,B" for a list of columns, "NAME" for one, and "K" for a number."""
+    return field(default=None, metadata={"takes": takes, "meaning": meaning})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Study:
+    """Each field is a flag of the command, and a keyword of the verbs that read a table."""
+
+    covariates: Items | None = _option("A,B", "columns of numbers or labels that move node terms")
+    moderators: Items | None = _option("A,B", "covariates that move the edges too")
+    weights: str | None = _option("NAME", "the column of survey weights")
+    strata: str | None = _option("NAME", "the column that gives each row's stratum")
+    cluster: str | None = _option("NAME", "the column that joins rows that are not independent")
+    min_total: float | None = _option("K", "rows entered only if their codes sum to this or more")
+    time: str | None = _option("NAME", "the column that numbers the prompts of a diary")
+    day: str | None = _option("NAME", "the column of days; no row follows one of another day")
+    subject: str | None = _option("NAME", "the column of people, each with levels of their own")
+    group: str | None = _option("NAME", "the column that gives each row's group")
+    keep: Items | None = _option("A,B", "columns that are no nodes, for the model file to read")
+    nominal: Items | None = _option("A,B", "categories with no order; labels need not be named")
+    continuous: Items | None = _option("A,B", "measurements; fractions need not be named")
+    counts: Items | None = _option("A,B", "counts of any size")
+    ordinal: Items | None = _option("A,B", "ordered categories, where they have more than 11")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that are set."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def takes_study(verb: _Verb) -> _Verb:
+    """Spell out a verb's ``**study`` in its signature, for ``help`` and for completion."""
+    signature = inspect.signature(verb)
+    *own, _ = signature.parameters.values()
+    shared = [
+        inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None)
+        for option in fields(Study)
+    ]
+    verb.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
+    return verb
