@@ -1,5 +1,6 @@
 """Writing a file so that it is whole or absent, whenever the process dies."""
 
+import io
 import json
 import os
 import re
@@ -12,6 +13,9 @@ import pandas as pd
 
 from bayes_egm.data.export import write_csv
 from bayes_egm.errors import InputError
+
+#: What stands for the / of a group's label in the names of a netCDF file, which cannot hold one.
+SLASH = "∕"
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
@@ -39,7 +43,11 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    write_atomically(path, lambda partial: write_csv(table, partial))
+    """With each group's label as its user wrote it."""
+    text = io.StringIO()
+    write_csv(table, text)
+    content = text.getvalue().replace(SLASH, "/").encode()
+    write_atomically(path, lambda partial: partial.write_bytes(content))
 
 
 def file_stems(labels: Sequence[str]) -> list[str]:

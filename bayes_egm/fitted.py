@@ -14,6 +14,7 @@ from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.data.table import hidden_name
 from bayes_egm.errors import InputError
+from bayes_egm.files import SLASH
 from bayes_egm.model import Array, Rows, StateSpace, spaced
 from bayes_egm.terms.regressors import term_with_role, under
 
@@ -215,7 +216,7 @@ class Fitted:
         """The graph with this site name or label, which may be left out if there is only one."""
         if site is None and len(self.networks) == 1:
             return self.graphs[0]
-        name = None if site is None else str(site).replace("/", "∕")
+        name = None if site is None else str(site).replace("/", SLASH)
         for graph in sorted(graphs_of(self), key=lambda graph: graph.site != name):
             if name in (graph.site, graph.prefix):
                 return graph

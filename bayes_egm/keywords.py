@@ -11,10 +11,10 @@ from contextvars import ContextVar
 
 _COMMAND_LINE = ContextVar("command_line", default=False)
 
-_SAME_NAME = """batch-size calibration cluster continuous counts covariates day effort fdr gamma
-    graph group hidden image-shape keep l1 learning-rate likelihood max-steps method min-total
-    missing moderators nodes nominal ordinal sampler seed smallest step-size strata subject test
-    time validation weights"""
+_SAME_NAME = """batch-size calibration cluster continuous counts covariates dates day effort fdr
+    gamma graph group hidden image-shape keep l1 learning-rate likelihood max-steps method
+    min-total missing moderators nodes nominal ordinal repeats sampler seed smallest step-size
+    strata subject test time validation weights"""
 _OF_READER = """columns encoding exclude missing-codes order real-values separator sheet skip-rows
     threshold"""
 #: What each flag is in Python.
@@ -28,10 +28,12 @@ KEYWORDS = {
     "no-enumeration": "enumeration=False",
     "no-header": "read_table(header=False)",
     "no-screening": "screened=False",
+    "no-transpose": "transpose=False",
     "resume": "resume=True",
     "set": "model_arguments=",
     "sweeps": "Persistent(num_sweeps=)",
     "tick-boxes": "read_table(tick_boxes=True)",
+    "transpose": "transpose=True",
 }
 
 

@@ -23,6 +23,8 @@ SCALES = ("theta", "log_odds", "standardised")
 #: What ``fit`` takes by name: families, and kinds of Boltzmann machine.
 FAMILIES = ("ising", "poisson", "truncated_poisson", "ordinal", "counts", "mixed")
 KINDS = ("rbm", "bm", "dbm")
+#: Where in its folder a run keeps its checkpoints, until it has finished.
+CHECKPOINTS = ".checkpoints"
 
 Items = str | float | Iterable[str | float]
 

@@ -6,7 +6,7 @@ from bayes_egm.data import Table, check_network
 from bayes_egm.data.network import usable_rows
 from bayes_egm.model import Family
 from bayes_egm.terms.lags import with_lags
-from bayes_egm.terms.regressors import settled
+from bayes_egm.terms.regressors import settled, under
 
 
 def prepare(table: Table, family_of: Callable[[Table], Family | None], missing: str) -> Table:
@@ -20,4 +20,6 @@ def prepare(table: Table, family_of: Callable[[Table], Family | None], missing: 
     table = family.prepare(table)
     if table.design.series and not table.design.lags:
         table = settled(with_lags(table, family_of(table) or family))
+    if table.design.min_total is not None:  # a family with no sum score is refused before its rows
+        under((family_of(table) or family).space(table.num_nodes), table.design)
     return check_network(table)

@@ -14,7 +14,7 @@ _Verb = TypeVar("_Verb", bound=Callable)
 
 
 def _option(takes: str, meaning: str) -> Any:
-    """``takes`` is "A,B" for a list of columns, "NAME" for one, and "K" for a number."""
+    """``takes`` is "A,B" for a list of columns, "NAME" for one, "K" for a number, or choices."""
     return field(default=None, metadata={"takes": takes, "meaning": meaning})
 
 
@@ -28,10 +28,13 @@ class Study:
     strata: str | None = _option("NAME", "the column that gives each row's stratum")
     cluster: str | None = _option("NAME", "the column that joins rows that are not independent")
     min_total: float | None = _option("K", "rows entered only if their codes sum to this or more")
-    time: str | None = _option("NAME", "the column that numbers the prompts of a diary")
+    time: str | None = _option("NAME", "the column that numbers or stamps a diary's prompts")
+    dates: str | None = _option("dmy|mdy", "how to read 05/03/2024, if no date shows it")
+    repeats: str | None = _option("first|last", "the row to keep of a prompt answered twice")
     day: str | None = _option("NAME", "the column of days; no row follows one of another day")
     subject: str | None = _option("NAME", "the column of people, each with levels of their own")
     group: str | None = _option("NAME", "the column that gives each row's group")
+    transpose: bool | None = _option("", "whether the file has variables in rows, as OTU tables do")
     keep: Items | None = _option("A,B", "columns that are no nodes, for the model file to read")
     nominal: Items | None = _option("A,B", "categories with no order; labels need not be named")
     continuous: Items | None = _option("A,B", "measurements; fractions need not be named")

@@ -6,10 +6,6 @@ from threadpoolctl import threadpool_limits
 
 from bayes_egm.engine.policy import Budget
 
-# The suite is mostly compilation, which this halves. Later releases lack the flag, and are quicker.
-if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def one_blas_thread():

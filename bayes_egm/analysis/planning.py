@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -134,9 +135,9 @@ def _assumed(
     source: Any, family: Family | None, name: str | None
 ) -> tuple[Graph, np.ndarray, float]:
     """The graph, which pairs are true edges, and the design effect."""
-    if isinstance(source, str | Path):
+    if isinstance(source, str | PathLike):
         is_result = Path(source).is_dir() or Path(source).suffix == ".nc"
-        source = load_any(source) if is_result else read_matrix(source)
+        source = load_any(Path(source)) if is_result else read_matrix(source)
     if not isinstance(source, Fitted):
         if (
             isinstance(source, pd.DataFrame | np.ndarray)

@@ -25,6 +25,7 @@ from bayes_egm.binding.labels import Labelled
 from bayes_egm.binding.model_file import Model
 from bayes_egm.binding.prior_words import describe_prior
 from bayes_egm.binding.site import Site, sites_of
+from bayes_egm.compiler import compile_safely
 from bayes_egm.data import Table
 from bayes_egm.data.design import HIDDEN_UNITS
 from bayes_egm.distributions import MarkovField
@@ -55,6 +56,7 @@ class Target:
     def __init__(
         self, model: Model, table: Table, missing: str = "keep", can_select: bool = True
     ) -> None:
+        compile_safely()
         self.model, self._can_select, self.table = model, can_select, table.select_rows([])
         self.adjustment: Callable[[BySite], BySite] | None = None
         self._inspect(prepare(table, self._family_of, missing))

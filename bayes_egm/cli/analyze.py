@@ -22,6 +22,7 @@ from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.analysis.ranking import describe_ranking
 from bayes_egm.cli.flags import EXTRAS
 from bayes_egm.cli.node_file import read_node_file
+from bayes_egm.cli.table_flags import file_with_flags
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError, collected_doubts
 from bayes_egm.files import file_suffixes, write_table
@@ -91,7 +92,7 @@ def _open(arguments: argparse.Namespace) -> Any:
 
 def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
     """Those that can fail on the user's input come first, and the slow ones last."""
-    rows, seed = arguments.predict, arguments.seed
+    rows, seed = arguments.predict and file_with_flags(arguments.predict, arguments), arguments.seed
     options = {"graph": arguments.graph, "missing_codes": arguments.missing_codes, "seed": seed}
     if not result.graphs:
         yield from _extras(result, arguments)
@@ -128,7 +129,8 @@ def _questions(result: Any, arguments: argparse.Namespace) -> Findings:
     if arguments.communities:
         given = None
         if isinstance(arguments.communities, Path):
-            given = read_node_file(arguments.communities, result.graphs[0].names)[0]
+            file = file_with_flags(arguments.communities, arguments)
+            given = read_node_file(file, result.graphs[0].names)[0]
         found = analysis.communities(result, seed=arguments.seed)
         table = analysis.bridges(result, given or found)
         keys = [key for key in ("graph", "community") if key in found.nodes]

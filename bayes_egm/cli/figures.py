@@ -8,6 +8,7 @@ from bayes_egm import analysis
 from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.cli.report import checked_fdr
+from bayes_egm.cli.table_flags import file_with_flags
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError, collected_doubts, require_choice
 from bayes_egm.files import file_stems, write_table, write_text
@@ -27,7 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
     source: Path = arguments.folder
     result = load_any(source)
     names = list(dict.fromkeys(name for graph in result.graphs for name in graph.names))
-    groups, labels = read_node_file(arguments.nodes, names) if arguments.nodes else ({}, {})
+    file = file_with_flags(arguments.nodes, arguments)
+    groups, labels = read_node_file(file, names) if arguments.nodes else ({}, {})
     fdr = checked_fdr(result, arguments.fdr)
     # Styling the nodes refuses bad labels before any file is written.
     views = [

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_egm.catalogue import LIKELIHOODS
-from bayes_egm.cli.table_flags import add_table_flags
+from bayes_egm.cli.table_flags import add_file_flags, add_table_flags
 from bayes_egm.options import (
     CALIBRATIONS,
     FAMILIES,
@@ -174,12 +174,13 @@ def _figures(parser: argparse.ArgumentParser) -> None:
         ("--only", "only these figures, such as network,evidence"),
     ):
         add(flag, metavar="A,B", type=_lower_list, action="extend", help=meaning)
-    add("--nodes", metavar="FILE", type=Path, help="a CSV file: node, and group, label or short")
+    add("--nodes", metavar="FILE", type=Path, help="a table: node, and group, label or short")
     add("--layout", choices=("auto", "spring", "circle"), default="auto")
     add("--no-rings", action="store_true", help="leave predictability out of the network")
     _add_fdr(parser)
     add("--dpi", type=int, default=300, metavar="N", help="of PNG files; default: 300")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add_file_flags(parser, "the file of --nodes")
 
 
 def _lower_list(text: str) -> tuple[str, ...]:
@@ -246,12 +247,13 @@ def _analyze(parser: argparse.ArgumentParser) -> None:
         const=True,
         type=Path,
         metavar="FILE",
-        help="communities and bridges; a CSV file of node and group gives the bridges' own",
+        help="communities and bridges; a table of node and group gives the bridges' own",
     )
     add("--prior-predictive", metavar="MODEL", help="data sets from the prior of this model file")
     add("--level", type=float, default=0.95, metavar="P", help="of group differences' intervals")
     add("--all-edges", action="store_true", help="put every pair in the GraphML file")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add_file_flags(parser, "the files of --predict and --communities")
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
@@ -274,6 +276,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     add("--smallest", type=float, metavar="X", help="count edges of at least this size as true")
     add("--graph", metavar="GROUP", help="which graph, if the run has several")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add_file_flags(parser, "a matrix")
 
 
 COMMANDS = {

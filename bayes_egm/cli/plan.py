@@ -3,6 +3,7 @@
 import argparse
 
 from bayes_egm import analysis
+from bayes_egm.cli.table_flags import file_with_flags
 from bayes_egm.errors import collected_doubts
 from bayes_egm.files import write_table
 from bayes_egm.plots.axes import save
@@ -17,7 +18,8 @@ def run(arguments: argparse.Namespace) -> None:
     output = arguments.output or (source if source.is_dir() else source.parent) / "plan"
     names = ("found", "width", "smallest", "graph", "seed")
     with held_folder(output, True) as folder, collected_doubts() as doubts:
-        plan = analysis.plan(source, arguments.rows, **{n: getattr(arguments, n) for n in names})
+        file = file_with_flags(source, arguments)
+        plan = analysis.plan(file, arguments.rows, **{n: getattr(arguments, n) for n in names})
         write_table(folder / "plan.csv", plan.table)
         for stem, measure in (("plan", "found"), ("plan_width", "width")):
             save(plan_chart(plan, measure), folder / f"{stem}.png", _DPI)

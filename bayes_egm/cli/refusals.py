@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bayes_egm.cli.flags import FORMATS
 from bayes_egm.errors import InputError, require_choice, require_count
-from bayes_egm.options import KINDS, Settings, find_data, find_model, scaling_of
+from bayes_egm.options import CHECKPOINTS, KINDS, Settings, find_data, find_model, scaling_of
 
 _NETWORK_FLAGS = ("l1", "folds", "gamma", "path", "stability", "max_count")
 _MACHINE_FLAGS = ("hidden", "validation", "batch_size", "max_steps", "image_shape")
@@ -29,7 +29,14 @@ def refuse_mistakes(arguments: argparse.Namespace) -> None:
     for name in ("data", "test", "validation", "predict"):
         if name in given:
             find_data(given[name])
-    for folder in given.get("runs", [given.get("folder", ".")]):
+    for folder in given.get(
+        "runs", [given[name] for name in ("folder", "source") if name in given]
+    ):
+        if Path(folder, CHECKPOINTS).is_dir() and not Path(folder, "posterior.nc").exists():
+            raise InputError(
+                f"{folder} holds a run that has not finished. If it was interrupted, repeat its "
+                "`sample` command with --resume."
+            )
         if not Path(folder).exists():
             raise InputError(
                 f"Cannot read {folder}: it is missing. Name a folder that bayes-egm wrote."

@@ -20,6 +20,8 @@ from bayes_egm.workflows.sample import sample
 
 
 def _join_hosts(arguments: argparse.Namespace) -> None:
+    # That service takes SIGTERM for itself, and the process would then ignore it.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         arguments.coordinator,
         arguments.processes,

@@ -7,9 +7,11 @@ from bayes_egm.data.nodes.binary import as_binary
 from bayes_egm.data.nodes.count import as_counts
 from bayes_egm.data.nodes.ordinal import as_ordinal
 from bayes_egm.data.reader import read_table
+from bayes_egm.data.sources import File
 from bayes_egm.data.table import Table
 
 __all__ = [
+    "File",
     "Table",
     "as_binary",
     "as_counts",

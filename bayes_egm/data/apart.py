@@ -113,7 +113,13 @@ def _apart(tally: Tally, others: Sequence[Tally]) -> list[float]:
                 continue
             found += outer.tolist()
             break
-    return found
+    return [value for value in found if not _ends_slider(value, values)]
+
+
+def _ends_slider(end: float, values: np.ndarray) -> bool:
+    """Answers pile up at a slider's ends, which are round numbers where codes are not."""
+    reach = np.abs(values[np.abs(values) < 0.9 * abs(end)]).max(initial=0)
+    return bool((end % 50 == 0 and 4 * reach >= abs(end)) or (end == 1 and 100 in values))
 
 
 def _stands_apart(values: np.ndarray, counts: np.ndarray, split: int) -> bool:
@@ -140,7 +146,7 @@ def _refusal(found: dict[str, list[Column]], rows: pd.Index) -> InputError:
     if _is_number(value):
         place = first.numbers == float(value)
     else:
-        place = first.texts == list(first.vocabulary).index(value)
+        place = first.cells == list(first.vocabulary).index(value)
     label = first.labels.get(float(value), value) if _is_number(value) else value
     names = list(dict.fromkeys(column.title for columns in found.values() for column in columns))
     codes = ",".join(found) if all(map(_is_number, found)) else f'"{",".join(found)}"'

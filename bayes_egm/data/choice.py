@@ -4,10 +4,10 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from bayes_egm.data.cells import default_name
-from bayes_egm.data.declared import declared
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_columns import named_columns, requested
 from bayes_egm.data.network import refuse_too_wide
@@ -16,6 +16,9 @@ from bayes_egm.data.screening import may_name_people
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list, tidy
 from bayes_egm.study import Study
+
+#: The type that each option of ``read_table`` gives.
+_TYPES = {"nominal": "nominal", "continuous": "continuous", "counts": "count", "ordinal": "ordinal"}
 
 
 @dataclass
@@ -27,49 +30,66 @@ class Choice:
     study: Study
     design: Design = field(default_factory=Design)
     kinds: dict[str, str] | None = None
-    describing: set[int] = field(default_factory=set)
+    named: set[int] = field(default_factory=set)
     modelled: set[int] = field(default_factory=set)
-    grouping: set[int] = field(default_factory=set)
-
-    @property
-    def named(self) -> set[int]:
-        return self.grouping | self.describing | (set() if self.columns is None else self.modelled)
+    excluded: set[int] = field(default_factory=set)
+    group: str | None = None
 
     def positions(self, names: list[str]) -> list[int]:
-        """The columns to load. IDs are among them even if unwanted, to see whether they repeat."""
+        """The columns to load. Those that may show IDs to repeat, or rows out of order, are too."""
         titles = [name or default_name(j) for j, name in enumerate(names)]
-        where: dict[str, list[int]] = {}
-        for j, title in enumerate(titles):
-            where.setdefault(title, []).append(j)
-        grouping = _find(None if self.study.group is None else [self.study.group], where, "--group")
-        self.design = requested(self.study, finder(where))
-        self.kinds = declared(self.study, finder(where))
-        describing = [j for name in named_columns(self.design) for j in where[name]]
-        unwanted = {*grouping, *describing, *_find(self.exclude, where, "--exclude")}
-        everything = range(len(names))
-        chosen = everything if self.columns is None else _find(self.columns, where, "--columns")
-        kept = [j for j in dict.fromkeys(chosen) if j not in unwanted]
+        find = partial(find_columns, titles)
+        self.group = None if self.study.group is None else find([self.study.group], "--group")[0]
+        self.design, self.kinds = requested(self.study, find), declared(self.study, find)
+        describing, excluded = (
+            {self.group, *named_columns(self.design)},
+            find(self.exclude, "--exclude"),
+        )
+        self.excluded = {j for j, title in enumerate(titles) if title in excluded}
+        self.named.update(j for j, title in enumerate(titles) if title in describing)
+        chosen = list(range(len(names)))
+        if self.columns is not None:
+            wanted = dict.fromkeys(find(self.columns, "--columns"))
+            chosen = [j for name in wanted for j, title in enumerate(titles) if title == name]
+        kept = [j for j in chosen if j not in self.named and j not in self.excluded]
         refuse_too_wide(len(kept))
-        used = list(dict.fromkeys(kept + grouping + describing))
+        used = kept + sorted(self.named)
         refuse_duplicates([(names[j], j) for j in used if names[j]])
-        self.modelled, self.grouping, self.describing = set(kept), set(grouping), set(describing)
-        ids = [j for j, name in enumerate(names) if may_name_people(name)]
-        return list(dict.fromkeys(used + ids))
+        self.modelled = set(kept)
+        self.named.update(() if self.columns is None else kept)
+        by_order = self.design.series and not self.design.time
+        others = [j for j, name in enumerate(names) if by_order or may_name_people(name)]
+        return list(dict.fromkeys(used + others))
 
 
-def _find(wanted: Items | None, where: dict[str, list[int]], flag: str) -> list[int]:
-    whole = isinstance(wanted, str) and tidy(wanted) in where
-    names = [tidy(str(wanted))] if whole else split_list(wanted)
+def declared(study: Study, find: Callable[[Any, str], list[str]]) -> dict[str, str] | None:
+    """The type of each column that the study names, or None if no such option is given."""
+    kinds: dict[str, str] = {}
+    for option, kind in _TYPES.items():
+        for name in find(getattr(study, option), f"--{option}"):
+            if kinds.setdefault(name, kind) != kind:
+                raise InputError(
+                    f"Column {quoted(name)} is given two types, {kinds[name]} and {kind}. Name it "
+                    "in one flag only."
+                )
+    return kinds if _TYPES.keys() & study.given else None
+
+
+def find_columns(titles: Sequence[str], wanted: Items | None, flag: str) -> list[str]:
+    """The titles that a flag names."""
+    known = dict.fromkeys(titles)
+    whole = isinstance(wanted, str) and tidy(wanted) in known
+    names = [tidy(str(wanted))] if whole else list(split_list(wanted))
     for name in names:
-        if name not in where:
-            close = [title for title in where if title.casefold() == name.casefold()]
-            close = close or difflib.get_close_matches(name, list(where), n=1)
+        if name not in known:
+            close = [title for title in known if title.casefold() == name.casefold()]
+            close = close or difflib.get_close_matches(name, list(known), n=1)
             hint = f"Did you mean {quoted(close[0])}? " if close else ""
             raise InputError(
                 f"{flag} names {quoted(name)}, which is not a column. {hint}The columns are "
-                f"{listed([quoted(title) for title in where], most=12)}."
+                f"{listed([quoted(title) for title in known], most=12)}."
             )
-    return [j for name in names for j in where[name]]
+    return names
 
 
 def refuse_duplicates(named: Sequence[tuple[str, int]]) -> None:
@@ -80,9 +100,3 @@ def refuse_duplicates(named: Sequence[tuple[str, int]]) -> None:
                 f"Columns {places} share the name {quoted(name)}. Give each its own name, or "
                 "leave them out with --exclude."
             )
-
-
-def finder(where: dict[str, list[int]]) -> Callable[[Any, str], list[str]]:
-    """From what a flag names to the titles of those columns."""
-    titles = {j: title for title, places in where.items() for j in places}
-    return lambda names, flag: [titles[j] for j in _find(names, where, flag)]

@@ -1,7 +1,9 @@
 """Between the user's own answers and the numbers that a model sees, for rows that come later."""
 
+import difflib
 import logging
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,24 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import BLANK, YES_NO, Sheet, parse_number
+from bayes_egm.data.cells import BLANK, YES_NO, fold, parse_number
 from bayes_egm.data.columns import (
     Rules,
     at_least,
     cell_labels,
     label_key,
     threshold_labels,
-    with_local_numbers,
     without_missing,
 )
 from bayes_egm.data.design import Design, lag_name
 from bayes_egm.data.design_checks import refuse_many_patterns
 from bayes_egm.data.design_columns import for_new_rows
 from bayes_egm.data.framing import Hints
+from bayes_egm.data.numerals import with_local_numbers
 from bayes_egm.data.phrases import columns_named, listed, quoted
 from bayes_egm.data.series import paired
 from bayes_egm.data.sources import load
-from bayes_egm.data.surveys import without_extra_headers
 from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list
@@ -86,8 +87,10 @@ class Coding:
                     "Write both alike, or name a code for missing answers with --missing-codes."
                 )
             values[:, self.names.index(name)] = column
-        design = for_new_rows(self.design, others, index)
-        table = Table(values, self.names, dict(self.labels), rows=index, design=design)
+        design = self.design
+        table = for_new_rows(
+            Table(values, self.names, dict(self.labels), rows=index, design=design), others
+        )
         if design.lags:
             table = paired(table, {name: design.lags[lag_name(name)] for name in self.names})
             logger.warning("In the new rows: %s", table.notices[-1])
@@ -108,8 +111,11 @@ class Coding:
             is_row = np.ndim(rows) == 1 and len(rows) == len(self.names) > 1
             rows = np.asarray(rows)[None] if is_row and not isinstance(rows, pd.Series) else rows
         answers = frozenset(label_key(label) for known in self.labels.values() for label in known)
-        sheet = without_extra_headers(sheet_of(rows, answers), 0, set())
-        titles = [column.name for column in sheet.columns]
+        wanted = [*self.names, *self.design.columns]
+        words = {fold(name) for name in wanted if math.isnan(parse_number(name))}
+        hints = Hints(answers, frozenset(words - answers - {*YES_NO}), keeps_empty=BLANK in answers)
+        sheet = load(rows, hints)
+        titles = _matched([column.name for column in sheet.columns], wanted)
         if not any(titles):
             if len(titles) != len(self.names):
                 raise InputError(
@@ -124,9 +130,9 @@ class Coding:
             known = self.labels.get(title) or self.design.levels.get(title, ())
             column = without_missing(column, Rules(split_list(missing_codes), (tuple(known),)))
             if title in self.names:
-                numeric = title not in self.labels
+                numeric = title not in self.labels or _threshold(self.labels[title]) is not None
                 cells[title] = cell_labels(
-                    with_local_numbers(column, sheet.rows) if numeric else column
+                    with_local_numbers(column, sheet.rows, units=True) if numeric else column
                 )
             else:
                 others[title] = column
@@ -172,13 +178,23 @@ class Coding:
         return len(pairs) > len(dict(pairs))
 
 
-def sheet_of(rows: Any, answers: frozenset[str] = frozenset(), all_text: bool = False) -> Sheet:
-    """Every column of a file, a DataFrame or an array, with no option for reading it.
+def _matched(titles: list[str], names: list[str]) -> list[str]:
+    """Headers in the model's spelling, from which they may differ in case and punctuation."""
 
-    ``all_text`` is for a file of names and labels under a header.
-    """
-    hints = Hints(all_text or None, answers, keeps_empty=BLANK in answers, all_text=all_text)
-    return load(rows, hints, lambda names: [*range(len(names))], "utf-8-sig", None, None)
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", fold(name))
+
+    absent = {letters(name): name for name in names if name not in titles and letters(name)}
+    titles = [title if title in names else absent.get(letters(title), title) for title in titles]
+    strangers = [title for title in titles if title not in names]
+    for name in (name for name in absent.values() if name not in titles):
+        alike = [x for x in strangers if re.findall(r"\d+", x) == re.findall(r"\d+", name)]
+        for title in difflib.get_close_matches(name, alike, n=1, cutoff=0.8):
+            raise InputError(
+                f"The new rows lack {quoted(name)}, and have {quoted(title)}. Correct that name, "
+                f"or if it is another variable, add an empty column {quoted(name)}."
+            )
+    return titles
 
 
 def code_of(label: str, known: Labels, cut: bool = True) -> float:

@@ -8,23 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import (
-    DECIMAL_COMMA,
-    GAP_WORDS,
-    NO_TEXT,
-    THOUSANDS,
-    YES_NO,
-    Column,
-    fold,
-    parse_number,
-)
+from bayes_egm.data.cells import GAP_WORDS, NO_TEXT, YES_NO, Column, fold, parse_number
+from bayes_egm.data.numerals import FEW_SLIPS
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.table import name_row
 from bayes_egm.errors import InputError
 from bayes_egm.keywords import either
 
 _FEW_LABELS = 12
-_FEW_SLIPS = 3
 MOST_NOMINAL_LEVELS = 30
 
 
@@ -57,15 +48,18 @@ def without_missing(column: Column, rules: Rules) -> Column:
     """The column with a gap for each word for a gap and each of the user's missing codes."""
     answers = {label_key(label) for order in rules.orders for label in order}
     missing = (GAP_WORDS - answers) | {label_key(code) for code in rules.missing}
-    numbers, texts = column.numbers, column.texts
     codes = [parse_number(code) for code in rules.missing]
     codes += [code for code, label in column.labels.items() if label_key(label) in missing]
-    if codes:
-        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
-    if gaps := [k for k, word in column.words().items() if label_key(word) in missing]:
-        texts = np.where(np.isin(texts, gaps), NO_TEXT, texts)
-    categories = tuple(label for label in column.categories if label_key(label) not in missing)
-    return replace(column, numbers=numbers, texts=texts, categories=categories)
+    words = [k for k, word in column.words().items() if label_key(word) in missing]
+    if codes or words:
+        gaps = np.isin(column.numbers, codes) | np.isin(column.cells, words)
+        numbers, cells = (
+            np.where(gaps, np.nan, column.numbers),
+            np.where(gaps, NO_TEXT, column.cells),
+        )
+        column = replace(column, numbers=numbers, cells=cells)
+    kept = column.categories and tuple(x for x in column.categories if label_key(x) not in missing)
+    return replace(column, categories=kept)
 
 
 def names_without_missing(column: Column, rules: Rules) -> Column:
@@ -80,10 +74,26 @@ def cell_labels(column: Column) -> tuple[np.ndarray, list[str]]:
     """Each cell as a position (−1 for a gap) in a list of labels that includes the numbers."""
     positions, numbers = pd.factorize(column.numbers)
     labels = [column.labels.get(number) or number_text(number) for number in numbers]
-    is_text = column.texts != NO_TEXT
-    among_texts, texts = pd.factorize(column.texts[is_text])
+    is_text = column.is_text
+    among_texts, texts = pd.factorize(column.cells[is_text])
     positions[is_text] = len(labels) + among_texts
     return positions, labels + [column.vocabulary[k] for k in texts]
+
+
+def written(column: Column) -> np.ndarray:
+    """Each cell as the text that it was, or None. The 1.0 of a column with gaps is 1."""
+    positions, labels = cell_labels(column.as_text())
+    return np.array([*(re.sub(r"^(-?\d+)\.0$", r"\1", x) for x in labels), None], object)[positions]
+
+
+def refuse_cell(column: Column, rows: pd.Index, wrong: np.ndarray, reason: str) -> None:
+    if wrong.any():
+        at = int(wrong.argmax())
+        cell = written(column)[at]
+        shown = cell if math.isinf(column.numbers[at]) else quoted(cell)
+        raise InputError(
+            f"Column {quoted(column.title)} has {shown} in {name_row(rows, at)}, {reason}"
+        )
 
 
 def level_key(label: str) -> str:
@@ -122,21 +132,16 @@ def code_column(
     column: Column, rules: Rules, rows: pd.Index
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The column's numbers, and the number that each label became if it was recoded."""
-    column = with_local_numbers(column, rows)
-    has_text = bool((column.texts != NO_TEXT).any())
+    has_text = bool(column.is_text.any())
     if len(rows) and not has_text and np.isnan(column.numbers).all():
         raise NotAVariable("is empty")
     values, is_yes_no = column.numbers, False
     coding: dict[str, float] = {}
     orders = [order for order in rules.orders if has_text or column.labels or _numeric(order)]
-    if has_text or orders or column.labels or column.categories:
+    if has_text or orders or column.labels or column.categories != ():
         values, coding, is_yes_no = _code_labels(column, orders, rows)
-    if (infinite := np.isinf(values)).any():
-        i = int(infinite.argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {values[i]} in {name_row(rows, i)}. Correct it, "
-            f"or read it as a gap with --missing-codes={values[i]}."
-        )
+    reason = "which is no answer. Correct it, or read it as a gap with --missing-codes=inf,-inf."
+    refuse_cell(column, rows, np.isinf(values), reason)
     if rules.threshold is None or is_yes_no:
         return values, coding
     coding = {label: float(code >= rules.threshold) for label, code in coding.items()}
@@ -157,37 +162,6 @@ def at_least(values: np.ndarray, threshold: float) -> np.ndarray:
 
 def _numeric(labels: Iterable[str]) -> bool:
     return not any(math.isnan(parse_number(label)) for label in labels)
-
-
-def with_local_numbers(column: Column, rows: pd.Index) -> Column:
-    """Read 1,5 as 1.5, and refuse 1,234 where the column does not show what the mark means."""
-    words = column.words()
-    commas = {k: word for k, word in words.items() if DECIMAL_COMMA.fullmatch(word)}
-    points = {k: word for k, word in words.items() if k not in commas and THOUSANDS.fullmatch(word)}
-    marked = commas | points
-    if not marked or len(words) - len(marked) > max(_FEW_SLIPS, len(marked)):
-        return column
-    has_fractions = bool((np.floor(column.numbers) < column.numbers).any())
-    if commas:
-        clear = not (points or has_fractions or all(map(THOUSANDS.fullmatch, commas.values())))
-    else:
-        clear = has_fractions
-    zero_one = {word[:1] + word[2:] for word in marked.values()} == {"1000"} and not (
-        column.numbers > 0
-    ).any()
-    is_marked = np.isin(column.texts, list(marked))
-    if not (clear or zero_one):
-        i = int(np.isin(column.texts, list(points or commas)).argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {quoted(words[column.texts[i]])} in "
-            f"{name_row(rows, i)}, where the mark could set off either decimals or thousands. "
-            "Save the file with commas between cells, decimal points and no mark for thousands, "
-            "or leave the column out with --exclude."
-        )
-    parsed = {k: float(word.replace(",", ".")) for k, word in marked.items()}
-    numbers = column.numbers.copy()
-    numbers[is_marked] = pd.Series(column.texts[is_marked]).map(parsed)
-    return replace(column, numbers=numbers, texts=np.where(is_marked, NO_TEXT, column.texts))
 
 
 def _code_labels(
@@ -220,20 +194,29 @@ def _code_labels(
             return ranked(order)
     if on_scale(YES_NO).all():
         return *coded(YES_NO), True
-    scale = column.categories
+    if (scale := column.categories) is None:
+        raise InputError(
+            f"Column {quoted(column.title)} was an ordered Categorical of numbers, whose order "
+            "Parquet does not store. List them from lowest to highest, as in --order "
+            f"{','.join(map(number_text, np.sort(numbers)))} or the reverse."
+        )
     if scale and not (_numeric(scale) and list(scale) == sorted(scale, key=parse_number)):
         return ranked(scale)
 
     fits = {f"in --order ({', '.join(order)})": on_scale(order) for order in orders}
     if not is_number.all():
-        fits |= {"a number": is_number, "yes or no": on_scale(YES_NO)}
+        # One such word is often a label among others, as in x, y, z or no, mild, severe.
+        is_yes_no = len({YES_NO.get(key) for key in keys} - {None}) == 2 or (
+            len(set(keys)) == 2 and max(map(len, keys)) > 1
+        )
+        fits |= {"a number": is_number, "yes or no": on_scale(YES_NO) & is_yes_no}
     elif all(_is_another_scale(numbers, fit) for fit in fits.values()):
         return column.numbers, _value_labels(labels, numbers) if column.labels else {}, False
     expected = max(fits, key=lambda name: counts[fits[name]].sum())
     fit = fits[expected]
     # Cells without letters, such as <5 or (0.65), are numbers gone wrong and not free text.
     wordy = ~fit & np.array([any(map(str.isalpha, label)) for label in labels], dtype=bool)
-    mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > _FEW_SLIPS
+    mostly_text = 2 * counts[wordy].sum() > counts.sum() and wordy.sum() > FEW_SLIPS
     if not fit.any() or mostly_text:
         raise _not_a_scale(labels, int(counts.sum()))
     stray = np.append(~fit, False)[positions]
@@ -291,7 +274,7 @@ def _stray(
             "Correct it; or, if it means a missing answer, name it with --missing-codes; or list "
             "all the answers with --order; or leave the column out with --exclude."
         )
-    if stray[:count].all() and count < _FEW_SLIPS and " " in label:
+    if stray[:count].all() and count < FEW_SLIPS and " " in label:
         remedy += f" If the header goes on below the names, pass --skip-rows {count}."
     also = f" (the first of {counted(count, 'such cell')})" if count > 1 else ""
     return InputError(

@@ -5,12 +5,13 @@ import gzip
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from bayes_egm.data.cells import Chooser, Sheet
-from bayes_egm.data.framing import Hints, Row, read_rows
+from bayes_egm.data.cells import Sheet
+from bayes_egm.data.framing import Chooser, Hints, Row, Unended, read_rows
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 
@@ -50,8 +51,10 @@ def read_delimited(
             separator = separator or _find_separator(sample)
             if sample and separator == " ":
                 sample[0] = sample[0].removeprefix("# ")  # how numpy.savetxt marks its header
+            if separator == " " and not hints.has_short_rows:  # a gap would leave no trace
+                hints = replace(hints, has_short_rows=False)
             rows = _rows(chain(sample, file), separator)
-            return read_rows(rows, hints, choose, doubt_points=separator == ";")
+            return read_rows(rows, replace(hints, doubt_points=separator == ";"), choose)
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
@@ -70,12 +73,12 @@ def _split(lines: Iterable[str], separator: str, strict: bool) -> Any:
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    last, line = "", 1
     # Unless the reader is strict, one unclosed quote swallows the rows after it.
-    reader = _split(lines, separator, strict=True)
-    line = 1
+    reader = _split(((last := text) for text in lines), separator, strict=True)
     try:
         for cells in reader:
-            yield line, cells
+            yield line, cells if last.endswith(("\n", "\r")) else Unended(cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -85,9 +88,10 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _find_separator(sample: list[str]) -> str:
-    """The separator that cuts the most lines into the same number of cells."""
+    """The separator that cuts the most lines, and most evenly."""
+    sample = [line for line in sample if not line.startswith("# ")] or sample
     shares = {separator: _evenly_cut(sample, separator) for separator in _SEPARATORS}
-    best = max(shares, key=lambda separator: shares[separator] - 0.2 * (separator == ","))
+    best = max(shares, key=lambda mark: shares[mark] - 0.2 * (mark == "," and shares[mark] < 1))
     if shares[best] >= 0.5:
         return best
     if _evenly_cut(sample, " ") > max(0.5, shares[best]) and _has_spaced_numbers(sample):
@@ -96,13 +100,13 @@ def _find_separator(sample: list[str]) -> str:
 
 
 def _evenly_cut(sample: list[str], separator: str) -> float:
-    """The share of the rows that have the commonest length above one."""
+    """The mean of two shares of the rows: those that are cut, and those of the commonest length."""
     try:
         lengths = [len(cells) for cells in _split(sample, separator, strict=False) if cells]
     except csv.Error:
         return 0.0
     counts = Counter(length for length in lengths if length > 1)
-    return max(counts.values()) / len(lengths) if counts else 0.0
+    return (counts.total() + max(counts.values())) / 2 / len(lengths) if counts else 0.0
 
 
 def _has_spaced_numbers(sample: list[str]) -> bool:

@@ -58,6 +58,7 @@ class Design:
         moderators: those that move the edges too.
         regressors: of every term, the moderators' first. ``terms.settled`` sets them.
         levels: of each labelled column among them, in sorted order. The first has no regressor.
+        interval: the usual time between prompts, in days, if the times are stamps.
         sentences: what the terms say of themselves.
         own_terms: those that a user added. A stored design has only their regressors.
         lags: once each row has the row before, that of every node as a covariate: the values and
@@ -78,6 +79,9 @@ class Design:
     time: str | None = None
     day: str | None = None
     subject: str | None = None
+    dates: str | None = None
+    repeats: str | None = None
+    interval: float | None = None
     lags: dict[str, list[list[float]]] = field(default_factory=dict)
     sentences: tuple[str, ...] = ()
     own_terms: tuple[Any, ...] = ()

@@ -1,6 +1,7 @@
 """Reading the columns that a study design names, in a model's own rows and in later ones."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -9,29 +10,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, Column, parse_number
+from bayes_egm.data.cells import Column, fold, parse_number
 from bayes_egm.data.columns import (
     Rules,
-    cell_labels,
     label_key,
     level_key,
     merged_labels,
     names_without_missing,
-    with_local_numbers,
+    refuse_cell,
     without_missing,
+    written,
 )
-from bayes_egm.data.design import SINGLE, Design
-from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.data.design import MOMENT, SINGLE, Design
+from bayes_egm.data.numerals import AMOUNT, respelled, with_local_numbers
+from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.data.screening import is_identifier, may_name_people, suspect_code
-from bayes_egm.data.series import times, with_moments
+from bayes_egm.data.series import with_moments
+from bayes_egm.data.stamps import read_times
 from bayes_egm.data.table import Table, name_row, with_notices
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_choice
 from bayes_egm.study import Study
 
 #: A labelled covariate with more levels than this is more likely an ID or free text.
 MOST_LEVELS = 50
 _FEW_LEVELS = 10
-_LONGEST_NUMBER = 2**53
+#: How a spreadsheet, or a column of floats, writes an ID that was too long for it.
+_ROUNDED = re.compile(r"\d(\.\d+)?[eE]\+\d+")
 
 
 def requested(study: Study, find: Callable[[Any, str], list[str]]) -> Design:
@@ -39,6 +43,8 @@ def requested(study: Study, find: Callable[[Any, str], list[str]]) -> Design:
     least = study.min_total
     if least is not None and not (isinstance(least, Real) and math.isfinite(least)):
         raise InputError(f"--min-total is {least!r}. Give a number, such as 4.")
+    require_choice("--dates", study.dates or "dmy", ("dmy", "mdy"))
+    require_choice("--repeats", study.repeats or "first", ("first", "last"))
     single = {part: find([x], f"--{part}")[0] for part, x in study.given.items() if part in SINGLE}
     moderators, covariates, keep = (
         tuple(dict.fromkeys(find(getattr(study, part), f"--{part}")))
@@ -49,6 +55,8 @@ def requested(study: Study, find: Callable[[Any, str], list[str]]) -> Design:
         moderators=moderators,
         min_total=None if least is None else float(least),
         keep=keep,
+        dates=study.dates,
+        repeats=study.repeats,
     )
     design = replace(design, **single)  # type: ignore[arg-type]
     if len(set(design.series)) < len(design.series) or design.subject in design.predictors:
@@ -75,35 +83,35 @@ def named_columns(design: Design) -> list[str]:
 
 def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules: Rules) -> Table:
     """The table with the design's columns, which may still have gaps."""
-    columns, notices = {}, []
+    columns, notices, rows, stamped = {}, list[str](), table.rows, False
     for name, column in cells.items():
         if name == design.time:
-            columns[name] = times(without_missing(column, _for_numbering(rules)), table.rows)
+            column = without_missing(column, _for_numbering(rules))
+            columns[name], stamped, dates = read_times(column, rows, design.dates, bool(design.day))
+            design = replace(design, dates=dates)
         elif name in design.predictors:
-            column = names_without_missing(column, rules)
-            columns[name] = _covariate(column, table.rows)
-            notices += _doubts(column, columns[name], table.rows, rules)
+            columns[name] = _covariate(names_without_missing(column, rules), rows, rules, notices)
         elif name == design.weights:
-            columns[name] = _weights(without_missing(column, rules), table.rows)
+            columns[name] = _weights(without_missing(column, rules), rows)
         elif name not in _needed_columns(design):
-            column = with_local_numbers(names_without_missing(column, rules), table.rows)
-            is_number = (column.texts == NO_TEXT).all()
-            columns[name] = column.numbers if is_number else merged_labels(column)
-            notices += _suspect_code(column, table.rows, rules, "a value")
+            columns[name] = _kept(names_without_missing(column, rules), rows, rules, notices)
         else:
-            columns[name], doubts = _identifiers(column, rules)
-            notices += doubts + _lone_subjects(columns[name]) * (name == design.subject)
-    design = with_moments(replace(design, columns=columns), table.rows)
-    return with_notices(replace(table, design=design), notices)
+            columns[name] = _identifiers(column, rows, rules, design, notices)
+        if name != design.time:
+            notices += respelled(column, columns[name])
+    table = with_notices(replace(table, design=replace(design, columns=columns)), notices)
+    return with_moments(table, stamped)
 
 
 def without_design_gaps(table: Table) -> Table:
-    """The rows that have every column of the design, and a weight above zero."""
+    """The rows that have every column of the design, a prompt of their own and some weight."""
     for name in _needed_columns(table.design):
         gaps = pd.isna(table.design.columns[name])
         if gaps.all():
             raise InputError(f"Column {quoted(name)} is empty. Name another for the design.")
         table = table.drop_rows(gaps, f"a gap in column {quoted(name)}")
+    if table.design.series:
+        table = table.drop_rows(np.isnan(table.design.columns[MOMENT]), "a prompt that repeats")
     if table.design.weights is None:
         return table
     if not (weights := table.design.columns[table.design.weights]).any():
@@ -111,11 +119,12 @@ def without_design_gaps(table: Table) -> Table:
     return table.drop_rows(weights == 0, "a weight of 0")
 
 
-def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> Design:
-    """A model's design with the covariates, and any weights, of new rows.
+def for_new_rows(table: Table, cells: Mapping[str, Any]) -> Table:
+    """New rows under a model's design, with their own covariates, times and any weights.
 
     ``cells`` holds each of their columns by name, as a ``Column`` or as ``Design.columns`` does.
     """
+    design, rows = table.design, table.rows
     predictors = [name for name in design.predictors if name not in design.lags]
     if absent := [name for name in dict.fromkeys(predictors + design.series) if name not in cells]:
         raise InputError(
@@ -126,11 +135,16 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
     columns = {}
     for name in (*predictors, *design.series, *filter(None, [weights])):
         values = cells[name]
-        if isinstance(values, Column) and name == design.time:
-            values = times(values, rows)
-        elif isinstance(values, Column):
-            read = _weights if name == weights else lambda column, _: merged_labels(column)
-            values = read(with_local_numbers(values, rows), rows)
+        if not isinstance(values, Column):
+            pass
+        elif name == design.time:
+            values = read_times(values, rows, design.dates, bool(design.day)).values
+        elif name == weights:
+            values = _weights(values, rows)
+        elif name in design.series:
+            values = _identifiers(values, rows, Rules(real=("NA",)), design, [])
+        else:
+            values = merged_labels(with_local_numbers(values, rows, name not in design.levels))
         if (gaps := pd.isna(values)).any():
             raise InputError(
                 f"Column {quoted(name)} of the new rows has a gap in "
@@ -143,7 +157,8 @@ def for_new_rows(design: Design, cells: Mapping[str, Any], rows: pd.Index) -> De
         known = [covariate_value(design, name, value) for value in distinct]
         columns[name] = np.array(known, object if name in design.levels else float)[positions]
     design = replace(design, columns=columns, weights=weights, strata=None, cluster=None, keep=())
-    return with_moments(design, rows)
+    table = with_moments(replace(table, design=design))
+    return table.select_rows(~np.isnan(table.design.columns[MOMENT])) if design.series else table
 
 
 def covariate_value(design: Design, name: str, value: Any) -> str | float:
@@ -153,7 +168,8 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
         if math.isfinite(number := parse_number(text)):
             return number
         raise InputError(f"The covariate {quoted(name)} is a number, and got {quoted(text)}.")
-    for key in (label_key, level_key):
+    is_id = name == design.subject and parse_number(text) % 1 > 0
+    for key in (str, fold) if is_id else (str, label_key, level_key):
         for level in design.levels[name]:
             if key(level) == key(text):
                 return level
@@ -163,84 +179,101 @@ def covariate_value(design: Design, name: str, value: Any) -> str | float:
     )
 
 
-def _lone_subjects(labels: np.ndarray) -> list[str]:
-    counts = pd.Series(labels).value_counts()
-    lone = [quoted(label) for label in counts.index[counts == 1]]
-    return [
-        f"A subject with a single row adds nothing to a series: {listed(lone)}. If that is a slip "
-        "in the spelling, correct it."
-    ] * bool(lone)
-
-
 def _for_numbering(rules: Rules) -> Rules:
     """A code for a missing answer, such as 9, is an ordinary number for a stratum or a prompt."""
     return replace(rules, missing=tuple(x for x in rules.missing if not parse_number(x) >= 0))
 
 
-def _identifiers(column: Column, rules: Rules) -> tuple[np.ndarray, list[str]]:
-    """The labels of strata or clusters, and notices of any that may not be what they seem."""
-    ordinary = [code for code in rules.missing if parse_number(code) >= 0]
-    column = names_without_missing(column, _for_numbering(rules))
-    numbers, title = column.numbers[~np.isnan(column.numbers)], quoted(column.title)
-    if (np.abs(numbers) > _LONGEST_NUMBER).any():
-        raise InputError(
-            f"Column {title} holds IDs of over 15 digits, which cannot be told apart as numbers. "
-            "Put a letter before each, or number them afresh."
-        )
-    labels, notices = merged_labels(column), []
-    if used := [code for code in ordinary if parse_number(code) in numbers]:
+def _identifiers(
+    column: Column, rows: pd.Index, rules: Rules, design: Design, notices: list[str]
+) -> np.ndarray:
+    """The labels of subjects, days, strata or clusters. They are text, in any letter case."""
+    column, title = names_without_missing(column, _for_numbering(rules)), quoted(column.title)
+    spelled = pd.Series(written(column), dtype=object)
+    reason = "which has lost its last digits. Export the IDs again, as text."
+    refuse_cell(column, rows, spelled.str.fullmatch(_ROUNDED, na=False).to_numpy(bool), reason)
+    usual = {fold(label): label for label in spelled.value_counts().index[::-1]}
+    labels = spelled.map(lambda label: usual[fold(label)], na_action="ignore")
+    if labels.nunique() < spelled.nunique():
+        notices.append(f"In column {title}, IDs that differ only in letter case count as one.")
+    if used := [code for code in rules.missing if parse_number(code) in column.numbers]:
         notices.append(
             f"In column {title}, {listed(used)} was read as an ID and not as a missing code. If it "
             "is one, empty those cells."
         )
-    if (numbers % 1).any() or len(set(labels) - {None}) < len(cell_labels(column)[1]):
+    is_merged = labels.isna().mean() > 1 / 3 and not labels.eq(labels.shift())[labels.notna()].any()
+    if is_merged and column.title in design.series:
         notices.append(
-            f"In column {title}, IDs that differ only in letter case or in final zeros, as 1.1 and "
-            "1.10 do, count as one."
+            f"Column {title} is written once for each block of rows, and was filled down."
         )
-    return labels, notices
+        labels = labels.ffill()
+    lone = [quoted(label) for label, count in labels.value_counts().items() if count == 1]
+    if lone and column.title == design.subject:
+        notices.append(
+            f"A subject with a single row adds nothing to a series: {listed(lone)}. If that is a "
+            "slip in the spelling, correct it."
+        )
+    return labels.to_numpy(object, na_value=None)
 
 
 def _numbers(column: Column, rows: pd.Index, kind: str) -> np.ndarray:
-    wrong = (column.texts != NO_TEXT) | np.isinf(column.numbers)
-    if wrong.any():
-        at = int(wrong.argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {quoted(merged_labels(column)[at])} in "
-            f"{name_row(rows, at)}, and {kind} must be a finite number. Correct it, or empty the "
-            "cell if it is missing."
-        )
+    reason = f"and {kind} must be a finite number. Correct it, or empty the cell if it is missing."
+    refuse_cell(column, rows, column.is_text | np.isinf(column.numbers), reason)
     return column.numbers
 
 
 def _weights(column: Column, rows: pd.Index) -> np.ndarray:
-    weights = _numbers(with_local_numbers(column, rows), rows, "a weight")
-    if (negative := weights < 0).any():
-        at = int(negative.argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has the negative weight {number_text(weights[at])} in "
-            f"{name_row(rows, at)}. A weight says how many people a row stands for: correct it, "
-            "or empty the cell if it is missing."
-        )
+    weights = _numbers(with_local_numbers(column, rows, units=True), rows, "a weight")
+    reason = "a negative weight. A weight says how many people a row stands for: correct it, or "
+    refuse_cell(column, rows, weights < 0, reason + "empty the cell if it is missing.")
     return weights
 
 
-def _covariate(column: Column, rows: pd.Index) -> np.ndarray:
-    column = with_local_numbers(column, rows)
+def _kept(raw: Column, rows: pd.Index, rules: Rules, notices: list[str]) -> np.ndarray:
+    """Numbers, unless some cell is a word, or two such as 1.1 and 1.10 would become one."""
+    column = with_local_numbers(raw, rows, units=True)
+    notices += _suspect_code(column, rows, rules, "a value")
+    if column.is_text.any():
+        return merged_labels(raw)
+    labels = written(raw)
+    is_merged = len(pd.unique(labels)) > len(pd.unique(column.numbers)) and not raw.is_text.any()
+    return labels if is_merged else column.numbers
+
+
+def _covariate(raw: Column, rows: pd.Index, rules: Rules, notices: list[str]) -> np.ndarray:
+    column = with_local_numbers(raw, rows, units=not raw.is_categorical)
     numbers = pd.unique(column.numbers[~np.isnan(column.numbers)])
-    num_words, num_numbers = (column.texts != NO_TEXT).sum(), (~np.isnan(column.numbers)).sum()
+    num_words, num_numbers = column.is_text.sum(), (~np.isnan(column.numbers)).sum()
     declared = column.is_categorical or (len(numbers) and set(numbers) <= set(column.labels))
     # Words among mostly numbers are slips, unless both are levels, as in 0, 1, 2 and "3 or more".
     is_scale = num_words and len(numbers) <= _FEW_LEVELS and not (numbers % 1).any()
-    if not (declared or is_scale or num_words > num_numbers):
-        if may_name_people(column.name) and is_identifier(column, True, True):
-            raise _identifier(column, len(numbers))
-        return _numbers(column, rows, "a covariate whose other cells are numbers")
-    labels = merged_labels(column)
-    count = len(set(labels) - {None})
-    if count > MOST_LEVELS or (count > _FEW_LEVELS and 2 * count > len(labels)):
-        raise _identifier(column, count)
-    return labels
+    if declared or is_scale or num_words > num_numbers:
+        labels = merged_labels(column if raw.is_categorical else raw)
+        amounts = [k for k, word in column.words().items() if AMOUNT.fullmatch(word)]
+        if len(amounts) > _FEW_LEVELS and not declared:
+            reason = "but its amounts are not all in one unit. Write them as plain numbers, or if "
+            wrong = np.isin(column.cells, amounts)
+            refuse_cell(column, rows, wrong, reason + "they are labels, name it with --nominal.")
+        count = len(set(labels) - {None})
+        if count > MOST_LEVELS or (count > _FEW_LEVELS and 2 * count > len(labels)):
+            raise _identifier(column, count)
+        return labels
+    counts_up, title = is_identifier(column, True, True), quoted(column.title)
+    if counts_up and may_name_people(column.name):
+        raise _identifier(column, len(numbers))
+    if suspect := _suspect_code(column, rows, rules, "a covariate's value"):
+        notices += suspect
+    elif counts_up:
+        notices.append(
+            f"The covariate {title} counts up as an ID does, and was taken as a straight-line "
+            "trend. If it names people or places, pass it as --cluster."
+        )
+    elif 2 < len(numbers) <= _FEW_LEVELS and not (np.floor(numbers) < numbers).any():
+        notices.append(
+            f"The covariate {title} holds {len(numbers)} whole numbers, and was taken as a "
+            "straight-line trend. If they are codes for categories, write them as words."
+        )
+    return _numbers(column, rows, "a covariate whose other cells are numbers")
 
 
 def _identifier(column: Column, count: int) -> InputError:
@@ -253,29 +286,8 @@ def _identifier(column: Column, count: int) -> InputError:
 
 
 def _suspect_code(column: Column, rows: pd.Index, rules: Rules, reading: str) -> list[str]:
-    suspect = suspect_code(column, rows, False)
-    if not suspect or suspect.split()[0] in map(label_key, rules.real):
-        return []
-    return [
+    suspect = suspect_code(column, rows, rules.real)
+    notice = (
         f"Read {suspect} as {reading}. If it marks a missing one, name it with --missing-codes."
-    ]
-
-
-def _doubts(column: Column, values: np.ndarray, rows: pd.Index, rules: Rules) -> list[str]:
-    """Notices for a covariate that was read as numbers, and may not be a measurement."""
-    if values.dtype == object:
-        return []
-    if suspect := _suspect_code(column, rows, rules, "a covariate's value"):
-        return suspect
-    if is_identifier(column, True, True):
-        return [
-            f"The covariate {quoted(column.title)} counts up as an ID does, and was taken as a "
-            "straight-line trend. If it names people or places, pass it as --cluster."
-        ]
-    distinct = np.unique(values[~np.isnan(values)])
-    if 2 < len(distinct) <= _FEW_LEVELS and not (distinct % 1).any():
-        return [
-            f"The covariate {quoted(column.title)} holds {len(distinct)} whole numbers, and was "
-            "taken as a straight-line trend. If they are codes for categories, write them as words."
-        ]
-    return []
+    )
+    return [notice] * bool(suspect)

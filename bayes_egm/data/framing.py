@@ -2,36 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import (
-    DECIMAL_COMMA,
-    GAP_WORDS,
-    YES_NO,
-    CellSplitter,
-    Chooser,
-    Column,
-    Sheet,
-    fold,
-    parse_number,
-)
-from bayes_egm.data.export import remove_guard
+from bayes_egm.data.cells import GAP_WORDS, TEXT, YES_NO, Column, Sheet, clean, fold, parse_number
 from bayes_egm.data.phrases import counted, quoted
+from bayes_egm.data.turning import FEATURES
 from bayes_egm.errors import InputError
-from bayes_egm.options import tidy
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
+#: Given the names of all columns, the positions of those that are worth loading.
+Chooser = Callable[[list[str]], list[int]]
 
 _PREVIEW_ROWS = 60
 _COLUMNS_POLLED = 200
 _CELLS_PER_BLOCK = 2**16
-_LONGEST_FOOTER = 10
+_LONGEST_NOTE = 10
 _SUMMARY_WORDS = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
+
+
+class Unended(list[str]):
+    """The cells of a last line that has no line break."""
 
 
 @dataclass(frozen=True)
@@ -39,25 +34,26 @@ class Hints:
     """What is known of a table before it is read, which helps to tell its rows from the rest.
 
     Attributes:
-        header: whether the first row holds names, or None to work it out.
         answers: folded labels that the user has named, which are therefore data.
+        names: folded names, any of which shows its row to be the header.
+        header: whether the first row holds names, or None to work it out.
         unit: what messages call a row: "line" or "row".
         keeps_empty: whether a row of empty cells is data, as it is among tick boxes.
-        all_text: whether the cells are names, so that 01 is no number and Total no footer. A row
-            may then stop short.
+        has_short_rows: whether a row may stop short. By default the other rows tell.
+        doubt_points: as for a ``Column``.
     """
 
-    header: bool | None
-    answers: frozenset[str]
+    answers: frozenset[str] = frozenset()
+    names: frozenset[str] = frozenset()
+    header: bool | None = None
     unit: str = "line"
     keeps_empty: bool = False
-    all_text: bool = False
+    has_short_rows: bool | None = None
+    doubt_points: bool = False
 
 
-def read_rows(
-    rows: Iterable[Row], hints: Hints, choose: Chooser, doubt_points: bool = False
-) -> Sheet:
-    """The chosen columns, without titles, blank rows and footers. Holds one block at a time."""
+def read_rows(rows: Iterable[Row], hints: Hints, choose: Chooser) -> Sheet:
+    """The chosen columns, without titles, blank rows and footers."""
     notices: list[str] = []
     rest = _without_blanks(rows, hints, notices)
     preview = list(islice(rest, _PREVIEW_ROWS))
@@ -68,32 +64,19 @@ def read_rows(
         )
     names, body = _find_header(preview, hints, notices)
     positions = choose(names)
-    data: Iterator[Row] = chain(body, rest)
-    data = data if hints.all_text else _without_footer(data, hints, notices)
-    splitter = CellSplitter(doubt_points, hints.all_text)
-    lines, numbers, texts = [], [], []
-    for block in _blocks(data, max(1, _CELLS_PER_BLOCK // len(names))):
-        cells = [row[1] if len(row[1]) == len(names) else _fit(row, names, hints) for row in block]
-        grid = np.array(cells, dtype=object).reshape(len(block), len(names))
-        block_numbers, block_texts = splitter.split(grid[:, positions].T)
-        lines.append(np.array([row[0] for row in block], dtype=np.int64))
-        numbers.append(block_numbers)
-        texts.append(block_texts)
-    vocabulary = splitter.vocabulary
+    hints = replace(hints, answers=hints.answers | {*map(fold, names)})
+    data = _filled_out(_without_footer(chain(body, rest), hints, notices), names, hints, notices)
+    lines: list[int] = []
+    grids: list[np.ndarray] = [np.empty((0, len(positions)), TEXT)]
+    while block := list(islice(data, max(1, _CELLS_PER_BLOCK // len(names)))):
+        grids.append(np.array([cells for _, cells in block], object)[:, positions].astype(TEXT))
+        lines += [number for number, _ in block]
     columns = [
-        Column(names[j], j, column_numbers, column_texts, vocabulary)
-        for j, column_numbers, column_texts in zip(
-            positions, np.hstack(numbers), np.hstack(texts), strict=True
-        )
+        Column.of_text(names[j], j, np.concatenate([grid[:, at] for grid in grids]))
+        for at, j in enumerate(positions)
     ]
-    return Sheet(columns, pd.Index(np.concatenate(lines), name=hints.unit), notices)
-
-
-def _blocks(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
-    """Lists of `size` rows; the last is shorter and may be empty."""
-    while len(block := list(islice(rows, size))) == size:
-        yield block
-    yield block
+    columns = [replace(column, doubt_points=hints.doubt_points) for column in columns]
+    return Sheet(columns, pd.Index(lines, np.int64, name=hints.unit), notices)
 
 
 def _filled(cells: list[str]) -> list[str]:
@@ -101,7 +84,7 @@ def _filled(cells: list[str]) -> list[str]:
 
 
 def _is_number(cell: str) -> bool:
-    return not math.isnan(parse_number(cell)) or bool(DECIMAL_COMMA.fullmatch(cell.strip()))
+    return not math.isnan(parse_number(clean(cell).replace(",", ".")))
 
 
 def _is_answer(cell: str, hints: Hints) -> bool:
@@ -119,10 +102,8 @@ def _without_blanks(rows: Iterable[Row], hints: Hints, notices: list[str]) -> It
     started = False
     for row in rows:
         if any(map(str.strip, row[1])) or (hints.keeps_empty and started and len(row[1]) > 1):
-            if pending:
-                among_data += pending
-                pending = []
-            started = True
+            among_data += pending
+            pending, started = [], True
             yield row
         elif started and len(row[1]) > 1:
             pending.append(row[0])
@@ -133,12 +114,12 @@ def _without_blanks(rows: Iterable[Row], hints: Hints, notices: list[str]) -> It
 
 def _without_footer(rows: Iterator[Row], hints: Hints, notices: list[str]) -> Iterator[Row]:
     held: list[Row] = []
-    for block in _blocks(rows, _PREVIEW_ROWS):
-        held += block
-        yield from held[: -2 * _LONGEST_FOOTER]
-        del held[: -2 * _LONGEST_FOOTER]
+    for row in rows:
+        held.append(row)
+        if len(held) > 2 * _LONGEST_NOTE:
+            yield held.pop(0)
     footer: list[Row] = []
-    while len(held) > 1 and len(footer) < _LONGEST_FOOTER and _is_footer(held, hints):
+    while len(held) > 1 and len(footer) < _LONGEST_NOTE and _is_footer(held, hints):
         footer.insert(0, held.pop())
     yield from held
     notices += [
@@ -150,7 +131,7 @@ def _without_footer(rows: Iterator[Row], hints: Hints, notices: list[str]) -> It
 def _is_footer(rows: list[Row], hints: Hints) -> bool:
     """Whether the last of the rows is a note or a row of totals."""
     first, *others = _filled(rows[-1][1]) or [""]
-    if any(cells[:1] == [first] for _, cells in rows[:-1]):
+    if fold(first) in hints.answers or any(cells[:1] == [first] for _, cells in rows[:-1]):
         return False
     if fold(first).rstrip(":") in _SUMMARY_WORDS:
         return True
@@ -159,31 +140,62 @@ def _is_footer(rows: list[Row], hints: Hints) -> bool:
     return is_note and _is_prose(first, hints) and len(rows[0][1]) > 1
 
 
-def _fit(row: Row, names: list[str], hints: Hints) -> list[str]:
-    """The cells of a row whose length is off only by separators at its end."""
-    number, cells = row
-    short = any(names[len(cells) :]) and not hints.all_text
-    if _filled(cells[len(names) :]) or short or not any(names):
-        raise InputError(
-            f"{hints.unit.capitalize()} {number} has {counted(len(cells), 'cell')}, but the "
-            f"table has {counted(len(names), 'column')}. It starts with {quoted(cells[0])}. Give "
-            "it one cell per column (an empty one for a gap), put quotes around text that holds "
-            "the separator, or name another separator with --separator."
-        )
-    return (cells + [""] * len(names))[: len(names)]
+def _filled_out(
+    rows: Iterable[Row], names: list[str], hints: Hints, notices: list[str]
+) -> Iterator[Row]:
+    """Each row with a cell for each name.
+
+    Some programs end a row at its last answer. Then several rows are short, and none ends in a
+    gap. Any other short row may have lost a cell from its middle.
+    """
+    width = max((at + 1 for at, name in enumerate(names) if name), default=len(names))
+    short: Row | None = None
+    num_short, ends_in_gap = 0, False
+    for number, cells in rows:
+        if _filled(cells[len(names) :]):
+            raise _wrong_length((number, cells), names, hints)
+        if len(cells) < width and isinstance(cells, Unended) and not hints.has_short_rows:
+            raise InputError(
+                f"Line {number} has {counted(len(cells), 'cell')} of {width:,} and no line "
+                "break, as if the file was cut short. Export it again, or if the row is whole, end "
+                "the line."
+            )
+        if len(cells) < width:
+            short, num_short = short or (number, cells), num_short + 1
+        ends_in_gap |= len(cells) >= len(names) and not cells[width - 1].strip()
+        yield number, (cells + [""] * (len(names) - len(cells)))[: len(names)]
+    if short and not hints.has_short_rows:
+        if hints.has_short_rows is False or num_short == 1 or ends_in_gap or not any(names):
+            raise _wrong_length(short, names, hints)
+        notices.append(f"Took {num_short:,} short rows to end at their last answer.")
+
+
+def _wrong_length(row: Row, names: list[str], hints: Hints) -> InputError:
+    return InputError(
+        f"{hints.unit.capitalize()} {row[0]} has {counted(len(row[1]), 'cell')}, but the table has "
+        f"{counted(len(names), 'column')}. It starts with {quoted(row[1][0])}. Give it one cell "
+        "per column (an empty one for a gap), put quotes around text that holds the separator, "
+        "or name another separator with --separator."
+    )
 
 
 def _find_header(
     preview: list[Row], hints: Hints, notices: list[str]
 ) -> tuple[list[str], list[Row]]:
     """The names (empty where there are none), and the rows of the preview that are data."""
-    titles = _count_titles(preview, hints)
+    headings = (
+        at
+        for at, (_, cells) in enumerate(preview[:_LONGEST_NOTE])
+        if FEATURES.fullmatch(cells[0].strip()) or hints.names & {*map(fold, cells)}
+    )
+    heading = None if hints.header is False else next(headings, None)
+    titles = _count_titles(preview, hints) if heading is None else heading
     notices += [
         f"Skipped {hints.unit} {number} ({quoted(_filled(cells)[0])}) above the table."
         for number, cells in preview[:titles]
     ]
     (number, first), body = preview[titles], preview[titles + 1 :]
-    header = hints.header
+    header = hints.header if heading is None else True
     if header is None:
         header = _holds_names(preview[titles], body, hints, notices)
         if not header and titles:
@@ -195,11 +207,10 @@ def _find_header(
             )
     if not header:
         return [""] * len(first), preview[titles:]
-    names = [tidy(remove_guard(cell.strip())) for cell in first]
+    names = [*map(clean, first)]
     # R's write.table gives the row names no header cell.
     if (
         len(body) > 1
-        and not hints.all_text
         and all(len(cells) == len(names) + 1 for _, cells in body)
         and any(cells[-1].strip() for _, cells in body)
         and len({cells[0] for _, cells in body}) == len(body)
@@ -221,7 +232,6 @@ def _count_titles(preview: list[Row], hints: Hints) -> int:
         )
         comment = cells[0].startswith("#") and len(cells) != length
         over_names = over_names and len(set(below)) == len(below) >= widest - 1
-        over_names = over_names and not hints.all_text
         if not (narrow or over_names or comment) or not _is_prose("".join(filled[:1]), hints):
             return count
     return 0

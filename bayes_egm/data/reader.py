@@ -3,20 +3,25 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
-from bayes_egm.data.choice import Choice
+import pandas as pd
+
+from bayes_egm.data.choice import Choice, declared, find_columns
+from bayes_egm.data.coding import Coding
 from bayes_egm.data.columns import Rules, label_key, without_missing
-from bayes_egm.data.design_columns import with_design, without_design_gaps
+from bayes_egm.data.design import PARTS, Design
+from bayes_egm.data.design_columns import named_columns, requested, with_design, without_design_gaps
 from bayes_egm.data.framing import Hints
-from bayes_egm.data.phrases import quoted
-from bayes_egm.data.redesign import restudied
+from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.data.screening import repeated_identifier
+from bayes_egm.data.series import counters, refuse_unused_stamps
 from bayes_egm.data.sheet_coding import code_sheet, with_groups
-from bayes_egm.data.sources import load
-from bayes_egm.data.surveys import without_extra_headers
+from bayes_egm.data.sources import File, load
 from bayes_egm.data.table import Table, with_notices
+from bayes_egm.data.turning import refuse_unturned
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list
 from bayes_egm.study import Study, takes_study
@@ -69,7 +74,7 @@ def read_table(
     """
     asked = Study(**study)
     if isinstance(source, Table):
-        return restudied(source, asked)
+        return _restudied(source, asked)
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")
     rules = Rules(
@@ -77,27 +82,31 @@ def read_table(
     )
     choice = Choice(columns, exclude, asked)
     answers = frozenset(label_key(label) for row in (rules.missing, *rules.orders) for label in row)
-    hints = Hints(header, answers, keeps_empty=tick_boxes)
-    loaded = load(source, hints, choice.positions, encoding, separator, sheet)
-    loaded = without_extra_headers(loaded, skip_rows, choice.named)
+    if not isinstance(source, File):
+        source = File(source, encoding, header, separator, sheet, skip_rows, asked.transpose)
+    loaded = load(source, Hints(answers, keeps_empty=tick_boxes), choice.positions, choice.named)
+    if source.transpose is None:
+        refuse_unturned(loaded)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
     table = code_sheet(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
-    design = choice.design
+    design, kinds = choice.design, choice.kinds or {}
+    cells = {column.title: column for column in loaded.columns}
     if design.cluster is None and design.subject is None:
-        others = [c for c in loaded.columns if c.position not in choice.grouping]
-        repeats = (
-            repeated_identifier(without_missing(c, rules))
-            for c in others
-            if c.title not in (*table.names, design.strata, *design.series, *design.keep)
-        )
-        table = with_notices(table, list(filter(None, repeats)))
-    cells = {c.title: c for c in loaded.columns if c.position in choice.describing}
-    for name in cells.keys() & (choice.kinds or {}):  # a covariate's numbers may be codes too
-        cells[name] = replace(cells[name], is_categorical=(choice.kinds or {})[name] == "nominal")
-    table = with_design(table, design, cells, rules)
-    for column in loaded.columns:
-        if column.position in choice.grouping:
-            table = with_groups(table, column, rules)
+        taken = (*table.names, choice.group, design.strata, *design.series, *design.keep)
+        others = (without_missing(c, rules) for c in loaded.columns if c.title not in taken)
+        table = with_notices(table, list(filter(None, map(repeated_identifier, others))))
+    for name in kinds.keys() & named_columns(design):  # a covariate's numbers may be codes too
+        cells[name] = replace(cells[name], is_categorical=kinds[name] == "nominal")
+    own = {name: cells[name] for name in named_columns(design)}
+    if design.series and columns is None:  # a row with nothing but its own number has no answers
+        found = counters(with_design(table, replace(design, repeats="first"), own, rules))
+        notice = f"Skipped {columns_named(found)}, as a mere count of prompts, days or people."
+        table = with_notices(_without(table, found), [notice] * bool(found))
+    table = with_design(table, design, own, rules)
+    if design.series and not design.time:
+        refuse_unused_stamps(table, loaded.columns, choice.excluded)
+    if choice.group is not None:
+        table = with_groups(table, cells[choice.group], rules)
     return without_design_gaps(table)
 
 
@@ -114,3 +123,62 @@ def _orders(order: Any) -> tuple[tuple[str, ...], ...]:
                 "labels from lowest to highest, as in --order never,sometimes,often."
             )
     return orders
+
+
+def _restudied(table: Table, study: Study) -> Table:
+    """The table with more of a study, whose columns are taken from among its nodes."""
+    if study.transpose:
+        raise InputError("This table was read already. Give `transpose` to `read_table` itself.")
+    if {*PARTS, "keep"} & study.given.keys():
+        table = _redesigned(table, study)
+    if study.group is not None and (table.groups is None or study.group != table.group_column):
+        names = _find_kept(table.names, [study.group], "--group")
+        column = load(_written(table)[names], Hints()).columns[0]
+        table = with_groups(_without(table, names), column, Rules())
+    kinds = declared(study, partial(_find_kept, table.names))
+    return replace(table, kinds=table.kinds | kinds) if kinds else table
+
+
+def _find_kept(names: Iterable[str], wanted: Items | None, flag: str) -> list[str]:
+    try:
+        return find_columns(list(names), wanted, flag)
+    except InputError as error:
+        raise InputError(
+            f"{error} A table holds only the columns that it read as nodes, so name any others "
+            "to `read_table` itself."
+        ) from None
+
+
+def _written(table: Table) -> pd.DataFrame:
+    return Coding(table.names, table.coding).write(table.values, separator=None)
+
+
+def _without(table: Table, names: list[str]) -> Table:
+    return table.select_columns([name for name in table.names if name not in names])
+
+
+def _redesigned(table: Table, study: Study) -> Table:
+    old = table.design
+    if old.series:  # rows may have been dropped since, and the breaks that they left would be lost
+        raise InputError(
+            "This table is a series already, and its design cannot be added to. Give the whole "
+            "design to `read_table` at once."
+        )
+    frame = _written(table)
+    for name, values in old.columns.items():
+        frame[name] = pd.Categorical(values) if values.dtype == object else values
+    study = Study(**{part: getattr(old, part) for part in PARTS} | study.given)
+    design = requested(study, partial(_find_kept, list(frame)))
+    if design.series and design.time is None and table.dropped:
+        raise InputError(
+            "This table has lost rows, and without a time nothing shows where. Give `day` and "
+            "`subject` to `read_table` itself."
+        )
+    moderators = tuple(dict.fromkeys(old.moderators + design.moderators))
+    covariates = dict.fromkeys(c for c in old.covariates + design.covariates if c not in moderators)
+    keep = tuple(dict.fromkeys(old.keep + design.keep))
+    design = replace(design, covariates=tuple(covariates), moderators=moderators, keep=keep)
+    names = named_columns(design)
+    cells = {c.title: c for c in load(frame[names], Hints()).columns}
+    nodes = replace(_without(table, names), design=Design())
+    return without_design_gaps(with_design(nodes, design, cells, Rules()))

@@ -1,11 +1,12 @@
 """Numbers that are not what they seem: identifiers, and codes for a missing answer."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import Column
+from bayes_egm.data.cells import Column, parse_number
 from bayes_egm.data.columns import cell_labels
 from bayes_egm.data.phrases import counted, number_text, quoted
 from bayes_egm.data.table import name_row
@@ -73,7 +74,9 @@ def repeated_identifier(column: Column) -> str | None:
     )
 
 
-def suspect_code(column: Column, rows: pd.Index, thresholded: bool) -> str | None:
+def suspect_code(
+    column: Column, rows: pd.Index, real: Iterable[str], thresholded: bool = False
+) -> str | None:
     """Where the column holds a usual missing code, such as 99, far from all its other values."""
     numbers = column.numbers
     low, high = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
@@ -90,4 +93,5 @@ def suspect_code(column: Column, rows: pd.Index, thresholded: bool) -> str | Non
     else:
         return None
     row = name_row(rows, int((numbers == code).argmax()))
-    return f"{number_text(code)} in column {quoted(column.title)} ({row})"
+    place = f"{number_text(code)} in column {quoted(column.title)} ({row})"
+    return None if code in map(parse_number, real) else place

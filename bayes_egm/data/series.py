@@ -1,83 +1,142 @@
 """Repeated measures: which row follows which, and the row before as covariates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, Column
-from bayes_egm.data.columns import merged_labels
-from bayes_egm.data.design import MOMENT, NO_END, Design, lag_name
+from bayes_egm.data.cells import Column
+from bayes_egm.data.design import MOMENT, NO_END, lag_name
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.data.stamps import find_stamps
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
 #: A lag for each node: ``Design.lags``, by the node's name.
 Lags = Mapping[str, list[list[float]]]
-_EARLIEST_DATE = 19_000_000
+#: In usual intervals: stamps this close are one prompt's, and this far have missed one between.
+_SAME_PROMPT, _MISSED_PROMPT = 0.05, 1.5
+#: In days: a night lasts 7 hours or more and holds 04:00. Prompts 18 hours apart are daily.
+_SHORTEST_NIGHT, _DEAD_OF_NIGHT, _DAILY = 7 / 24, 4 / 24, 18 / 24
 
 
-def times(column: Column, rows: pd.Index) -> np.ndarray:
-    """Whole numbers, or the days of dates that are written as 2024-05-31 or 20240531."""
-    numbers, is_text = column.numbers, column.texts != NO_TEXT
-    if (
-        is_text.any()
-        or _EARLIEST_DATE < np.fmin.reduce(numbers, initial=np.inf) < 2 * _EARLIEST_DATE
-    ):
-        labels = pd.Series(merged_labels(column), dtype="string")
-        local = labels.str.replace(r"(?<=:\d\d)(Z|[+-]\d\d:?\d\d)$", "", regex=True)
-        dates = pd.to_datetime(local.where(local.str.len() >= 8), format="ISO8601", errors="coerce")
-        if dates.notna().any() and (is_text.any() or dates.count() == labels.count()):
-            numbers = ((dates - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy(float)
-            is_text = labels.notna().to_numpy()
-    wrong = (is_text & np.isnan(numbers)) | np.isinf(numbers) | (np.floor(numbers) < numbers)
-    if wrong.any():
-        at = int(wrong.argmax())
-        raise InputError(
-            f"Column {quoted(column.title)} has {quoted(merged_labels(column)[at])} in "
-            f"{name_row(rows, at)}, but --time needs whole numbers that rise by 1 from one prompt "
-            "to the next, or dates such as 2024-05-31. Number the prompts, or leave --time out if "
-            "the rows are in order and none is skipped."
-        )
-    return numbers
+def with_moments(table: Table, stamped: bool = False) -> Table:
+    """The table with its rows numbered. Rows that are dropped later then leave a break.
 
-
-def with_moments(design: Design, rows: pd.Index) -> Design:
-    """The design with its rows numbered. Rows that are dropped later then leave a break."""
+    A row that repeats a prompt gets no number. With ``stamped``, the interval is worked out.
+    """
+    design = table.design
     if not design.series:
-        return design
-    keys = pd.DataFrame({name: design.columns[name] for name in design.series})
+        return table
+    blocks = [name for name in design.series if name != design.time]
+    keys = pd.DataFrame({name: design.columns[name] for name in blocks}, range(table.num_rows))
+    keys = keys if design.time else keys.ffill()
+    keys = pd.DataFrame({"block": keys.groupby(blocks).ngroup() if blocks else 0}, keys.index)
     if design.time is None:
-        keys = keys.ffill()
-        order = (
-            np.argsort(pd.factorize(keys[design.subject])[0], kind="stable")
-            if design.subject
-            else np.arange(len(keys))
-        )
+        subjects = design.columns[design.subject] if design.subject else 0
+        order = pd.Series(subjects, keys.index).ffill().sort_values(kind="stable").index
+        follows = keys["block"][order].diff() == 0
     else:
-        _refuse_repeats(design, keys, rows)
-        order = keys.sort_values(design.series).index.to_numpy()
-    ordered = keys.iloc[order]
-    wanted = ordered.shift()
-    if design.time is not None:
-        wanted[design.time] += 1
-    moments = np.empty(len(keys))
-    moments[order] = np.where(ordered.eq(wanted).all(axis=1), 1, 2).cumsum()
-    return replace(design, columns=design.columns | {MOMENT: moments})
+        keys = keys.assign(time=design.columns[design.time]).dropna().sort_values(["block", "time"])
+        if stamped:
+            table = replace(table, design=replace(design, interval=_usual_interval(keys)))
+        table, follows = _following(table, _without_repeats(table, keys))
+    moments = (2 - follows).cumsum().reindex(range(table.num_rows)).to_numpy(float)
+    return replace(table, design=replace(table.design, columns=design.columns | {MOMENT: moments}))
 
 
-def _refuse_repeats(design: Design, keys: pd.DataFrame, rows: pd.Index) -> None:
-    repeated = keys.duplicated() & keys.notna().all(axis=1)
-    if repeated.any():
-        second = int(repeated.argmax())
-        first = int((keys == keys.iloc[second]).all(axis=1).argmax())
+def _gaps(keys: pd.DataFrame) -> pd.Series:
+    return keys.groupby("block")["time"].diff()
+
+
+def _usual_interval(keys: pd.DataFrame) -> float:
+    """The middle of the short gaps, however many of the rest are nights and missed prompts."""
+    gaps = _gaps(keys)[lambda gaps: gaps > 0]
+    if gaps.empty or (gaps.min() == 1 and not (gaps % 1).any()):
+        return 1.0
+    usual = gaps.quantile(0.2, interpolation="lower")
+    for _ in range(4):
+        usual = gaps[gaps < 1.7 * usual].median()
+    return float(usual)
+
+
+def _without_repeats(table: Table, keys: pd.DataFrame) -> pd.DataFrame:
+    design, interval = table.design, table.design.interval or 0
+    empty = np.isnan(table.values).all(axis=1)[keys.index]
+    answered = keys["time"].mask(empty).groupby(keys["block"])
+    nearest = np.fmin(keys["time"] - answered.ffill(), answered.bfill() - keys["time"])
+    # An app stamps a prompt that nobody answered when it expires.
+    keys = keys[~(empty & (nearest <= interval / 2))]
+    prompts = (~(_gaps(keys) <= _SAME_PROMPT * interval)).cumsum()
+    twice = prompts[prompts.duplicated(False) & ~np.isnan(table.values).all(axis=1)[keys.index]]
+    if len(twice) and design.repeats is None:
+        first, second = (name_row(table.rows, at) for at in twice.index[:2])
         unused = [f"--{part}" for part in ("subject", "day") if getattr(design, part) is None]
-        hint = f" If the numbering starts again, say where with {' or '.join(unused)}."
+        hint = f" If the time starts again, say where with {' or '.join(unused)}." * bool(unused)
         raise InputError(
-            f"The time repeats: {name_row(rows, first)} and {name_row(rows, second)} have the same "
-            f"{listed([quoted(name) for name in design.series])}. Delete or renumber one of "
-            f"them.{hint * bool(unused)}"
+            f"The time repeats: {first} and {second} have {'about ' * bool(interval)}the same "
+            f"{listed([quoted(name) for name in design.series])}. In all, "
+            f"{counted(twice.nunique(), 'prompt')} got answers more than once.{hint} To keep one "
+            "row of each, pass --repeats first or --repeats last."
+        )
+    return keys[~prompts.duplicated(design.repeats or "first")]
+
+
+def _following(table: Table, keys: pd.DataFrame) -> tuple[Table, pd.Series]:
+    """Whether each row follows the one above it, and the table with a notice of how stamps tell."""
+    gaps, interval = _gaps(keys), table.design.interval
+    if interval is None:
+        return table, gaps == 1
+    dawns = np.floor(keys["time"] - _DEAD_OF_NIGHT).diff() > 0
+    nights = dawns & (gaps >= _SHORTEST_NIGHT) & (interval < _DAILY and not table.design.day)
+    missed = ~nights & (gaps > _MISSED_PROMPT * interval)
+    sizes = {"day": interval, "hour": interval * 24, "minute": interval * 1440}
+    unit = next((unit for unit, size in sizes.items() if size >= 2), "minute")
+    notice = (
+        f"By the stamps in {quoted(table.design.time)}, the usual interval is "
+        f"{sizes[unit]:.3g} {unit}s. Of {counted(gaps.count(), 'pair')} of "
+        f"successive rows, {nights.sum():,} were broken by a night and "
+        f"{missed.sum():,} by another gap of over {_MISSED_PROMPT} intervals."
+    )
+    return with_notices(table, [notice]), gaps.notna() & ~nights & ~missed
+
+
+def counters(table: Table) -> list[str]:
+    """The nodes that only number the prompts or the days: the row before settles their value."""
+    frame = pd.DataFrame(table.values, table.design.columns[MOMENT], table.names)
+    frame = frame[frame.index.notna()]
+    steps = frame - frame.reindex(frame.index - 1).to_numpy()
+    rising, level = ((steps == step).sum() / steps.count() for step in (1, 0))
+    is_spread = frame.eq(frame.median()).sum() < frame.count() / 2
+    is_settled = (rising > 0.9) | ((level > 0.99) & is_spread & (frame.nunique() > 2))
+    return list(frame.columns[is_settled & (steps.count() >= 10)])
+
+
+def refuse_unused_stamps(table: Table, columns: Iterable[Column], excluded: set[int]) -> None:
+    """Without a time the file's order counts. Stop where stamps, or the days, contradict it."""
+    design = table.design
+    order = np.argsort(design.columns[MOMENT])
+    follows = np.diff(design.columns[MOMENT][order]) == 1
+    subjects = design.columns[design.subject][order] if design.subject else np.zeros(len(order))
+    for column in columns:
+        stamps = find_stamps(column, table.rows, "dmy")
+        if stamps is None and column.title != design.day:
+            continue
+        gaps = np.diff((stamps.values if stamps else column.numbers)[order])
+        own, gaps = gaps[subjects[1:] == subjects[:-1]], gaps[follows & ~np.isnan(gaps)]
+        broken = (gaps < 0) | (gaps > _MISSED_PROMPT * np.median(gaps if len(gaps) else 0))
+        if (own < 0).sum() > (own > 0).sum():
+            cause = "the file has the newest rows first, which would reverse every arrow"
+            remedy = "or sort the rows"
+        elif broken.any() and column.position not in excluded:
+            cause = f"{counted(broken.sum(), 'pair')} of rows would span a night or a missed prompt"
+            remedy = "or to go by the file's order all the same, leave it out with --exclude"
+        else:
+            continue
+        raise InputError(
+            f"By column {quoted(column.title)}, {cause}. Name the column of stamps or of prompt "
+            f"numbers with --time, and any column of dates with --day; {remedy}."
         )
 
 
@@ -99,13 +158,15 @@ def paired(
         )
     if not usable.any():
         same = listed([quoted(name) for name in table.design.series if name != table.design.time])
-        rule = [f"the same {same}"] * bool(same) + ["a time that is 1 less"] * bool(
-            table.design.time
+        rule = [f"the same {same}"] * bool(same) + ["the time before"] * bool(table.design.time)
+        remedy = (
+            f"Left out were {listed(table.dropped)}."
+            if table.dropped
+            else "Number the prompts 1, 2, 3 and so on."
         )
         raise InputError(
             f"No row follows a complete row that has {listed(rule)}, so there is nothing to learn "
-            "about time. Number the prompts 1, 2, 3 and so on. For rows that only belong together, "
-            "use --cluster."
+            f"about time. {remedy} For rows that only belong together, use --cluster."
         )
     before, later = table.values[earlier[usable]], table.select_rows(usable)
     coded, columns, tables = prepare(later), {}, {}

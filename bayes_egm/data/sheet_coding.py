@@ -3,27 +3,28 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data.apart import refuse_values_apart
 from bayes_egm.data.cells import Column, Sheet, parse_number
 from bayes_egm.data.choice import refuse_duplicates
 from bayes_egm.data.columns import (
+    MOST_NOMINAL_LEVELS,
     NotAVariable,
     Rules,
-    cell_labels,
+    Unordered,
     code_column,
+    code_nominal,
     label_key,
     names_without_missing,
     without_missing,
+    written,
 )
-from bayes_egm.data.declared import code_typed
-from bayes_egm.data.phrases import columns_named, counted, listed, quoted
-from bayes_egm.data.screening import (
-    is_identifier,
-    suspect_code,
-)
+from bayes_egm.data.numerals import respelled, with_local_numbers
+from bayes_egm.data.phrases import columns_named, listed, quoted
+from bayes_egm.data.screening import is_identifier, suspect_code
 from bayes_egm.data.surveys import tick_marks, ticked
-from bayes_egm.data.table import Table, name_row, without_rows
+from bayes_egm.data.table import Table
 from bayes_egm.errors import InputError
 
 _MOST_SKIP_NOTICES = 8
@@ -34,7 +35,7 @@ def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, st
     values = np.empty((len(sheet.columns), len(sheet.rows)))
     kept: list[Column] = []
     has_header = any(column.name for column in sheet.columns)
-    coding, kinds, suspects = {}, {}, []
+    coding, kinds, suspects, notices = {}, {}, [], list(sheet.notices)
     skipped: dict[str, list[str]] = {}
     for raw in sheet.columns:
         column, kind = without_missing(raw, rules), (stated or {}).get(raw.title)
@@ -45,10 +46,11 @@ def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, st
         try:
             if len(sheet.columns) > 1 and not kind and is_identifier(column, has_header, asked_for):
                 raise NotAVariable("holds row numbers or IDs")
+            column = _with_numbers(column, kind, stated is not None, rules, sheet.rows)
             if stated is None:
                 values[len(kept)], mapping = code_column(column, rules, sheet.rows)
             else:
-                values[len(kept)], mapping, kind = code_typed(raw, kind, rules, sheet.rows)
+                values[len(kept)], mapping, kind = _code_typed(raw, column, kind, rules, sheet.rows)
         except NotAVariable as error:
             reason = str(error)
             if tick_marks(raw):
@@ -67,10 +69,10 @@ def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, st
             coding[column.title] = mapping
         if kind:
             kinds[column.title] = kind
-        suspect = suspect_code(column, sheet.rows, rules.threshold is not None)
-        if suspect and suspect.split()[0] not in map(label_key, rules.real):
+        if suspect := suspect_code(column, sheet.rows, rules.real, rules.threshold is not None):
             suspects.append(suspect)
-    notices = sheet.notices + _skip_notices(skipped)
+        notices += respelled(raw, column.numbers)
+    notices += _skip_notices(skipped)
     if not kept:
         remedy = notices or ["Check --columns and --exclude."]
         raise InputError(" ".join(["No column is left to model.", *remedy]))
@@ -86,16 +88,50 @@ def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, st
         )
     names = tuple(column.title for column in kept)
     rows_first = np.ascontiguousarray(values[: len(kept)].T)
-    return Table(
-        rows_first,
-        names,
-        coding,
-        tuple(notices),
-        sheet.rows,
-        None,
-        tuple(map(parse_number, rules.real)),
-        kinds=kinds,
-    )
+    real = tuple(map(parse_number, rules.real))
+    return Table(rows_first, names, coding, tuple(notices), sheet.rows, None, real, kinds=kinds)
+
+
+def _with_numbers(
+    column: Column, kind: str | None, is_mixed: bool, rules: Rules, rows: pd.Index
+) -> Column:
+    """Amounts with a unit are numbers where they would otherwise be taken for labels."""
+    words = {*map(label_key, column.words().values())}
+    if kind == "nominal" or words & {label_key(x) for order in rules.orders for x in order}:
+        return column
+    repeat = len(words) <= min(MOST_NOMINAL_LEVELS, len(rows) / 2)
+    units = bool(kind) or (is_mixed and repeat and not column.is_categorical)
+    return with_local_numbers(column, rows, units)
+
+
+def _code_typed(
+    raw: Column, column: Column, kind: str | None, rules: Rules, rows: pd.Index
+) -> tuple[np.ndarray, dict[str, float], str | None]:
+    """``code_column`` in a table of mixed types, and the column's type if that is now known."""
+    is_unordered = raw.is_categorical and raw.categories == () and not (raw.labels or rules.orders)
+    if is_unordered and not kind and len(set(column.numbers[~np.isnan(column.numbers)])) > 2:
+        kind = "nominal"
+    if kind == "nominal" and (column.labels or column.is_text.any()):
+        return *code_nominal(names_without_missing(raw, rules)), kind
+    if kind:  # the user's word goes before a threshold, and before an order of other columns
+        rules = replace(rules, threshold=None, orders=rules.orders * (kind == "ordinal"))
+    if kind in ("continuous", "count") or (kind == "nominal" and column.categories is None):
+        column = replace(column, labels={}, categories=())
+    try:
+        return *code_column(column, rules, rows), kind
+    except InputError as error:
+        if kind or not column.is_text.any():
+            raise
+        raise InputError(f"{error} If its values are categories, name it with --nominal.") from None
+    except NotAVariable as error:
+        if kind:
+            raise InputError(
+                f"Column {quoted(raw.title)} was given the type {kind}, but it {error}."
+            ) from None
+        if not isinstance(error, Unordered):
+            raise
+    values, coding = code_nominal(names_without_missing(raw, rules))
+    return values, coding, "nominal" if len(coding) > 2 else "binary"
 
 
 def _describe(column: Column) -> str:
@@ -119,18 +155,9 @@ def with_groups(table: Table, column: Column, rules: Rules) -> Table:
     words = set(column.words().values())
     column = names_without_missing(column, rules)
     lost = sorted(words - set(column.words().values()) - set(rules.missing))
-    positions, labels = cell_labels(column)
-    groups = np.array([*labels, ""], dtype=object)[positions]
-    table = replace(table, groups=groups, group_column=column.title)
-    ungrouped = positions < 0
-    if not ungrouped.any():
-        return table
-    if ungrouped.all():
+    groups = written(column)
+    if pd.isna(groups).all():
         raise InputError(f"Column {quoted(column.title)} is empty. Name another with --group.")
-    notice = (
-        f"Dropped {counted(int(ungrouped.sum()), 'row')} with no group in column "
-        f"{quoted(column.title)} (the first is {name_row(table.rows, int(ungrouped.argmax()))})."
-    )
-    if lost:
-        notice += f" If {quoted(lost[0])} is a group, pass --real-values {quoted(lost[0])}."
-    return without_rows(table, ungrouped, f"no group in column {quoted(column.title)}", notice)
+    hint = "".join(f" If {quoted(x)} is a group, pass --real-values {quoted(x)}." for x in lost[:1])
+    table = replace(table, groups=groups, group_column=column.title)
+    return table.drop_rows(pd.isna(groups), f"no group in column {quoted(column.title)}", hint)

@@ -1,63 +1,98 @@
 """Loading the cells of each kind of source: files, DataFrames and arrays."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.cells import NO_TEXT, THOUSANDS, CellSplitter, Chooser, Column, Sheet
+from bayes_egm.data.cells import NO_TEXT, Column, Sheet
 from bayes_egm.data.delimited import read_delimited
-from bayes_egm.data.framing import Hints, read_rows
+from bayes_egm.data.framing import Chooser, Hints, read_rows
+from bayes_egm.data.numerals import THOUSANDS
 from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.data.surveys import without_extra_headers
+from bayes_egm.data.turning import FEATURES, turned
 from bayes_egm.errors import InputError
 from bayes_egm.options import find_data, tidy
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_LABELLED = (".sav", ".zsav", ".dta")
+#: Each kind of file, and the package that reads it.
+_WORKBOOKS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd", ".ods": "odfpy"}
+_LABELLED = {".sav": "pyreadstat", ".zsav": "pyreadstat", ".dta": "pandas"}
 _UNREADABLE = (".rds", ".rda", ".rdata", ".mat", ".pkl", ".json", ".zip", ".npz", ".sas7bdat")
-_INSTALL = {
-    ".xlsx": "openpyxl",
-    ".xlsm": "openpyxl",
-    ".xls": "xlrd",
-    ".ods": "odfpy",
-    ".parquet": "pyarrow",
-    ".sav": "pyreadstat",
-    ".zsav": "pyreadstat",
-}
+
+
+@dataclass(frozen=True)
+class File:
+    """A path, with those options of ``read_table`` that say how the file is written.
+
+    It serves wherever the path of a table does: for new rows, for knowledge, or for a plan.
+    """
+
+    path: Any
+    encoding: str = "utf-8-sig"
+    header: bool | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
+    skip_rows: int = 0
+    transpose: bool | None = None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def _everything(names: list[str]) -> list[int]:
+    return list(range(len(names)))
 
 
 def load(
-    source: Any,
-    hints: Hints,
-    choose: Chooser,
-    encoding: str,
-    separator: str | None,
-    sheet: str | int | None,
+    source: Any, hints: Hints, choose: Chooser = _everything, named: Container[int] = ()
 ) -> Sheet:
-    """The chosen columns of a path, a DataFrame or an array."""
-    if not isinstance(source, str | os.PathLike):
-        return _from_frame(_as_frame(source), choose)
-    path = find_data(source)
+    """The chosen columns of a path, a ``File``, a DataFrame or an array, with a variable in each.
+
+    Of a survey tool's own columns, only those at the positions ``named`` stay.
+    """
+    file = source if isinstance(source, File) else File(source)
+    turn = file.transpose
+
+    def choose_unless_turned(names: list[str]) -> list[int]:
+        nonlocal turn
+        turn = any(map(FEATURES.fullmatch, names[:1])) if turn is None else turn
+        return _everything(names) if turn else choose(names)
+
+    sheet = _load(file, replace(hints, header=file.header), choose_unless_turned)
+    sheet = without_extra_headers(sheet, file.skip_rows, named)
+    if not turn:
+        return sheet
+    frame, notices = turned(sheet)
+    return replace(_from_frame(frame, choose), notices=notices)
+
+
+def _load(file: File, hints: Hints, choose: Chooser) -> Sheet:
+    if not isinstance(file.path, str | os.PathLike):
+        return _from_frame(_as_frame(file.path), choose, file.transpose)
+    path = find_data(file.path)
     suffix = path.suffix.lower()
     if suffix in _UNREADABLE:
         raise InputError(f"{path} is a {suffix} file, which cannot be read. Export it as CSV.")
     if suffix in _WORKBOOKS:
-        return _from_workbook(path, hints, choose, sheet)
-    if sheet is not None:
+        return _from_workbook(path, hints, choose, file.sheet)
+    if file.sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheets. Leave out --sheet.")
     if suffix in _LABELLED:
         return _from_labelled(path, choose)
-    if suffix in (".parquet", ".npy"):
+    if suffix == ".parquet":
+        return _from_parquet(path, choose, file.transpose)
+    if suffix == ".npy":
         with _reading(path):
-            loaded = pd.read_parquet(path) if suffix == ".parquet" else np.load(path)
-        return _from_frame(_as_frame(loaded), choose)
+            array = np.load(path)
+        return _from_frame(_as_frame(array), choose)
     with _reading(path, (OSError, EOFError)):
-        return read_delimited(path, hints, choose, encoding, separator)
+        return read_delimited(path, hints, choose, file.encoding, file.separator)
 
 
 @contextmanager
@@ -68,7 +103,7 @@ def _reading(path: Path, failures: tuple[type[Exception], ...] = (Exception,)) -
     except ImportError as error:
         raise InputError(
             f"Reading {path} needs an optional package. Install it with: "
-            f"pip install {_INSTALL.get(path.suffix.lower(), error.name)}"
+            f"pip install {(_WORKBOOKS | _LABELLED).get(path.suffix.lower(), 'pyarrow')}"
         ) from error
     except failures as error:
         raise InputError(
@@ -93,7 +128,7 @@ def _from_workbook(path: Path, hints: Hints, choose: Chooser, sheet: str | int |
     if sheet is None and len(names) > 1:
         notices.append(f"Read the first of the sheets {choices}. Choose another with --sheet.")
     try:
-        loaded = read_rows(rows, replace(hints, unit="row"), choose, doubt_points=True)
+        loaded = read_rows(rows, replace(hints, unit="row", doubt_points=True), choose)
     except InputError as error:
         raise InputError(" ".join([str(error), *notices])) from None
     return replace(loaded, notices=notices + loaded.notices)
@@ -102,6 +137,27 @@ def _from_workbook(path: Path, hints: Hints, choose: Chooser, sheet: str | int |
 def _cell_text(cell: object) -> str:
     """The text 1.234 may mean thousands. The number cannot, and a fourth decimal shows that."""
     return f"{cell}0" if isinstance(cell, float) and THOUSANDS.fullmatch(str(cell)) else str(cell)
+
+
+def _from_parquet(path: Path, choose: Chooser, transpose: bool | None) -> Sheet:
+    """Parquet stores a Categorical of numbers as the numbers, and only notes what it was."""
+    with _reading(path):
+        from pyarrow.parquet import read_schema
+
+        frame, notes = pd.read_parquet(path), (read_schema(path).pandas_metadata or {})
+    ordered = {
+        tidy(str(note["name"])): note["metadata"]["ordered"]
+        for note in notes.get("columns", ())
+        if note["pandas_type"] == "categorical"
+    }
+    sheet = _from_frame(frame, choose, transpose)
+    columns = [
+        replace(c, is_categorical=True, categories=None if ordered[c.name] else ())
+        if c.name in ordered and not c.is_categorical
+        else c
+        for c in sheet.columns
+    ]
+    return replace(sheet, columns=columns)
 
 
 def _from_labelled(path: Path, choose: Chooser) -> Sheet:
@@ -169,7 +225,10 @@ def _as_frame(source: Any) -> pd.DataFrame:
     return frame
 
 
-def _from_frame(frame: pd.DataFrame, choose: Chooser) -> Sheet:
+def _from_frame(frame: pd.DataFrame, choose: Chooser, transpose: bool | None = False) -> Sheet:
+    if transpose or (transpose is None and FEATURES.fullmatch(str(frame.index.name))):
+        is_named = frame.index.name or frame.index.dtype.kind != "i"
+        frame = frame.reset_index(allow_duplicates=True) if is_named else frame
     names = [
         tidy(" ".join(map(str, name)) if isinstance(name, tuple) else str(name))
         for name in frame.columns
@@ -179,17 +238,17 @@ def _from_frame(frame: pd.DataFrame, choose: Chooser) -> Sheet:
 
 
 def _from_series(series: pd.Series, name: str, position: int) -> Column:
-    if series.dtype.kind in "iuf":
+    is_long = series.dtype.kind in "iu" and (series.abs() > 2**53).any()  # floats would round it
+    if series.dtype.kind in "iuf" and not is_long:
         numbers = series.to_numpy(dtype=np.float64, na_value=np.nan)
         return Column(name, position, numbers, np.broadcast_to(np.int32(NO_TEXT), len(series)))
     if series.dtype == object:
         series = series.map(str, na_action="ignore")
     codes, distinct = pd.factorize(series)
-    splitter = CellSplitter()
     # A gap has the code −1, which picks the empty cell at the end.
-    numbers, texts = splitter.split(np.array([*map(str, distinct), ""], dtype=object))
+    cells = np.array([*map(str, distinct), ""], dtype=object)[codes]
     categorical = isinstance(series.dtype, pd.CategoricalDtype)
     ordered = categorical and series.cat.ordered
     categories = tuple(tidy(str(label)) for label in series.cat.categories) if ordered else ()
-    cells = numbers[codes], texts[codes], splitter.vocabulary
-    return Column(name, position, *cells, categories, is_categorical=categorical)
+    column = Column.of_text(name, position, cells)
+    return replace(column, categories=categories, is_categorical=categorical)

@@ -1,6 +1,7 @@
 """What survey tools put in their exports: more header rows, and tick boxes."""
 
 import re
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ _QUALTRICS_FIELD = re.compile(
 _QUALTRICS_ROWS = 2
 
 
-def without_extra_headers(sheet: Sheet, count: int, asked_for: set[int]) -> Sheet:
+def without_extra_headers(sheet: Sheet, count: int, asked_for: Container[int]) -> Sheet:
     """The sheet less ``count`` rows under the names, or less what Qualtrics puts around the data.
 
     The columns at the positions ``asked_for`` stay in any case.
@@ -37,7 +38,7 @@ def without_extra_headers(sheet: Sheet, count: int, asked_for: set[int]) -> Shee
     if own:
         notices.append(f"Skipped Qualtrics' own {columns_named([c.title for c in own])}.")
     columns = [
-        replace(column, numbers=column.numbers[count:], texts=column.texts[count:])
+        replace(column, numbers=column.numbers[count:], cells=column.cells[count:])
         for column in sheet.columns
         if column not in own
     ]
@@ -45,7 +46,7 @@ def without_extra_headers(sheet: Sheet, count: int, asked_for: set[int]) -> Shee
 
 
 def _import_id(column: Column) -> str:
-    cells = [column.vocabulary[text] for text in column.texts[:_QUALTRICS_ROWS] if text != NO_TEXT]
+    cells = [column.vocabulary[text] for text in column.cells[:_QUALTRICS_ROWS] if text != NO_TEXT]
     found = re.search(r'{"ImportId": ?"([^"]+)"', " ".join(cells))
     return found[1] if found else ""
 

@@ -207,7 +207,7 @@ class Table:
         """The rows with at least one value."""
         return self.drop_rows(np.isnan(self.values).all(axis=1), "no values")
 
-    def drop_rows(self, unwanted: np.ndarray, reason: str) -> Table:
+    def drop_rows(self, unwanted: np.ndarray, reason: str, hint: str = "") -> Table:
         """The other rows, with a notice of the "rows with {reason}"."""
         dropped = int(unwanted.sum())
         if not dropped:
@@ -223,18 +223,12 @@ class Table:
                 "columns out with --exclude, and check --missing-codes."
             )
         first = name_row(self.rows, int(unwanted.argmax()))
+        lost = f"{counted(dropped, 'row')} with {reason}"
         notice = (
-            f"Dropped {counted(dropped, 'row')} with {reason} (the first is {first}); "
-            f"{left:,} of {self.num_rows:,} remain."
+            f"Dropped {lost} (the first is {first}); {left:,} of {self.num_rows:,} remain.{hint}"
         )
-        return without_rows(self, unwanted, reason, notice)
-
-
-def without_rows(table: Table, unwanted: np.ndarray, reason: str, notice: str) -> Table:
-    """The other rows, in a table that records those it has lost."""
-    lost = f"{counted(int(unwanted.sum()), 'row')} with {reason}"
-    kept = replace(table.select_rows(~unwanted), dropped=(*table.dropped, lost))
-    return with_notices(kept, [notice])
+        kept = replace(self.select_rows(~unwanted), dropped=(*self.dropped, lost))
+        return with_notices(kept, [notice])
 
 
 def with_notices(table: Table, notices: list[str]) -> Table:

@@ -160,7 +160,7 @@ def _tables(space: StateSpace, theta: Array, codes: Array) -> tuple:
         return edges, logits, jnp.asarray(scores), jnp.asarray(signs), shifts
     low, rise = scores[:, 0], scores[:, 1] - scores[:, 0]
     at_lowest = (edges * ((rise * signs[None]) @ low.T)[None]).sum(axis=2)
-    if space.varies:
+    if shifts is not None:
         ones = jnp.ones((1, codes.shape[1]), jnp.float32)
         shifts = shifts * rise[:, :1] + _pull(space, codes, at_lowest[..., None], ones)
     else:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from bayes_egm.compiler import compile_safely
 from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.layout import NO_UNITS, Layout
 
@@ -25,6 +26,9 @@ class StateSpace(Layout):
 
     It is a pytree, whose leaves are whatever depends on the data.
     """
+
+    def __post_init__(self) -> None:
+        compile_safely()
 
     def tree_flatten(self) -> tuple[list, Any]:
         leaves: dict[str, Any] = {"units": self.units} if self.units is not NO_UNITS else {}

@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError, require_positive
+from bayes_egm.files import SLASH
 from bayes_egm.model import ISING, Array, Family, Partition, Theta
 from bayes_egm.priors.assembly import recorded, with_covariates, with_node_terms
 from bayes_egm.priors.selection import Slab, selected, shared_rate
@@ -148,8 +149,7 @@ def _parts(data: Table, family: Family) -> dict[str, Table]:
                 f"Nobody in group {label!r} answered {data.names[empty.argmax()]!r}. Leave that "
                 "column out with --exclude, or drop the group's rows."
             )
-    # A name in a netCDF file cannot hold a slash.
-    return {label.replace("/", "∕"): rows for label, rows in parts.items()}
+    return {label.replace("/", SLASH): rows for label, rows in parts.items()}
 
 
 def _shrunken(scale: float, shape: tuple[int, ...]) -> Array:

@@ -66,7 +66,7 @@ class Pairs:
         others = None
         found: dict[int, Any] = {}
         if isinstance(given, str | os.PathLike):
-            given = read_labelled(given)
+            given = self._read(given)
         if isinstance(given, Mapping | pd.Series):
             items = dict(given.items()) if isinstance(given, Mapping) else {}
             others = None if flags else items.pop(OTHERS, None)
@@ -89,6 +89,18 @@ class Pairs:
                     "symmetric table. One triangle may be blank."
                 )
         return found, others
+
+    def _read(self, path: str | os.PathLike[str]) -> pd.DataFrame:
+        try:
+            return read_labelled(path, self.names)
+        except InputError as error:
+            if " --" not in error.args[0]:
+                raise
+            raise InputError(  # the flags in its remedy are those of the data
+                f"In `{self.argument}`: {error.args[0].split('. ')[0]}. Save it as CSV in UTF-8, "
+                'or say how it is written, as in `egm.data.File(path, encoding="cp1252")`, which '
+                "also takes `separator`, `sheet` and `header`."
+            ) from None
 
     def _entries(self, table: Any, flags: bool) -> Iterator[tuple[int, Any]]:
         if not isinstance(table, pd.DataFrame):
@@ -126,6 +138,8 @@ class Pairs:
         return zip(places, table[own[0]].tolist(), strict=True)
 
     def _square(self, table: pd.DataFrame) -> Iterator[tuple[int, Any]]:
+        spare = table.columns.astype(str).str.startswith("Unnamed") & table.isna().all().to_numpy()
+        table = table.loc[:, ~spare]
         if isinstance(table.index, pd.RangeIndex) and table.size:  # read without `index_col=0`
             if isinstance(table.iloc[0, 0], str):
                 table = table.set_index(table.columns[0])

@@ -8,9 +8,11 @@ draws that an uninterrupted run would have made.
 import json
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import jax
 import numpy as np
@@ -20,6 +22,7 @@ from bayes_egm.files import write_atomically, write_json
 
 #: Processors round differently in the last few bits, and any edit changes far more than this.
 _ROUNDING = 1e-6
+_UNREADABLE = (OSError, EOFError, ValueError, BadZipFile)
 
 
 def fingerprint(array: np.ndarray) -> list[float]:
@@ -48,7 +51,12 @@ class Checkpoints:
         """Continue in ``folder`` if ``identity`` is that of the run there, or else start anew."""
         manifest = folder / "run.json"
         if resume and manifest.exists():
-            saved = json.loads(manifest.read_text(encoding="utf-8"))
+            try:
+                saved = json.loads(manifest.read_bytes())
+            except ValueError:
+                raise InputError(
+                    f"Cannot resume: {manifest} is damaged. Pass --force to start again."
+                ) from None
             current = json.loads(json.dumps(identity))
             changed = [part for part in current if not same_part(saved.get(part), current[part])]
             if changed:
@@ -68,9 +76,12 @@ class Checkpoints:
             return compute()
         path = self.folder / f"{self.count:06}.npz"
         self.count += 1
-        if path.exists():
-            with np.load(path) as saved:
-                return structure.unflatten([saved[name] for name in saved.files])
+        # A block that is absent or damaged is sampled again, from the one before.
+        with suppress(*_UNREADABLE), path.open("rb") as file, np.load(file) as saved:
+            return structure.unflatten([saved[name] for name in saved.files])
+        for later in self.folder.glob("*.npz"):  # they went on from the block that was lost
+            if later.name > path.name:
+                later.unlink()
         result = compute()
 
         def write(partial: Path) -> None:

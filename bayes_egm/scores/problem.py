@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_egm.compiler import compile_safely
 from bayes_egm.data import Table, check_network, read_table
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.network import usable_rows
@@ -64,6 +65,7 @@ def _announced(table: Table) -> Table:
 
 
 def density_problem(density: Unnormalized, data: Any, rule: Rule, bounds: Bounds | None) -> Problem:
+    compile_safely()
     shapes = ParameterShapes.of(density.parameters)
     start = np.asarray(density.flat_theta, float)
     lower, upper = _flat_bounds(shapes.by_name(), bounds or {})

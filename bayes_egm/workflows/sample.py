@@ -24,7 +24,7 @@ from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.fitted import further_tables
 from bayes_egm.model import family_warnings
-from bayes_egm.options import Settings, scaling_of
+from bayes_egm.options import CHECKPOINTS, Settings, scaling_of
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import write_tree
 from bayes_egm.samplers.checkpoint import Checkpoints, fingerprint
@@ -44,8 +44,6 @@ from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
 
 logger = logging.getLogger("bayes_egm")
-
-_CHECKPOINTS = ".checkpoints"
 
 
 @takes_study
@@ -132,7 +130,7 @@ def sample(
         if output is not None and jax.process_index() == 0:
             folder = stack.enter_context(_run_folder(Path(output), force, resume))
             if jax.process_count() == 1:
-                runtime.checkpoints = Checkpoints.open(folder / _CHECKPOINTS, identity, resume)
+                runtime.checkpoints = Checkpoints.open(folder / CHECKPOINTS, identity, resume)
 
         unsuited = (w for site in target.graphs for w in family_warnings(site.rows, site.names))
         notices = [*target.table.describe(), *dict.fromkeys(unsuited)]
@@ -201,7 +199,7 @@ def save(posterior: Posterior, output: str | Path, *, force: bool = False) -> No
 @contextmanager
 def _run_folder(output: Path, force: bool, resume: bool) -> Iterator[Path]:
     """The locked folder. Checkpoints outlive an interruption, and neither success nor a refusal."""
-    started = any((output / _CHECKPOINTS).glob("*.npz"))
+    started = any((output / CHECKPOINTS).glob("*.npz"))
     with held_folder(output, force or (resume and started)) as folder:
         if started and not (force or resume):
             raise InputError(
@@ -212,9 +210,9 @@ def _run_folder(output: Path, force: bool, resume: bool) -> Iterator[Path]:
             yield folder
         except InputError:
             if not (resume and started):
-                shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+                shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
             raise
-        shutil.rmtree(folder / _CHECKPOINTS, ignore_errors=True)
+        shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
 
 def _identity(target: Target, settings: dict[str, Any]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def test_analyze_writes_every_finding(folder, capsys):
     assert "Laplace prior with mean 0 and scale 0.3" in egm.report.methods_text(egm.load(run))
     found = {path.stem: pd.read_csv(path) for path in (run / "findings").glob("*.csv")}
     declared = found["edge_differences"].query("differs")
-    assert declared.iloc[0, :4].tolist() == ["treated", "n∕a 2", "a", "'=b"]
+    assert declared.iloc[0, :4].tolist() == ["treated", "n/a 2", "a", "'=b"]
     assert declared["lower"].item() < np.log(81) / 2 < declared["upper"].item()
     assert found["predictions"].set_index("value").probability["yes"] > 0.75
     assert sorted(set(found["missing_cells"].row)) == [5, 202]

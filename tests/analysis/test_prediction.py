@@ -100,7 +100,7 @@ def test_codes_stand_for_words_but_not_for_numbers_that_were_cut(stated, caplog)
     [
         ({"a": ["maybe"]}, {}, "'maybe' in row 0"),
         ({"b": [0]}, {}, "had only '1' and '2'"),
-        ({"A": ["y"]}, {}, "must have some of"),
+        ({"other": ["y"]}, {}, "must have some of"),
         ({"a": ["y"]}, {"nodes": "e"}, "'e' is not a node"),
         ({"a": ["y"], "b": [1], "c": [1], "d": ["often"]}, {}, "nothing is left"),
         ({"a": ["y"]}, {"graph": "men"}, "graphs are 'theta'"),

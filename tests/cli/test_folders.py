@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from bayes_egm.cli.main import main
 from bayes_egm.memory import cgroup_limits
-from bayes_egm.samplers.checkpoint import fingerprint, same_part
+from bayes_egm.samplers.checkpoint import Checkpoints, fingerprint, same_part
 
 HOLDER = """
 import sys
@@ -46,6 +47,18 @@ def test_a_refused_command_leaves_no_folder(data, tmp_path):
     assert main(["fit", "no_such_family", data, "-o", str(place)]) == 2
     assert main(["simulate", data, "-n", "5", "-o", str(place / "rows.csv")]) == 2
     assert not place.parent.exists()
+
+
+@pytest.mark.parametrize("size", [0, 3, 100, -1])
+def test_a_damaged_checkpoint_is_made_again_with_all_after_it(tmp_path, size):
+    def blocks(offset):
+        checkpoints, structure = Checkpoints(tmp_path), jax.tree.structure(0)
+        return [checkpoints.block(partial(np.array, at + offset), structure) for at in range(3)]
+
+    blocks(0)
+    path = tmp_path / "000001.npz"
+    path.write_bytes(path.read_bytes()[:size])
+    assert blocks(10) == blocks(20) == [0, 11, 12]
 
 
 def test_a_fingerprint_survives_rounding_and_sees_one_changed_entry():

@@ -112,6 +112,11 @@ def test_a_killed_run_resumes_to_the_same_draws(
         np.testing.assert_array_equal(draws(tmp_path), draws(finished))
     assert main(command(data, tmp_path)) == 2
     assert "--resume" in capsys.readouterr().err
+    if moment == "000012.npz":
+        assert main(["report", str(tmp_path)]) == 2
+        assert "--resume" in capsys.readouterr().err
+        for name, size in (("000011.npz", 300), ("000010.npz", 0)):
+            os.truncate(tmp_path / ".checkpoints" / name, size)
     if moment == "000002.npz":
         other = tmp_path / "other.csv"
         pd.read_csv(data).iloc[1:].to_csv(other, index=False)
@@ -122,6 +127,19 @@ def test_a_killed_run_resumes_to_the_same_draws(
     assert main(command(data, tmp_path, "--resume")) == 0
     np.testing.assert_array_equal(draws(tmp_path), draws(finished))
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_host_ends_on_sigterm(data, tmp_path, environment):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        flags = ("--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--processes", 1)
+    model = tmp_path / "model.py"
+    model.write_text("import os, signal\nos.kill(os.getpid(), signal.SIGTERM)\n")
+    words = command(data, tmp_path / "run", *flags, "--process-id", 0, model=model)
+    child = subprocess.run(
+        [sys.executable, "-m", "bayes_egm", *words], env=environment, check=False
+    )
+    assert child.returncode == -signal.SIGTERM
 
 
 def test_two_processes_of_two_devices_give_the_draws_of_one(data, finished, tmp_path, environment):

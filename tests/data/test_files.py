@@ -11,7 +11,8 @@ import pyreadstat
 import pytest
 
 from bayes_egm.data import as_binary, as_ordinal, read_table
-from bayes_egm.data.coding import sheet_of
+from bayes_egm.data.framing import Hints
+from bayes_egm.data.sources import load
 from bayes_egm.errors import InputError
 
 NAMES = ("sleep", "ánimo", "worry")
@@ -287,7 +288,7 @@ def test_stata_labels_may_be_shared_by_codes_and_named_unlike_their_column(tmp_p
     # The first mention of a name is the column's, and the later ones are its set of labels'.
     start, name, rest = path.read_bytes().partition(b"ache")
     path.write_bytes(start + name + rest.replace(b"ache", b"lbl1"))
-    assert [column.labels for column in sheet_of(path).columns] == [*labels.values(), {}, {}]
+    assert [column.labels for column in load(path, Hints()).columns] == [*labels.values(), {}, {}]
 
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):

@@ -110,7 +110,7 @@ def test_rows_with_a_gap_in_the_design_are_counted():
             {"cluster": "psu", "group": "stratum"},
             "'stratum' is '0'",
         ),
-        ({"psu": 10**17 + FRAME.index}, {"cluster": "psu"}, "over 15 digits"),
+        ({"psu": 1e17 + FRAME.index.to_numpy()}, {"cluster": "psu"}, "lost its last digits"),
         ({}, {"min_total": 2}, r"could not have been admitted: row \d+ sums to [01]\."),
         ({}, {"min_total": "many"}, "Give a number"),
     ],

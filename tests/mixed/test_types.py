@@ -71,7 +71,7 @@ def test_other_models_skip_labels_as_before_and_point_here():
         ),
         ({"mood": [2.5, *FRAME.mood[1:]]}, {}, "would be ordinal but for 1 cell, such as 2.5"),
         ({"ill": [2, *AGES[1:] % 2]}, {}, "would be binary but for 1 cell"),
-        ({"aspect": np.resize([*"NSEW"], 300)}, {}, "name it with --nominal"),
+        ({"aspect": np.resize(["yes", "no", "maybe"], 300)}, {}, "name it with --nominal"),
         ({}, {"continuous": "work"}, "'work' was given the type continuous, but it holds labels"),
         ({}, {"counts": "mood", "nominal": "mood"}, "two types"),
         ({}, {"continuous": "wieght"}, "Did you mean 'weight'"),
