@@ -41,7 +41,7 @@ METHODS = {
     ),
     "persistent": Entry(
         "methods.PersistentMethod",
-        "methods.PersistentSelectionMethod",
+        "methods.PersistentMethod",
         f"{_CONSTANT} handled by simulation, with persistent Gibbs chains that followed the "
         "parameters.",
     ),

@@ -44,6 +44,7 @@ class Settings:
     missing: str = "keep"
     #: What ``scaling_of`` returned.
     calibration: str | float = "curvature"
+    smallest_edge: float | None = None
 
     def __post_init__(self) -> None:
         require_count("--chains", self.num_chains)
@@ -52,6 +53,8 @@ class Settings:
         require_count("--seed", self.seed, 0)
         if not isinstance(self.effort, Real) or not 0.01 <= float(self.effort) <= 100:
             raise InputError(f"--effort is {self.effort!r}. Give a number from 0.01 to 100.")
+        if self.smallest_edge is not None:
+            require_positive("--smallest-edge", self.smallest_edge)
         require_choice("--sampler", self.sampler, SAMPLERS)
         require_choice("--missing", self.missing, MISSING)
 

@@ -13,7 +13,7 @@ def model(
     within: tuple = (1, 1),
     between: tuple = (1, 1),
     components: float = 1.0,
-    scale: float = 0.5,
+    scale: float = 0.75,
 ) -> None:
     theta = egm.priors.block_model(
         "theta", data, within=within, between=between, components=components, scale=scale

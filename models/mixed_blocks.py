@@ -21,7 +21,7 @@ def model(
 ) -> None:
     family = egm.families.mixed(data)
     if scale is None:
-        scale = numpyro.sample("theta_scale", dist.Pareto(0.25, 1.0))
+        scale = numpyro.sample("theta_scale", dist.Pareto(0.375, 1.0))
     theta = egm.priors.block_model(
         "theta", data, family, within=within, between=between, components=components, scale=scale
     )

@@ -3,7 +3,6 @@
 Edges are selected as in ``ordinal_selection``, at one rate within clusters and another between.
 """
 
-import numpy as np
 import numpyro
 
 import bayes_egm as egm
@@ -17,8 +16,6 @@ def model(
     scale: float | None = None,
 ) -> None:
     family = egm.families.ordinal(data)
-    if scale is None:
-        scale = 0.5 / max(1.0, 4 * np.nanvar(data.values, axis=0).mean())
     theta = egm.priors.block_model(
         "theta", data, family, within=within, between=between, components=components, scale=scale
     )

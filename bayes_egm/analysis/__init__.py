@@ -5,7 +5,7 @@ from bayes_egm.analysis.checks import PredictiveChecks, predictive_checks
 from bayes_egm.analysis.comparison import compare
 from bayes_egm.analysis.differences import GroupDifferences, group_differences, group_evidence
 from bayes_egm.analysis.export import to_networkx, write_graphml
-from bayes_egm.analysis.inclusion import edges_given_inclusion
+from bayes_egm.analysis.inclusion import edges_given_inclusion, negligible_edges
 from bayes_egm.analysis.interventions import WhatIf, what_if
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.matrices import edge_draws, edge_matrix, write_matrix
@@ -42,6 +42,7 @@ __all__ = [
     "log_likelihood",
     "loo",
     "missing_cells",
+    "negligible_edges",
     "node_clusters",
     "odds_ratios",
     "plan",

@@ -29,7 +29,7 @@ def own_edges(result: Fitted, graph: Graph) -> pd.DataFrame:
     """
     table = own_rows(result.intervals, graph).drop(columns="graph", errors="ignore")
     if "inclusion" in table and table["inclusion"].isna().all():
-        return table.drop(columns=[*COLUMNS, "verdict"])
+        return table.drop(columns=[*COLUMNS, "negligible", "verdict"], errors="ignore")
     return table
 
 

@@ -1,13 +1,14 @@
-"""How large an edge is if it is there, under a prior that selects edges."""
+"""How large an edge is if it is there, and whether it is too small to matter."""
 
 import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.edge_rows import own_edges
 from bayes_egm.analysis.graphs import edge_blocks, stacked
-from bayes_egm.errors import InputError
+from bayes_egm.errors import InputError, require_positive
 from bayes_egm.fitted import INTERVAL, Graph, graphs_of
 from bayes_egm.results import Run
+from bayes_egm.results.run import negligible
 
 #: With fewer draws, none would lie beyond the ends of a 95% interval.
 FEWEST_DRAWS = 40
@@ -29,6 +30,22 @@ def edges_given_inclusion(posterior: Run) -> pd.DataFrame:
         )
     tables = [given_inclusion(graph, own_edges(posterior, graph)) for graph in graphs]
     return stacked([graph.prefix for graph in graphs], tables)
+
+
+def negligible_edges(posterior: Run, smallest: float | None = None) -> pd.DataFrame:
+    """The probability that each edge is nearer to zero than ``smallest``, under any prior.
+
+    The columns are source, target and negligible. The size is θ, or for mixed nodes the
+    standardised weight. By default it is 0.1 for binary nodes, and less for scores that vary more.
+    """
+    graphs_of(posterior, Run)
+    if smallest is not None:
+        require_positive("smallest", smallest)
+    tables = [
+        graph.space.edge_set.labels(graph.names).assign(negligible=negligible(graph, smallest))
+        for graph in posterior.networks
+    ]
+    return stacked([graph.prefix for graph in posterior.networks], tables)
 
 
 def given_inclusion(graph: Graph, edges: pd.DataFrame) -> pd.DataFrame:

@@ -108,7 +108,9 @@ class Density:
     def thetas(self, positions: np.ndarray) -> BySite:
         return self.at(positions, lambda parts: parts.thetas)
 
-    def gradients(self, positions: np.ndarray, slopes: BySite | None = None) -> np.ndarray:
+    def gradients(
+        self, positions: np.ndarray, slopes: BySite | None = None, dtype: Any = float
+    ) -> np.ndarray:
         """∇ log π at (k, size) positions, from k gradients in θ of each site's log-likelihood.
 
         An outcome's entry is added to the weights of its values, which are 1.
@@ -116,6 +118,7 @@ class Density:
         return self._batched(
             lambda pair: _evaluate(self, pair[0], self._slopes(pair[1], len(pair[0])))[1],
             (positions, slopes or {}),
+            dtype,
         )
 
     def pull_back(self, position: np.ndarray, rows: BySite, dtype: Any = float) -> np.ndarray:

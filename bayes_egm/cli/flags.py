@@ -51,6 +51,7 @@ def _sample(parser: argparse.ArgumentParser) -> None:
     add("--missing", choices=MISSING, default="keep", help="what to do with rows that have gaps")
     add("--calibration", choices=CALIBRATIONS, default="curvature", help="for a scoring rule")
     add("--learning-rate", type=float, metavar="W", help="a fixed one, in place of a calibration")
+    add("--smallest-edge", type=float, metavar="X", help="a selected edge below it is negligible")
     add(
         "--set",
         type=_setting,

@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
         missing=arguments.missing,
         calibration=arguments.calibration,
         learning_rate=arguments.learning_rate,
+        smallest_edge=arguments.smallest_edge,
         force=arguments.force,
         resume=arguments.resume,
     )
@@ -88,7 +89,10 @@ def _summary(posterior: Run) -> str:
             f"{len(posterior.selected_edges())} selected at a 5% false discovery rate."
         ]
     for name in ("effects", "moderation", "temporal") if posterior.record("graphs") else ():
-        if len(terms := getattr(posterior, name)):
+        if "inclusion" in (terms := getattr(posterior, name)):
+            counts = terms["verdict"][terms["verdict"] != "always"].value_counts()
+            lines += [f"In {name}.csv: {', '.join(f'{n} {word}' for word, n in counts.items())}."]
+        elif len(terms):
             clear = ((terms["lower"] > 0) | (terms["upper"] < 0)).sum()
             lines += [f"In {name}.csv, {clear:,} of {len(terms):,} intervals exclude zero."]
     lines += cluster_lines(posterior)
@@ -107,6 +111,8 @@ def _summary(posterior: Run) -> str:
             f"Audit: on average, the means are off by {max(audit['error'], audit['noise']):.2f} sd "
             f"and the precision by {max(abs(audit['precision_error']), 0.01):.0%}."
         ]
+        if (error := audit.get("inclusion_error")) is not None:
+            lines += [f"The inclusion probabilities in doubt are off by {max(error, 0.01):.2f}."]
         if audit["worst_edge"]:
             lines += [f"The worst edge is {describe_edge(audit['worst_edge'])}."]
     if posterior.ok:

@@ -38,6 +38,7 @@ from bayes_egm.engine.policy import (
 )
 from bayes_egm.engine.population import Population, Simulated, simulate
 from bayes_egm.engine.randomness import (
+    HALF_STEP,
     draw_nodes,
     generator,
     independent_codes,

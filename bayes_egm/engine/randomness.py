@@ -10,7 +10,7 @@ from bayes_egm.errors import require_count
 from bayes_egm.model import Array, StateSpace, gaussian
 
 #: Half the spacing of ``uniforms``, which keeps them off zero.
-_HALF_STEP = 2.0**-24
+HALF_STEP = 2.0**-24
 
 
 def generator(seed: int) -> np.random.Generator:
@@ -44,7 +44,7 @@ def choose(logits: Array, uniform: Array) -> jax.Array:
 def normal_positions(logits: Array, uniform: Array) -> jax.Array:
     """z (nodes, rows) from the (nodes, K, rows) logits of continuous nodes."""
     mean, variance = gaussian.moments(logits)
-    return mean + jnp.sqrt(variance) * ndtri(uniform + _HALF_STEP)
+    return mean + jnp.sqrt(variance) * ndtri(uniform + HALF_STEP)
 
 
 def draw_nodes(space: StateSpace, logits: Array, uniform: Array) -> jax.Array:

@@ -1,10 +1,11 @@
 """Gradients of log z from fresh draws at each step, for noisy HMC and stochastic optimisers."""
 
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayes_egm.engine import (
     Population,
@@ -34,17 +35,50 @@ class GradientSource(Protocol):
     def step(self, theta: Array, key: jax.Array) -> tuple["GradientSource", NoisyGradient]: ...
 
 
+class SlowModes(NamedTuple):
+    """Uncorrelated sums of scores, of variance 1, that Gibbs chains are slow to forget.
+
+    Attributes:
+        memory: (k,) their autocorrelation over one sweep.
+        covariances: (k, d) with the statistics, which is also how θ moves their means.
+    """
+
+    memory: Array
+    covariances: Array
+
+
 @pytree
 class PersistentChains:
-    """Gibbs chains that follow θ, by ``num_sweeps`` sweeps at each step."""
+    """Gibbs chains that follow θ, by ``num_sweeps`` sweeps at each step.
+
+    Along any ``modes`` they fall behind by a known amount, which is added back. To first order that
+    is what reweighting and resampling them would do, without the noise.
+
+    Attributes:
+        lag: (k,) how far the modes' means are behind those under the ``last`` θ.
+    """
 
     chains: Population
     num_sweeps: Array = 1
+    modes: SlowModes | None = None
+    lag: Array = None
+    last: Array = None
+
+    @classmethod
+    def catching_up(cls, chains: Population, num_sweeps: int, modes: SlowModes) -> Self:
+        unknown = np.full(chains.space.size, np.nan, np.float32)
+        return cls(chains, np.int32(num_sweeps), modes, 0 * modes.memory, unknown)
 
     def step(self, theta: Array, key: jax.Array) -> tuple["PersistentChains", NoisyGradient]:
-        new = self.chains.swept(theta, key, self.num_sweeps)
-        num_free = (new.weights > 0).sum().astype(jnp.float32)
-        return replace(self, chains=new), NoisyGradient(new.moments(theta), num_free)
+        new = replace(self, chains=self.chains.swept(theta, key, self.num_sweeps))
+        moments, num_free = new.chains.moments(theta), (new.chains.weights > 0).sum()
+        if self.modes is not None:
+            (memory, covariances), theta = self.modes, jnp.float32(theta)
+            lag = (
+                self.lag + jnp.nan_to_num(covariances @ (theta - self.last))
+            ) * memory**self.num_sweeps
+            new, moments = replace(new, lag=lag, last=theta), moments + lag @ covariances
+        return new, NoisyGradient(moments, num_free.astype(jnp.float32))
 
 
 @pytree

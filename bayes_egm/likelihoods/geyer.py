@@ -1,15 +1,12 @@
 """Geyer's importance sampling estimate, z(θ) / z(φ) = E_φ[q_θ / q_φ], from a bank of draws."""
 
-from dataclasses import replace
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from bayes_egm.engine import Estimate, Normalizer, Population, inject, resampled, simulate
-from bayes_egm.model import Array, Rows, StateSpace, pytree, static
+from bayes_egm.engine import Estimate, Normalizer, inject
+from bayes_egm.model import Array, Rows, StateSpace, pytree
 
 #: Below this many effective draws, the diagonal estimator is mostly bias.
 COLLAPSE = 50
@@ -98,54 +95,3 @@ def diagonal_bank(
     codes = space.draw_codes(space.masses(logits), num_draws, rng)
     anchor_log_z = float(space.log_sums(logits).sum())
     return Geyer.from_draws(space, space.without_edges(theta), codes, anchor_log_z)
-
-
-@pytree
-class MovingBank:
-    """Persistent chains as a bank, which is good near the θ at which they were last swept.
-
-    Its gradient there is that of all the sweeps, Rao-Blackwellised. A row with gaps is taken as its
-    clamped chain has filled it, which makes the pair of them a Gibbs sampler.
-    """
-
-    chains: Population
-    num_free: int = static()
-    num_sweeps: Array
-    anchor: Array
-    correction: Array
-
-    def _bank(self) -> Geyer:
-        codes, ones = self.chains.codes[:, : self.num_free], jnp.ones(self.num_free, jnp.float32)
-        return Geyer(self.chains.space, self.anchor, codes, ones, 0.0, self.correction)
-
-    def log_z(self, theta: Array) -> jax.Array:
-        space = self.chains.space
-        if not space.varies:
-            return self._bank().log_z(theta)
-        # Each unit has a z, and so a bank, of its own.
-        change, codes = theta - self.anchor, self.chains.codes[:, : self.num_free]
-        total = partial(jax.ops.segment_sum, segment_ids=codes[-1], num_segments=space.num_units)
-        ratios = space.dot_statistics(change.astype(jnp.float32), codes).astype(change.dtype)
-        weights = self.chains.weights[: self.num_free].astype(change.dtype)
-        shares, empty = total(weights), total(weights) == 0
-        means = jax.lax.stop_gradient(total(weights * ratios) / (shares + empty))
-        sums = total(weights * jnp.exp(ratios - means[codes[-1]]))
-        return (
-            shares @ (means + jnp.log((sums + empty) / (shares + empty))) + self.correction @ change
-        )
-
-    def moved(self, theta: Array, key: jax.Array) -> "MovingBank":
-        """Resampling spares the chains their lag, unless it would leave too few of them."""
-        bank, (pick_key, sweep_key) = self._bank(), jax.random.split(key)
-        picked = bank.codes
-        if not bank.space.varies:  # else chains would leave their units
-            shares = bank._weights(theta)[1]
-            uniform = jax.random.uniform(pick_key, (), shares.dtype)
-            picked = resampled(bank.codes, jnp.log(shares), uniform)
-            picked = jnp.where(shares @ shares < 4 / self.num_free, picked, bank.codes)
-        weights, codes = self.chains.weights, self.chains.codes.at[:, : self.num_free].set(picked)
-        counted = replace(self.chains, codes=codes, weights=weights.clip(min=0))
-        chains, moments = simulate(counted, theta, sweep_key, 1, self.num_sweeps)
-        correction = moments - chains.space.sum_statistics(chains.codes, abs(weights))
-        chains = replace(chains, weights=weights)
-        return replace(self, chains=chains, anchor=theta, correction=correction)

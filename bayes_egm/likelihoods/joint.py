@@ -70,5 +70,5 @@ class Joint:
         return replace(self, parts=tuple(parts)), found
 
 
-def _stacked(thetas: dict[str, Array], names: tuple[str, ...]) -> jax.Array:
-    return jnp.stack([thetas[name] for name in names])
+def _stacked(thetas: dict[str, Array], names: tuple[str, ...]) -> Any:
+    return jax.tree.map(lambda *x: jnp.stack(x), *(thetas[name] for name in names))

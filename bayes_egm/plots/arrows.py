@@ -21,9 +21,12 @@ _HEAD_ANGLE, _LOOP = 0.45, 0.55 + np.exp(1j * np.linspace(-2.3, 2.3, 15))
 
 
 def _weights(view: GraphView) -> np.ndarray:
-    """(p, p) B where its interval excludes zero, standardised for mixed nodes."""
+    """(p, p) B where its interval excludes zero or it is present, standardised for mixed nodes."""
     space, table = view.graph.space, own_intervals(view.result.temporal, view.graph)
-    cells = np.where(excludes_zero(table), table["mean"], 0).reshape(-1, space.num_scores)
+    shown = excludes_zero(table)
+    if "verdict" in table:
+        shown = np.where(table["verdict"] == "always", shown, table["verdict"] == "present")
+    cells = np.where(shown, table["mean"], 0).reshape(-1, space.num_scores)
     if not space.kinds:
         return cells
     terms = view.graph.design.of_role("lag")

@@ -9,6 +9,7 @@ from bayes_egm.errors import InputError, require_choice
 from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import (
     BLUE,
+    GREEN,
     GREY,
     INK,
     VERMILION,
@@ -33,7 +34,7 @@ _MOST_TIPS = 500
 _RULES = {
     "present": "Bayes factor above 10",
     "undecided": "between 1/10 and 10",
-    "absent": "Bayes factor below 1/10",
+    "absent": "below 1/10, or negligible",
 }
 _GAP, _TITLE, _FAINT = 26, 24, "#b4bdc6"
 
@@ -45,7 +46,7 @@ def evidence_chart(view: GraphView, kind: str) -> Chart:
             "This run's prior does not select edges, so it gives no evidence for or against one. "
             "Sample the model ising_selection."
         )
-    verdicts = np.where(view.free, view.edges["verdict"], "")
+    verdicts = np.where(view.free, view.edges["verdict"].replace("negligible", "absent"), "")
     if kind == "scatter":
         return _scatter(view.edges[view.free], view.unit)
     if kind == "panels":
@@ -73,7 +74,8 @@ def _scatter(edges: pd.DataFrame, unit: str) -> Chart:
     x = Axis.around(edges["mean"], 0, title=f"posterior mean of the {unit}")
     y = Axis.around(factors, -1.2 * _DECISIVE, 1.2 * _DECISIVE, title=f"log₁₀ Bayes factor{capped}")
     marks: list[Mark] = [horizontal(level, x, INK, True) for level in (-_DECISIVE, _DECISIVE)]
-    for verdict, colour in (("absent", VERMILION), ("undecided", GREY), ("present", BLUE)):
+    colours = {"absent": VERMILION, "negligible": GREEN, "undecided": GREY, "present": BLUE}
+    for verdict, colour in colours.items():
         members = edges["verdict"] == verdict
         rows = edges[members]
         named = rows if len(rows) <= _MOST_TIPS else rows[:0]

@@ -59,7 +59,7 @@ def _by_verdict(table: pd.DataFrame) -> Kinds:
         (present & signed & (table["mean"] < 0), VERMILION, "present, negative"),
         (present & ~signed, GREEN, "present, nominal"),
         (table["verdict"] == "undecided", GREY, "undecided"),
-        (table["verdict"] == "absent", INK, "absent"),
+        (table["verdict"].isin(["absent", "negligible"]), INK, "absent or negligible"),
     ]
 
 

@@ -36,9 +36,18 @@ def network_chart(
     view: GraphView, shown: np.ndarray, signs: tuple[str, str] = _SIGNS, behind: Sequence[Mark] = ()
 ) -> Chart:
     """The mean weights of some pairs. ``signs`` are what the legend calls the two colours."""
-    weights, signed = np.where(shown, view.edges["mean"], 0), view.graph.space.signed
-    lines = edge_marks(view.placement, weights, signed, view.symbol, signs, view.largest)
-    return _network(view, [*behind, *lines], weights)
+    weights = np.nan_to_num(np.where(shown, view.edges["mean"], 0), posinf=0, neginf=0)
+    weights[np.argsort(np.abs(weights), kind="stable")[:-MOST_EDGES]] = 0
+    signed, unsure = view.graph.space.signed, view.undecided
+    largest = view.largest or float(np.abs(weights).max())
+    lines = edge_marks(view.placement, weights * ~unsure, signed, view.symbol, signs, largest)
+    marks = list(behind)
+    if (chosen := np.flatnonzero(unsure & (weights != 0))).size:
+        j, k = (end[chosen] for end in EdgeSet(len(view.names)).ends)
+        grey = view.placement.lines(j, k, map("{:.3g}, undecided".format, weights[chosen]))
+        widths = HAIRLINE + view.placement.widest * np.abs(weights[chosen]) / largest
+        marks.append(replace(grey, colour=GREY, width=widths, opacity=0.6, label="undecided"))
+    return _network(view, [*marks, *lines], weights)
 
 
 def changes_network(view: GraphView, changes: np.ndarray, signs: tuple[str, str]) -> Chart:

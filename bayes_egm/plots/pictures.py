@@ -51,8 +51,9 @@ def network(
 
     Args:
         graph: which graph, where the run has several.
-        edges: "supported" draws the graph selected at ``fdr`` if the prior selects edges, and
-            else the edges whose 95% interval excludes zero. "all" draws every posterior mean.
+        edges: "supported" draws the graph selected at ``fdr`` if the prior selects edges, with
+            the undecided edges in grey, and else the edges whose 95% interval excludes zero.
+            "present" draws those with that verdict, and "all" every posterior mean.
             Where the model fixes the sign, a supported mean is over two standard deviations from
             zero. With hidden units every edge is drawn, after aligning the units across draws.
             At most the 400 strongest are drawn.
@@ -66,12 +67,18 @@ def network(
         rings: fill a ring round each node as far as its predictability. It needs a posterior.
     """
     view = replace(_laid_out(posterior, graph, ax, layout, groups, labels), fdr=fdr)
-    require_choice("edges", edges, ("supported", "all"))
+    require_choice("edges", edges, ("supported", "present", "all"))
+    if edges == "present" and not view.selects:
+        raise InputError(
+            "This run's prior does not select edges, so none has the verdict present. Leave out "
+            "`edges`, or sample a model such as ising_selection."
+        )
     if not isinstance(rings, bool | np.bool_):
         raise InputError(f"rings is of type {type(rings).__name__}. Give True or False.")
     if rings:
         view = view.with_rings(analysis.predictability(cast(Run, posterior)))
-    return _draw(graphs.network_chart(view, view.free if edges == "all" else view.shown), ax)
+    shown = {"supported": view.shown, "present": ~view.undecided, "all": view.free}[edges]
+    return _draw(graphs.network_chart(view, shown), ax)
 
 
 def heat_map(

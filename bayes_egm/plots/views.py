@@ -126,6 +126,13 @@ class GraphView:
             return self.free
         return supported_pairs(self.result, self.graph, self.edges, self.fdr)
 
+    @property
+    def undecided(self) -> np.ndarray:
+        """Which pairs lack the evidence to be called present, under a prior that selects edges."""
+        return np.asarray(
+            self.edges["verdict"] != "present" if self.selects else [False] * len(self.edges)
+        )
+
     @cached_property
     def strongest(self) -> pd.DataFrame:
         """The free edges, in falling order of absolute mean."""

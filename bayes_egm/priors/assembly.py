@@ -16,6 +16,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import ISING, Array, Family, StateSpace, Theta, allowed_pairs, as_theta
 from bayes_egm.terms import moderators
 from bayes_egm.terms.base import TermPrior, scatter, score_moments
+from bayes_egm.terms.lags import CrossedPrior
 from bayes_egm.terms.notes import note_part, value_text
 from bayes_egm.terms.regressors import terms_of, under
 
@@ -30,6 +31,7 @@ def from_edges(
     node_scale: float = 10.0,
     effects: TermPrior = None,
     moderation: TermPrior = None,
+    lags: CrossedPrior | None = None,
 ) -> Theta:
     """θ from edges that you drew yourself, with a normal prior on the node terms.
 
@@ -47,7 +49,7 @@ def from_edges(
     flat = with_node_terms(name, [data], space, scatter(edges, allowed), node_scale)
     theta = recorded(name, space, flat)
     return with_covariates(
-        name, data, theta, family, mask=mask, effects=effects, moderation=moderation
+        name, data, theta, family, mask=mask, effects=effects, moderation=moderation, lags=lags
     )
 
 
@@ -114,13 +116,14 @@ def with_covariates(
     mask: ArrayLike | None = None,
     effects: TermPrior = None,
     moderation: TermPrior = None,
+    lags: CrossedPrior | None = None,
 ) -> Theta:
     """θ with the effects of the data's covariates and other terms. The other priors call this.
 
     ``effects`` and ``moderation`` replace the default priors, and are per standard deviation of
     each covariate. Each is a NumPyro distribution, or a function that takes the shape, (terms,
     nodes) or (moderators, free pairs), and returns an array that it has drawn. An effect's prior
-    is on its size where the other nodes are at their means.
+    is on its size where the other nodes are at their means. ``lags`` is for the priors that select.
     """
     theta, design = as_theta(theta), data.design
     space = under(family.space(data.num_nodes), design)[0]
@@ -129,7 +132,9 @@ def with_covariates(
     if not design.regressors:
         return theta
     parts = []
-    for role, (term, *_) in itertools.groupby(terms_of(design, effects), lambda term: term.role):
+    for role, (term, *_) in itertools.groupby(
+        terms_of(design, effects, lags), lambda term: term.role
+    ):
         if count := len(design.of_role(role)):
             parts.append(term.effects(name, data, space, (count, space.num_scores)))
     slopes = jnp.concatenate(parts)

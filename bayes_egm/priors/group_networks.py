@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +15,18 @@ from bayes_egm.errors import InputError, require_positive
 from bayes_egm.files import SLASH
 from bayes_egm.model import ISING, Array, Family, Partition, Theta
 from bayes_egm.priors.assembly import recorded, with_covariates, with_node_terms
-from bayes_egm.priors.selection import Slab, selected, shared_rate
+from bayes_egm.priors.selection import USUAL_SCALE, Slab, selected, shared_rate
 from bayes_egm.terms.base import node_units
 from bayes_egm.terms.notes import inclusion_text, note, value_text
 
 #: A column that parts the rows into more groups, with fewer rows each, is more likely an ID.
 _FEW_GROUPS, _FEWEST_ROWS = 20, 3
+#: The name of the network that the groups share.
+SHARED = "shared"
+#: Times ``shared_scale``, whose prior mean is 0.25, this gives the usual slab.
+_SLAB = 4 * USUAL_SCALE
 _SITES = (
+    *("shared_edges_base", "shared_inclusion_rate"),
     *("shared_scale", "shared", "spread_base", "deviations_base"),
     *("difference_edges_base", "difference_inclusion_rate"),
 )
@@ -52,9 +57,9 @@ def groups(
     """A θ for each group of ``data``. Node terms, and any covariates' effects, are its own.
 
     Args:
-        select: whether each deviation is exactly zero or else Laplace(0, scale), which gives
-            inclusion probabilities and Bayes factors. Otherwise all are shrunk, with heavy tails,
-            to a learnt spread whose prior median is ``scale``.
+        select: whether each shared edge may be exactly zero, and each deviation too, or else
+            Laplace(0, scale). That gives inclusion probabilities and Bayes factors. Otherwise the
+            deviations are shrunk, with heavy tails, to a spread whose prior median is ``scale``.
         scale: for binary nodes; 0.3 by default, or 0.03 without ``select``. For two nodes that
             vary more, it is divided by 4 times the product of their standard deviations.
         inclusion: the share of deviations that are not zero, as for ``spike_and_slab``.
@@ -69,18 +74,25 @@ def groups(
     spreads = units / blocks.sizes[blocks.block_of] ** 0.5
 
     shared_scale = numpyro.sample("shared_scale", dist.InverseGamma(2.0, 0.25))
-    with numpyro.plate("cell" if space.has_blocks else "edge", len(units)):
-        shared = numpyro.sample("shared", dist.Logistic(0.0, shared_scale * spreads))
+    plate = numpyro.plate("cell" if space.has_blocks else "edge", len(units))
+    of_edges = units[blocks.members[:, 0]]
+
+    def slab_of(name: str, inclusion: Any, scales: Array, copies: int, **more: Any) -> Array:
+        rate, shapes = shared_rate(name, inclusion)
+        cells = Partition(blocks.lengths * copies) if space.has_blocks else None
+        everything = np.ones(len(scales), bool)
+        return selected(
+            Slab(name, rate, scales, everything, False, shapes=shapes, blocks=cells, **more)
+        )
 
     count = len(parts) if len(parts) > 2 else 1  # two groups have one difference between them
     if select:
-        scales = np.tile(scale * units[blocks.members[:, 0]], count)
-        rate, shapes = shared_rate("difference", inclusion)
-        everything = np.ones(len(scales), bool)
-        slab = Slab("difference", rate, scales, everything, False, tuple(parts), shapes)
-        slab = slab._replace(blocks=Partition(blocks.lengths * count)) if space.has_blocks else slab
-        deviations = selected(slab).reshape(count, -1)
-        with numpyro.plate("cell" if space.has_blocks else "edge", len(units)):
+        shared = slab_of(SHARED, (1, 1), _SLAB * shared_scale * of_edges, 1)
+        scales = np.tile(scale * of_edges, count)
+        deviations = slab_of("difference", inclusion, scales, count, groups=tuple(parts))
+        deviations = deviations.reshape(count, -1)
+        with plate:
+            numpyro.deterministic(SHARED, shared)
             numpyro.deterministic("deviations", deviations)
         numpyro.deterministic("spread", jnp.sqrt(jax.lax.stop_gradient(deviations**2).mean()))
         deviations = jnp.pad(deviations, ((len(parts) - count, 0), (0, 0)))
@@ -88,6 +100,8 @@ def groups(
         shares = np.array([rows.num_rows for rows in parts.values()]) / data.num_rows
         deviations -= (shares @ deviations)[None]
     else:
+        with plate:
+            shared = numpyro.sample(SHARED, dist.Logistic(0.0, shared_scale * spreads))
         deviations = spreads[None] * _shrunken(scale, (count, len(units)))
         if len(parts) == 2:
             deviations = jnp.concatenate([-deviations, deviations]) / 2
@@ -108,8 +122,14 @@ def _words(
 ) -> str:
     words = (
         "Each group's edges were a shared network plus deviations, and its node terms were its "
-        "own. Shared edges had logistic priors with mean 0 and one scale, which was inverse gamma "
-        "with shape 2 and scale 0.25. "
+        "own. "
+        + (
+            f"A shared edge was present {inclusion_text((1, 1))}, and then had a Laplace prior with "
+            f"mean 0 and {_SLAB:g} times one scale"
+            if select
+            else "Shared edges had logistic priors with mean 0 and one scale"
+        )
+        + ", which was inverse gamma with shape 2 and scale 0.25. "
         + ("Each group's deviation in an edge" if len(units) > 1 else "The difference in an edge")
     )
     if select:

@@ -18,6 +18,7 @@ from bayes_egm.model import Array, Family, Partition, Theta, allowed_pairs, name
 from bayes_egm.priors.assembly import from_edges
 from bayes_egm.priors.pairs import OTHERS, Pairs, is_table
 from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.lags import CrossedPrior
 from bayes_egm.terms.notes import note, value_text
 
 #: Pairs of column names, a labelled table that marks them, or its file.
@@ -187,6 +188,7 @@ class Knowledge:
         node_scale: float,
         effects: TermPrior,
         moderation: TermPrior,
+        lags: CrossedPrior | None = None,
     ) -> Theta:
         return from_edges(
             name,
@@ -197,6 +199,7 @@ class Knowledge:
             node_scale=node_scale,
             effects=effects,
             moderation=moderation,
+            lags=lags,
         )
 
     def noted(self, theta: Theta, prior: str, nominal: str = "", *latents: str) -> Theta:

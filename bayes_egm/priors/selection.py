@@ -18,11 +18,13 @@ from bayes_egm.priors.blocks import BlockSlab
 from bayes_egm.priors.clusters import Clustering
 from bayes_egm.priors.knowledge import Knowledge, NamedPairs, PerEdge
 from bayes_egm.priors.pairs import is_table
-from bayes_egm.terms.base import TermPrior
+from bayes_egm.terms.base import TermPrior, score_moments
 from bayes_egm.terms.notes import inclusion_text, value_text
 
 #: No inclusion probability is nearer to 0 or 1, so that a certain edge still has a Bayes factor.
 LEAST_RATE = 1e-7
+#: The slab's scale for binary nodes: the mean size of the clear edges in eight public data sets.
+USUAL_SCALE = 0.75
 _NOMINAL = "The edge of a nominal node was in or out as a whole, with a normal slab."
 
 
@@ -69,7 +71,7 @@ def spike_and_slab(
     positive: NamedPairs = None,
     negative: NamedPairs = None,
     inclusion: Sequence[float] | PerEdge = (1, 1),
-    scale: PerEdge = 0.5,
+    scale: PerEdge | None = None,
     node_scale: float = 10.0,
     effects: TermPrior = None,
     moderation: TermPrior = None,
@@ -80,7 +82,9 @@ def spike_and_slab(
     the rate suits the graph, so by default it is learnt, from the edges that have no probability
     of their own. An edge with a sign has that sign if it is present. The scale may be a latent
     variable of your own, but must not depend on the edges. The edge of a nominal node is in or out
-    as a whole, and its slab is normal.
+    as a whole, and its slab is normal. The default scale is 0.75 for binary nodes, and is divided
+    by four times the mean variance of scores that vary more. In a series, the effects of each node
+    on the others are selected too.
     """
     known = Knowledge(data, family, mask, zero, positive, negative)
     if is_table(inclusion) and not (isinstance(inclusion, str) and "." not in inclusion):
@@ -89,7 +93,7 @@ def spike_and_slab(
         rate, shapes = shared_rate(name, inclusion)
         chance = inclusion_text(shapes or rate)
     edges, slab = _selected_edges(name, known, rate, scale)
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(name, edges, node_scale, effects, moderation, selected_lags)
     words = (
         f"a spike-and-slab prior (Mitchell & Beauchamp, 1988): it was present {chance}, and "
         f"otherwise exactly zero. {slab}"
@@ -122,7 +126,7 @@ def block_model(
     between: Sequence[float] = (1, 1),
     components: float = 1.0,
     concentration: float = 1.0,
-    scale: PerEdge = 0.5,
+    scale: PerEdge | None = None,
     node_scale: float = 10.0,
     effects: TermPrior = None,
     moderation: TermPrior = None,
@@ -143,7 +147,7 @@ def block_model(
     clustering = Clustering.of(data.num_nodes, within, between, components, concentration)
     rate = clustering.draw_rates(name)[known.allowed]
     edges, slab = _selected_edges(name, known, rate, scale, clustering)
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(name, edges, node_scale, effects, moderation, selected_lags)
     words = (
         "a spike-and-slab prior under a stochastic block model (Geng et al., 2019). "
         f"{clustering.words} An absent edge was exactly zero. {slab}"
@@ -152,14 +156,33 @@ def block_model(
 
 
 def _selected_edges(
-    name: str, known: Knowledge, rate: Array, scale: PerEdge, clustering: Clustering | None = None
+    name: str,
+    known: Knowledge,
+    rate: Array,
+    scale: PerEdge | None,
+    clustering: Clustering | None = None,
 ) -> tuple[Array, str]:
     """The cells of the allowed pairs, and the slab in words."""
-    scale, signs = known.per_edge("scale", scale, 0.5), known.signs[known.allowed]
+    variances = score_moments(known.space, known.data)[1].sum(axis=1)
+    usual, signs = USUAL_SCALE / max(1.0, 4 * variances.mean()), known.signs[known.allowed]
+    scale = known.per_edge("scale", usual if scale is None else scale, usual)
     blocks = known.partition if (known.partition.sizes > 1).any() else None
     slab = Slab(name, rate, scale, known.allowed, signs != 0, blocks=blocks, clustering=clustering)
     words = f"A present edge had a Laplace prior with mean 0 and scale {value_text(scale)}"
     return selected(slab, signs[known.partition.block_of]), words
+
+
+def selected_lags(
+    name: str, crossed: np.ndarray, units: np.ndarray
+) -> tuple[Array, list[str], str]:
+    """A ``CrossedPrior``. Per sd of a binary source, an effect is on the scale of an edge."""
+    rate, shapes = shared_rate(name, (1, 1))
+    words = (
+        f"spike-and-slab priors: each was present {inclusion_text(shapes)}, and then had a Laplace "
+        f"prior with mean 0 and scale {value_text(USUAL_SCALE * units)} per sd of its source"
+    )
+    effects = selected(Slab(name, rate, USUAL_SCALE * units, crossed, False))
+    return effects, ["edges_base", "inclusion_rate"], words
 
 
 def shared_rate(name: str, inclusion: Any) -> tuple[Array, tuple[float, ...] | None]:

@@ -71,6 +71,8 @@ def network_caption(view: GraphView) -> str:
                 ", less those with a fixed sign whose mean is within two standard deviations of it"
             )
     caption = f"{rule}: {found}. "
+    if unsure := int((view.shown & view.undecided).sum()):
+        caption += f"Grey marks {counted(unsure, 'edge')} with a Bayes factor between 1 and 10. "
     if count < possible:
         caption += "A missing line is not evidence that an edge is absent. "
     if count > MOST_EDGES:

@@ -26,7 +26,7 @@ from bayes_egm.results import Run
 
 MOST_NODES = 50
 PANELS_CAPTION = (
-    "The pairs by their evidence, on one layout. Only the third panel is evidence of absence. "
+    "The pairs by their evidence, on one layout. Only the third panel is evidence against edges. "
     "The selected graph goes by inclusion probabilities, so it can differ from the first panel."
 )
 _NAMED_DIFFERENCES, _MOST_COMPARISONS, _MOST_IN_PANELS = 20, 6, 30
@@ -37,11 +37,15 @@ def evidence(view: GraphView) -> Blocks:
         return
     verdicts = view.edges["verdict"][view.free].tolist()
     present, absent = verdicts.count("present"), verdicts.count("absent")
+    slight = f", find {verdicts.count('negligible'):,} more negligible" * ("negligible" in verdicts)
     yield (
         f"Of {counted(len(verdicts), 'pair')}, the data speak for an edge in {present:,} and "
-        f"against one in {absent:,}, and leave {verdicts.count('undecided'):,} undecided. A "
-        "verdict needs a Bayes factor of 10 either way. The table of edges gives each "
-        "inclusion probability and Bayes factor, with its Monte Carlo error."
+        f"against one in {absent:,}{slight}, and leave {verdicts.count('undecided'):,} undecided. "
+        "A verdict needs a Bayes factor of 10 either way"
+        + ", or for negligible a probability of 95% that the edge is too small to matter"
+        * bool(slight)
+        + ". The table of edges gives each inclusion probability and Bayes factor, with its Monte "
+        "Carlo error."
     )
     yield Figure([evidence_chart(view, "scatter")], "Each dot is one pair.")
     if len(view.names) <= _MOST_IN_PANELS:

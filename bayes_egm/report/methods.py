@@ -22,12 +22,15 @@ from bayes_egm.report.references import cited_in
 from bayes_egm.results import Run
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
+from bayes_egm.results.run import SMALLEST_EDGE
 from bayes_egm.results.storage import dropped_rows
 
 _SAMPLERS = {
     "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
     "HMC": "Hamiltonian Monte Carlo",
     "noisy HMC": "Hamiltonian Monte Carlo with simulated gradients",
+    "noisy HMC with births and deaths": "Hamiltonian Monte Carlo with simulated gradients, in which "
+    "edges were born and died at locally balanced rates (Zanella, 2020)",
     "Gibbs selection and HMC": "Gibbs updates of the inclusion indicators, in turn with "
     "Hamiltonian Monte Carlo",
 }
@@ -172,8 +175,16 @@ def _prior(posterior: Run, fdr: float) -> Iterator[str]:
         yield (
             "We called an edge present if its inclusion Bayes factor was above 10, absent if it "
             "was below 1/10, and otherwise undecided. The selected graph took edges in order of "
-            f"their inclusion probability, if that was above 0.5, up to an {rate(100 * fdr)}."
+            "their inclusion probability, if that was above 0.5 and their Bayes factor above 1, up "
+            f"to an {rate(100 * fdr)}."
         )
+        if "negligible" in posterior.edges:
+            size = posterior.record("settings")["smallest_edge"]
+            limit = f"{size:g}" if size else f"{SMALLEST_EDGE:g} on the scale of binary variables"
+            yield (
+                f"An edge that was otherwise undecided was called negligible if its size was below "
+                f"{limit} with a probability of 95%."
+            )
     if has_group_evidence(posterior):
         yield f"Edges were declared to differ between groups at an {rate(5)}."
     yield "We report posterior means and central 95% credible intervals."
@@ -227,6 +238,11 @@ def _diagnostics(found: dict[str, Any], hidden: bool) -> Iterator[str]:
     if figures:
         over = "the quantities that hidden units leave identified" if hidden else "all parameters"
         yield f"Over {over}, {listed(figures)} (Vehtari et al., 2021)."
+    if (error := found.get("largest_mcse")) is not None:
+        yield (
+            "With so many parameters we judged convergence by the Monte Carlo error of the posterior "
+            f"means, which was at most {error:.2f} posterior standard deviations."
+        )
     if "HMC" in found["sampler"] or found["sampler"] == "NUTS":
         yield f"The run had {counted(found['divergences'], 'divergent transition')}."
 
@@ -243,7 +259,9 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
             f"(with a noise of {audit['noise']:.2f}), and that of the precision at "
             f"{abs(audit['precision_error']):.1%}."
         )
-    if selections:
+    if (error := audit.get("inclusion_error")) is not None:
+        yield f"The error of the inclusion probabilities that were in doubt was about {max(error, 0.01):.2f}."
+    elif selections:
         yield "The audit does not cover inclusion probabilities."
 
 

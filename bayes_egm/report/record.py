@@ -72,7 +72,12 @@ def _audit(posterior: Run, audit: dict[str, Any]) -> Blocks:
         f"the run's draws, by {source}, and estimates how far the run is from the true "
         f"posterior. This run {'passed' if audit['passed'] else 'failed'} it."
     )
-    if {"inclusion", "differences"} & set(posterior.tree.children):
+    if (error := audit.get("inclusion_error")) is not None:
+        yield (
+            f"It finds the inclusion probabilities that are in doubt off by {max(error, 0.01):.2f} "
+            "on average, and would allow 0.05."
+        )
+    elif {"inclusion", "differences"} & set(posterior.tree.children):
         yield "It checks the weights, and does not vouch for the inclusion probabilities."
     if not all(graph.visible.all() for graph in posterior.graphs):
         yield "With hidden units the posterior has many modes, which it does not weigh."

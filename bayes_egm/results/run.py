@@ -12,15 +12,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_egm.data import Table
 from bayes_egm.errors import InputError
-from bayes_egm.fitted import Fitted, Graph, beyond_chance, describe
+from bayes_egm.fitted import INTERVAL, Fitted, Graph, beyond_chance, describe
 from bayes_egm.keywords import for_caller
 from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
-from bayes_egm.terms.regressors import under
+from bayes_egm.terms.base import node_units
+from bayes_egm.terms.regressors import term_with_role, under
 
 #: What the ``inclusion`` group holds for each prior that selects edges.
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
-
+#: By default, for binary nodes: an odds ratio of 1.2, and a partial correlation of at most 0.05.
+SMALLEST_EDGE = 0.1
 
 _STANDARDISED = {"mean": "standardised"} | {
     n: f"standardised_{n}" for n in ("sd", "lower", "upper")
@@ -116,24 +119,45 @@ class Run(Fitted):
             table = graph.space.edge_set.labels(graph.names).join(
                 self._describe(f"{graph.prefix}_edges")
             )
-            table = table.assign(**self._evidence(graph.prefix), **_standardised(graph))
+            table = table.assign(**self._edge_evidence(graph), **_standardised(graph))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
-    def _table(self, part: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+    def _table(
+        self, part: str, labels_of: Callable[[Graph], pd.DataFrame], stem: str = ""
+    ) -> pd.DataFrame:
         tables = []
         for graph in self.networks:
             if len(table := labels_of(graph)):
                 table = table.join(self._describe(f"{graph.prefix}_{part}"))
+                table = table.assign(**self._evidence(f"{graph.prefix}_{stem}", "always"))
             tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
         return pd.concat(tables, ignore_index=True)
 
-    def _evidence(self, prefix: str) -> dict[str, np.ndarray]:
+    def term(self, role: str) -> pd.DataFrame:
+        return self._table(
+            "effects", lambda graph: graph.effect_labels(role), term_with_role(role).table
+        )
+
+    def _evidence(self, stem: str, unselected: str = "absent") -> dict[str, np.ndarray]:
+        """``unselected`` is the verdict on what the prior holds: absent, or always there."""
         stored = self.tree.children.get("inclusion", {})
-        if f"{prefix}_inclusion" not in stored:
+        if f"{stem}_inclusion" not in stored:
             return {}
-        columns = {name: stored[f"{prefix}_{name}"].values for name in COLUMNS}
-        return columns | {"verdict": verdicts(columns["log10_bayes_factor"], "present", "absent")}
+        columns = {name: stored[f"{stem}_{name}"].values for name in COLUMNS}
+        held = np.isnan(factors := columns["log10_bayes_factor"])
+        return columns | {
+            "inclusion": np.where(held, unselected == "always", columns["inclusion"]),
+            "verdict": np.where(held, unselected, verdicts(factors, "present", "absent")),
+        }
+
+    def _edge_evidence(self, graph: Graph) -> dict[str, np.ndarray]:
+        columns, settings = self._evidence(graph.prefix), self.record("settings")
+        if not columns or "smallest_edge" not in settings:
+            return columns
+        chance, verdict = negligible(graph, settings["smallest_edge"]), columns.pop("verdict")
+        slight = (verdict == "undecided") & (chance >= INTERVAL)
+        return columns | {"negligible": chance, "verdict": np.where(slight, "negligible", verdict)}
 
     def has_clusters(self, prefix: str) -> bool:
         """Whether the θ of this name is under a block model."""
@@ -142,15 +166,15 @@ class Run(Fitted):
     def selected_edges(self, fdr: float = 0.05) -> pd.DataFrame:
         """The rows of ``edges`` in the largest graph whose expected false share is within ``fdr``.
 
-        They come in order of evidence. An edge that is more likely absent than present is never
-        taken, however much room the certain ones leave.
+        They come in order of evidence. An edge is never taken if it is more likely absent than
+        present, or if its own Bayes factor is against it, however much room the others leave.
         """
         if "inclusion" not in self.edges:
             raise InputError(
                 "This run's prior selects no edges. Sample the model ising_selection, or use "
                 "`priors.spike_and_slab` in your own."
             )
-        return discoveries(self.edges, fdr)
+        return discoveries(self.edges[self.edges["log10_bayes_factor"] > 0], fdr)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -189,6 +213,15 @@ def _standardised(graph: Graph) -> dict[str, np.ndarray]:
     clear = np.where(space.signed, (table["lower"] > 0) | (table["upper"] < 0), clear)
     columns = {long: table[name].to_numpy() for name, long in _STANDARDISED.items()}
     return columns | {"signed": space.signed, "clear": clear}
+
+
+def negligible(graph: Graph, smallest: float | None) -> np.ndarray:
+    """(pairs,) the share of draws in which an edge is nearer to zero than ``smallest``."""
+    space, sizes = graph.space, smallest
+    if sizes is None:
+        units = node_units(space, Table(graph.values, graph.names))[space.slots[:, 0]]
+        sizes = SMALLEST_EDGE * space.edge_set.pairs(np.outer(units, units))
+    return (abs(graph.edges) < sizes).mean(axis=0)
 
 
 def verdicts(log10_factors: np.ndarray, yes: str, no: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,20 @@ _TABLE_DIMS = {
     "signs": ("factor",),
     "log_base": ("node", "code"),
 }
+_LARGE = 2**20
 
 
 def write_tree(path: Path, tree: xr.DataTree) -> None:
-    write_atomically(path, lambda partial: tree.to_netcdf(partial, engine="h5netcdf"))
+    """Draws that are mostly zero, as a selected graph's are, are compressed."""
+    encoding = {
+        node.path: {
+            name: {"compression": "gzip", "compression_opts": 1}
+            for name, x in node.data_vars.items()
+            if x.size > _LARGE and np.count_nonzero(x.values) < x.size / 2
+        }
+        for node in tree.subtree
+    }
+    write_atomically(path, partial(tree.to_netcdf, engine="h5netcdf", encoding=encoding))
 
 
 def read_tree(path: Path) -> xr.DataTree:

@@ -10,8 +10,7 @@ For a fixed likelihood the priors cancel in r, and θ itself serves as u. Noisy 
 function. There r_k is the whole true gradient, whose mean is zero and whose precision statistic is
 one under the true posterior (Stein's identity).
 
-A moving bank records the gradient that it used at each draw, and is then judged as a fixed
-likelihood is.
+``inclusion_audit`` has the form that this takes under a spike-and-slab prior.
 
 ``edge_audit`` judges each edge on its own. With hidden units, each chain is held to its own mode,
 and the visible moments take θ's place.
@@ -26,22 +25,26 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.linalg
 
 from bayes_egm.binding.site import Site
 from bayes_egm.binding.target import Target
 from bayes_egm.data.phrases import counted, listed
 from bayes_egm.engine import exact_normalizer, gradient_at
 from bayes_egm.likelihoods.likelihood import Likelihood, value_and_gradient_of
+from bayes_egm.model import summing
 from bayes_egm.samplers.edge_audit import (
     LARGEST_SHIFT,
     LARGEST_WIDTH_ERROR,
     EdgeErrors,
     error_of_mean,
+    error_of_means,
+    projected,
     stein_terms,
     under_fixed_likelihood,
     under_fresh_draws,
 )
+from bayes_egm.samplers.inclusion_audit import LEAST_SHARE, InclusionErrors, SelectionScores
+from bayes_egm.samplers.kernel import Draws
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 from bayes_egm.samplers.simulator import Mixing, Simulator
 
@@ -56,7 +59,7 @@ _SECOND_LOOK = 8
 #: Standard errors taken off the excess variance of a few broad directions, which is noisy.
 _BENEFIT_OF_DOUBT = 1.5
 #: A latent site with more entries is judged through the others. One with few has a noisy error.
-_MOST_JUDGED, _DOUBT_OF_SITE = 200, 3.0
+_MOST_JUDGED, _DOUBT_OF_SITE = 200, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +69,13 @@ class Audit:
     Attributes:
         error: the root mean square, over edges, of the error of the posterior mean in posterior
             standard deviations, with the audit's own noise taken out.
-        noise: that noise, on the same scale.
+        noise: how large that could come out by chance alone.
         precision_error: true precision over the run's, less one. Negative: intervals too narrow.
         edges: for each site without hidden units, the errors of each edge, and after them of
             each term of the covariates.
         labels: for the same sites, the name of each edge.
         mixing: the worst check of the Gibbs chains; None if states were summed.
+        inclusion: the errors of the inclusion probabilities, if the prior selects edges.
     """
 
     error: float
@@ -80,6 +84,7 @@ class Audit:
     edges: dict[str, EdgeErrors]
     labels: dict[str, list[str]]
     mixing: Mixing | None
+    inclusion: InclusionErrors | None = None
 
     @cached_property
     def ranking(self) -> list[tuple[float, dict[str, Any]]]:
@@ -88,11 +93,11 @@ class Audit:
         for site, errors in self.edges.items():
             noise = errors.excess_noise * errors.width**3 / 2
             columns = errors.severity, errors.shift, errors.shift_noise, errors.width, noise
-            for label, severity, *row in zip(self.labels[site], *columns, strict=True):
-                if np.isfinite([severity, *row]).all():
-                    names = ("shift", "shift_noise", "width", "width_noise")
-                    record = {n: round(float(x), 4) for n, x in zip(names, row, strict=True)}
-                    ranked.append((float(severity), {"edge": label} | record))
+            for at in np.flatnonzero(np.isfinite(columns).all(axis=0)):
+                severity, *row = (float(column[at]) for column in columns)
+                names = ("shift", "shift_noise", "width", "width_noise")
+                record = {n: round(x, 4) for n, x in zip(names, row, strict=True)}
+                ranked.append((severity, {"edge": self.labels[site][at]} | record))
         return sorted(ranked, key=lambda entry: -entry[0])
 
     @property
@@ -132,6 +137,7 @@ class Audit:
                 f"{describe_edge(untrusted[0])} (the limits are {LARGEST_SHIFT} sd and "
                 f"{LARGEST_WIDTH_ERROR:.0%})."
             )
+        problems += self.inclusion.problems if self.inclusion else []
         if self.mixing and not self.mixing.agreed:
             problems.append(
                 "Gibbs chains started from the data and from extreme states still differ by "
@@ -155,46 +161,49 @@ def describe_edge(record: dict[str, Any]) -> str:
 
 def run_audit(
     target: Target,
-    positions: np.ndarray,
+    draws: Draws,
     fixed: dict[str, Any] | None,
     runtime: Runtime,
     visible_moments: dict[str, np.ndarray] | None = None,
 ) -> Audit:
-    """Audit (chains, draws, size) positions.
+    """``fixed`` holds each site's likelihood, and is None for noisy HMC.
 
-    ``fixed`` holds each site's likelihood, or its recorded (chains, draws, d) gradients. It is None
-    for noisy HMC. ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden
-    units.
+    ``visible_moments`` holds (chains, draws, k) draws for each site that has hidden units.
     """
-    audit = _audit(target, positions, fixed, runtime, visible_moments or {}, 1)
+    audit = _audit(target, draws, fixed, runtime, visible_moments or {}, 1)
     in_doubt = fixed and not audit.problems and any(e.in_doubt for e in audit.edges.values())
     if in_doubt or audit.error <= LARGEST_ERROR < audit.noise < 2 * LARGEST_ERROR:
-        return _audit(target, positions, fixed, runtime, visible_moments or {}, _SECOND_LOOK)
+        return _audit(target, draws, fixed, runtime, visible_moments or {}, _SECOND_LOOK)
     return audit
 
 
 def _audit(
     target: Target,
-    positions: np.ndarray,
+    run: Draws,
     fixed: dict[str, Any] | None,
     runtime: Runtime,
     visible_moments: dict[str, np.ndarray],
     effort: float,
 ) -> Audit:
-    total = positions[..., 0].size
+    positions, total = run.positions, run.positions[..., 0].size
     summed = all(runtime.sums(site) for site in target.sites)
     wanted: float
+    size = (positions[:, -1] != 0).sum(axis=-1).mean()
     if fixed:
         wanted = _DRAWS_IF_FIXED * max(effort, 2 if summed else 1)
     else:  # the noise of Cov(θ, u) adds to that of mean(r) when unknowns outnumber draws
-        wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * target.size / total)
+        wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * size / total)
         wanted *= effort**0.5
     picked = np.linspace(0, total - 1, min(int(wanted), total)).round().astype(int)
-    points = positions.reshape(total, -1)[picked].astype(float)
-    twins, mixing = _residuals(target, points, picked, fixed, runtime, effort)
+    points = positions.reshape(total, -1)[picked]
+    gradients, twins, mixing = _residuals(target, points, fixed, runtime, effort)
     residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
+    selection = (
+        SelectionScores.of(target, run, picked, gradients, runtime) if target.slabs else None
+    )
+    centre, kept = points.mean(axis=0, dtype=float), dict if fixed else target.shared
+    del gradients, points
 
-    kept = dict if fixed else target.shared
     thetas = target.density.at(positions, lambda parts: kept(parts.thetas))
     coordinates, dimension = positions, float(target.size)
     if fixed:
@@ -202,68 +211,70 @@ def _audit(
         moving = (coordinates != 0) & (np.ptp(coordinates, axis=(0, 1)) > 0)
         dimension -= (positions == 0).sum(axis=-1).mean()  # what a selection prior leaves out
         dimension = float(np.clip(moving.sum(axis=-1).mean(), 1, dimension))
+    elif selection:
+        coordinates, residuals = selection.coordinates, selection.scores
+        twins, dimension = [residuals], residuals.shape[1]
     coordinates = _centred(coordinates, bool(visible_moments))
     flat = coordinates.reshape(total, -1)
     products = np.vdot(residuals, flat[picked]) - residuals.mean(axis=0) @ flat[picked].sum(axis=0)
     precision_errors = [-products / (len(picked) - 1) / dimension - (0 if fixed else 1)]
 
-    projections = [twin @ flat.T / total for twin in twins]
+    projections = [projected(twin, flat, picked) for twin in twins]
     if visible_moments:  # each chain is held to its own mode
         chain = np.arange(total) // positions.shape[1]
         projections = [p * (chain[picked, None] == chain) * len(positions) for p in projections]
+    if not fixed and not all(site.name in visible_moments for site in target.sites):
+        # Stein's identity needs quantities that are linear in what the dynamics always move.
+        changes = _centred(positions, bool(visible_moments)).reshape(total, -1)
+        changes *= selection.steady if selection else 1
+        linears = target.density.push_forward(centre, changes, kept)
+        del changes
     shifts, edges = [], {}
     for site in target.sites:
-        draws = (thetas | visible_moments)[site.name]
-        if site.name not in visible_moments:
-            judged = slice(site.space.num_node_terms, site.space.pooled_terms.start)
-            judged = judged if np.ptp(draws[..., judged], (0, 1)).any() else slice(None)
-            draws = draws[..., judged]
-        values = _standardised(draws, bool(visible_moments))
-        moves = values.any(axis=(0, 1))
-        pulls = [projection @ values.reshape(total, -1) for projection in projections]
-        shifts.append(-np.mean(pulls, axis=0)[:, moves])
+        draws, hidden = (thetas | visible_moments)[site.name], site.name in visible_moments
+        varies = (np.ptp(draws, axis=(0, 1)) > 0) & ((draws != 0).mean(axis=(0, 1)) >= LEAST_SHARE)
+        terms = np.arange(site.space.num_node_terms, site.space.pooled_terms.start)
+        of_edges = not hidden and varies[terms].any()
+        judged = terms[varies[terms]] if of_edges else np.flatnonzero(varies)
+        values = _standardised(draws[..., judged], hidden)
+        each = values.reshape(total, len(judged))
+        pulls = [projection @ each for projection in projections]
+        shifts.append(-np.mean(pulls, axis=0))
         if fixed:
-            found = under_fixed_likelihood(values.reshape(total, -1)[picked], pulls[0], pulls[-1])
-            if not target.slabs and site.name not in visible_moments and moves.any():
+            found = under_fixed_likelihood(each[picked], pulls[0], pulls[-1])
+            if not target.slabs and not hidden and len(judged):
                 # In a small graph, the node terms would dilute the edges' error.
-                slopes = values.reshape(total, -1)[picked][:, moves] * (
-                    shifts[-1] - found.shift[moves]
-                )
-                precision_errors.append(slopes.mean())
-        elif site.name in visible_moments:
+                precision_errors.append((each[picked] * (shifts[-1] - found.shift)).mean())
+        elif hidden:
             precision_errors.append(_excess_variance(values, coordinates, picked, residuals, True))
         else:
-            centre = points.mean(axis=0)
-            broad = _standardised(coordinates @ _node_directions(target, site, centre).T)
+            linear = linears[site.name].reshape(draws.shape)
+            broad = _standardised(_broad_sums(site, linear))
             precision_errors.append(_excess_variance(broad, coordinates, picked, residuals, False))
-            linear = target.density.push_forward(centre, flat, kept)[site.name][:, judged]
-            linear = linear.reshape(values.shape)
-            terms = stein_terms(_standardised(linear), coordinates, picked, residuals)
-            found = under_fresh_draws(values.reshape(total, -1), pulls[0], terms)
-        if site.name not in visible_moments and draws.shape[2] < site.space.num_shared:
-            edges[site.name] = EdgeErrors(*np.where(moves, found, np.nan))
+            widths = stein_terms(_standardised(linear[..., judged]), coordinates, picked, residuals)
+            found = under_fresh_draws(each, pulls[0], widths)
+        if of_edges:
+            errors = np.full((len(found), len(terms)), np.nan)
+            errors[:, varies[terms]] = found
+            edges[site.name] = EdgeErrors(*errors)
 
-    error, noise = _error_of_means(np.hstack(shifts))
+    error, noise = error_of_means(np.hstack(shifts))
     if target.has_free_shifts:  # what sets the shifts, such as loadings, is judged site by site
         for name in target.shapes:
             if not name.endswith("_base") and 0 < len(own := target.indices(name)) <= _MOST_JUDGED:
                 values = _standardised(positions[..., own]).reshape(total, -1)
-                pulls = [projection @ values for projection in projections]
-                error = max(error, _error_of_means(np.mean(pulls, axis=0), _DOUBT_OF_SITE)[0])
+                own_error, doubt = error_of_means(
+                    np.mean([p @ values for p in projections], axis=0)
+                )
+                error = max(error, max(0, own_error**2 - _DOUBT_OF_SITE * doubt**2) ** 0.5)
     labels = {
         site.name: [title + f" in {site.name}" * (len(target.sites) > 1) for title in _titles(site)]
         for site in target.sites
     }
     precision_error = float(max(precision_errors, key=abs))
-    return Audit(error, noise, precision_error, edges, labels, mixing)
-
-
-def _error_of_means(terms: np.ndarray, doubt: float = 1.0) -> tuple[float, float]:
-    """Of (draws, k) terms: the root mean square of their means less ``doubt`` noises, and that."""
-    terms = terms.astype(float) if terms.size else np.full((2, 1), np.nan)
-    noise = (error_of_mean(terms) ** 2).mean()
-    excess = (terms.mean(axis=0) ** 2).mean() - doubt**2 * noise
-    return float(np.sqrt(np.maximum(excess, 0))), float(noise**0.5)
+    return Audit(
+        error, noise, precision_error, edges, labels, mixing, selection and selection.errors
+    )
 
 
 def _titles(site: Site) -> list[str]:
@@ -280,13 +291,15 @@ def _titles(site: Site) -> list[str]:
     return cells + changes + [f"{name} on {score}" for name in free for score in scores]
 
 
-def _node_directions(target: Target, site: Site, position: np.ndarray) -> np.ndarray:
-    """(k, size) the gradients in u of the node terms, and of the sum of each node's edges."""
-    space = site.space
-    touches = (np.array(space.cell_set.ends) == np.arange(space.num_scores)[:, None, None]).any(1)
-    rows = scipy.linalg.block_diag(np.eye(space.num_node_terms), touches)
-    rows = np.pad(rows, ((0, 0), (0, space.size - rows.shape[1])))
-    return target.density.pull_back(position, {site.name: rows}, np.float32)
+def _broad_sums(site: Site, thetas: np.ndarray) -> np.ndarray:
+    """(..., k) the node terms, and the sum of each node's edges."""
+    space, flat = site.space, thetas.reshape(-1, thetas.shape[-1])
+    ones = np.ones(len(space.cell_set), np.float32)
+    touches = sum(summing(end, ones, space.num_scores) for end in space.cell_set.ends)
+    sums = np.hstack(
+        [flat[:, : space.num_node_terms], [touches @ row[space.pairs] for row in flat]]
+    )
+    return sums.reshape(*thetas.shape[:-1], -1)
 
 
 def _excess_variance(
@@ -330,41 +343,31 @@ def _standardised(draws: np.ndarray, by_chain: bool = False) -> np.ndarray:
 def _residuals(
     target: Target,
     positions: np.ndarray,
-    picked: np.ndarray,
     fixed: dict[str, Any] | None,
     runtime: Runtime,
     effort: float,
-) -> tuple[list[np.ndarray], Mixing | None]:
-    """One estimate of r at each position, or two independent ones, and the worst Gibbs check."""
+) -> tuple[np.ndarray, list[np.ndarray], Mixing | None]:
+    """The true gradient in u, one or two independent estimates of r, and the worst Gibbs check."""
     thetas, slopes, mixings = target.density.thetas(positions), {}, []
-    recorded = bool(fixed) and not all(map(callable, (fixed or {}).values()))
-    copies = 2 if fixed and not recorded and not all(runtime.sums(s) for s in target.sites) else 1
+    copies = 2 if fixed and not all(runtime.sums(s) for s in target.sites) else 1
     for site in target.sites:
-        gradients, mixing = normalizer_gradients(
-            site,
-            np.tile(thetas[site.name], (copies, 1)),
-            copies**2 * effort * _ROWS_PER_DATA_ROW,
-            runtime,
+        repeated, rows = np.tile(thetas[site.name], (copies, 1)), copies**2 * _ROWS_PER_DATA_ROW
+        moments, mixing = normalizer_gradients(site, repeated, effort * rows, runtime)
+        slopes[site.name] = (
+            Likelihood.of(site.rows).gradient(moments).reshape(copies, -1, site.space.size)
         )
-        slopes[site.name] = Likelihood.of(site.rows).gradient(gradients)
         mixings += [mixing] if mixing else []
+    del repeated, moments
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
-    if not fixed:
-        del thetas
-        return [target.density.gradients(positions, slopes).astype(np.float32)], worst
-    if recorded:
-        used = np.hstack(
-            [fixed[name].reshape(-1, x.shape[1])[picked] for name, x in slopes.items()]
-        )
-        residuals = (np.hstack(list(slopes.values())) - used).astype(np.float32)
-        # The bank has noise of its own. As twins, 2 r and 0 make all of r's spread count as noise.
-        return [2 * residuals, 0 * residuals], worst
-    held = jax.device_put(fixed)
-    used = np.hstack(
-        [[value_and_gradient_of(held[name], theta)[1] for theta in thetas[name]] for name in slopes]
+    gradients = target.density.gradients(
+        positions, {n: x[0] for n, x in slopes.items()}, np.float32
     )
-    twins = np.split(np.hstack(list(slopes.values())), copies)
-    return [(twin - used).astype(np.float32) for twin in twins], worst
+    if not fixed:
+        return gradients, [gradients], worst
+    held = jax.device_put(fixed)
+    used = [[value_and_gradient_of(held[n], x)[1] for x in thetas[n].astype(float)] for n in slopes]
+    twins = np.concatenate(list(slopes.values()), axis=-1) - np.hstack(used)
+    return gradients, list(twins.astype(np.float32)), worst
 
 
 def normalizer_gradients(
@@ -373,7 +376,9 @@ def normalizer_gradients(
     """The true gradient of the site's normalizer at each θ."""
     if runtime.sums(site):
         normalizer = jax.device_put(exact_normalizer(site.rows))
-        return np.array(list(in_parallel(gradient_at, ((normalizer, t) for t in thetas)))), None
+        return np.array(
+            list(in_parallel(gradient_at, ((normalizer, t) for t in np.float64(thetas))))
+        ), None
     simulator = Simulator(site, runtime)
     mixing = simulator.mixing(thetas)
     num_sweeps = simulator.sweeps_for(rows_per_data_row, len(thetas), mixing)

@@ -10,11 +10,14 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bayes_egm.binding.target import Target
+from bayes_egm.model import spaced
+from bayes_egm.samplers.convergence import draws_needed
 from bayes_egm.samplers.devices import Placement
 from bayes_egm.samplers.kernel import BATCH, Batch, Draws, Kernel, advance
 from bayes_egm.samplers.metric import starting_metric
+from bayes_egm.samplers.mirrors import mirrored
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.start import starting_position
+from bayes_egm.samplers.start import empty_graph, starting_position
 
 #: Shares of the warm-up. The metric is estimated anew after each but the last.
 _WINDOWS_FROM_START = (0.12, 0.18, 0.4, 0.3)
@@ -23,6 +26,8 @@ _WINDOWS_FROM_PILOT = (0.55, 0.45)
 _LEAST_FOR_METRIC = 16
 #: Over all chains: twice what an expansion is averaged over.
 _PILOT_DRAWS = 400
+#: Entries of u whose mixing tells how long a run will go on.
+_WATCHED = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,9 @@ class Pilot:
     def at_start(cls, target: Target, num_chains: int, runtime: Runtime) -> "Pilot":
         target.require_finite(np.zeros(target.size))
         centre = starting_position(target, runtime)
+        if target.slabs:  # the kernel tunes itself, and random births set its chains apart
+            starts = np.tile(empty_graph(target, centre), (num_chains, 1, 1))
+            return cls(starts, [None] * num_chains, settled=False)
         metric = starting_metric(target, centre, runtime)
         spread = [metric.push(z) for z in runtime.rng.uniform(-1, 1, (num_chains, target.size))]
         return cls(centre + np.array(spread)[:, None], [metric] * num_chains, settled=False)
@@ -91,6 +99,15 @@ class Chains:
         seen = jax.tree.map(lambda x: x[team][usable], draws)
         return self.kernel.retune(self.metrics[team[0]], seen, self.target, self.runtime)
 
+    def _aligned(self, draws: Draws) -> Draws:
+        """Bring the chains to the same side of any site whose sign the model cannot tell."""
+        signs = mirrored(self.target, draws.positions)
+        if (signs > 0).all():
+            return draws
+        each = zip(self.states, signs, strict=True)
+        self.states = [state._replace(position=state.position * own) for state, own in each]
+        return draws._replace(positions=draws.positions * signs[:, None])
+
     def warm_up(self, num_draws: int, label: str = "warm-up") -> None:
         windows = _WINDOWS_FROM_PILOT if self.settled else _WINDOWS_FROM_START
         ends = np.round(np.cumsum(windows) * num_draws).astype(int)
@@ -98,15 +115,15 @@ class Chains:
             for end, length in zip(ends, np.diff(ends, prepend=0), strict=True):
                 if not length:
                     continue
-                draws = self._advance(int(length), True, bar)
+                draws = self._aligned(self._advance(int(length), True, bar))
                 if end < num_draws:
                     self._use([self._retuned(team, draws) for team in self._teams])
                     self.states = [self.kernel.restart(state) for state in self.states]
 
-    def sample(self, num_draws: int, label: str = "sampling") -> Draws:
-        """Draws with leading axes (chain, draw), and no gradients."""
+    def sample(self, num_draws: int, label: str = "sampling", most: int = 0) -> Draws:
+        """Draws with leading axes (chain, draw), and no gradients. The run may go on to ``most``."""
         with self.runtime.bar(label, num_draws) as bar:
-            return self._advance(num_draws, False, bar)
+            return self._advance(num_draws, False, bar, most)
 
     def as_pilot(self, num_warmup: int) -> Pilot:
         """A short run, to start and to tune a proper one."""
@@ -114,12 +131,22 @@ class Chains:
         draws = self.sample(-(-_PILOT_DRAWS // len(self.states)), "pilot")
         return Pilot(draws.positions, self.metrics)
 
-    def _advance(self, num_draws: int, adapt: bool, bar: tqdm) -> Draws:
-        parts = []
+    def _advance(self, num_draws: int, adapt: bool, bar: tqdm, most: int = 0) -> Draws:
+        parts: list[Draws] = []
+
+        def more() -> int:
+            if most <= num_draws or len(parts) < 2:
+                return 0
+            some = spaced(self.target.size, _WATCHED)
+            needed = draws_needed(
+                np.concatenate([x.positions[..., some] for x in parts], axis=1), self.target
+            )
+            return int(np.clip(needed, num_draws, most)) - num_draws
+
         for start in range(0, num_draws, BATCH):
             count, began = min(BATCH, num_draws - start), time.perf_counter()
             parts.append(self._next(count, adapt))
-            self.runtime.note_pace(count, time.perf_counter() - began)
+            self.runtime.note_pace(count, time.perf_counter() - began, more)
             bar.update(count)
         return join(*parts)
 

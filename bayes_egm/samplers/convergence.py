@@ -4,19 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_egm.binding.target import Target
 from bayes_egm.samplers import mixing
 
 LEAST_ESS = 400
 USUAL_R_HAT, LARGEST_R_HAT = 1.01, 1.05
 MOST_DIVERGENT = 0.001
 _WORST = np.array([[0], [0], [np.inf]])
+#: Among more parameters than this, some would miss those limits by chance in any run that can be
+#: kept. A mean's Monte Carlo error may then be the first share of its sd, or for one in a hundred
+#: the second. An edge that is absent from nearly every draw has no error that matters.
+MANY_PARAMETERS, USUAL_ERROR, LARGEST_ERROR, _RARE = 10_000, 0.1, 0.25, 0.05
+
+
+def is_large(target: Target) -> bool:
+    return sum(site.space.num_shared for site in target.graphs) > MANY_PARAMETERS
 
 
 @dataclass(frozen=True, eq=False)
 class Convergence:
     """Bulk ESS, tail ESS and rank-normalised split R-hat by variable; NaN for a fixed element.
 
-    Only the variables in ``judged`` are held to the limits.
+    Only the variables in ``judged`` are held to the limits. A large graph is held to its
+    ``errors`` alone: those of the means, in standard deviations.
     """
 
     ess: dict[str, np.ndarray]
@@ -25,21 +35,32 @@ class Convergence:
     num_draws: int
     num_divergent: int
     judged: list[str]
+    errors: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, variables: dict[str, np.ndarray], diverging: np.ndarray, judged: list[str]
+        cls,
+        variables: dict[str, np.ndarray],
+        diverging: np.ndarray,
+        judged: list[str],
+        large: bool = False,
     ) -> "Convergence":
-        ess, ess_tail, r_hat = {}, {}, {}
+        ess, ess_tail, r_hat, errors = {}, {}, {}, [np.zeros(1)]
         for name, draws in variables.items():
             flat = draws.reshape(*draws.shape[:2], -1)
             results = np.full((3, flat.shape[2]), np.nan)
             moving = np.flatnonzero(flat.min(axis=(0, 1)) < flat.max(axis=(0, 1)))
-            for part in np.array_split(moving, 1 + len(moving) // 32):
+            for part in np.array_split(moving, 1 + len(moving) * flat[..., 0].size // 2**17):
                 if part.size:
                     results[:, part] = _diagnose(flat[:, :, part])
             ess[name], ess_tail[name], r_hat[name] = results.reshape(3, *draws.shape[2:])
-        return cls(ess, ess_tail, r_hat, diverging.size, int(diverging.sum()), judged)
+            if large and name in judged:
+                errors += [
+                    results[0, moving][(flat != 0).mean(axis=(0, 1))[moving] >= _RARE].clip(min=1)
+                    ** -0.5
+                ]
+        counts = diverging.size, int(diverging.sum())
+        return cls(ess, ess_tail, r_hat, *counts, judged, np.concatenate(errors) if large else None)
 
     def _pooled(self, values: dict[str, np.ndarray], if_empty: float) -> np.ndarray:
         pooled = np.concatenate([np.ravel(values[name]) for name in self.judged])
@@ -57,6 +78,9 @@ class Convergence:
     @property
     def shortfall(self) -> float:
         """How many times as many effective draws the limit asks for."""
+        if self.errors is not None:
+            usual, largest = np.quantile(self.errors, [0.99, 1])
+            return float(max(usual / USUAL_ERROR, largest / LARGEST_ERROR) ** 2)
         return LEAST_ESS / max(min(self.least_ess, self.least_ess_tail), 1)
 
     @property
@@ -73,6 +97,8 @@ class Convergence:
 
     @property
     def _agreed(self) -> bool:
+        if self.errors is not None:  # chains that disagree have a small effective sample size
+            return True
         return self.largest_r_hat <= LARGEST_R_HAT and self.share_above_usual <= 0.01
 
     @property
@@ -82,7 +108,13 @@ class Convergence:
     @property
     def problems(self) -> list[str]:
         problems = []
-        if self.shortfall > 1:
+        if self.shortfall > 1 and self.errors is not None:
+            problems.append(
+                f"The Monte Carlo error of a mean reaches {self.errors.max():.2f} of its standard "
+                f"deviation, and is above {USUAL_ERROR} for {(self.errors > USUAL_ERROR).mean():.1%} "
+                f"of them (the limits are {LARGEST_ERROR} and 1%). Ask for more draws with --draws."
+            )
+        elif self.shortfall > 1:
             kind, sizes = (
                 ("bulk", self.ess) if self.least_ess < LEAST_ESS else ("tail", self.ess_tail)
             )
@@ -107,6 +139,13 @@ class Convergence:
                 "non-centred or tighter prior."
             )
         return problems
+
+
+def draws_needed(positions: np.ndarray, target: Target) -> int:
+    """For each chain, as far as the first (chain, draw, k) draws can tell."""
+    calm = np.zeros(positions.shape[:2], bool)
+    found = Convergence.of({"u": positions}, calm, ["u"], is_large(target))
+    return int(positions.shape[1] * found.shortfall)
 
 
 def _diagnose(draws: np.ndarray) -> np.ndarray:

@@ -48,8 +48,7 @@ class EdgeErrors(NamedTuple):
     @property
     def severity(self) -> np.ndarray:
         """Each edge's error as a multiple of its limit or, if that is more, of noise's reach."""
-        count = 2 * max(1, np.isfinite(self.shift).sum())
-        reach = -stdtrit(NUM_BATCHES - 1, _FALSE_ALARM / (2 * count))
+        reach = reach_of_noise(2 * np.isfinite(self.shift).sum())
         limit = (1 - np.sign(self.excess) * LARGEST_WIDTH_ERROR) ** -2 - 1
         return np.fmax(
             np.abs(self.shift) / np.maximum(LARGEST_SHIFT, reach * self.shift_noise),
@@ -71,6 +70,34 @@ def error_of_mean(terms: np.ndarray) -> np.ndarray:
     """The standard error of the mean of (draws, k) terms."""
     parts = np.array_split(terms, min(NUM_BATCHES, len(terms)))
     return np.std([part.mean(axis=0) for part in parts], axis=0, ddof=1) / len(parts) ** 0.5
+
+
+def reach_of_noise(count: int) -> float:
+    """The standard errors that chance alone seldom passes in any of so many tests."""
+    return -stdtrit(NUM_BATCHES - 1, _FALSE_ALARM / (2 * max(1, count)))
+
+
+def error_of_means(terms: np.ndarray) -> tuple[float, float]:
+    """Of (draws, k) terms: the root mean square of their true means, and the noise in that.
+
+    The product of two batches' means has no share of their noise. The spread of such products gives
+    the standard error of the mean square, which falls as k grows, and the noise is its root.
+    """
+    terms = terms if terms.size else np.full((2, 1), np.nan)
+    parts = np.array_split(terms, min(NUM_BATCHES, len(terms)))
+    means = np.array([part.mean(axis=0, dtype=float) for part in parts])
+    products = (means @ means.T)[np.triu_indices(len(means), 1)] / terms.shape[1]
+    return float(np.maximum(products.mean(), 0) ** 0.5), float(
+        (products.var() / len(products)) ** 0.25
+    )
+
+
+def projected(scores: np.ndarray, coordinates: np.ndarray, picked: np.ndarray) -> np.ndarray:
+    """(picked, draws) weights with which a centred quantity's draws give its pull at each pick."""
+    weights = scores @ coordinates.T / len(coordinates)
+    # A draw's score lines up with its own coordinates, which says nothing of their covariance.
+    weights[np.arange(len(picked)), picked] = 0
+    return weights
 
 
 def under_fixed_likelihood(edges: np.ndarray, first: np.ndarray, second: np.ndarray) -> EdgeErrors:

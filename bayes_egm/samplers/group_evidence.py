@@ -8,7 +8,7 @@ from scipy.special import betainc, log_expit, logit, logsumexp
 
 from bayes_egm.fitted import INTERVAL
 from bayes_egm.priors.selection import Slab
-from bayes_egm.samplers.inclusion import Indicators
+from bayes_egm.samplers.inclusion import Indicators, either
 
 #: The share of draws with no difference is used once it rests on this many, on either side.
 _ENOUGH_VISITS = 20
@@ -19,19 +19,16 @@ def pair_evidence(groups: Sequence[str], found: Indicators) -> dict[tuple[str, s
     """``Indicators.evidence`` for each (reference, group). An edge differs if either deviates."""
     if len(groups) == 2:
         return {(groups[0], groups[1]): found.evidence()}
-    conditional, included = (np.split(x, len(groups), axis=-1) for x in found[:2])
-    evidence = {}
-    for a, b in itertools.combinations(range(len(groups)), 2):
-        absent = log_expit(-conditional[a]), log_expit(-conditional[b])
-        # Each group's chance of no deviation counts where the other has none. Where both always
-        # have one, the product of the two chances keeps the odds finite.
-        floor = absent[0] + absent[1] - np.log(included[a][..., 0].size)
-        sides = np.where(included[b], floor, absent[0]), np.where(included[a], floor, absent[1])
-        alike = (np.logaddexp(*sides) - np.log(2)).clip(max=-1e-12)
-        either, rate = included[a] | included[b], 1 - (1 - found.rate) ** 2
-        odds = np.log(-np.expm1(alike)) - alike
-        evidence[groups[a], groups[b]] = Indicators(odds, either, rate).evidence()
-    return evidence
+    each = dict(zip(groups, by_group(groups, found), strict=True))
+    return {
+        (a, b): either([each[a], each[b]]).evidence() for a, b in itertools.combinations(groups, 2)
+    }
+
+
+def by_group(groups: Sequence[str], found: Indicators) -> list[Indicators]:
+    """Each group's deviations; of two groups, the one difference."""
+    parts = np.split(np.arange(found.included.shape[-1]), len(groups) if len(groups) > 2 else 1)
+    return [found.of_edges(part) for part in parts]
 
 
 def overall_evidence(slab: Slab, found: Indicators) -> dict[str, float]:

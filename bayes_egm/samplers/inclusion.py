@@ -1,7 +1,8 @@
 """Inclusion probabilities and Bayes factors, from the draws of a spike-and-slab prior."""
 
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit, logit, logsumexp
@@ -13,6 +14,7 @@ from bayes_egm.samplers.kernel import Draws
 
 #: The sample statistic that holds each edge's conditional log odds of inclusion.
 LOG_ODDS = "inclusion_log_odds"
+_AT_ONCE, _ENOUGH_VISITS = 2048, 40
 
 
 class Indicators(NamedTuple):
@@ -25,14 +27,37 @@ class Indicators(NamedTuple):
     included: np.ndarray
     rate: np.ndarray
 
+    def of_edges(self, edges: Any) -> "Indicators":
+        rate = self.rate[..., edges] if self.rate.shape[-1] > 1 else self.rate
+        return Indicators(
+            self.conditional[..., edges].astype(float), self.included[..., edges], rate
+        )
+
     def evidence(self) -> np.ndarray:
         """(4, k) the inclusion probability, its error, the log₁₀ Bayes factor and its error."""
+        starts = range(0, self.included.shape[-1], _AT_ONCE)
+        return np.hstack([self.of_edges(slice(at, at + _AT_ONCE))._evidence() for at in starts])
+
+    def _evidence(self) -> np.ndarray:
         log_odds, error = posterior_log_odds(self.conditional, self.included)
         factor = (log_odds - _prior_log_odds(self.conditional, self.rate)) / np.log(10)
         probability = expit(log_odds)
         return np.array(
             [probability, error * probability * expit(-log_odds), factor, error / np.log(10)]
         )
+
+
+def either(parts: list[Indicators]) -> Indicators:
+    """Whether any of several indicators is on."""
+    absent = np.array([log_expit(-part.conditional.astype(float)) for part in parts])
+    included = np.array([part.included for part in parts])
+    # Each one's chance of being off counts where the others are. Where two are always on, the
+    # product of the chances keeps the odds finite.
+    floor = absent.sum(axis=0) - np.log(included[0, ..., 0].size)
+    sides = np.where(included.sum(axis=0) > included, floor, absent)
+    none = (logsumexp(sides, axis=0) - np.log(len(parts))).clip(max=-1e-12)
+    rate = 1 - math.prod(1 - part.rate for part in parts)
+    return Indicators(np.log(-np.expm1(none)) - none, included.any(axis=0), rate)
 
 
 def indicators(target: Target, draws: Draws) -> Iterator[tuple[Slab, Indicators]]:
@@ -42,7 +67,7 @@ def indicators(target: Target, draws: Draws) -> Iterator[tuple[Slab, Indicators]
     for site, slab in target.slabs.items():
         included = draws.positions[..., target.indices(site)[slab.partition.members[:, 0]]] != 0
         end = start + included.shape[-1]
-        conditional = draws.statistics[LOG_ODDS][..., start:end].astype(float)
+        conditional = draws.statistics[LOG_ODDS][..., start:end]
         rate = expit(settings[site])
         start = end
         yield slab, Indicators(conditional, included, rate)
@@ -88,8 +113,9 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
     """(2, edges) log odds and their error, from (chain, draw, edge) log odds and indicators.
 
     Averaging conditional probabilities, in logs, stays finite for an edge that never left or
-    never entered. Those probabilities treat the likelihood as quadratic in one edge, so where
-    the indicators' own frequency contradicts them, the frequency stands.
+    never entered. Those probabilities approximate the likelihood along one edge. So they give way
+    to the indicators' own frequency: wholly where it contradicts them, and elsewhere by the share
+    of the edges' differences from it that is not noise.
     """
     count = included[..., 0].size
     sides = log_expit(conditional), log_expit(-conditional)
@@ -100,11 +126,17 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
     # The error from the draws alone is too small when an indicator seldom changes.
     noise = _error_of_mean(included - np.exp(sides[0])) + 2 / count
     contradicted = np.abs(frequency - np.exp(present)) > 3 * noise
+    visited = frequency * (1 - frequency) * count > _ENOUGH_VISITS
+    excess = ((frequency - np.exp(present)) / noise)[visited] ** 2
+    trust = np.where(
+        contradicted, 0, np.where(visited, 1 / max(1, excess.mean() if excess.size else 1), 1)
+    )
     frequency = (frequency * count + 0.5) / (count + 1)
     counted_error = (_error_of_mean(1.0 * included) + 0.5 / count) / (frequency * (1 - frequency))
-    return np.where(contradicted, [logit(frequency), counted_error], [present - absent, error])
+    counted = np.array([logit(frequency), counted_error])
+    return counted + trust * (np.array([present - absent, error]) - counted)
 
 
 def _error_of_mean(draws: np.ndarray) -> np.ndarray:
-    parts = np.array_split(np.moveaxis(draws, 2, 0), 1 + draws.shape[2] // 32)
+    parts = np.array_split(np.moveaxis(draws, 2, 0), 1 + draws.size // 2**18)
     return np.nan_to_num(np.concatenate([mixing.error_of_mean(part) for part in parts]))

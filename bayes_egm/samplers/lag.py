@@ -9,14 +9,17 @@ Counts and measurements can be so strongly linked that the spreads along those d
 and there are too many of those to damp. Their chains get more sweeps at each step.
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
 from bayes_egm.binding.site import Site
 from bayes_egm.binding.target import Target
+from bayes_egm.likelihoods.fresh import SlowModes
 from bayes_egm.model import Array, deviations
 from bayes_egm.samplers.chains import evenly_spaced
-from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, Metric, SlowedMetric
+from bayes_egm.samplers.metric import NUM_SLOWED, LowRankMetric, SlowedMetric
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.simulator import Simulator
 
@@ -27,39 +30,46 @@ _TOLERATED_HEAT, _MOST_SLOWING = 0.5, 8
 _MOST_SWEEPS = 24
 
 
+def undamped(metric: Any, target: Target) -> SlowedMetric:
+    rank = min(target.size, NUM_SLOWED)
+    damping = LowRankMetric(np.float64(1), np.zeros((rank, target.size)), np.zeros(rank))
+    return SlowedMetric(metric, damping, 1, {site.name: no_modes(site) for site in target.graphs})
+
+
 def slowed(
-    metric: Metric,
+    metric: Any,
     target: Target,
     positions: np.ndarray,
     heat_per_sweep: float,
     sweeps_per_time: float,
     runtime: Runtime,
+    moving: Array = 1,
 ) -> SlowedMetric:
     """``heat_per_sweep`` is the heat for each sweep of autocorrelation time.
 
     For each such sweep of the slowest direction, a step gets ``sweeps_per_time``, or 1 in all.
+    ``moving`` is the share of the time for which each entry of u moves.
     """
     thetas = target.density.thetas(evenly_spaced(positions[None], _NUM_THETAS))
     rows: list[Array] = []
-    modes = [slow_modes(site, thetas[site.name], runtime) for site in target.graphs]
-    slowest = max(times.max() for times, _ in modes)
+    modes = {site.name: slow_modes(site, thetas[site.name], runtime) for site in target.graphs}
+    times = {name: (1 + own.memory) / (1 - own.memory) for name, own in modes.items()}
+    slowest = max(map(np.max, times.values()))
     num_sweeps = int(np.clip(np.ceil(sweeps_per_time * slowest), 1, _MOST_SWEEPS))
-    for site, (times, covariances) in zip(target.graphs, modes, strict=True):
-        factors = ((times - 1) * heat_per_sweep / num_sweeps / _TOLERATED_HEAT).clip(
-            0, _MOST_SLOWING
-        )
-        scaled = covariances * np.sqrt(site.rows.num_rows * factors)[:, None]
+    for site in target.graphs:
+        heat = (times[site.name] - 1) * heat_per_sweep / num_sweeps
+        factors = (heat / _TOLERATED_HEAT).clip(0, _MOST_SLOWING)
+        scaled = modes[site.name].covariances * np.sqrt(site.rows.num_rows * factors)[:, None]
         centre = positions.mean(axis=0, dtype=float)
-        rows += map(metric.pull, target.density.pull_back(centre, {site.name: scaled}))
+        rows += map(metric.pull, moving * target.density.pull_back(centre, {site.name: scaled}))
     padded = np.vstack([*rows, np.zeros((NUM_SLOWED, target.size))])
     _, sizes, directions = np.linalg.svd(padded, full_matrices=False)
     shrink = (1 + sizes[:NUM_SLOWED] ** 2) ** -0.5 - 1
     damping = LowRankMetric(np.float64(1), directions[:NUM_SLOWED], shrink)
-    return SlowedMetric(metric, damping, num_sweeps)
+    return SlowedMetric(metric, damping, num_sweeps, modes)
 
 
-def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-    """The slowest standardised sums of scores: their τ in sweeps, and (k, d) covariance with T."""
+def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> SlowModes:
     space, simulator = site.space, Simulator(site, runtime, clamped=False)
     paths = [simulator.path(theta, _BURN_IN, _NUM_SWEEPS) for theta in thetas]
 
@@ -84,4 +94,13 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> tuple[np.nda
         for total, row in zip(covariances, weights, strict=True):
             weighted = scores * row
             total += space.stack(path, space.pack(nodes @ row, weighted, scores), weighted, scores)
-    return (1 + correlation) / (1 - correlation), covariances / (len(paths) * paths[0].shape[1])
+    found = no_modes(site)
+    found.memory[: len(memory)] = correlation
+    found.covariances[: len(memory)] = covariances / (len(paths) * paths[0].shape[1])
+    return found
+
+
+def no_modes(site: Site) -> SlowModes:
+    return SlowModes(
+        np.zeros(NUM_SLOWED, np.float32), np.zeros((NUM_SLOWED, site.space.size), np.float32)
+    )

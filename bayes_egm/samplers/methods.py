@@ -15,15 +15,19 @@ from bayes_egm.engine import Population, exact_normalizer, gradient_at
 from bayes_egm.errors import InputError
 from bayes_egm.likelihoods.expansion import Expansion
 from bayes_egm.likelihoods.fresh import FreshDiagonal, PersistentChains
-from bayes_egm.likelihoods.geyer import Geyer, MovingBank, diagonal_bank
+from bayes_egm.likelihoods.geyer import Geyer, diagonal_bank
 from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood, Pseudolikelihood
 from bayes_egm.model import bucket
 from bayes_egm.samplers.audit import normalizer_gradients
+from bayes_egm.samplers.birth_death import BirthDeath
+from bayes_egm.samplers.candidates import Candidates
 from bayes_egm.samplers.chains import Chains, Pilot
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
 from bayes_egm.samplers.hamiltonian import REJECTION_RATE, Hamiltonian
 from bayes_egm.samplers.kernel import Draws, Kernel
+from bayes_egm.samplers.lag import no_modes
+from bayes_egm.samplers.limits import USUAL_DRAWS, most_draws
 from bayes_egm.samplers.noisy import NoisyHamiltonian
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.selection import Selection
@@ -40,8 +44,7 @@ _MOST_STRETCH = 1.5
 _HIDDEN_SWEEPS = 4
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
 _TESTING_FACTOR = 32
-#: Warm-up draws of a pilot, and of each run that centres an approximation on a sparse posterior.
-_PILOT_WARMUP, _CENTRING_WARMUP = 120, 30
+_PILOT_WARMUP = 120
 #: Simulated rows for each row of data in a fixed approximation, which move means by 0.03 sd.
 _ROWS_PER_DATA_ROW = 1000
 
@@ -105,20 +108,11 @@ class Method(ABC):
 
     def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
         """Draws near the posterior, if the method needs them; else ``start``."""
-        if not (self.num_pilot_draws or target.slabs):
+        if not (self.num_pilot_draws or (target.slabs and self.fixed)):
             return start
-        pilot = PilotMethod().short_run(target, start, runtime)
-        # That run saw the slab alone, so an approximation made there is centred anew.
-        for _ in range(2 if target.slabs and self.fixed and self.audited else 0):
-            rough = replace(self, effort=self.effort / 4)
-            pilot = rough.short_run(target, pilot, runtime, _CENTRING_WARMUP)
-        return pilot
-
-    def short_run(
-        self, target: Target, start: Pilot, runtime: Runtime, num_warmup: int = _PILOT_WARMUP
-    ) -> Pilot:
-        kernel = self.kernel(target, self.prepare_all(target, start, runtime).likelihoods)
-        return Chains(kernel, target, start, runtime).as_pilot(num_warmup)
+        rough = PilotMethod()
+        kernel = rough.kernel(target, rough.prepare_all(target, start, runtime).likelihoods)
+        return Chains(kernel, target, start, runtime).as_pilot(_PILOT_WARMUP)
 
     def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> Prepared:
         thetas = target.density.thetas(pilot.spread_draws(self.num_pilot_draws or 1))
@@ -307,6 +301,9 @@ class PersistentMethod(Method):
     chains = 2, 256, 2048
     #: With far more rows than chains, the gradient's noise then widens sums of edges by about 5%.
     step_per_chain, shortest_step, damps = 0.8, 0.005, True
+    #: Under selection: an edge's tries in each draw, which are more where few draws can be kept,
+    #: and how many times the safe number of edges flip together.
+    flips, haste = 1.0, 1.0
 
     def _num_chains(self, site: Site) -> int:
         """With few rows of mixed nodes, more sweeps help more than more chains."""
@@ -318,9 +315,8 @@ class PersistentMethod(Method):
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         chains = Population.from_data(site.rows, self._num_chains(site), runtime.rng)
         # Chains through hidden units mix slowly, and so lag further behind θ.
-        source = PersistentChains(
-            chains.padded(), np.int32(_HIDDEN_SWEEPS if site.hidden.any() else 1)
-        )
+        num_sweeps = _HIDDEN_SWEEPS if site.hidden.any() else 1
+        source = PersistentChains.catching_up(chains.padded(), num_sweeps, no_modes(site))
         return Prepared.of(site, Likelihood.of(site.rows, source))
 
     def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
@@ -330,34 +326,22 @@ class PersistentMethod(Method):
         longest = _LONGEST_STEP * np.clip(ratio, 1, 1 if target.has_hidden_units else _MOST_STRETCH)
         step_size = float(np.clip(self.step_per_chain * ratio, self.shortest_step, longest))
         step_size /= self.effort * shortening * num_sweeps**0.5
-        heat = self.damps * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
+        # Flips would magnify a pilot's heat.
+        damps = self.damps or bool(target.slabs)
+        heat = damps * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
         # The chains then forget while θ moves by one standard deviation, or less with more effort.
-        is_mixed = self.damps and any(site.space.kinds for site in target.sites)
+        is_mixed = damps and any(site.space.kinds for site in target.sites)
         sweeps = step_size * self.effort if is_mixed else None
-        return NoisyHamiltonian(target.density, Joint.of(likelihoods), step_size, heat, sweeps)
+        dynamics = target.density, Joint.of(likelihoods), step_size, heat, sweeps
+        if not target.slabs:
+            return NoisyHamiltonian(*dynamics)
+        flips = self.flips * max(1, USUAL_DRAWS / most_draws(target)) ** 0.5
+        return BirthDeath(
+            *dynamics, edges=Candidates.of(target), flips=flips, effort=self.effort / self.haste
+        )
 
 
 class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
-    shortest_step, damps = 0.03, False
-
-
-class PersistentSelectionMethod(Method):
-    """Persistent chains under a spike-and-slab prior, whose jumps need values as well as slopes."""
-
-    handles_gaps = handles_designs = True
-    #: Simulated rows for each row of data, which widen the posterior by about 2%.
-    chains = 16, 2048, 16_384
-
-    def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
-        count, anchor = _per_row(site, *self.chains), thetas.mean(axis=0)
-        num_sweeps = np.ceil(self.effort * self.chains[0] * site.rows.num_rows / count)
-        chains = Population.from_data(site.rows, count, runtime.rng).padded()
-        bank = MovingBank(chains, chains.num_free, np.int32(num_sweeps), anchor, 0 * anchor)
-        return Prepared.of(site, Likelihood.of(site.rows, bank))
-
-    def kernel(self, target: Target, likelihoods: dict, shortening: float = 1.0) -> Kernel:
-        # Each changed edge costs the bank about 2 / n of its worth, and adds 2 / chains of noise.
-        count = min(min(s.rows.num_rows / 4, _per_row(s, *self.chains) / 64) for s in target.sites)
-        return Selection.of(target, likelihoods, False, float(count / self.effort))
+    shortest_step, damps, flips, haste = 0.03, False, 0.1, 3.0

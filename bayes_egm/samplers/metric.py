@@ -6,8 +6,10 @@ warm-up; the second from the spread of gradients, since E[∇ log π ∇ log π�
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
@@ -75,18 +77,34 @@ class LowRankMetric:
 
 
 @pytree
+class PartialMetric:
+    """L = diag(scale), but for ``inner`` among the ``core`` entries."""
+
+    scale: Array
+    core: Array
+    inner: DenseMetric | LowRankMetric
+
+    def push(self, whitened: Array) -> jax.Array:
+        own = self.inner.push(whitened[self.core])
+        return jnp.asarray(self.scale * whitened).at[self.core].set(own)
+
+    def pull(self, gradient: Array) -> jax.Array:
+        own = self.inner.pull(gradient[self.core])
+        return jnp.asarray(self.scale * gradient).at[self.core].set(own)
+
+
+@pytree
 class SlowedMetric:
     """A metric that is shrunk along a few of its whitened directions: see ``samplers.lag``."""
 
-    base: DenseMetric | LowRankMetric
+    base: Any
     damping: LowRankMetric
     #: The Gibbs sweeps at each step for which the damping was set, if the kernel tunes them.
     num_sweeps: Array = 1
-
-    @classmethod
-    def undamped(cls, base: DenseMetric | LowRankMetric, size: int) -> "SlowedMetric":
-        rank = min(size, NUM_SLOWED)
-        return cls(base, LowRankMetric(np.float64(1), np.zeros((rank, size)), np.zeros(rank)))
+    #: Each site's ``SlowModes``.
+    modes: Any = None
+    #: What else is tuned, under a prior that selects edges.
+    flips: Any = None
 
     def push(self, whitened: Array) -> jax.Array:
         return self.base.push(self.damping.push(whitened))
@@ -103,13 +121,9 @@ Metric = DenseMetric | LowRankMetric
 
 def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> Metric:
     """A cautious metric, which holds both at the start and near the data's own moments."""
-    rows = _information_rows(target, np.stack([position] * 2), (0, 1), runtime)
-    prior = np.ones(target.size)
-    if target.graphs:
-        # A scalar such as λ may govern every edge. The edges start near zero, and a scale that
-        # moved faster than they spread would fall down their funnel.
-        prior[_scalars(target)] = target.size
-    return _assemble(target, (row * 2**0.5 for row in rows), prior, None, runtime)
+    rows = information_rows(target, np.stack([position] * 2), (0, 1), runtime)
+    prior = prior_curvature(target, position[None]) if target.graphs else np.ones(target.size)
+    return assembled((row * 2**0.5 for row in rows), prior, None, runtime)
 
 
 def _scalars(target: Target) -> np.ndarray:
@@ -133,16 +147,9 @@ def adapted_metric(
     if not target.graphs:  # nothing to simulate, so the gradients speak for the likelihood too
         rows = (gradients - gradients.mean(axis=0)) / len(gradients) ** 0.5
         ridge = observed * target.size / len(gradients) + 1e-8
-        return _assemble(target, iter([rows]), ridge, None, runtime)
-    # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
-    # scale within ten times the spread that the draws have shown.
-    floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
-    outcomes = target.density.at(positions[0], lambda parts: parts.outcomes)
-    without = {
-        name: np.broadcast_to(-1.0, (len(positions), len(x))) for name, x in outcomes.items()
-    }
-    curvature = target.density.gradients(positions, without).var(axis=0) + floor
-    blocks = _information_rows(target, runtime.rng.permutation(positions), (4,), runtime)
+        return assembled(iter([rows]), ridge, None, runtime)
+    curvature = prior_curvature(target, positions)
+    blocks = information_rows(target, runtime.rng.permutation(positions), (4,), runtime)
     # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
     # curvature is that of the bound, though, which only the observed gradients show.
     if typical and not any(site.space.edge_set.one_sided for site in target.graphs):
@@ -153,8 +160,24 @@ def adapted_metric(
         if (information.mean(axis=0) > 2 * cap).any():
             shares = np.minimum(1, cap / (information + 1e-12))
             blocks = (block * share**0.5 for block, share in zip(kept, shares, strict=True))
-            return _assemble(target, blocks, curvature, None, runtime)
-    return _assemble(target, blocks, curvature, observed, runtime)
+            return assembled(blocks, curvature, None, runtime)
+    return assembled(blocks, curvature, observed, runtime)
+
+
+def prior_curvature(target: Target, positions: np.ndarray) -> np.ndarray:
+    """(size,) from the spread of the prior's gradient or, before there is any, a cautious guess."""
+    if not np.ptp(positions, axis=0).any():
+        # A scalar such as λ may govern every edge. The edges start near zero, and a scale that
+        # moved faster than they spread would fall down their funnel.
+        return np.where(np.isin(np.arange(target.size), _scalars(target)), target.size, 1.0)
+    # Where the prior is linear its gradient never varies. The floor keeps such a coordinate's
+    # scale within ten times the spread that the draws have shown.
+    floor = 0.01 / (positions.var(axis=0, dtype=float) + 1e-12)
+    outcomes = target.density.at(positions[0], lambda parts: parts.outcomes)
+    without = {
+        name: np.broadcast_to(-1.0, (len(positions), len(x))) for name, x in outcomes.items()
+    }
+    return target.density.gradients(positions, without).var(axis=0) + floor
 
 
 def along_ridges(metric: Metric, target: Target, positions: np.ndarray, runtime: Runtime) -> Metric:
@@ -201,7 +224,7 @@ def _dense(precision: np.ndarray) -> DenseMetric:
     return DenseMetric((scale[:, None] * root).astype(np.float32 if len(root) > 300 else float))
 
 
-def _information_rows(
+def information_rows(
     target: Target, positions: np.ndarray, burn_ins: tuple[int, ...], runtime: Runtime
 ) -> Iterator[np.ndarray]:
     """Blocks of rows G with Σ GᵀG ≈ Jᵀ (n Σ) J, averaged over ``positions``."""
@@ -209,12 +232,13 @@ def _information_rows(
         return
     largest = max(site.rows.num_rows for site in target.graphs)
     wanted = np.clip(max(_ROWS_PER_UNKNOWN * target.size, 4 * largest), _FEWEST_ROWS, _MOST_ROWS)
-    num_blocks = 2 * int((wanted if target.size <= MOST_DENSE else LOW_RANK_ROWS) / NUM_CHAINS / 2)
-    positions = np.resize(positions, (num_blocks, target.size)).astype(float)
-    simulators, count = [Simulator(site, runtime) for site in target.graphs], NUM_CHAINS
-    if target.has_free_shifts:
-        count = int(np.clip(_MOST_NUMBERS // sum(s.space.size for s in target.graphs), 32, count))
-    for index, position in enumerate(positions):
+    wanted = wanted if target.size <= MOST_DENSE else LOW_RANK_ROWS
+    count = int(np.clip(_MOST_NUMBERS // sum(s.space.size for s in target.graphs), 32, NUM_CHAINS))
+    # Under free shifts each row sums many chains, so a short block is worth a long one.
+    num_blocks = 2 * int(wanted / (NUM_CHAINS if target.has_free_shifts else count) / 2)
+    simulators = [Simulator(site, runtime) for site in target.graphs]
+    for index in range(num_blocks):
+        position = positions[index % len(positions)].astype(float)
         thetas, outcomes = target.density.at(position, lambda parts: (parts.thetas, parts.outcomes))
         burn_in = burn_ins[index % len(burn_ins)]
         rows = {x.site.name: x.deviations(thetas[x.site.name], burn_in, count) for x in simulators}
@@ -223,12 +247,8 @@ def _information_rows(
         yield target.density.pull_back(position, rows) / (num_blocks * count) ** 0.5
 
 
-def _assemble(
-    target: Target,
-    blocks: Iterator[np.ndarray],
-    prior: np.ndarray,
-    observed: np.ndarray | None,
-    runtime: Runtime,
+def assembled(
+    blocks: Iterator[np.ndarray], prior: np.ndarray, observed: np.ndarray | None, runtime: Runtime
 ) -> Metric:
     """``observed`` is each coordinate's variance of the gradient, where there are draws."""
 
@@ -237,15 +257,15 @@ def _assemble(
         # gradient that varies more than they explain. The factor allows for gradient noise.
         return prior if observed is None else np.maximum(prior, observed - 2.5 * information)
 
-    if target.size <= MOST_DENSE:
-        precision = np.zeros((target.size, target.size))
+    if len(prior) <= MOST_DENSE:
+        precision = np.zeros((len(prior),) * 2)
         for block in blocks:
             precision += block.T @ block
-        precision[np.diag_indices(target.size)] += diagonal_part(precision.diagonal())
+        precision[np.diag_indices(len(prior))] += diagonal_part(precision.diagonal())
         return _dense(precision)
 
     rows = np.concatenate(
-        [np.zeros((0, target.size), np.float32), *(b.astype(np.float32) for b in blocks)]
+        [np.zeros((0, len(prior)), np.float32), *(b.astype(np.float32) for b in blocks)]
     )
     information = np.einsum("ij,ij->j", rows, rows, dtype=float)
     return _low_rank(rows, diagonal_part(information), runtime.rng)

@@ -10,6 +10,7 @@ as in the funnel of a horseshoe prior, and grow back afterwards.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,16 +19,17 @@ import numpy as np
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
+from bayes_egm.likelihoods.fresh import PersistentChains
 from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood
 from bayes_egm.model import Array, pytree
 from bayes_egm.samplers.kernel import Batch, Draws, Kernel, choose_state
-from bayes_egm.samplers.lag import slowed
+from bayes_egm.samplers.lag import slowed, undamped
 from bayes_egm.samplers.metric import SlowedMetric, adapted_metric, along_ridges
 from bayes_egm.samplers.runtime import Runtime
 
 #: In the metric's standard deviations: long enough that draws are nearly independent.
-_TIME_PER_DRAW = 2.4
+TIME_PER_DRAW = 2.4
 #: With no noise. At 1 the dynamics are stable however far persistent chains lag behind θ.
 _FRICTION, _MOST_FRICTION = 1.0, 4.0
 #: The thermostat's inertia, per unknown and at least: too slow to follow chance swings in heat.
@@ -55,7 +57,8 @@ def noisy_gradient(
 class NoisyState(NamedTuple):
     position: Array
     momentum: Array
-    gradient: Array
+    gradient: Array  # whitened
+    slopes: Array  # the same in u
     friction: Array
     step_size: Array
     effective_draws: Array
@@ -80,62 +83,89 @@ class NoisyHamiltonian(Kernel):
     def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> NoisyState:
         momentum = rng.standard_normal(len(position))
         friction, step_size = np.array([_FRICTION, self.step_size / 4])
+        zeros, worth = 0 * momentum, np.float32(0)
         return NoisyState(
-            position, momentum, 0 * momentum, friction, step_size, np.float32(0), self.likelihoods
+            position, momentum, zeros, zeros, friction, step_size, worth, self.likelihoods
         )
 
     def restart(self, state: NoisyState) -> NoisyState:
         return state._replace(friction=np.float64(_FRICTION))
 
     def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
-        return SlowedMetric.undamped(super().adopt(metric, positions, target, runtime), target.size)
+        return undamped(super().adopt(metric, positions, target, runtime), target)
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> SlowedMetric:
         base = adapted_metric(target, seen.positions, metric.unpull(seen.gradients), runtime, True)
-        if not self.heat_per_sweep:
-            return SlowedMetric.undamped(base, target.size)
-        if not target.has_hidden_units:
+        if self.heat_per_sweep and not target.has_hidden_units:
             base = along_ridges(base, target, seen.positions, runtime)
-        return slowed(
-            base, target, seen.positions, self.heat_per_sweep, self.sweeps_per_time or 0, runtime
-        )
+        return self._slowed(base, seen.positions, target, runtime)
+
+    def _slowed(
+        self, base: Any, positions: np.ndarray, target: Target, runtime: Runtime, moving: Array = 1
+    ) -> SlowedMetric:
+        if not self.heat_per_sweep:
+            return undamped(base, target)
+        heat, sweeps = self.heat_per_sweep, self.sweeps_per_time or 0
+        return slowed(base, target, positions, heat, sweeps, runtime, moving)
+
+    def _duration(self, metric: SlowedMetric, adapt: Array) -> Array:
+        """Of a draw. This and the next three are for a kernel that selects edges to override."""
+        return TIME_PER_DRAW
+
+    def _moving(self, position: Array) -> Array:
+        return jnp.ones(len(position), bool)
+
+    def _jumped(
+        self, state: NoisyState, position: Array, metric: SlowedMetric, step: Array, key: jax.Array
+    ) -> Array:
+        return position
+
+    def _recorded(
+        self, state: NoisyState, metric: SlowedMetric, key: jax.Array
+    ) -> tuple[NoisyState, Draws]:
+        return state, Draws(state.position, state.gradient, {})
 
     def _leap(
         self, state: NoisyState, metric: SlowedMetric, step: Array, key: jax.Array, adapt: Array
     ) -> NoisyState:
-        size = self.density.size
-        noise_key, key = jax.random.split(key)
+        size, moving = self.density.size, self._moving(state.position)
+        noise_key, jump_key, key = jax.random.split(key, 3)
         kicked = state.momentum + step / 2 * state.gradient
         kept = jnp.exp(-state.friction * step)
         refreshed = jnp.sqrt((1 - kept**2) * _FRICTION / state.friction)
         momentum = kept * kicked + refreshed * jax.random.normal(noise_key, (size,), jnp.float32)
-        position = state.position + step / 2 * metric.push(kicked + momentum)
-        heat = (kicked @ kicked + momentum @ momentum) / 2 - size
-        friction = state.friction + step * heat / max(_LEAST_INERTIA, _INERTIA * size)
+        position = state.position + step / 2 * moving * metric.push(kicked + momentum)
+        position = self._jumped(state, position, metric, step, jump_key)
+        heat = (moving * ((kicked**2 + momentum**2) / 2 - 1)).sum()
+        friction = state.friction + step * heat / (_INERTIA * moving.sum()).clip(_LEAST_INERTIA)
         friction = friction.clip(_FRICTION / 2, _MOST_FRICTION)
-        stepped, gradient, worth = noisy_gradient(self.density, position, state.likelihoods, key)
+        stepped, slopes, worth = noisy_gradient(self.density, position, state.likelihoods, key)
         steepest = jnp.where(adapt, _STEEPEST, np.inf)
-        gradient = metric.pull(gradient).clip(-steepest, steepest)
+        gradient = metric.pull(self._moving(position) * slopes).clip(-steepest, steepest)
         momentum += step / 2 * gradient
-        return NoisyState(position, momentum, gradient, friction, state.step_size, worth, stepped)
+        return NoisyState(
+            position, momentum, gradient, slopes, friction, state.step_size, worth, stepped
+        )
+
+    def _with_tuning(self, count: Array, old: Likelihood, modes: Any, key: jax.Array) -> tuple:
+        if not isinstance(chains := old.normalizer, PersistentChains):
+            return old, None
+        count = chains.num_sweeps if self.sweeps_per_time is None else jnp.int32(count)
+        return replace(old, normalizer=replace(chains, num_sweeps=count, modes=modes)), None
 
     def run(self, state: NoisyState, metric: SlowedMetric, batch: Batch) -> tuple[Any, Draws]:
-        longest = _TIME_PER_DRAW / jnp.ceil(_TIME_PER_DRAW / self.step_size - 1e-9)
-        if self.sweeps_per_time is not None:
-            old = state.likelihoods
-            sources = (
-                replace(x, num_sweeps=jnp.full_like(x.num_sweeps, metric.num_sweeps))
-                for x in (part.normalizer for part in old.parts)
-            )
-            parts = tuple(replace(x, normalizer=y) for x, y in zip(old.parts, sources, strict=True))
-            state = state._replace(likelihoods=replace(old, parts=parts))
+        duration = jnp.float64(self._duration(metric, batch.adapt))
+        longest = duration / jnp.ceil(duration / self.step_size - 1e-9)
+        tuned = partial(self._with_tuning, metric.num_sweeps)
+        likelihoods = state.likelihoods.updated(tuned, metric.modes, batch.key)[0]
+        state = state._replace(likelihoods=likelihoods)
 
         def draw(carry: tuple[NoisyState, Array], key: jax.Array) -> tuple[tuple, Draws]:
             old, started = carry
 
             def unfinished(carry: tuple) -> jax.Array:
                 _, time_left, tries = carry
-                return (time_left > 1e-6) & (tries * longest < self.patience * _TIME_PER_DRAW)
+                return (time_left > 1e-6) & (tries * longest < self.patience * duration)
 
             def attempt(carry: tuple) -> tuple:
                 before, time_left, tries = carry
@@ -144,7 +174,8 @@ class NoisyHamiltonian(Kernel):
                 after = self._leap(
                     before, metric, step, jax.random.fold_in(key, tries), batch.adapt
                 )
-                change = step * (after.gradient - before.gradient)
+                moved = self._moving(before.position) & self._moving(after.position)
+                change = step * moved * (after.gradient - before.gradient)
                 stiffness = (abs(change) / (1.5 + abs(before.momentum))).max()
                 sound = (stiffness < 1) & jnp.isfinite(change.sum())
                 shorter = jnp.where(sound, _SHORTEN * before.step_size, _RETREAT * step)
@@ -155,17 +186,16 @@ class NoisyHamiltonian(Kernel):
                 state = state._replace(step_size=step_size.clip(longest / 1e4))
                 return state, time_left - step * sound, tries + 1
 
-            state, time_left, tries = jax.lax.while_loop(
-                unfinished, attempt, (old, _TIME_PER_DRAW, 0)
-            )
+            state, time_left, tries = jax.lax.while_loop(unfinished, attempt, (old, duration, 0))
+            state, made = self._recorded(state, metric, jax.random.fold_in(key, tries))
             statistics = {
                 "diverging": time_left > 1e-6,
                 "n_steps": tries,
-                "step_size": (_TIME_PER_DRAW - time_left) / tries,
+                "step_size": (duration - time_left) / tries,
                 "friction": state.friction,
                 "effective_draws": state.effective_draws,
             }
-            return (state, np.True_), Draws(state.position, state.gradient, statistics)
+            return (state, np.True_), made._replace(statistics=statistics | made.statistics)
 
         (state, _), draws = batch.repeat(draw, (state, np.False_))
         return state, draws

@@ -10,22 +10,20 @@ from bayes_egm.binding.target import Target
 from bayes_egm.options import Settings
 from bayes_egm.samplers.audit import Audit, run_audit
 from bayes_egm.samplers.chains import Chains, Pilot, join
-from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence
+from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence, is_large
 from bayes_egm.samplers.kernel import BATCH, Draws
+from bayes_egm.samplers.limits import USUAL_DRAWS, most_draws
 from bayes_egm.samplers.methods import Method
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.outputs import identified, posterior_variables, visible_moments
 from bayes_egm.samplers.plans import can_explode
 from bayes_egm.samplers.runtime import Runtime
-from bayes_egm.samplers.selection import USED_GRADIENT
 
 logger = logging.getLogger("bayes_egm")
 
 #: The metric comes from simulated rows and not from the draws. A pilot shortens the warm-up, and
 #: so do the long draws of noisy HMC, where several chains tune one metric.
 _WARMUP, _SHORT_WARMUP = 250, 150
-#: Over all chains; fewer where the draws are most of a run's cost.
-_FIRST_DRAWS, _FIRST_COSTLY_DRAWS = 4000, 2000
 #: What divides the steps at the first try and the second. Hidden units make ridges of varying
 #: width, on which NUTS diverges at its usual step.
 _SHORTENINGS, _HIDDEN_SHORTENINGS = (1, 2.5), (2.5, 5)
@@ -33,8 +31,8 @@ _SHORTENINGS, _HIDDEN_SHORTENINGS = (1, 2.5), (2.5, 5)
 _NEAR_MISS = 0.5
 #: A run that needs a pilot takes about as long as this many of the pilot's draws.
 _PILOT_COST = 1000
-#: A run without --draws stops at this many per chain, or sooner where they would fill 600 MB.
-MOST_DRAWS, _MOST_NUMBERS = 8000, 5e7
+#: A run without --draws stops at this many per chain, or sooner where they would fill memory.
+MOST_DRAWS = 8000
 #: With this share of divergent transitions, more draws cannot make a run ok.
 _HOPELESS = 0.05
 #: For each chain, under a likelihood that has failed before sampling.
@@ -102,7 +100,9 @@ def _attempt(
     costly = target.slabs or (not method.fixed and (hidden or target.size > MOST_DENSE))
     pooled = settings.num_chains > 2 and not hidden
     num_warmup = _SHORT_WARMUP if pilot.settled or (pooled and not method.fixed) else _WARMUP
-    num_draws = max(250, (_FIRST_COSTLY_DRAWS if costly else _FIRST_DRAWS) // settings.num_chains)
+    num_draws = max(250, USUAL_DRAWS * (1 if costly else 2) // settings.num_chains)
+    cap = min(MOST_DRAWS, max(_FUTILE_DRAWS, most_draws(target) // settings.num_chains))
+    num_draws = min(num_draws, cap)
     if futile := bool(faults) and method.audited:
         logger.info("%s Only a few draws will be made.", " ".join(faults))
         num_warmup, num_draws = 0, _FUTILE_DRAWS
@@ -113,7 +113,7 @@ def _attempt(
         chains = Chains(kernel, target, pilot, runtime)
         runtime.expect(num_warmup + (settings.num_draws or num_draws))
         chains.warm_up(num_warmup)
-        draws = chains.sample(settings.num_draws or num_draws)
+        draws = chains.sample(settings.num_draws or num_draws, most=settings.num_draws or cap)
         smooth = draws.statistics["diverging"].mean() < MOST_DIVERGENT
         if smooth or faults or shortening == shortenings[-1]:
             break
@@ -124,35 +124,33 @@ def _attempt(
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
 
     if settings.num_draws is None and not futile:
-        _extend(attempt, chains)
+        _extend(attempt, chains, cap)
     figures, doubts = method.review(attempt.draws)
     attempt.details = {name: own | figures for name, own in prepared.details.items()}
     faults += doubts
     if method.audited and not (futile and settings.num_draws is None):
         moments = visible_moments(target, attempt.variables)
-        found, names = attempt.draws.statistics, prepared.likelihoods
-        recorded = {n: found[USED_GRADIENT + n] for n in names if USED_GRADIENT + n in found}
-        fixed = prepared.likelihoods if method.fixed else recorded or None
-        attempt.audit = run_audit(target, attempt.draws.positions, fixed, runtime, moments)
+        fixed = prepared.likelihoods if method.fixed else None
+        attempt.audit = run_audit(target, attempt.draws, fixed, runtime, moments)
         faults += attempt.audit.problems
     attempt.faults = faults
     return attempt, chains.metrics
 
 
 def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Convergence:
-    return Convergence.of(variables, draws.statistics["diverging"], identified(target, variables))
+    judged, large = identified(target, variables), is_large(target)
+    return Convergence.of(variables, draws.statistics["diverging"], judged, large)
 
 
-def _extend(attempt: Attempt, chains: Chains) -> None:
+def _extend(attempt: Attempt, chains: Chains, cap: int) -> None:
     """Draw on until ESS and R-hat are met, or the cap is."""
-    num_chains, target = len(chains.states), chains.target
-    cap = int(min(MOST_DRAWS, _MOST_NUMBERS / (num_chains * target.size)))
+    target = chains.target
     while not attempt.convergence.mixed and (done := attempt.draws.positions.shape[1]) < cap:
         if attempt.draws.statistics["diverging"].mean() > _HOPELESS:
             return
         growth = np.clip(1.3 * attempt.convergence.shortfall, 1.6, 3)
         count = min(cap, int(BATCH * np.ceil(done * growth / BATCH))) - done
-        chains.runtime.expect(count)
+        chains.runtime.expect(count, done)
         more = chains.sample(count)
         variables = posterior_variables(target, more.positions, chains.runtime)
         attempt.draws = join(attempt.draws, more)

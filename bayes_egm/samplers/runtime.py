@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -18,8 +19,10 @@ from bayes_egm.samplers.checkpoint import Checkpoints
 
 logger = logging.getLogger("bayes_egm")
 Result = TypeVar("Result")
-#: Tuning, the audit and the report add about a third to the time that the draws take.
-_OVERHEAD, _SECONDS_TO_JUDGE = 1.3, 5
+#: Tuning, the audit and the report add this share to the time that all the draws take.
+_OVERHEAD = 0.3
+#: The time left is given again once it is off by this share.
+_MUCH = 0.3
 
 
 @dataclass
@@ -31,25 +34,31 @@ class Runtime:
     enumeration: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     _draws_left: int = 0
-    _seconds: float = 0.0
+    _draws: int = 0
+    _end: float = 0.0
 
     def sums(self, site: Site, budget: Budget = FOR_SAMPLING) -> bool:
         """Whether to sum the site's likelihood over its states."""
         return budget.allowed(self.enumeration).sums_likelihood(site.rows)
 
-    def expect(self, num_draws: int) -> None:
-        """Begin a stage of so many draws in each chain."""
-        self._draws_left, self._seconds = num_draws, 0.0
+    def expect(self, num_draws: int, done: int = 0) -> None:
+        """Begin a stage of so many draws in each chain, after any that are ``done``."""
+        self._draws_left, self._draws = num_draws, num_draws + done
 
-    def note_pace(self, num_draws: int, seconds: float) -> None:
-        """Once in a stage, when its pace is known, say how long it will take if that is long."""
+    def note_pace(self, num_draws: int, seconds: float, more: Callable[[], int] = int) -> None:
+        """Say how long the run will take if that is long, and again whenever that has changed much.
+
+        ``more`` foresees the draws that will be needed beyond this stage.
+        """
         self._draws_left -= num_draws
-        self._seconds += seconds
-        minutes = _OVERHEAD * self._draws_left * seconds / num_draws / 60
-        if self._seconds >= _SECONDS_TO_JUDGE and minutes >= 1:
-            left = counted(round(minutes), "minute")
-            logger.info("Time left: about %s, or more if the chains mix slowly.", left)
-            self.expect(0)
+        pace, now = seconds / num_draws, time.monotonic()
+        if pace * self._draws < 60 / (1 + _OVERHEAD) and not self._end:
+            return
+        extra = more()
+        left = pace * (max(0, self._draws_left) + extra + _OVERHEAD * (self._draws + extra))
+        if left >= 45 and abs(now + left - self._end) > max(45, _MUCH * left):
+            self._end, minutes = now + left, counted(round(left / 60), "minute")
+            logger.info("Time left: about %s, or more if the chains mix slowly.", minutes)
 
     def key(self) -> jax.Array:
         return random_key(self.rng)

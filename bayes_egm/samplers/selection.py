@@ -6,7 +6,6 @@ scan of such jumps is a proposal, and the scan back under the new point's Q is i
 Metropolis-Hastings test samples the posterior under the given likelihood, whatever its shape.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -15,18 +14,17 @@ import numpy as np
 
 from bayes_egm.binding.density import Density
 from bayes_egm.binding.target import Target
-from bayes_egm.engine import random_key
 from bayes_egm.likelihoods.joint import Joint
-from bayes_egm.likelihoods.likelihood import Likelihood
-from bayes_egm.model import Array, Partition, bucket, pytree, static
+from bayes_egm.model import Array, bucket, pytree, static
+from bayes_egm.samplers.candidates import Candidates
 from bayes_egm.samplers.chains import evenly_spaced
-from bayes_egm.samplers.clusters import ClusterMoves
 from bayes_egm.samplers.inclusion import LOG_ODDS, log_factors, prior_odds
 from bayes_egm.samplers.jumps import draw_cells, log_odds, prior_log_odds, slab_slopes
 from bayes_egm.samplers.kernel import (
     Batch,
     Draws,
     Kernel,
+    Position,
     acceptance,
     choose_state,
     tuned,
@@ -34,8 +32,6 @@ from bayes_egm.samplers.kernel import (
 from bayes_egm.samplers.metric import MOST_DENSE
 from bayes_egm.samplers.runtime import Runtime, in_parallel
 
-#: With a site's name, the statistic that holds a moving bank's gradient, for the audit.
-USED_GRADIENT = "used_gradient_"
 _SWEEPS_PER_DRAW, _LEAPFROG_STEPS, _TARGET_ACCEPTANCE = 2, 3, 0.8
 #: In the metric's standard deviations. Longer steps would carry a trajectory past half an orbit.
 _FIRST_STEP, _LONGEST_STEP = 0.5, 0.7
@@ -43,8 +39,6 @@ _FIRST_STEP, _LONGEST_STEP = 0.5, 0.7
 _ROWS_PER_SCANNED_EDGE, _SHORTEST_SCAN, _LONGEST_SCAN = 8, 8, 48
 #: The curvature is averaged over this many draws, and found for this many directions at a time.
 _CURVATURE_DRAWS, _TANGENTS = 4, 32
-#: Moves, of two sweeps or more, that take a bank from the data's rows to a new θ.
-_SETTLING_MOVES = 10
 #: Block updates of an inclusion rate in each draw, and their standard deviation in log odds.
 _BLOCK_UPDATES, _RATE_STEP = 2, 1.5
 
@@ -63,12 +57,6 @@ class Surrogate(NamedTuple):
         return jnp.einsum(
             "...ab,...b->...a" if back else "...ab,...a->...b", self.axes[edges], cells
         )
-
-
-class SelectionState(NamedTuple):
-    position: Array
-    step_size: Array
-    banks: Joint | None  # the likelihoods, if they move
 
 
 class _Point(NamedTuple):
@@ -93,76 +81,27 @@ def scan_orders(key: jax.Array, count: int, length: int) -> jax.Array:
 
 @pytree
 class Selection(Kernel):
-    """``cells`` and ``others`` index u, and so do the ``rates`` of block updates.
-
-    ``edges`` (edges, M) index ``cells``, padded with −1. ``slabs`` has each one's name and number
-    of edges, and ``one_sided`` (edges,) marks those with a sign. ``clusters`` move block models.
-
-    Likelihoods on a ``MovingBank`` are moved whenever ``changes_per_move`` edges have changed.
-    """
+    """``rates`` index the inclusion rates in u that move in block updates."""
 
     density: Density
     likelihoods: Joint
-    cells: Array
-    edges: Array
-    others: Array
+    edges: Candidates
     rates: Array
-    one_sided: Array
-    clusters: tuple[ClusterMoves, ...]
-    slabs: tuple[tuple[str, int], ...] = static()
     scan_length: int = static()
-    changes_per_move: float | None
     name = "Gibbs selection and HMC"
 
     @classmethod
-    def of(
-        cls,
-        target: Target,
-        likelihoods: dict,
-        quadratic: bool,
-        changes_per_move: float | None = None,
-    ) -> "Selection":
-        slabs = tuple((name, int(slab.allowed.sum())) for name, slab in target.slabs.items())
-        sided = np.hstack([np.broadcast_to(target.slabs[n].one_sided, size) for n, size in slabs])
-        cells = np.concatenate([target.indices(name) for name in target.slabs])
-        edges = Partition(sum((s.partition.lengths for s in target.slabs.values()), ())).members
-        clusters = ClusterMoves.all_of(target)
-        drawn = [cells, *(x for moves in clusters for x in (moves.nodes, moves.rates))]
-        others = np.setdiff1d(np.arange(target.size), np.concatenate(drawn))
+    def of(cls, target: Target, likelihoods: dict, quadratic: bool) -> "Selection":
+        edges = Candidates.of(target)
         # Edges between continuous nodes also move the node terms, and not in a straight line.
         quadratic &= all(site.space.continuous.sum() < 2 for site in target.graphs)
         longest = bucket(min(len(site.values) for site in target.sites)) // _ROWS_PER_SCANNED_EDGE
-        num_scans = (
-            1 if quadratic else -(-len(edges) // np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN))
-        )
-        length = int(-(-len(edges) // num_scans))
-        # Differences between groups are many and faint. A moving bank cannot follow a block update.
+        count, longest = len(edges.members), np.clip(longest, _SHORTEST_SCAN, _LONGEST_SCAN)
+        length = int(-(-count // (1 if quadratic else -(-count // longest))))
+        # Differences between groups are many and faint.
         learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
-        rates = [target.indices(f"{name}_inclusion_rate")[0] for name in learnt]
-        rates = [] if changes_per_move else rates
-        indices = cells, edges, others, np.array(rates, int), sided, clusters
-        return cls(target.density, Joint.of(likelihoods), *indices, slabs, length, changes_per_move)
-
-    @property
-    def _banks(self) -> Joint | None:
-        return None if self.changes_per_move is None else self.likelihoods
-
-    def _holding(self, banks: Joint | None) -> "Selection":
-        return replace(self, likelihoods=banks or self.likelihoods)
-
-    @jax.jit
-    def _moved_banks(self, position: Array, key: jax.Array) -> Joint | None:
-        def move(old: Likelihood, theta: Array, key: jax.Array) -> tuple[Likelihood, None]:
-            return replace(old, normalizer=old.normalizer.moved(theta, key)), None
-
-        return (
-            self._banks and self._banks.updated(move, self.density.parts(position).thetas, key)[0]
-        )
-
-    def _folded(self, positions: np.ndarray) -> np.ndarray:
-        """A one-sided edge is ±|u|. The pilot visits both signs of u, and this kernel only one."""
-        at = self.cells[self.edges[self.one_sided, 0]]
-        return np.where(np.isin(np.arange(self.density.size), at), abs(positions), positions)
+        rates = np.array([target.indices(f"{name}_inclusion_rate")[0] for name in learnt], int)
+        return cls(target.density, Joint.of(likelihoods), edges, rates, length)
 
     def _densities(self, position: Array) -> jax.Array:
         """The smooth part of the log posterior, and the slabs' part."""
@@ -171,30 +110,18 @@ class Selection(Kernel):
 
     def _point(self, position: Array) -> _Point:
         value, gradient = jax.value_and_grad(lambda u: self._densities(u)[0])(position)
-        return _Point(position, value, gradient[self.cells])
+        return _Point(position, value, gradient[self.edges.cells])
 
     def _slab_settings(self, position: Array) -> jax.Array:
         """(3, edges) the ``prior`` of ``log_masses``."""
-        columns, settings = [], self.density.parts(position).slabs
-        for name, count in self.slabs:
-            (inclusion, scale), ones = settings[name], np.ones(count)
-            height = jnp.log(inclusion / (1 - inclusion) / scale) * ones
-            columns.append(jnp.stack([height, ones / scale]))
-        heights, rates = jnp.hstack(columns)
-        sides = (jnp.where(self.one_sided, x, heights - np.log(2)) for x in (heights, -np.inf))
+        odds, rates = self.edges.priors(self.density.parts(position))
+        heights, sided = odds + jnp.log(rates), self.edges.one_sided
+        sides = (jnp.where(sided, x, heights - np.log(2)) for x in (heights, -np.inf))
         return jnp.stack([*sides, rates])
 
     def init(self, position: np.ndarray, target: Target, rng: np.random.Generator) -> Any:
-        position = self._folded(position)
-        return SelectionState(
-            position, np.float64(_FIRST_STEP), self._settled(position, rng)._banks
-        )
-
-    def _settled(self, position: np.ndarray, rng: np.random.Generator) -> "Selection":
-        kernel = self
-        for _ in range(_SETTLING_MOVES if self._banks else 0):
-            kernel = kernel._holding(kernel._moved_banks(position, random_key(rng)))
-        return kernel
+        # The pilot visits both signs of a one-sided edge's u, and this kernel only one.
+        return Position(self.edges.folded(position), np.float64(_FIRST_STEP))
 
     @jax.jit
     def _bends(self, position: Array, tangents: Array) -> jax.Array:
@@ -203,12 +130,17 @@ class Selection(Kernel):
 
     def adopt(self, metric: Any, positions: np.ndarray, target: Target, runtime: Runtime) -> Any:
         """The mean curvature of the smooth part over some of ``positions``."""
-        count = 1 if self.scan_length == len(self.edges) > MOST_DENSE else _CURVATURE_DRAWS
-        size, cells, others, held = target.size, self.cells, self.others, jax.device_put(self)
+        count = 1 if self.scan_length == len(self.edges.members) > MOST_DENSE else _CURVATURE_DRAWS
+        size, cells, others, held = (
+            target.size,
+            self.edges.cells,
+            self.edges.others,
+            jax.device_put(self),
+        )
         precision, of_slabs = np.zeros((size, size), np.float32), np.zeros(size)
-        for position in self._folded(evenly_spaced(positions[None], count)):
-            kernel, starts = held._settled(position, runtime.rng), range(0, size, _TANGENTS)
-            calls = ((kernel, position, np.eye(_TANGENTS, size, start)) for start in starts)
+        for position in self.edges.folded(evenly_spaced(positions[None], count)):
+            starts = range(0, size, _TANGENTS)
+            calls = ((held, position, np.eye(_TANGENTS, size, start)) for start in starts)
             for start, bends in zip(starts, in_parallel(Selection._bends, calls), strict=True):
                 bends = bends[: size - start] / count
                 precision[start : start + _TANGENTS] -= bends[:, 0]
@@ -219,10 +151,10 @@ class Selection(Kernel):
         factor = directions / np.sqrt(np.abs(spectrum).clip(min=0.01))
         among = precision[np.ix_(cells, cells)]
         among = (among + among.T) / 2
-        sizes, (count, width) = (self.edges >= 0).sum(axis=1), self.edges.shape
+        sizes, (count, width) = (self.edges.members >= 0).sum(axis=1), self.edges.members.shape
         axes, bends = np.zeros((count, width, width)), np.zeros((count, width))
         for size in np.unique(sizes):
-            own = self.edges[sizes == size, :size]
+            own = self.edges.members[sizes == size, :size]
             values, axes[sizes == size, :size, :size] = np.linalg.eigh(
                 among[own[..., None], own[:, None]].astype(float)
             )
@@ -234,10 +166,12 @@ class Selection(Kernel):
 
     def retune(self, metric: Any, seen: Draws, target: Target, runtime: Runtime) -> Surrogate:
         metric = self.adopt(metric, seen.positions, target, runtime)
-        if not self.clusters:
+        if not self.edges.clusters:
             return metric
         rates = prior_odds(target, seen.positions)
-        priors = np.hstack([np.broadcast_to(rates[n], (len(rates[n]), k)) for n, k in self.slabs])
+        priors = np.hstack(
+            [np.broadcast_to(rates[n], (len(rates[n]), k)) for n, k in self.edges.slabs]
+        )
         return metric._replace(evidence=log_factors(seen.statistics[LOG_ODDS], priors))
 
     def _scan(
@@ -248,7 +182,7 @@ class Selection(Kernel):
         ``start`` is where the scan sets out from. It is ``here``, but for rates and clusters.
         """
         before, prior = self._slab_settings(here.position), self._slab_settings(start)
-        cells, bends = self.edges[order], metric.bends[order]
+        cells, bends = self.edges.members[order], metric.bends[order]
 
         def visit(slopes: Array, inputs: tuple) -> tuple:
             edge, cells, bends, old, uniforms = inputs
@@ -257,10 +191,10 @@ class Selection(Kernel):
             change = metric.turned(new - old, edge, back=True)[:, None]
             return slopes - (change * metric.among_cells[cells]).sum(axis=0), (new, at_zero)
 
-        old = metric.turned(here.position[self.cells[cells]], order)
+        old = metric.turned(here.position[self.edges.cells[cells]], order)
         visited: Any = jax.lax.scan(visit, here.slopes, (order, cells, bends, old, uniforms))
         slopes, (new, at_zero) = visited
-        places = jnp.where(cells < 0, len(start), self.cells[cells])
+        places = jnp.where(cells < 0, len(start), self.edges.cells[cells])
         there = self._point(start.at[places].set(metric.turned(new, order, True), mode="drop"))
 
         def log_chance(values: Array, slopes: Array, prior: Array) -> jax.Array:
@@ -280,13 +214,15 @@ class Selection(Kernel):
         Given its indicators a rate can barely move, so where the data say little about each of
         them it would take a hundred draws to cross its posterior.
         """
-        keys, count = jax.random.split(key, 4), len(self.edges)
+        keys, count = jax.random.split(key, 4), len(self.edges.members)
         move = _RATE_STEP * jax.random.normal(keys[0], self.rates.shape)
         order = jnp.argsort(jax.random.uniform(keys[1], (count,)))
-        uniforms = jax.random.uniform(keys[2], (count, 1 + self.edges.shape[1]), minval=1e-300)
+        uniforms = jax.random.uniform(
+            keys[2], (count, 1 + self.edges.members.shape[1]), minval=1e-300
+        )
         start = here.position.at[self.rates].add(move)
         ratio = 0.0
-        for index, moves in enumerate(self.clusters):
+        for index, moves in enumerate(self.edges.clusters):
             start, own = moves.proposal(start, metric.evidence, jax.random.fold_in(keys[0], index))
             ratio += own
         there, of_scan = self._scan(here, start, metric, order, uniforms)
@@ -295,53 +231,39 @@ class Selection(Kernel):
 
     def _jump(self, position: Array, metric: Surrogate, key: jax.Array) -> tuple:
         """Visit every edge in a random order, with a test after each scan."""
-        order_key, noise_key, accept_key, move_key = jax.random.split(key, 4)
-        orders = scan_orders(order_key, len(self.edges), self.scan_length)
-        noise = jax.random.uniform(
-            noise_key, (*orders.shape, 1 + self.edges.shape[1]), minval=1e-300
-        )
+        order_key, noise_key, accept_key = jax.random.split(key, 3)
+        count, width = self.edges.members.shape
+        orders = scan_orders(order_key, count, self.scan_length)
+        noise = jax.random.uniform(noise_key, (*orders.shape, 1 + width), minval=1e-300)
 
-        def refresh(here: _Point, banks: Any, key: jax.Array) -> tuple:
-            banks = self._holding(banks)._moved_banks(here.position, key)
-            return self._holding(banks)._point(here.position), banks, 0.0
-
-        def scan(carry: tuple, inputs: tuple) -> tuple:
-            (order, uniforms, uniform, key), limit = inputs, self.changes_per_move
-            due = carry[2] >= (np.inf if limit is None else limit)
-            here, banks, changes = jax.lax.cond(
-                due, lambda: refresh(carry[0], carry[1], key), lambda: carry
-            )
-            there, ratio = self._holding(banks)._scan(here, here.position, metric, order, uniforms)
+        def scan(here: _Point, inputs: tuple) -> tuple:
+            order, uniforms, uniform = inputs
+            there, ratio = self._scan(here, here.position, metric, order, uniforms)
             chance = acceptance(ratio)
-            changes += (there.position != here.position).sum()
-            return (choose_state(uniform < chance, there, here), banks, changes), chance
+            return choose_state(uniform < chance, there, here), chance
 
-        tests = (
-            jax.random.uniform(accept_key, orders.shape[:1]),
-            jax.random.split(move_key, len(orders)),
-        )
-        start = _Point(position, jnp.zeros(()), jnp.zeros(len(self.cells))), self._banks, np.inf
         chances: Array
-        (end, banks, _), chances = jax.lax.scan(scan, start, (orders, noise, *tests))
-        if len(self.rates) or (self.clusters and not banks):
+        tests = jax.random.uniform(accept_key, orders.shape[:1])
+        end, chances = jax.lax.scan(scan, self._point(position), (orders, noise, tests))
+        if len(self.rates) or self.edges.clusters:
             keys = jax.random.split(jax.random.fold_in(key, 2**20), _BLOCK_UPDATES)
             end = jax.lax.fori_loop(
                 0, _BLOCK_UPDATES, lambda at, here: self._block_update(here, metric, keys[at]), end
             )
-        return end.position, banks, chances.mean()
+        return end.position, chances.mean()
 
-    def _hmc_update(self, state: SelectionState, factor: Array, key: jax.Array) -> tuple:
+    def _hmc_update(self, state: Position, factor: Array, key: jax.Array) -> tuple:
         """HMC on all but the selected edges. Returns u, its log density and gradient, and more."""
         momentum_key, accept_key = jax.random.split(key)
-        momentum = jax.random.normal(momentum_key, (len(self.others),))
+        momentum = jax.random.normal(momentum_key, (len(self.edges.others),))
         jitter, uniform = jax.random.uniform(accept_key, (2,))
         step_size = state.step_size * (0.7 + 0.6 * jitter)
 
         def leap(carry: tuple, kick: Array) -> tuple:
             position, momentum = carry
             value, gradient = jax.value_and_grad(lambda u: self._densities(u).sum())(position)
-            momentum += kick * step_size * (gradient[self.others] @ factor)
-            moved = position.at[self.others].add(step_size * factor @ momentum)
+            momentum += kick * step_size * (gradient[self.edges.others] @ factor)
+            moved = position.at[self.edges.others].add(step_size * factor @ momentum)
             return (moved, momentum), (position, value, gradient)
 
         kicks = np.array([0.5, *[1.0] * (_LEAPFROG_STEPS - 1), 0.5])
@@ -351,20 +273,14 @@ class Selection(Kernel):
         chance = acceptance(last[1] - first[1] + (momentum @ momentum - final @ final) / 2)
         return *choose_state(uniform < chance, last, first), chance
 
-    def run(self, state: SelectionState, metric: Surrogate, batch: Batch) -> tuple[Any, Draws]:
-        def step(state: SelectionState, key: jax.Array) -> tuple[SelectionState, Draws]:
+    def run(self, state: Position, metric: Surrogate, batch: Batch) -> tuple[Any, Draws]:
+        def step(state: Position, key: jax.Array) -> tuple[Position, Draws]:
             jump_key, hmc_key = jax.random.split(key)
-            position, banks, jump_chance = self._holding(state.banks)._jump(
-                state.position, metric, jump_key
-            )
-            for index, moves in enumerate(self.clusters):
-                position = moves.given_edges(position, jax.random.fold_in(key, 2**20 + index))
-            state = state._replace(position=position)
-            position, value, gradient, chance = self._holding(banks)._hmc_update(
-                state, metric.factor, hmc_key
-            )
+            position, jump_chance = self._jump(state.position, metric, jump_key)
+            state = state._replace(position=self.edges.with_clusters_redrawn(position, key))
+            position, value, gradient, chance = self._hmc_update(state, metric.factor, hmc_key)
             # The smooth part's slope at zero: take out the slab's, and go back along Q.
-            prior, at = self._slab_settings(position), self.cells[self.edges]
+            prior, at = self._slab_settings(position), self.edges.cells[self.edges.members]
             cells, slopes = (metric.turned(x[at], slice(None)) for x in (position, gradient))
             slopes += metric.bends * cells - slab_slopes(cells, metric.bends, prior)
             statistics = {
@@ -374,11 +290,8 @@ class Selection(Kernel):
                 "step_size": state.step_size,
                 LOG_ODDS: log_odds(slopes, metric.bends, prior),
             }
-            if banks:
-                used = jax.grad(banks)(self.density.parts(position).thetas)
-                statistics |= {USED_GRADIENT + name: x for name, x in used.items()}
             step_size = tuned(state.step_size, chance, _TARGET_ACCEPTANCE, batch)
-            state = SelectionState(position, jnp.minimum(step_size, _LONGEST_STEP), banks)
+            state = Position(position, jnp.minimum(step_size, _LONGEST_STEP))
             return state, Draws(position, None, statistics)
 
         return batch.repeat(step, state)

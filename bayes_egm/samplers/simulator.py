@@ -75,6 +75,25 @@ class Simulator:
         signs = self.runtime.rng.choice([-1, 1], picks.shape) * scales
         return np.asarray(_sums(rows.space, codes, np.hstack([signs, -signs]).astype(np.float32)))
 
+    def replicates(self, theta: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """(count, p, chains) codes of independent populations that line up, and their weights."""
+        calls = ((self._chains().by_unit(), theta, self.runtime.key(), 4, 0) for _ in range(count))
+        runs = [run.chains for run in in_parallel(simulate, calls)]
+        return np.array([chains.codes for chains in runs]), runs[0].weights
+
+    @property
+    def _highest(self) -> np.ndarray:
+        """(p, 1) the highest code that the data have."""
+        space, seen = self.site.space, self.site.rows.node_codes.max(axis=1, keepdims=True)
+        return np.where((seen < 0) | space.continuous[:, None], space.extremes[:, 1:], seen)
+
+    def dispersed(self, count: int) -> np.ndarray:
+        """(p, count) independent codes, each as likely as another within the data's range."""
+        space = self.site.space
+        flat = np.where(np.arange(space.num_codes) <= self._highest, 0, -np.inf)
+        spread = space.masses(np.where(space.continuous[:, None], space.log_base, flat))
+        return space.draw_codes(spread, count, self.runtime.rng)
+
     def path(self, theta: np.ndarray, burn_in: int, num_sweeps: int) -> np.ndarray:
         """(p, num_sweeps × chains) the codes after each sweep in turn."""
         chains, path = self._chains(), []
@@ -108,21 +127,17 @@ class Simulator:
 
     def mixing(self, thetas: np.ndarray) -> Mixing:
         """Run chains from data rows, all-low, all-high and random states until they agree."""
-        space, rng = self.site.space, self.runtime.rng
+        space = self.site.space
         thetas = thetas[np.linspace(0, len(thetas) - 1, _MIXING_DRAWS).astype(int)].astype(float)
         size = NUM_CHAINS // 4
-        seen = self.site.rows.node_codes.max(axis=1, keepdims=True)
-        lowest, highest = space.extremes.T[..., None]
-        highest = np.where((seen < 0) | space.continuous[:, None], highest, seen)
-        flat = np.where(np.arange(space.num_codes) <= highest, 0, -np.inf)
-        spread = space.masses(np.where(space.continuous[:, None], space.log_base, flat))
+        lowest, highest = space.extremes[:, :1], self._highest
         populations = []
         for _ in thetas:
             chains = self._chains()
             codes = chains.codes.copy()
             nodes = codes[: space.num_nodes]
             nodes[:, size : 2 * size], nodes[:, 2 * size : 3 * size] = lowest, highest
-            nodes[:, 3 * size : NUM_CHAINS] = space.draw_codes(spread, size, rng)
+            nodes[:, 3 * size : NUM_CHAINS] = self.dispersed(size)
             populations.append(replace(chains, codes=codes))
 
         done, total = 0, 4

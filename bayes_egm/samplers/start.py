@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.optimize
+from scipy.special import logit
 
 from bayes_egm.binding.target import Target
 from bayes_egm.samplers.runtime import Runtime
@@ -41,3 +42,13 @@ def starting_position(target: Target, runtime: Runtime) -> np.ndarray:
     options = {"maxiter": 300}
     best = scipy.optimize.minimize(misfit, origin, jac=True, method="L-BFGS-B", options=options)
     return best.x if np.isfinite(best.fun) else origin
+
+
+def empty_graph(target: Target, position: np.ndarray) -> np.ndarray:
+    """The position with no edge present, and any learnt rate at a few edges for each node."""
+    position = position.copy()
+    for name, slab in target.slabs.items():
+        position[target.indices(name)] = 0
+        if (rate := f"{slab.name}_inclusion_rate") in target.shapes:
+            position[target.indices(rate)] = logit(min(0.5, 2 / np.sqrt(slab.allowed.sum())))
+    return position

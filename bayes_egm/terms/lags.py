@@ -1,5 +1,8 @@
 """Lags: the row before moves each node, through the scores that the family gives its nodes."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 import numpyro.distributions as dist
 
@@ -20,9 +23,16 @@ from bayes_egm.terms.base import (
 )
 from bayes_egm.terms.notes import note_part
 
+#: Draws each node's effects on the others. It takes a name, which of all the effects those are, and
+#: each one's ``node_units``. It gives them, the ends of its sites' names, and itself in words.
+CrossedPrior: TypeAlias = Callable[[str, np.ndarray, np.ndarray], tuple[Array, list[str], str]]
+
 
 class Lags(Term):
     role, table, headers = "lag", "temporal", ("source", "target")
+
+    def __init__(self, crossed: CrossedPrior | None = None) -> None:
+        self.crossed = crossed
 
     def columns(self, data: Table) -> dict[str, np.ndarray]:
         for node in data.names:
@@ -34,20 +44,27 @@ class Lags(Term):
         return {name: data.design.columns[name] for name in data.design.lags}
 
     def effects(self, name: str, data: Table, space: StateSpace, shape: tuple[int, int]) -> Array:
-        """A wide prior for each node's effect on itself, and a shrinking one for the rest."""
+        """A wide prior for each node's effect on itself, and by default a shrinking one for the rest."""
         sources = [regressor.column for regressor in data.design.of_role(self.role)]
         own = np.equal.outer(sources, [lag_name(data.names[node]) for node in space.owners])
         units, variances = node_units(space, data), score_moments(space, data)[1][:, 0]
         wide = dist.StudentT(3.0, 0.0, EFFECT_SCALE * units[np.nonzero(own)[1]])
         inertia = drawn(f"{name}_inertia", wide, (1, int(own.sum())))[0]
-        others = np.nonzero(~own)[1]
-        information = 0.6 * data.num_rows * variances[others]
-        crossed = shrunken(f"{name}_temporal", (1, len(others)), 2 * units[others], information)[0]
+        others, stem = np.nonzero(~own)[1], f"{name}_temporal"
+        if self.crossed and len(others):
+            crossed, parts, words = self.crossed(stem, ~own.ravel(), units[others])
+        else:
+            information = 0.6 * data.num_rows * variances[others]
+            crossed = shrunken(stem, (1, len(others)), 2 * units[others], information)[0]
+            parts, words = (
+                ["base", "scale_base"],
+                "logistic priors with mean 0 and one learnt scale",
+            )
         note_part(
             name,
-            [f"{name}_{part}_base" for part in ("inertia", "temporal", "temporal_scale")],
+            [f"{name}_inertia_base", *(f"{stem}_{part}" for part in parts)],
             "Each node's effect on itself at the next moment had a wide Student's t prior, and the "
-            "other temporal effects logistic priors with mean 0 and one learnt scale.",
+            f"other temporal effects {words}.",
         )
         return (scatter(inertia, own.ravel()) + scatter(crossed, ~own.ravel())).reshape(shape)
 

@@ -14,7 +14,7 @@ from bayes_egm.errors import InputError
 from bayes_egm.model import Array, Rows, StateSpace, Units
 from bayes_egm.terms.base import Term, TermPrior
 from bayes_egm.terms.covariates import Covariates
-from bayes_egm.terms.lags import Lags
+from bayes_egm.terms.lags import CrossedPrior, Lags
 from bayes_egm.terms.moderators import Moderators
 from bayes_egm.terms.subjects import Subjects
 
@@ -24,11 +24,13 @@ _TAKEN = """edges nodes cells parameters differences moderation effects temporal
     stability ebic history cross_validation"""
 
 
-def terms_of(design: Design, effects: TermPrior = None) -> list[Term]:
-    """In the order of their regressors. ``effects`` is the covariates' prior."""
+def terms_of(
+    design: Design, effects: TermPrior = None, lags: CrossedPrior | None = None
+) -> list[Term]:
+    """In the order of their regressors. ``effects`` is the covariates' prior, and ``lags`` theirs."""
     terms: list[Term] = [Moderators(design.moderators, effects)] * bool(design.moderators)
     terms += [Covariates(design.covariates, effects)] * bool(design.covariates)
-    terms += [Lags()] * bool(design.lags) + [Subjects()] * (design.subject is not None)
+    terms += [Lags(lags)] * bool(design.lags) + [Subjects()] * (design.subject is not None)
     first = [term for term in design.own_terms if term.moderates]
     terms += [term for term in design.own_terms if not term.moderates]
     return sorted(first + terms, key=lambda term: term.pooled)

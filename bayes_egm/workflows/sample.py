@@ -63,6 +63,7 @@ def sample(
     missing: str = "keep",
     calibration: str = "curvature",
     learning_rate: float | None = None,
+    smallest_edge: float | None = None,
     model_arguments: Mapping[str, Any] | None = None,
     force: bool = False,
     resume: bool = False,
@@ -86,6 +87,8 @@ def sample(
         missing: "keep" rows with gaps, as missing at random, or "drop" them.
         calibration: for a scoring rule, "curvature", "scalar" or "none".
         learning_rate: multiplies the summed score, in place of a calibration.
+        smallest_edge: under a prior that selects edges, the size below which one is negligible: θ,
+            or for mixed nodes the standardised weight. By default 0.1 for binary nodes.
         model_arguments: keyword arguments for the model.
         force: replace finished results in ``output``.
         resume: continue an interrupted run in ``output``.
@@ -103,6 +106,7 @@ def sample(
         enumeration=enumeration,
         missing=missing,
         calibration=scaling_of(calibration, learning_rate),
+        smallest_edge=smallest_edge,
     )
     if resume and output is None:
         raise InputError("resume=True needs the folder of the interrupted run, as `output`.")

@@ -12,14 +12,11 @@ import xarray as xr
 from bayes_egm.binding.site import Site
 from bayes_egm.binding.target import Target
 from bayes_egm.model import EdgeSet
-from bayes_egm.priors.selection import Slab
-from bayes_egm.results.run import COLUMNS
 from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
-from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
-from bayes_egm.samplers.inclusion import Indicators, edge_evidence, indicators
 from bayes_egm.samplers.invariants import moment_names
 from bayes_egm.samplers.run import Attempt
 from bayes_egm.workflows.by_row import by_row, outcome_dims
+from bayes_egm.workflows.evidence import evidence_groups
 
 _PACKAGES = ("bayes-egm", "numpyro", "jax", "numpy", "arviz-stats", "xarray")
 _SAMPLE_DIMS = ("chain", "draw")
@@ -125,18 +122,9 @@ def build_tree(
     }
     if edge_errors:
         groups |= {"audit": dataset(edge_errors), "audit_width": dataset(edge_widths)}
-    inclusion = {}
-    for slab, drawn in indicators(target, attempt.draws):
-        if slab.groups:
-            groups["differences"] = _differences(slab, drawn)
-            continue
-        for column, found_values in zip(COLUMNS, edge_evidence(slab, drawn), strict=True):
-            inclusion[f"{slab.name}_{column}"] = (dims_of(f"{slab.name}_edges"), found_values)
-        if slab.clustering:
-            prior = slab.clustering.number_probabilities
-            inclusion[f"{slab.name}_prior_clusters"] = ((f"{slab.name}_clusters",), prior)
-    if inclusion:
-        groups["inclusion"] = dataset(inclusion)
+    if target.slabs:
+        inclusion, differences = evidence_groups(target, attempt.draws, dims)
+        groups |= {"inclusion": dataset(inclusion)} | differences
     tree = xr.DataTree.from_dict(groups)
     records = {
         "settings": settings,
@@ -156,16 +144,6 @@ def build_tree(
         **{name: json.dumps(record, default=str) for name, record in records.items()},
     }
     return tree
-
-
-def _differences(slab: Slab, drawn: Indicators) -> xr.Dataset:
-    evidence = pair_evidence(slab.groups, drawn)
-    tables, (references, others) = np.stack(list(evidence.values()), 1), zip(*evidence, strict=True)
-    return xr.Dataset(
-        {name: (("comparison", "pair"), x) for name, x in zip(COLUMNS, tables, strict=True)},
-        {"reference": ("comparison", list(references)), "group": ("comparison", list(others))},
-        overall_evidence(slab, drawn),
-    )
 
 
 def _labels(rows: pd.Index) -> np.ndarray:
