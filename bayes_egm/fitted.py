@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri, ndtri
+from scipy.special import fdtri
 
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
@@ -37,6 +37,8 @@ class Graph:
         design: of the data's rows. ``space`` is under it, and has no free shifts.
         unit: (n,) each row's, where ``space`` has free shifts after all.
         shifted: the graph with any free shifts, at the draws for which a run stores its rows' own.
+        factors: (m, pairs) under a survey's design, F such that FᵀF is the covariance of ``edges``.
+            The graphs of one run share the m.
     """
 
     site: str
@@ -49,6 +51,7 @@ class Graph:
     design: Design = field(default_factory=Design)
     unit: Array = None
     shifted: "Graph | None" = None
+    factors: np.ndarray | None = None
 
     @classmethod
     def at_point(
@@ -252,23 +255,43 @@ def describe(draws: np.ndarray, level: float = INTERVAL) -> pd.DataFrame:
     )
 
 
-def wald(estimates: np.ndarray, errors: np.ndarray) -> dict[str, np.ndarray]:
+def reach(degrees: Array = np.inf, cells: Array = 1) -> np.ndarray:
+    """The standard errors to the end of an interval by Student's t, or of a region by Scheffé."""
+    return np.sqrt(cells * fdtri(cells, np.minimum(degrees, 1e9), INTERVAL))
+
+
+def limits(estimates: Array, errors: Array, degrees: Array = np.inf) -> dict[str, np.ndarray]:
+    """The columns estimate, se, lower and upper."""
+    half = reach(degrees) * errors
+    return {
+        "estimate": estimates,
+        "se": errors,
+        "lower": estimates - half,
+        "upper": estimates + half,
+    }
+
+
+def wald(estimates: np.ndarray, errors: np.ndarray, degrees: float = np.inf) -> dict[str, Array]:
     """The columns of ``describe``, from estimates and standard errors. No error, no width."""
-    reach = ndtri((1 + INTERVAL) / 2) * np.nan_to_num(errors)
-    return {"mean": estimates, "sd": errors, "lower": estimates - reach, "upper": estimates + reach}
+    found = limits(estimates, np.nan_to_num(errors), degrees)
+    return {"mean": estimates, "sd": errors, "lower": found["lower"], "upper": found["upper"]}
 
 
-def wald_intervals(graph: Graph, estimates: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+def wald_intervals(
+    graph: Graph, estimates: np.ndarray, errors: np.ndarray, degrees: float = np.inf
+) -> pd.DataFrame:
     """``Fitted.intervals`` from (pairs,) estimates and standard errors."""
-    return graph.space.edge_set.labels(graph.names).assign(**wald(estimates, errors))
+    return graph.space.edge_set.labels(graph.names).assign(**wald(estimates, errors, degrees))
 
 
-def beyond_chance(space: StateSpace, sizes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def beyond_chance(
+    space: StateSpace, sizes: np.ndarray, errors: np.ndarray, degrees: float = np.inf
+) -> np.ndarray:
     """(pairs,) whether the ``INTERVAL`` region of an edge's cells excludes zero, by Scheffé's test.
 
     It takes the size of the estimate, and the estimate's standard error in its own direction.
     """
-    return np.abs(sizes) > errors * chdtri(space.cell_set.partition.sizes, 1 - INTERVAL) ** 0.5
+    return np.abs(sizes) > errors * reach(degrees, space.cell_set.partition.sizes)
 
 
 def excludes_zero(intervals: pd.DataFrame) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayes_egm.analysis.graphs import edge_blocks
+from bayes_egm.analysis.graphs import edge_blocks, recoupled
 from bayes_egm.analysis.nodes import MEASURES
 from bayes_egm.data.phrases import counted
 from bayes_egm.errors import InputError
@@ -124,23 +124,30 @@ def comparable_graphs(posterior: Run) -> list[tuple[Graph, Graph]]:
 
 def _compare(reference: Graph, group: Graph, level: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     kept = group.space.edge_set.among(reference.visible & group.visible)
-    tables, sums = [], []
+    tables, means, sums = [], [], []
     blocks = zip(edge_blocks(reference, _MOST_DRAWS), edge_blocks(group, _MOST_DRAWS), strict=True)
     for (pairs, first), (_, second) in blocks:
         both = np.array([first, second])[..., kept[pairs]]
         tables.append(_judge(both[1] - both[0], level))
-        sums.append(np.stack([np.abs(both).sum(axis=-1), both.sum(axis=-1)], axis=-1))
-    first_sums, second_sums = np.sum(sums, axis=0)
+        terms = np.array([np.abs(both), both])  # (measure, graph, draw, pair)
+        changes = terms[:, 1] - terms[:, 0]
+        if reference.factors is not None and group.factors is not None:
+            own = np.array([reference.factors[:, pairs], group.factors[:, pairs]])[..., kept[pairs]]
+            slopes = np.sign(both).mean(axis=1, keepdims=True) * own, own
+            changes = np.array(list(map(recoupled, changes, (b - a for a, b in slopes))))
+        means.append(terms.mean(axis=2).sum(axis=-1).T)
+        sums.append(changes.sum(axis=-1).T)
+    first_means, second_means = np.sum(means, axis=0)
     labels = {"group": group.prefix, "reference": reference.prefix}
     edges = labels | group.space.edge_set.labels(group.names)[kept].to_dict("list")
     strength = labels | {
         "measure": MEASURES,
-        "group_mean": second_sums.mean(axis=0),
-        "reference_mean": first_sums.mean(axis=0),
+        "group_mean": second_means,
+        "reference_mean": first_means,
     }
     return (
         pd.DataFrame(edges).join(pd.concat(tables, ignore_index=True)),
-        pd.DataFrame(strength).join(_judge(second_sums - first_sums, level)),
+        pd.DataFrame(strength).join(_judge(np.sum(sums, axis=0), level)),
     )
 
 

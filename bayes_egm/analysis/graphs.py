@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
+from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.errors import InputError
 from bayes_egm.fitted import Graph
 from bayes_egm.model import spaced
@@ -33,6 +34,15 @@ def stacked(labels: list[str], tables: list[pd.DataFrame]) -> pd.DataFrame:
     return joined
 
 
+def term_intervals(table: pd.DataFrame, graph: Graph) -> pd.DataFrame:
+    """``own_rows`` of a table of terms, with a fit's estimates in a posterior's columns."""
+    table = own_rows(table, graph)
+    if "se" not in table:
+        return table
+    ends = {name: table[name].fillna(table["estimate"]) for name in ("lower", "upper")}
+    return table.assign(mean=table["estimate"], sd=table["se"], **ends)
+
+
 def row_labels(posterior: Run, graph: Graph) -> np.ndarray:
     """(n,) how the data named each row, or its position if the run did not record that."""
     rows = posterior.tree["observed_data"][graph.site]
@@ -45,6 +55,19 @@ def edge_blocks(graph: Graph, most: int) -> Iterator[tuple[slice, np.ndarray]]:
     for start in range(0, draws.shape[1], _PAIRS_AT_ONCE):
         pairs = slice(start, start + _PAIRS_AT_ONCE)
         yield pairs, draws[kept, pairs].astype(float)
+
+
+def recoupled(draws: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Each column's own draws, in an order that gives them the correlations of (m, columns) F.
+
+    A survey's posterior has each edge's width right, and a sum needs their correlations too. The
+    ranks are those of normal draws with the covariance FᵀF (Iman and Conover's method). One seed
+    serves every block of edges, which ties the blocks together.
+    """
+    scores = np.random.default_rng(0).standard_normal((len(draws), len(factors))) @ factors
+    result = np.empty_like(draws)
+    np.put_along_axis(result, scores.argsort(axis=0), np.sort(draws, axis=0), axis=0)
+    return np.where(factors.any(axis=0), result, draws)
 
 
 @contextmanager

@@ -209,7 +209,8 @@ def cross_validate(
     table = stacked([block.name for block in blocks], tables)
     if surveyed:
         design = joined_designs([block.design for block in blocks])
-        effect = posterior.diagnostics["design_effect"]["mean"]
+        effects = posterior.diagnostics["design_effect"]
+        effect = effects["mean"] * effects.get("widening", 1) ** 2
         powers = np.concatenate([block.graphs[0].weights for block in blocks]) / effect
         table = table.join(leave_clusters_out(np.vstack(held), design, powers, efficiency))
     limit = min(_LARGEST_PARETO_K, 1 - 1 / np.log10(count))

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.edge_rows import own_edges, own_intervals, supported_pairs
+from bayes_egm.analysis.edge_rows import own_edges, supported_pairs
+from bayes_egm.analysis.graphs import term_intervals
 from bayes_egm.analysis.odds import log_odds_per_weight
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, distrust, require_choice, require_count
@@ -162,7 +163,7 @@ def _temporal(result: Fitted, graph: Graph, supported: bool) -> np.ndarray:
             f"Nominal {_nominal(graph)} has a B for each level, so the effects fill no p × p "
             "matrix. Read the table of temporal effects."
         )
-    table = own_intervals(result.temporal, graph)
+    table = term_intervals(result.temporal, graph)
     if supported:
         table = table.assign(
             mean=table["mean"].where(excludes_zero(table) | table["mean"].isna(), 0)

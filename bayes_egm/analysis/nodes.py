@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from bayes_egm.analysis.graphs import each_graph, edge_blocks
+from bayes_egm.analysis.graphs import each_graph, edge_blocks, recoupled
 from bayes_egm.engine import generator, run_sweeps
 from bayes_egm.fitted import Fitted, Graph, describe, graphs_of
 from bayes_egm.model import GAP, Rows, StateSpace
@@ -39,11 +39,12 @@ def centrality_draws(graph: Graph) -> Iterator[tuple[str, np.ndarray, np.ndarray
     ends = (np.tile(np.arange(len(j)), 2), np.concatenate([j, k]))
     incidence = sparse.csr_array((np.ones(2 * len(j)), ends))
     signed = space.edge_set.among(shown) & space.signed
-    sums = sum(
-        np.array([np.abs(block) @ incidence[pairs], (block * signed[pairs]) @ incidence[pairs]])
-        for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS)
-    )
-    for measure, draws in zip(MEASURES, np.asarray(sums), strict=True):
+    sums = np.zeros(())
+    for pairs, block in edge_blocks(graph, _CENTRALITY_DRAWS):
+        if graph.factors is not None:
+            block = recoupled(block, graph.factors[:, pairs])
+        sums = sums + np.array([x @ incidence[pairs] for x in (abs(block), block * signed[pairs])])
+    for measure, draws in zip(MEASURES, sums, strict=True):
         kept = shown if measure == "strength" else shown & space.ordered
         yield measure, np.array(graph.names, object)[kept], draws[:, kept]
 

@@ -21,6 +21,8 @@ SINGLE = ("weights", "strata", "cluster", "time", "day", "subject")
 PARTS = ("covariates", "moderators", *SINGLE[:3], "min_total", *SINGLE[3:])
 #: The column that numbers a series' rows, so that a row follows the one that has one less.
 MOMENT = "(moment)"
+#: The column that counts the clusters in each row's stratum, before any rows were dropped.
+DRAWN = "(clusters drawn)"
 NO_END = 1e300
 
 
@@ -142,6 +144,14 @@ class Design:
         keys, clusters = np.unique(strata * num_rows + clusters, return_inverse=True)
         return clusters, keys // num_rows
 
+    def drawn(self, num_rows: int) -> np.ndarray:
+        """(strata,) how many clusters each had in the whole sample, with rows left or not."""
+        clusters, strata = self.clusters(num_rows)
+        counts = np.bincount(strata)
+        if DRAWN in self.columns:
+            counts[strata[clusters]] = self.columns[DRAWN]
+        return counts
+
     def written(self, rows: np.ndarray) -> pd.DataFrame:
         """The covariates of some rows, as the user wrote them."""
         frame = pd.DataFrame({name: self.columns[name][rows] for name in self.predictors})
@@ -167,6 +177,8 @@ class Design:
             parts += [counted(len(strata), "cluster")] * (self.cluster is not None)
             parts += [f"{strata.max() + 1:,} strata"] * (self.strata is not None)
             sentences.append(f"The uncertainty allows for {listed(parts)}.")
+            if self.cluster and (empty := self.drawn(num_rows).sum() - len(strata)):
+                sentences.append(f"It also counts {counted(empty, 'cluster')} with no rows left.")
         if self.min_total is not None:
             sentences.append(
                 f"Only rows whose codes sum to {number_text(self.min_total)} or more could enter "

@@ -12,11 +12,7 @@ from bayes_egm.errors import InputError
 MOST_PATTERNS = 30_000
 #: The share of a covariate's variance that the others must leave unexplained.
 _LEAST_OWN_VARIANCE = 1e-6
-#: With fewer degrees of freedom, t exceeds the normal's 95% limit by over 5%.
-_FEW_DEGREES = 24
 _FEW_ROWS = 5
-#: Weights that leave less than this share of the rows' worth are more likely a mistake.
-_LEAST_WORTH = 0.1
 
 
 def check_regressors(table: Table, free: int) -> list[str]:
@@ -67,66 +63,6 @@ def _refuse_collinear(design: Design, count: int, group: str | None) -> None:
             f"The covariate {quoted(term.name)} {cause}{where}, so its effect cannot be told "
             f"apart. Leave {which} out{merge}."
         )
-
-
-def check_survey(table: Table) -> list[str]:
-    """Refuse clusters that can give no variance, and tell of those that give a poor one."""
-    design = table.design
-    if not design.is_survey:
-        return []
-    clusters, strata = design.clusters(table.num_rows)
-    sizes = np.bincount(strata)
-    if (lonely := sizes[strata[clusters]] == 1).any():
-        if design.strata is None:
-            raise InputError(
-                f"Column {quoted(design.cluster)} has one value, so the rows form a single "
-                "cluster, and nothing shows how clusters vary. Name another with --cluster."
-            )
-        names = [quoted(label) for label in pd.unique(design.columns[design.strata][lonely])]
-        raise InputError(
-            f"In column {quoted(design.strata)}, only one {'cluster' if design.cluster else 'row'} "
-            f"is left in the {'stratum' if len(names) == 1 else 'strata'} {listed(names)}, and a "
-            "variance needs two. Merge each such stratum with a similar one."
-        )
-    notices, weights = [], design.row_weights(table.num_rows)
-    if (worth := table.num_rows / (weights**2).mean()) < _LEAST_WORTH * table.num_rows:
-        notices.append(
-            f"The weights are so uneven that the {table.num_rows:,} rows are worth {worth:,.0f}. "
-            f"Check the largest, in {name_row(table.rows, int(weights.argmax()))}: it may be a "
-            "code for a missing value."
-        )
-    if (degrees := len(strata) - len(sizes)) < _FEW_DEGREES:
-        notices.append(
-            f"The design has {counted(degrees, 'degree')} of freedom (clusters less strata), so "
-            f"each standard error is itself uncertain by about {(2 * degrees) ** -0.5:.0%}, and "
-            "the intervals, which ignore that, are somewhat too narrow."
-        )
-    return notices + (_thin_parts(table, clusters, degrees) if design.cluster else [])
-
-
-def _thin_parts(table: Table, clusters: np.ndarray, degrees: int) -> list[str]:
-    """What is estimated from one group or level has only that part's clusters to vary over."""
-    columns = {name: table.design.columns[name] for name in table.design.predictors}
-    columns = {n: x for n, x in columns.items() if x.dtype == object or len(pd.unique(x)) == 2}
-    columns |= {} if table.groups is None else {table.group_column: table.groups}
-    counts = [
-        (int(count), f"rows where {quoted(name)} is {quoted(level)}")
-        for name, values in columns.items()
-        for level, count in pd.Series(clusters).groupby(values).nunique().items()
-    ]
-    count, part = min(counts, default=(_FEW_DEGREES + 1, ""))
-    if count == 1:
-        raise InputError(
-            f"The {part} all lie in one cluster of {quoted(table.design.cluster)}, so what sets "
-            "them apart cannot be told from how clusters vary. Merge that level with another, or "
-            "use that column or --cluster but not both."
-        )
-    if count > min(_FEW_DEGREES, degrees):
-        return []
-    return [
-        f"The {part} lie in only {count} clusters. Intervals for what sets them apart are too "
-        "narrow, and Bayes factors too sure, the more so the fewer the clusters."
-    ]
 
 
 def refuse_below_cut_off(table: Table, greatest: np.ndarray) -> None:

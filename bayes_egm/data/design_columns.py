@@ -21,7 +21,7 @@ from bayes_egm.data.columns import (
     without_missing,
     written,
 )
-from bayes_egm.data.design import MOMENT, SINGLE, Design
+from bayes_egm.data.design import DRAWN, MOMENT, SINGLE, Design
 from bayes_egm.data.numerals import AMOUNT, respelled, with_local_numbers
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.data.screening import is_identifier, may_name_people, suspect_code
@@ -105,6 +105,7 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
 
 def without_design_gaps(table: Table) -> Table:
     """The rows that have every column of the design, a prompt of their own and some weight."""
+    table = replace(table, design=_with_clusters_counted(table.design, table.num_rows))
     for name in _needed_columns(table.design):
         gaps = pd.isna(table.design.columns[name])
         if gaps.all():
@@ -117,6 +118,16 @@ def without_design_gaps(table: Table) -> Table:
     if not (weights := table.design.columns[table.design.weights]).any():
         raise InputError(f"Every weight in column {quoted(table.design.weights)} is 0. Check it.")
     return table.drop_rows(weights == 0, "a weight of 0")
+
+
+def _with_clusters_counted(design: Design, num_rows: int) -> Design:
+    """A cluster that loses its rows was drawn all the same, and counts as a total of zero."""
+    if not design.is_survey or DRAWN in design.columns:
+        return design
+    clusters = pd.Series(design.columns[design.cluster] if design.cluster else range(num_rows))
+    strata = design.columns[design.strata] if design.strata else np.zeros(num_rows)
+    counts = clusters.groupby(strata, dropna=False).transform("nunique")
+    return replace(design, columns=design.columns | {DRAWN: counts.to_numpy(float)})
 
 
 def for_new_rows(table: Table, cells: Mapping[str, Any]) -> Table:

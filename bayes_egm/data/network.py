@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_egm.data.assumptions import constant_in_groups, cut_off_totals, refuse_square_matrix
-from bayes_egm.data.design_checks import check_cut_off, check_survey
+from bayes_egm.data.design_checks import check_cut_off
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.data.survey_checks import check_survey
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 

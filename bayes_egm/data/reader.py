@@ -12,7 +12,7 @@ import pandas as pd
 from bayes_egm.data.choice import Choice, declared, find_columns
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.columns import Rules, label_key, without_missing
-from bayes_egm.data.design import PARTS, Design
+from bayes_egm.data.design import DRAWN, PARTS, Design
 from bayes_egm.data.design_columns import named_columns, requested, with_design, without_design_gaps
 from bayes_egm.data.framing import Hints
 from bayes_egm.data.phrases import columns_named, quoted
@@ -181,4 +181,7 @@ def _redesigned(table: Table, study: Study) -> Table:
     names = named_columns(design)
     cells = {c.title: c for c in load(frame[names], Hints()).columns}
     nodes = replace(_without(table, names), design=Design())
-    return without_design_gaps(with_design(nodes, design, cells, Rules()))
+    table = with_design(nodes, design, cells, Rules())
+    if DRAWN in old.columns and (old.strata, old.cluster) == (design.strata, design.cluster):
+        table.design.columns[DRAWN] = old.columns[DRAWN]
+    return without_design_gaps(table)

@@ -168,9 +168,14 @@ class Layout(Codebook):
     @property
     def regressor_scales(self) -> np.ndarray:
         """(shared,) what divides ``theta`` to give it per unit of each regressor as typed."""
-        scales = self.units.scales
-        moderation = scales[: self.num_moderators].repeat(len(self.cell_set))
-        return np.hstack([np.ones(self.pairs.stop), moderation, scales.repeat(self.num_scores)])
+        return self.by_regressor(np.append(1, self.units.scales))
+
+    def by_regressor(self, values: np.ndarray) -> np.ndarray:
+        """(shared,) from one value for θ itself, and one for each regressor's terms."""
+        moderation = values[1 : 1 + self.num_moderators].repeat(len(self.cell_set))
+        return np.hstack(
+            [values[:1].repeat(self.pairs.stop), moderation, values[1:].repeat(self.num_scores)]
+        )
 
     def _block_diagonal(self, loadings: np.ndarray) -> np.ndarray:
         """(A, A) from (p, W, W)."""

@@ -4,7 +4,7 @@ An estimate moves by the sum of its rows' weighted influences H⁻¹ g. Its vari
 clusters' totals of those, as if clusters were drawn with replacement within each stratum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -20,6 +20,8 @@ from bayes_egm.model import GAP, Array, Rows, summing
 #: Simulation then adds under 1% to the variance of a row's gradient.
 _BURN_IN, _NUM_STATES, _THINNING = 100, 150, 3
 _CELLS_AT_ONCE = 2**22
+#: Merging clusters down to this many moves a standard error by about 2%.
+_MOST_FACTORS = 1024
 
 
 def _require_room(data: Rows) -> None:
@@ -76,10 +78,17 @@ class Sample(NamedTuple):
         return np.einsum("i,id,id->d", self.rows.counts, self.influence, self.influence)
 
 
-def design_covariance(samples: Sequence[Sample]) -> np.ndarray:
-    """(d, k, k) the covariance of each parameter among k networks, which may share clusters."""
+def _deviations(samples: Sequence[Sample]) -> Iterator[np.ndarray]:
+    """(k, m, some of d) at a time, whose products sum over m to their covariance.
+
+    These are the clusters' totals less their stratum's mean. A stratum's clusters that have no
+    rows are totals of zero, and share one entry.
+    """
     sizes = [sample.rows.num_rows for sample in samples]
-    clusters, strata = joined_designs([sample.design for sample in samples]).clusters(sum(sizes))
+    design = joined_designs([sample.design for sample in samples])
+    (clusters, strata), drawn = design.clusters(sum(sizes)), design.drawn(sum(sizes))
+    copies = np.append(np.ones(len(strata)), drawn - np.bincount(strata))
+    strata = np.append(strata, np.arange(len(drawn)))
     totals = [
         sparse.csr_array(
             (sample.design.row_weights(len(own)), (own, sample.rows.index)),
@@ -87,13 +96,27 @@ def design_covariance(samples: Sequence[Sample]) -> np.ndarray:
         )
         for sample, own in zip(samples, np.split(clusters, np.cumsum(sizes)[:-1]), strict=True)
     ]
-    counts = np.bincount(strata)[strata]
-    averaging, factors = summing(strata, 1 / counts), counts / np.maximum(counts - 1, 1)
-    size, blocks = samples[0].influence.shape[1], []
-    for part in np.array_split(
-        np.arange(size), min(size, 1 + size * len(strata) // _CELLS_AT_ONCE)
-    ):
+    counts = drawn[strata]
+    averaging = summing(strata, 1 / counts)
+    factors = np.sqrt(copies * counts / np.maximum(counts - 1, 1))[:, None]
+    size = samples[0].influence.shape[1]
+    count = min(size, 1 + size * len(strata) // _CELLS_AT_ONCE)
+    for part in np.array_split(np.arange(size), count):
         sums = [total @ s.influence[:, part] for total, s in zip(totals, samples, strict=True)]
-        centred = np.array([own - (averaging @ own)[strata] for own in sums])
-        blocks.append(np.einsum("c,acd,bcd->dab", factors, centred, centred, optimize=True))
-    return np.concatenate(blocks)
+        yield np.array([factors * (own - (averaging @ own)[strata]) for own in sums])
+
+
+def design_covariance(samples: Sequence[Sample]) -> np.ndarray:
+    """(d, k, k) the covariance of each parameter among k networks, which may share clusters."""
+    parts = _deviations(samples)
+    return np.concatenate([np.einsum("acd,bcd->dab", x, x, optimize=True) for x in parts])
+
+
+def design_factors(samples: Sequence[Sample]) -> np.ndarray:
+    """(k, m, d) ``_deviations``. Many clusters are merged, with random signs."""
+    merged = []
+    for part in _deviations(samples):
+        rng, count = np.random.default_rng(0), part.shape[1]
+        merging = summing(rng.permutation(count) % _MOST_FACTORS, rng.choice([-1.0, 1.0], count))
+        merged.append([merging @ own for own in part])
+    return np.concatenate(merged, axis=-1)

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from bayes_egm.analysis.edge_rows import own_intervals
+from bayes_egm.analysis.graphs import term_intervals
 from bayes_egm.data.design import lag_name
 from bayes_egm.fitted import excludes_zero
 from bayes_egm.model import gaussian
@@ -22,7 +22,7 @@ _HEAD_ANGLE, _LOOP = 0.45, 0.55 + np.exp(1j * np.linspace(-2.3, 2.3, 15))
 
 def _weights(view: GraphView) -> np.ndarray:
     """(p, p) B where its interval excludes zero, standardised for mixed nodes."""
-    space, table = view.graph.space, own_intervals(view.result.temporal, view.graph)
+    space, table = view.graph.space, term_intervals(view.result.temporal, view.graph)
     cells = np.where(excludes_zero(table), table["mean"], 0).reshape(-1, space.num_scores)
     if not space.kinds:
         return cells

@@ -15,6 +15,7 @@ from bayes_egm.analysis.sample_table import node_types
 from bayes_egm.catalogue import METHODS
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.data.survey_checks import degrees_of_freedom
 from bayes_egm.errors import InputError, require_rate
 from bayes_egm.fitted import Graph
 from bayes_egm.keywords import command_line
@@ -107,6 +108,12 @@ def _data(posterior: Run) -> Iterator[str]:
         if "by_row" in posterior.tree.children:
             how = "the posterior was widened by the infinitesimal jackknife's"
         yield f"For that, {how} design effects, whose mean was {effects['mean']:.2f}."
+        if degrees := effects.get("degrees_of_freedom"):
+            yield f"Widths were then raised to those of {_student(degrees)}."
+
+
+def _student(degrees: float) -> str:
+    return f"Student's t with {round(float(degrees), 1):,g} degrees of freedom"
 
 
 def _reading(
@@ -265,6 +272,8 @@ def _fit(fit: Fit) -> Iterator[str]:
         chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
         yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
     elif fit.edges["se"].notna().any():
-        source = "the survey's design" if fit.design.is_survey else "the Fisher information"
+        source = "the Fisher information"
+        if fit.design.is_survey:
+            source = f"the survey's design, and {_student(degrees_of_freedom(fit.design)[0])}"
         yield f"We report 95% Wald intervals, with standard errors from {source}."
     yield "The software was bayes_egm. [Add its version, which a fit does not record.]"

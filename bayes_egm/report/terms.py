@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_egm.analysis.edge_rows import own_intervals
+from bayes_egm.analysis.graphs import term_intervals
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.fitted import excludes_zero, roles_of
 from bayes_egm.plots.arrows import temporal_chart
@@ -47,7 +47,7 @@ def _own_term(role: str, views: list[GraphView]) -> Blocks:
     table = views[0].result.term(role)
     yield "β is what one more unit of a column adds to a node's log odds of its next value."
     yield from each_graph(
-        views, lambda view: _effects(view, own_intervals(table, view.graph), role)
+        views, lambda view: _effects(view, term_intervals(table, view.graph), role)
     )
     yield Table(table, f"The table in {role}.csv", folded=len(table) > 10)
 
@@ -60,7 +60,7 @@ def term_section(name: str, views: list[GraphView]) -> Blocks:
     if name == "effects" and views[0].graph.space.kinds:
         yield _MIXED_EFFECTS
     blocks_of = {"temporal": _lags, "effects": _effects, "moderation": _moderators}[name]
-    yield from each_graph(views, lambda view: blocks_of(view, own_intervals(table, view.graph)))
+    yield from each_graph(views, lambda view: blocks_of(view, term_intervals(table, view.graph)))
     yield Table(table, f"The table in {name}.csv", folded=name != "effects" or len(table) > 10)
     if name == "temporal" and len(subjects := views[0].result.subjects):
         caption = "Each subject's levels, less the first subject's (subjects.csv)"
@@ -68,7 +68,7 @@ def term_section(name: str, views: list[GraphView]) -> Blocks:
 
 
 def temporal_figure(view: GraphView) -> Figure:
-    table = own_intervals(view.result.temporal, view.graph)
+    table = term_intervals(view.result.temporal, view.graph)
     rule = (
         ". This fit has no standard errors, and no penalty on B, so every estimate is drawn and "
         "none is tested."

@@ -14,9 +14,18 @@ import xarray as xr
 from bayes_egm.data.coding import Coding, Labels
 from bayes_egm.data.design import Design
 from bayes_egm.data.design_checks import refuse_below_cut_off
+from bayes_egm.data.survey_checks import degrees_of_freedom
 from bayes_egm.engine import LogZ, clamped_log_z, unit_offsets
 from bayes_egm.files import write_json, write_table
-from bayes_egm.fitted import Fitted, Graph, beyond_chance, further_tables, roles_of, wald_intervals
+from bayes_egm.fitted import (
+    Fitted,
+    Graph,
+    beyond_chance,
+    further_tables,
+    limits,
+    roles_of,
+    wald_intervals,
+)
 from bayes_egm.keywords import for_caller
 from bayes_egm.model import Rows, StateSpace, Theta
 from bayes_egm.results.folder import clear_results, held_folder
@@ -85,13 +94,18 @@ class Fit(Fitted):
     def graphs(self) -> list[Graph]:
         return [Graph.at_point(self.space, self.names, self._flat, self.design)]
 
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        """Of Student's t, for θ itself and for each regressor's terms."""
+        return degrees_of_freedom(self.design)
+
     @property
     def intervals(self) -> pd.DataFrame:
-        sizes, errors = self._standardised
-        table = wald_intervals(self.graph(), sizes, errors)
+        (sizes, errors), degrees = self._standardised, self._degrees[0]
+        table = wald_intervals(self.graph(), sizes, errors, degrees)
         if not self.space.kinds:
             return table
-        signed, clear = self.space.signed, beyond_chance(self.space, sizes, errors)
+        signed, clear = self.space.signed, beyond_chance(self.space, sizes, errors, degrees)
         return table.assign(
             lower=table["lower"].where(signed, table["lower"].clip(lower=0)),
             theta=self.edges["estimate"],
@@ -130,37 +144,34 @@ class Fit(Fitted):
 
     @property
     def edges(self) -> pd.DataFrame:
-        """One row for each pair: source, target, estimate and se, on the θ scale.
+        """One row for each pair: source, target, estimate, se, lower and upper, on the θ scale.
 
         With mixed nodes also standardised, standardised_se and signed. Where that is False, the
         edge is a nominal node's, and both scales give its standardised size.
         """
         (sizes, errors), units = self._standardised, self.space.edge_units
         table = self.space.edge_set.labels(self.graph().names)
-        table = table.assign(estimate=sizes * units + 0.0, se=errors * np.abs(units))
+        table = table.assign(**limits(sizes * units + 0.0, errors * abs(units), self._degrees[0]))
         if not self.space.kinds:
             return table
+        table["lower"] = table["lower"].where(self.space.signed, table["lower"].clip(lower=0))
         return table.assign(standardised=sizes, standardised_se=errors, signed=self.space.signed)
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """One row for each node term: node, statistic (from 1), estimate and se."""
+        """One row for each node term: node, statistic (from 1), estimate, se and limits."""
         free = self.space.free_nodes
         node, statistic = np.nonzero(free)
-        return pd.DataFrame(
-            {
-                "node": np.array(self.graph().names, object)[node],
-                "statistic": statistic + 1,
-                "estimate": self.theta.nodes.reshape(free.shape)[free],
-                "se": self.standard_errors.nodes.reshape(free.shape)[free],
-            }
-        )
+        labels = {"node": np.array(self.graph().names, object)[node], "statistic": statistic + 1}
+        estimate, se = self.space.node_terms(self._typed)[:, free]
+        return pd.DataFrame(labels | limits(estimate, se, self._degrees[0]))
 
     def _table(self, part: str, labels_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
-        labels, typed = labels_of(self.graph()), self._typed
+        labels = labels_of(self.graph())
+        typed = np.vstack([self._typed, self.space.by_regressor(self._degrees)])
         own = typed[:, self.space.pairs] if part == "cells" else getattr(self.space, part)(typed)
-        estimate, se = own.reshape(2, -1)[:, labels.index.to_numpy(int)]
-        return labels.assign(estimate=estimate, se=se).reset_index(drop=True)
+        found = limits(*own.reshape(3, -1)[:, labels.index.to_numpy(int)])
+        return labels.assign(**found).reset_index(drop=True)
 
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability, or density, of the observed cells in each of some new rows.

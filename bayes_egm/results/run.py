@@ -88,6 +88,8 @@ class Run(Fitted):
         names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)
         values = self.tree["observed_data"][site].values
         graph = Graph(site, prefix, space, names, space.untyped(draws), values, design=design)
+        if site in self.tree.children.get("edge_factors", {}):
+            graph = replace(graph, factors=self.tree["edge_factors"][site].values)
         if "by_row" not in self.tree.children:
             return graph
         stored, shifted = self.tree["by_row"], replace(graph, draws=graph.draws[:, self.row_draws])

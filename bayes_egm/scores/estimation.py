@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_egm.data.phrases import listed
 from bayes_egm.errors import InputError, distrust
-from bayes_egm.fitted import Fitted, Graph, wald_intervals
+from bayes_egm.fitted import Fitted, Graph, limits, wald_intervals
 from bayes_egm.model import Family, StateSpace
 from bayes_egm.options import scaling_of
 from bayes_egm.scores.calibration import Calibrated, calibrate_at, too_few_rows
@@ -66,11 +66,9 @@ class Estimate(Fitted):
 
     @property
     def summary(self) -> pd.DataFrame:
-        """One row for each parameter, with its ``estimate`` and ``se``."""
+        """One row for each parameter, with its ``estimate``, ``se``, ``lower`` and ``upper``."""
         errors = np.sqrt(np.diag(self.covariance))
-        return pd.DataFrame(
-            {"parameter": self._problem.names, "estimate": self._theta, "se": errors}
-        )
+        return pd.DataFrame({"parameter": self._problem.names} | limits(self._theta, errors))
 
     @cached_property
     def _density_record(self) -> DensityRecord:

@@ -9,6 +9,7 @@ from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.design_columns import without_design_gaps
+from bayes_egm.data.survey_checks import survey_problems
 from bayes_egm.engine import Particles
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.model import Rows, family_warnings
@@ -110,7 +111,7 @@ def fit(
         unbounded = always_unbounded(fitter)
     elif not solver.collapsed:
         errors, unbounded, doubts = uncertainty(fitter, solver)
-        problems += doubts
+        problems += doubts + survey_problems(table)
     problems = no_estimate(fitter, unbounded) + problems
 
     measured = log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng)

@@ -20,6 +20,7 @@ from bayes_egm.binding.model_file import ModelSource, load_model, nominal_for
 from bayes_egm.binding.target import Target
 from bayes_egm.data import read_table
 from bayes_egm.data.phrases import quoted
+from bayes_egm.data.survey_checks import survey_problems
 from bayes_egm.errors import InputError, distrust
 from bayes_egm.files import write_json, write_table
 from bayes_egm.fitted import further_tables
@@ -39,7 +40,7 @@ from bayes_egm.scores import Rule
 from bayes_egm.study import Study, takes_study
 from bayes_egm.workflows.densities import inspect_densities
 from bayes_egm.workflows.posterior import Posterior
-from bayes_egm.workflows.survey import adjust_for_design, describe_effects, widen_for_design
+from bayes_egm.workflows.survey import adjust_for_design, widen_for_design
 from bayes_egm.workflows.tree import build_tree, versions
 from bayes_egm.workflows.verdict import diagnose
 
@@ -117,7 +118,7 @@ def sample(
         methods = plan(target, settings, runtime)
         require_score_for_rate(methods[0], learning_rate)
         check_memory(target, settings)
-        effects = adjust_for_design(target, enumeration, seed)
+        survey = adjust_for_design(target, enumeration, seed)
         record = {field.name: getattr(settings, field.name) for field in fields(settings)}
         record["likelihood"] = getattr(likelihood, "name", likelihood)
         if learning_rate is not None:
@@ -134,25 +135,26 @@ def sample(
 
         unsuited = (w for site in target.graphs for w in family_warnings(site.rows, site.names))
         notices = [*target.table.describe(), *dict.fromkeys(unsuited)]
-        notices += [describe_effects(effects)] if effects else []
+        notices += [survey.describe()] if survey else []
         notices += _pooled_groups(target)
         for notice in notices:
             logger.warning("%s", notice)
         # Between small products, idle BLAS threads spin on the cores that the chains need.
         with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
             attempts = run_plan(target, methods, settings, runtime)
-        if target.table.design.is_survey and not effects:
-            effects = widen_for_design(target, attempts[-1], runtime)
-            notices.append(describe_effects(effects))
+        if target.table.design.is_survey and not survey:
+            survey = widen_for_design(target, attempts[-1], runtime)
+            notices.append(survey.describe())
             logger.warning("%s", notices[-1])
         densities = inspect_densities(target, attempts[-1])
         for notice in densities.notices:
             logger.warning("%s", notice)
         notices += densities.notices
-        diagnostics = diagnose(target, attempts, likelihood == "auto", notices, densities.problems)
-        diagnostics["design_effect"] = effects
+        problems = densities.problems + survey_problems(target.table)
+        diagnostics = diagnose(target, attempts, likelihood == "auto", notices, problems)
+        diagnostics["design_effect"] = survey and survey.summary
         posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
-        for name, group in densities.groups.items():
+        for name, group in (densities.groups | (survey.groups if survey else {})).items():
             posterior.tree[name] = group
         del attempts
         if folder:

@@ -15,7 +15,7 @@ from bayes_egm.cli.main import main
 @pytest.fixture(scope="module")
 def survey(study):
     s = study("ising", num_rows=600, min_total=1, gaps=0.08, ages=5)
-    s.frame = s.frame.assign(stratum=np.arange(600) % 3, psu=np.arange(600) // 30)
+    s.frame = s.frame.assign(stratum=np.arange(600) // 30 % 3, psu=np.arange(600) // 30)
     s.design = s.options | {"strata": "stratum", "cluster": "psu"}
     s.fit = egm.fit("ising", egm.read_table(s.frame, **s.design))
     return s
