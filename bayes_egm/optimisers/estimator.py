@@ -7,13 +7,14 @@ import numpy as np
 
 from bayes_egm.engine import OFTEN
 from bayes_egm.model import Rows
+from bayes_egm.optimisers.assessment import sparing_budget
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.curvature import Curvature
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.information import inverse, simulated_information
 from bayes_egm.optimisers.linearization import exact_gradients, simulated_gradients
 from bayes_egm.optimisers.methods import Diagonal, Persistent
-from bayes_egm.optimisers.monte_carlo import MonteCarloSolver
+from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.optimisers.pooling import Pooling
 
 Solver = ExactSolver | MonteCarloSolver
@@ -32,7 +33,7 @@ class Estimator:
     ) -> None:
         self.data, self.space, self.enumeration, self.rng = data, data.space, enumeration, rng
         self.exact = method is None and OFTEN.allowed(enumeration).sums_likelihood(data)
-        self.method = method or Persistent()
+        self.method, self._is_automatic = method or Persistent(), method is None
         self.coordinates = Coordinates.from_data(data)
 
     @cached_property
@@ -67,6 +68,23 @@ class Estimator:
         return MonteCarloSolver(
             self.data, rows, self.coordinates, self._curvature, self.method, self.rng
         )
+
+    def turns_exact(self, solver: Solver, l1: float | np.ndarray) -> bool:
+        """Whether a simulated solution is no maximum, so that later solvers sum after all.
+
+        Chains that never reach a mode agree among themselves. Where the states can be summed at
+        all, one exact gradient shows it, and becomes the solver's ``error``.
+        """
+        budget = sparing_budget(self.space, self.enumeration)._replace(all_rows=OFTEN.all_rows)
+        if self.exact or not budget.sums_likelihood(self.data):
+            return False
+        judge = ExactSolver(self.data, self.coordinates)
+        judge.pooling = solver.pooling
+        misses = judge.misses(solver.position, self.coordinates.penalty(l1))
+        error = float(np.linalg.norm(misses) / max(1, np.count_nonzero(solver.position)) ** 0.5)
+        solver.error = error if error > MOST_ERROR else solver.error
+        self.exact = self._is_automatic and solver.error > MOST_ERROR
+        return self.exact
 
     def information(self, solver: Solver, free: np.ndarray) -> tuple[np.ndarray, bool]:
         """Of all rows, among the free coordinates, and whether it would show an infinite one."""

@@ -52,10 +52,15 @@ class ExactSolver:
         self.position = (self._proximal_descent if penalty.blocks else self._bounded)(
             penalty, tolerance
         )
-        step = penalty.proximal(self.position - self._loss(self.position)[1], 1.0) - self.position
-        self.error = float(np.abs(step).max() * self._num_rows**0.5)
+        self.error = float(np.abs(self.misses(self.position, penalty)).max())
         self.theta = self.coordinates.to_theta(self.position)
         return self.theta
+
+    def misses(self, position: np.ndarray, penalty: Penalty) -> np.ndarray:
+        """(d,) about how far each coordinate is from the maximum, in standard errors."""
+        value, gradient = self._loss(position)
+        step = penalty.proximal(position - gradient, 1.0) - position
+        return np.where(value < _INVALID, step * self._num_rows**0.5, np.inf)
 
     def _proximal_descent(self, penalty: Penalty, tolerance: float) -> np.ndarray:
         """Accelerated, with restarts. Bounds cannot express a penalty on the norms of blocks."""

@@ -4,16 +4,18 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data import Table, read_table
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.design_columns import without_design_gaps
 from bayes_egm.data.survey_checks import survey_problems
-from bayes_egm.engine import Particles
+from bayes_egm.engine import OFTEN, LogZ, Particles, unjoined_log_z
 from bayes_egm.errors import InputError, distrust
-from bayes_egm.model import Rows, family_warnings
+from bayes_egm.model import GAP, Rows, family_warnings
 from bayes_egm.optimisers.assessment import cut_tails, log_likelihoods, mean_log_within, normalize
+from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
@@ -24,6 +26,9 @@ from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
 from bayes_egm.workflows.penalties import cross_validate, extended_bic
 from bayes_egm.workflows.uncertainty import always_unbounded, no_estimate, uncertainty
+
+#: In nats per row. An annealed log z may be off by this much beyond its stated error.
+_LEAST_GAP = 0.01
 
 
 @takes_study
@@ -76,18 +81,14 @@ def fit(
     table, rng = fitter.table, fitter.rng
     test, test_rows = (None, None) if test is None else _test_rows(fitter, test)
     notices = [*table.describe(), *family_warnings(fitter.data, table.names)]
-    tables, refit = {}, None
-    if l1 == "cv":
-        scores = tables["cross_validation"] = cross_validate(fitter, num_folds, progress)
-        l1 = scores.l1[scores.log_likelihood.idxmax()]
-    elif l1 == "ebic":
-        tables["ebic"], refit = extended_bic(fitter, gamma, progress)
-        l1 = tables["ebic"].l1[tables["ebic"].ebic.idxmin()]
-    l1 = float(l1)
-    penalty = l1 if refit is None else refit
-
-    solver = fitter.solver()
-    theta = solver.solve(penalty)
+    while True:
+        tables, chosen, refit = _choose_penalty(fitter, l1, num_folds, gamma, progress)
+        solver, penalty = fitter.solver(), chosen if refit is None else refit
+        theta = solver.solve(penalty)
+        if not fitter.turns_exact(solver, penalty):
+            break
+        notices.append("Simulation missed the maximum, so the fit was made again by exact sums.")
+    l1 = chosen
     log_z, draws, problems = normalize(fitter.data, theta, enumeration, rng)
     error = solver.error
     if isinstance(solver, MonteCarloSolver):
@@ -115,6 +116,8 @@ def fit(
     problems = no_estimate(fitter, unbounded) + problems
 
     measured = log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng)
+    if not fitter.exact:
+        problems += _below_nested(fitter, bool(l1), measured)
     for name, rows in (("log_likelihood", table), ("test_log_likelihood", test)):
         if rows is not None:
             measured[name] += mean_log_within(fitter.space, rows)
@@ -142,6 +145,39 @@ def fit(
 
 def _is_size(number: Any) -> bool:
     return isinstance(number, Real) and 0 <= float(number) < np.inf
+
+
+def _choose_penalty(
+    fitter: Fitter, l1: float | str, num_folds: int, gamma: float, progress: bool
+) -> tuple[dict[str, pd.DataFrame], float, np.ndarray | None]:
+    """The table that chose λ, λ itself, and the weights of any refit."""
+    if l1 == "cv":
+        scores = cross_validate(fitter, num_folds, progress)
+        return {"cross_validation": scores}, float(scores.l1[scores.log_likelihood.idxmax()]), None
+    if l1 == "ebic":
+        scores, refit = extended_bic(fitter, gamma, progress)
+        return {"ebic": scores}, float(scores.l1[scores.ebic.idxmin()]), refit
+    return {}, float(l1), None
+
+
+def _below_nested(fitter: Fitter, penalised: bool, measured: dict[str, Any]) -> list[str]:
+    """A problem if a simpler model that is quick to fit does better, which no maximum allows."""
+    rows, rng = fitter.data.unshifted(), fitter.rng
+    summable = OFTEN.allowed(fitter.enumeration).sums_likelihood(rows)
+    if fitter.space.varies and summable and not penalised:
+        solver, name = ExactSolver(rows, Coordinates.from_data(rows)), "a model without covariates"
+        theta, log_z = solver.solve(0.0, rough=True), solver.log_z()
+    else:
+        theta, name = rows.independence_fit(), "independent columns"
+        log_z = unjoined_log_z(rows.space, theta, np.full((rows.space.num_nodes, 1), GAP))[0]
+    nested = log_likelihoods(rows, None, theta, LogZ.exact(log_z), True, rng)["log_likelihood"]
+    slack = 4 * measured["log_likelihood_error"] + fitter.space.size * MOST_ERROR**2 / rows.num_rows
+    if not (gap := nested - measured["log_likelihood"]) > slack + _LEAST_GAP:
+        return []
+    return [
+        f"This is not the maximum of the likelihood: {name} would do better, by {gap:.2f} a row. "
+        "Use the default method, add a penalty with --l1 or, for counts, lower --max-count."
+    ]
 
 
 def _test_rows(fitter: Fitter, test: Any) -> tuple[Table, Rows]:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bayes_egm.engine import ONCE, clamped_log_z, unit_offsets
+from bayes_egm.engine import clamped_log_z, unit_offsets
 from bayes_egm.errors import InputError, require_count, require_positive
 from bayes_egm.model import GAP
-from bayes_egm.optimisers.assessment import mean_log_within
+from bayes_egm.optimisers.assessment import mean_log_within, sparing_budget
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.workflows.family_source import FamilyLike
 from bayes_egm.workflows.fitter import Fitter
@@ -201,7 +201,7 @@ def _row_log_likelihoods(fitter: Fitter, solver: Any) -> np.ndarray:
     """The log-likelihood of each distinct row at the solver's last solution."""
     # Exact zeros would change which rows need a sum, and each new set compiles anew.
     theta, data = np.where(solver.theta, solver.theta, 1e-30), fitter.data
-    budget, rough = ONCE.allowed(fitter.enumeration), not fitter.exact
+    budget, rough = sparing_budget(fitter.space, fitter.enumeration), not fitter.exact
     log_q = clamped_log_z(fitter.space, theta, data.codes, fitter.rng, budget, rough)[0]
     offsets = unit_offsets(data, theta, fitter.rng, budget)[0]
     return log_q - offsets[fitter.space.unit_of(data.codes)] - solver.log_z()

@@ -194,8 +194,10 @@ def _block(
         own = coordinates[site.name] = estimator.coordinates
         fixed = (somewhere[site.name] == 0) & site.space.on_pairs(np.ones(len(own.scales), bool))
         # One row's worth of penalty keeps an edge with an empty cell finite.
-        solver = estimator.solver()
-        theta = solver.solve(np.where(fixed, _PROHIBITIVE, 1 / site.rows.num_rows))
+        solver, l1 = estimator.solver(), np.where(fixed, _PROHIBITIVE, 1 / site.rows.num_rows)
+        theta = solver.solve(l1)
+        if estimator.turns_exact(solver, l1):
+            theta = (solver := estimator.solver()).solve(l1)
         free = own.live & ~fixed
         influence = estimator.influence(solver, free, estimator.information(solver, free)[0])
         maxima.append(own.from_theta(theta))
