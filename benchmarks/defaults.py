@@ -132,7 +132,7 @@ def _compared(num_rows: int, change: float, seed: int) -> str:
 
 def groups(arguments: argparse.Namespace) -> Iterator[dict]:
     """Two groups on 6 binary items, in which two edges differ, or none."""
-    for num_rows, change in ((500, 0.4), (2000, 0.4), (2000, 0.0)):
+    for num_rows, change in ((500, 0.4), (1400, 0.4), (1400, 0.0)):
         cases = [(num_rows, change, seed) for seed in range(_NUM_COMPARISONS)]
         answers = list(measures.on_every_core(_compared, cases))
         verdicts = ", ".join(f"{answers.count(a)} {a}" for a in sorted(set(answers)))

@@ -1,22 +1,30 @@
 """Whether groups differ, edge by edge and overall. NumPy only, so nothing is compiled."""
 
 import itertools
+from collections.abc import Iterator
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from bayes_egm.analysis.graphs import edge_blocks, recoupled
 from bayes_egm.analysis.nodes import MEASURES
+from bayes_egm.data import Table
 from bayes_egm.data.phrases import counted
 from bayes_egm.errors import InputError
 from bayes_egm.fitted import INTERVAL, Graph, describe, graphs_of
+from bayes_egm.optimisers.information import inverse
+from bayes_egm.optimisers.linearization import LEAST_EFFECT
 from bayes_egm.results import Run
 from bayes_egm.results.run import COLUMNS, discoveries, verdicts
+from bayes_egm.terms.base import node_units
 
-_MOST_DRAWS = 8000
+_MOST_DRAWS, _MOST_ROWS = 8000, 20_000
+#: A difference in an edge between binary nodes, which the data must be able to show, and with what
+#: probability, before groups are called the same.
+ORDINARY, _POWER = 0.4, 0.9
 
 
 class GroupDifferences(NamedTuple):
@@ -70,7 +78,9 @@ def group_evidence(posterior: Run) -> pd.DataFrame:
 
     The columns are log10_bayes_factor (for any number of differences, against none), probability
     (of a difference, from even prior odds), most_differences (a 95% upper bound on how many there
-    are) and verdict: different or same if the Bayes factor reaches 10 either way, else undecided.
+    are), verdict, and detectable: the least difference that the data would have shown in whichever
+    edge it lay, on the scale of binary nodes. The verdict is different from a Bayes factor of 10.
+    It is same from 10 the other way, if detectable is at most 0.4 and no edge probably differs.
     """
     graphs_of(posterior, Run)
     if not has_group_evidence(posterior):
@@ -80,12 +90,15 @@ def group_evidence(posterior: Run) -> pd.DataFrame:
         )
     stored = posterior.tree["differences"].attrs
     factor = np.array([stored["log10_bayes_factor"]])
+    detectable = max(sizes.max() for sizes in _detectable(posterior))
+    is_clear = detectable <= ORDINARY and posterior.tree["differences"]["inclusion"].max() <= 0.5
     return pd.DataFrame(
         {
             "log10_bayes_factor": factor,
             "probability": expit(factor * np.log(10)),
             "most_differences": stored["most_differences"],
-            "verdict": verdicts(factor, "different", "same"),
+            "verdict": verdicts(factor, "different", "same" if is_clear else "undecided"),
+            "detectable": detectable,
         }
     )
 
@@ -102,7 +115,54 @@ def describe_group_evidence(posterior: Run) -> str:
         return f"{text}a difference in some edge."
     most = int(found["most_differences"])
     rest = f" Up to {counted(most, 'small difference')} cannot be ruled out." * bool(most)
+    if found["detectable"] > ORDINARY:
+        rest = (
+            f" But these data could have missed a difference of ordinary size ({ORDINARY} between "
+            "binary nodes)."
+        )
+    elif size > 1 and found["verdict"] == "undecided":
+        rest = " But some single edge more likely differs than not."
     return f"{text}the same edges in every group.{rest}"
+
+
+def _detectable(posterior: Run) -> Iterator[np.ndarray]:
+    """For each stored comparison, (pairs,) the least difference that the data would likely show.
+
+    Among m edges, one shows from about √(2 log 10m) standard errors, where its Bayes factor
+    outweighs their number. Sizes are on the scale of binary nodes, as the prior's are.
+    """
+    stored, graphs = posterior.tree["differences"], posterior.networks
+    variances = {graph.prefix: _variances(graph) for graph in graphs}
+    needed = np.sqrt(2 * np.log(10 * stored["inclusion"].size)) + ndtri(_POWER)
+    design = posterior.diagnostics.get("design_effect") or {}
+    for names in zip(stored["reference"].values, stored["group"].values, strict=True):
+        a, b = map(posterior.graph, names)
+        variance, space = variances[a.prefix] + variances[b.prefix], a.space
+        if a.factors is None or b.factors is None:
+            variance *= design.get("mean", 1)
+        else:
+            variance = np.maximum(((b.factors - a.factors) ** 2).sum(0), LEAST_EFFECT * variance)
+        units = node_units(space, Table(np.vstack([a.values, b.values]), a.names))
+        units = space.edge_set.pairs(np.outer(*[units[space.slots[:, 0]]] * 2))
+        yield needed * design.get("widening", 1) * np.sqrt(variance) / units
+
+
+def _variances(graph: Graph) -> np.ndarray:
+    """(pairs,) of each edge's least certain cell, from this group's rows alone and with no prior.
+
+    The covariance of the rows' statistics stands for the information. An edge with an empty cell
+    then has none, and nor has any where the parameters outnumber the rows.
+    """
+    space, count = graph.space, len(graph.values)
+    if min(count, _MOST_ROWS) <= space.size:
+        return np.full(len(space.edge_set), np.inf)
+    codes = graph.rows.resample(min(count, _MOST_ROWS), np.random.default_rng(0))
+    regressors = space.units.regressors_of(space.unit_of(codes))
+    information = count * np.cov(np.vstack([space.statistics(codes).T, regressors]))
+    cells = inverse(information).diagonal()[space.pairs][space.cell_set.partition.members]
+    seen = 1.0 - np.isnan(graph.values)
+    worst = np.where(space.cell_set.partition.members < 0, 0, cells).max(axis=1)
+    return worst * count / space.edge_set.pairs(seen.T @ seen).clip(min=1e-9)
 
 
 def _with_evidence(table: pd.DataFrame, posterior: Run, fdr: float) -> pd.DataFrame:
@@ -111,10 +171,10 @@ def _with_evidence(table: pd.DataFrame, posterior: Run, fdr: float) -> pd.DataFr
         rows = (table["reference"] == pair[0]) & (table["group"] == pair[1])
         for name in COLUMNS:
             table.loc[rows, name] = stored[name].values[at]
-    return table.assign(
-        differs=table.index.isin(discoveries(table, fdr).index),
-        verdict=verdicts(table["log10_bayes_factor"], "different", "same"),
-    )
+    verdict = verdicts(table["log10_bayes_factor"], "different", "same")
+    if (same := verdict == "same").any():
+        verdict[same & (np.concatenate([*_detectable(posterior)]) > ORDINARY)] = "undecided"
+    return table.assign(differs=table.index.isin(discoveries(table, fdr).index), verdict=verdict)
 
 
 def comparable_graphs(posterior: Run) -> list[tuple[Graph, Graph]]:

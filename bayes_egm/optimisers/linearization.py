@@ -20,6 +20,8 @@ from bayes_egm.model import GAP, Array, Rows, summing
 #: Simulation then adds under 1% to the variance of a row's gradient.
 _BURN_IN, _NUM_STATES, _THINNING = 100, 150, 3
 _CELLS_AT_ONCE = 2**22
+#: No design is credited with less variance than this share of that of independent rows.
+LEAST_EFFECT = 0.1
 #: Merging clusters down to this many moves a standard error by about 2%.
 _MOST_FACTORS = 1024
 

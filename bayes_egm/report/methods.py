@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_egm.analysis.differences import has_group_evidence
+from bayes_egm.analysis.differences import ORDINARY, has_group_evidence
 from bayes_egm.analysis.odds import log_odds_per_weight
 from bayes_egm.analysis.sample_table import node_types
 from bayes_egm.catalogue import METHODS
@@ -183,6 +183,10 @@ def _prior(posterior: Run, fdr: float) -> Iterator[str]:
         )
     if has_group_evidence(posterior):
         yield f"Edges were declared to differ between groups at an {rate(5)}."
+        yield (
+            "Networks were called the same only where the data would probably have shown a "
+            f"difference of {ORDINARY} in any edge, on the scale of binary variables."
+        )
     yield "We report posterior means and central 95% credible intervals."
     if "inclusion" in posterior.tree.children:
         yield "Those of an edge given its inclusion are over the draws in which it was present."

@@ -34,7 +34,7 @@ class SameNetwork(NamedTuple):
 
     Attributes:
         log10_bayes_factor: for the same edges, against a difference in any number of them.
-        verdict: same or different if the Bayes factor reaches 10 either way, else undecided.
+        verdict: same, different or undecided, by the rule of ``group_evidence``.
         edges: each edge's difference, second less first, as ``group_differences`` gives it.
         posterior: the run on both studies' rows, whose ``ok`` says whether to trust all this.
     """

@@ -33,13 +33,16 @@ from bayes_egm.model import spaced
 from bayes_egm.optimisers.coordinates import Coordinates
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.information import MOST_PARAMETERS
-from bayes_egm.optimisers.linearization import Sample, design_covariance, design_factors
+from bayes_egm.optimisers.linearization import (
+    LEAST_EFFECT,
+    Sample,
+    design_covariance,
+    design_factors,
+)
 from bayes_egm.samplers.outputs import posterior_variables
 from bayes_egm.samplers.run import Attempt
 from bayes_egm.samplers.runtime import Runtime
 
-#: No design is credited with less variance than this share of that of independent rows.
-_LEAST_EFFECT = 0.1
 #: Per row, a penalty that holds an edge at zero.
 _PROHIBITIVE = 1e3
 _JACKKNIFE_DRAWS = 2000
@@ -214,12 +217,12 @@ def _block(
     ratios += ~known[..., None] * np.eye(len(sites))
     ratios = _steadied(ratios, degrees_of_freedom(joined_designs([s.design for s in sites]))[0])
     values, axes = np.linalg.eigh(ratios)
-    roots = (axes / np.sqrt(values.clip(min=_LEAST_EFFECT))[:, None]) @ axes.swapaxes(1, 2)
+    roots = (axes / np.sqrt(values.clip(min=LEAST_EFFECT))[:, None]) @ axes.swapaxes(1, 2)
     widening = [
         site.space.by_regressor(_widening(degrees_of_freedom(site.design))) for site in sites
     ]
     matrices = roots * spreads[:, :, None] / (spreads * np.transpose(widening))[:, None]
-    effects = ratios.diagonal(axis1=1, axis2=2)[known].clip(min=_LEAST_EFFECT)
+    effects = ratios.diagonal(axis1=1, axis2=2)[known].clip(min=LEAST_EFFECT)
     return _Block(coordinates, np.array(maxima), matrices, effects, of_edges)
 
 

@@ -1,6 +1,7 @@
 """The evidence that groups differ, against a sum over every set of differences."""
 
 import itertools
+from pathlib import Path
 
 import jax
 import naive
@@ -8,16 +9,20 @@ import numpy as np
 import numpyro
 import pytest
 import truth
+import xarray as xr
 from numpyro import handlers
 from scipy import special, stats
 
 import bayes_egm as egm
 from bayes_egm import analysis
+from bayes_egm.analysis.differences import describe_group_evidence
 from bayes_egm.binding.model_file import load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.priors.selection import Slab
 from bayes_egm.samplers.group_evidence import overall_evidence, pair_evidence
 from bayes_egm.samplers.inclusion import Indicators
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_inclusion_and_the_overall_answer_match_the_sum_over_differences():
@@ -53,6 +58,42 @@ def test_inclusion_and_the_overall_answer_match_the_sum_over_differences():
     assert analysis.group_evidence(run).log10_bayes_factor.item() == pytest.approx(
         factor, abs=error
     )
+
+
+def stored_as_alike(num_rows, share=0.5, inclusion=0.01):
+    """The stored run of two groups, with independent rows and strong evidence of no difference."""
+    tree, rng = egm.load(FIXTURES / "run_v2").tree.copy(deep=True), np.random.default_rng(0)
+    sites, size = list(tree["observed_data"].data_vars), tree["observed_data"].sizes["node"]
+    shares = np.append(share, np.full(size - 1, 0.5))
+    tree["observed_data"] = xr.Dataset(
+        {site: (("row", "node"), 1.0 * (rng.random((num_rows, size)) < shares)) for site in sites}
+    )
+    tree = tree.drop_nodes([f"design_{site}" for site in sites])
+    tree["differences"].attrs["log10_bayes_factor"] = -2
+    tree["differences"]["log10_bayes_factor"].values[:] = -2
+    tree["differences"]["inclusion"].values[:] = inclusion
+    tree.attrs["diagnostics"] = "{}"
+    return egm.Posterior(tree)
+
+
+@pytest.mark.parametrize(
+    ("num_rows", "share", "verdict"),
+    [(500, 0.5, "undecided"), (4000, 0.5, "same"), (4000, 0.03, "undecided")],
+)
+def test_the_same_needs_data_that_could_have_shown_a_difference(num_rows, share, verdict):
+    run = stored_as_alike(num_rows, share)
+    found, edges = analysis.group_evidence(run).iloc[0], analysis.group_differences(run).edges
+    # Woolf's variance of a log odds ratio, which is 2θ, in each of two groups.
+    error = np.sqrt(2 * 4 / (share * (1 - share) * num_rows)) / 2
+    needed = np.sqrt(2 * np.log(10 * len(edges))) + stats.norm.ppf(0.9)
+    assert found.detectable == pytest.approx(needed * error, rel=2 / np.sqrt(share * num_rows))
+    assert found.verdict == edges.verdict[0] == verdict
+    assert ("could have missed" in describe_group_evidence(run)) == (verdict == "undecided")
+
+
+def test_groups_in_which_an_edge_probably_differs_are_not_the_same():
+    run = stored_as_alike(4000, inclusion=0.6)
+    assert analysis.group_evidence(run).verdict.item() == "undecided"
 
 
 def independent_draws(factors, rate, count=20_000):
