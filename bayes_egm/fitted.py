@@ -203,6 +203,11 @@ class Fitted:
         return self._table("moderation", Graph.moderation_labels)
 
     @property
+    def caution(self) -> str:
+        """What a table or a picture of the edges must say of itself, if anything."""
+        return ""
+
+    @property
     def ok(self) -> bool:
         """Whether every check passed."""
         return not self.problems

@@ -26,7 +26,7 @@ def to_networkx(
     edges are those that the report draws: ``selected_edges()`` under a selection prior, and
     otherwise those that lie clear of zero. With mixed nodes the weight is the standardised one,
     and ``theta`` is θ_jk. The graph itself carries the result's ``ok``, ``verdict`` and
-    ``problems``.
+    ``problems``, and any ``caution``.
 
     Args:
         posterior: a run or a fit.
@@ -45,6 +45,7 @@ def to_networkx(
         verdict="ok" if posterior.ok else "NOT ok",
         problems=" ".join(posterior.problems),
     )
+    network.graph |= {"caution": posterior.caution} if posterior.caution else {}
     for name, shown in zip(chosen.names, chosen.visible, strict=True):
         network.add_node(name, hidden=not shown)
     for name, kind in zip(chosen.names, chosen.space.kinds, strict=False):

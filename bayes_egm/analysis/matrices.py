@@ -57,6 +57,8 @@ def edge_matrix(
         if supported:
             pairs = np.where(supported_pairs(result, chosen, edges) | np.isnan(pairs), pairs, 0)
         matrix = chosen.space.edge_set.matrix(pairs)
+    if result.caution:
+        logger.warning("%s. A weight that is not zero is no evidence of an edge.", result.caution)
     distrust("This matrix comes from a doubtful result, and", result.problems)
     return pd.DataFrame(matrix + 0.0, list(chosen.names), list(chosen.names))
 

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
                 result, path, graph=graph.prefix, all_edges=not arguments.supported
             )
             print(f"Wrote {path}.")
-    if not arguments.supported:
+    if not (arguments.supported or result.caution):
         print("These hold every edge, however uncertain. --supported keeps the clear ones.")
     print(f"Verdict: {'ok' if result.ok else 'NOT ok'}.")
     for problem in result.problems:

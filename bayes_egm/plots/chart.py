@@ -5,7 +5,7 @@ Positions are in the units of the axes. Sizes are in pixels, at 96 to the inch. 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -169,6 +169,10 @@ class Chart:
     font_size: float = 12
     bare: bool = False
     rigid: bool = False
+
+    def headed(self, title: str) -> "Chart":
+        """With this title, unless it is empty."""
+        return replace(self, title=title or self.title)
 
     @property
     def legend(self) -> list[Segments | Curve | Dots]:

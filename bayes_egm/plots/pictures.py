@@ -71,7 +71,8 @@ def network(
         raise InputError(f"rings is of type {type(rings).__name__}. Give True or False.")
     if rings:
         view = view.with_rings(analysis.predictability(cast(Run, posterior)))
-    return _draw(graphs.network_chart(view, view.free if edges == "all" else view.shown), ax)
+    chart = graphs.network_chart(view, view.free if edges == "all" else view.shown)
+    return _draw(chart.headed(posterior.caution), ax)
 
 
 def heat_map(
@@ -81,7 +82,8 @@ def heat_map(
 
     ``order`` is "columns", "clusters", or "auto", which clusters when there are over 20 nodes.
     """
-    return _draw(graphs.edge_heat_map(GraphView.of(posterior, graph), order), ax)
+    chart = graphs.edge_heat_map(GraphView.of(posterior, graph), order)
+    return _draw(chart.headed(posterior.caution), ax)
 
 
 def intervals(
@@ -100,7 +102,8 @@ def intervals(
     require_count("top", top, 1)
     if isinstance(posterior, Run) and not (posterior.graphs or graph or given_inclusion):
         return _draw(forests.summary_chart(posterior.summary.head(top), "value"), ax)
-    return _draw(forests.edge_intervals(GraphView.of(posterior, graph), top, given_inclusion), ax)
+    chart = forests.edge_intervals(GraphView.of(posterior, graph), top, given_inclusion)
+    return _draw(chart.headed(posterior.caution), ax)
 
 
 def evidence(
@@ -139,7 +142,7 @@ def centrality(
     """95% intervals of "strength" or "expected_influence", for the ``top`` most central nodes."""
     require_count("top", top, 1)
     view, table = GraphView.of(posterior, graph), analysis.centrality(posterior)
-    return _draw(forests.centrality_chart(view, table, measure, top), ax)
+    return _draw(forests.centrality_chart(view, table, measure, top).headed(posterior.caution), ax)
 
 
 def predictability(

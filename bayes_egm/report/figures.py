@@ -85,7 +85,9 @@ def each_view(maker: Callable[[Subject, GraphView], Pictures]) -> Maker:
             own = [view.graph.prefix] * view.has_company
             for chart, caption, parts in maker(subject, view):
                 caption += _HIDDEN * bool(view.hidden.any())
-                yield Picture(chart, ": ".join([*own, caption]), [*parts, *own])
+                if caution := view.result.caution:
+                    caption = f"{caution}. {caption}"
+                yield Picture(chart.headed(caution), ": ".join([*own, caption]), [*parts, *own])
 
     return make
 

@@ -31,11 +31,14 @@ def write_fit_report(fit: Fit, path: str | Path) -> None:
     else:
         view = GraphView.of(fit, None)
         sections |= {
-            "Network": [estimates.scale_note(view), _network(view)],
+            "Weights for prediction" if fit.caution else "Network": [
+                estimates.scale_note(view),
+                _network(view),
+            ],
             **term_sections([view]),
             "Edges": _edges(fit, view),
             "Odds ratios": paper.odds_ratios(fit),
-            "Choice of edges": _selection(fit),
+            "Choice of penalty" if fit.caution else "Choice of edges": _selection(fit),
             "Node terms": nodes,
             "Methods": paper.methods(fit),
         }
@@ -78,9 +81,10 @@ def _likelihood(fit: Fit) -> Facts:
 
 def _network(view: GraphView) -> Figure:
     size, weights = len(view.names), view.edges["mean"].to_numpy()
-    charts = [network_chart(view, view.free)] if size <= _MOST_NODES_DRAWN else []
+    caution = view.result.caution
+    charts = [network_chart(view, view.free)] if size <= _MOST_NODES_DRAWN and not caution else []
     caption = f"The estimate of each {view.unit}. One that is not finite has no line, and is grey."
-    charts.append(heat_map_chart(view.names, weights, np.arange(size), view.unit))
+    charts.append(heat_map_chart(view.names, weights, np.arange(size), view.unit).headed(caution))
     return Figure(charts, caption)
 
 

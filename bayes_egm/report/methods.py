@@ -273,7 +273,8 @@ def _fit(fit: Fit) -> Iterator[str]:
             "the best graph, the weakest edges were removed for as long as the criterion fell."
         )
     elif fit.l1:
-        chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
+        chosen = ", chosen by cross-validation for prediction, and not to select a graph"
+        chosen *= "cross_validation" in fit.tables
         yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
     elif fit.edges["se"].notna().any():
         source = "the Fisher information"

@@ -94,6 +94,13 @@ class Fit(Fitted):
     def graphs(self) -> list[Graph]:
         return [Graph.at_point(self.space, self.names, self._flat, self.design)]
 
+    @property
+    def caution(self) -> str:
+        return "For prediction: not a selected graph" * ("cross_validation" in self.tables)
+
+    def _cautioned(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(caution=self.caution) if self.caution else table
+
     @cached_property
     def _degrees(self) -> np.ndarray:
         """Of Student's t, for θ itself and for each regressor's terms."""
@@ -147,15 +154,17 @@ class Fit(Fitted):
         """One row for each pair: source, target, estimate, se, lower and upper, on the θ scale.
 
         With mixed nodes also standardised, standardised_se and signed. Where that is False, the
-        edge is a nominal node's, and both scales give its standardised size.
+        edge is a nominal node's, and both scales give its standardised size. After
+        cross-validation the last column is the ``caution``.
         """
         (sizes, errors), units = self._standardised, self.space.edge_units
         table = self.space.edge_set.labels(self.graph().names)
         table = table.assign(**limits(sizes * units + 0.0, errors * abs(units), self._degrees[0]))
-        if not self.space.kinds:
-            return table
-        table["lower"] = table["lower"].where(self.space.signed, table["lower"].clip(lower=0))
-        return table.assign(standardised=sizes, standardised_se=errors, signed=self.space.signed)
+        if self.space.kinds:
+            signed = self.space.signed
+            table["lower"] = table["lower"].where(signed, table["lower"].clip(lower=0))
+            table = table.assign(standardised=sizes, standardised_se=errors, signed=signed)
+        return self._cautioned(table)
 
     @property
     def nodes(self) -> pd.DataFrame:
@@ -171,7 +180,8 @@ class Fit(Fitted):
         typed = np.vstack([self._typed, self.space.by_regressor(self._degrees)])
         own = typed[:, self.space.pairs] if part == "cells" else getattr(self.space, part)(typed)
         found = limits(*own.reshape(3, -1)[:, labels.index.to_numpy(int)])
-        return labels.assign(**found).reset_index(drop=True)
+        table = labels.assign(**found).reset_index(drop=True)
+        return table if part == "effects" else self._cautioned(table)
 
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability, or density, of the observed cells in each of some new rows.
@@ -214,9 +224,10 @@ class Fit(Fitted):
     def __repr__(self) -> str:
         edges = self.edges
         penalty = f", l1 = {self.l1:.3g}" if self.l1 else ""
+        count = f": {(edges.estimate != 0).sum():,} of {len(edges):,} edges"
         lines = [
             f"{self._title} on {len(self.names):,} columns and {self.num_rows:,} rows "
-            f"({self.method}{penalty}): {(edges.estimate != 0).sum():,} of {len(edges):,} edges."
+            f"({self.method}{penalty}){f'. {self.caution}' if self.caution else count}."
         ]
         for label, value, error in (
             ("log z", self.log_z.value, self.log_z.error),

@@ -29,6 +29,10 @@ from bayes_egm.workflows.uncertainty import always_unbounded, no_estimate, uncer
 
 #: In nats per row. An annealed log z may be off by this much beyond its stated error.
 _LEAST_GAP = 0.01
+_FOR_PREDICTION = (
+    "Cross-validation chose the penalty that predicts best, which keeps many edges that are not "
+    "there. To find the graph, use --l1 ebic or, under weights or clusters, stability selection."
+)
 
 
 @takes_study
@@ -109,6 +113,7 @@ def fit(
             else f"The extended BIC (γ = {gamma:g}) chose the graph, and its edges were refitted "
             "without the penalty. They have no standard errors, which would ignore that choice."
         )
+        notices += [_FOR_PREDICTION] * ("cross_validation" in tables)
         unbounded = always_unbounded(fitter)
     elif not solver.collapsed:
         errors, unbounded, doubts = uncertainty(fitter, solver)

@@ -145,7 +145,7 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
     if fitter.table.design.is_survey:
         raise InputError(
             "The extended BIC counts independent rows of equal weight, which a survey's are not. "
-            "Use --l1 cv, or stability selection."
+            "To find the graph, use stability selection, or sample a model that selects edges."
         )
     price = np.log(data.num_rows) + 4 * gamma * np.log(space.num_nodes)
     lasso, refit = fitter.solver(), fitter.solver()

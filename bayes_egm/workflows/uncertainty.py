@@ -21,7 +21,9 @@ from bayes_egm.optimisers.information import (
 from bayes_egm.optimisers.linearization import Sample, design_covariance
 from bayes_egm.workflows.fitter import Fitter
 
-_REMEDY = "Use a penalty (--l1 cv) or a prior (bayes-egm sample)."
+_REMEDY = (
+    "Use a penalty (--l1 ebic for the graph, --l1 cv to predict) or a prior (bayes-egm sample)."
+)
 
 
 def always_unbounded(fitter: Fitter) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_fit_writes_its_files_and_they_reopen(data, tmp_path):
     assert (summary["ok"], summary["problems"]) == (True, [])
     assert summary["log_likelihood"] == pytest.approx(expected.log_likelihood)
     assert summary["test_log_likelihood"] == pytest.approx(expected.log_likelihood)
-    assert list(edges) == ["source", "target", "estimate", "se"]
+    assert list(edges) == ["source", "target", "estimate", "se", "lower", "upper", "caution"]
     assert edges.target[0] == "'=1+1"
     np.testing.assert_allclose(edges.estimate, expected.theta.pairs)
     pd.testing.assert_frame_equal(stored.edges, expected.edges)

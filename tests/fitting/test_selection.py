@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from naive import ising
 
-from bayes_egm import InputError, Theta
+import bayes_egm as egm
+from bayes_egm import InputError, Theta, plots
 from bayes_egm.fitting import fit, penalty_path, stability_selection
+from bayes_egm.report.fit_page import write_fit_report
 
 REAL = np.isin(np.arange(28), [0, 13, 22])
 
@@ -39,6 +42,19 @@ def test_cross_validation_predicts_better_than_no_penalty_or_no_edges(truth, row
     assert (
         abs(scores.log_likelihood.max() - expected[0]) < 4 * chosen.log_prob(rows).std() / 800**0.5
     )
+
+
+def test_a_cross_validated_fit_does_not_pass_for_a_selected_graph(rows, tmp_path):
+    fit("ising", rows, l1="cv").save(tmp_path)
+    stored, words = egm.load_fit(tmp_path), "not a selected graph"
+    write_fit_report(stored, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "A network of" not in page and "--l1 ebic" in page
+    titles = [draw(stored, Figure().subplots()) for draw in (plots.network, plots.heat_map)]
+    texts = [str(stored), (tmp_path / "edges.csv").read_text("utf-8"), page]
+    texts += [egm.analysis.to_networkx(stored).graph["caution"], *(x.get_title() for x in titles)]
+    assert all(words in text for text in texts)
+    assert not fit("ising", rows, l1="ebic").caution
 
 
 def test_simulated_cross_validation_gives_the_exact_scores(rows):
