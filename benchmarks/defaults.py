@@ -16,6 +16,7 @@ import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.fitted import excludes_zero
 from benchmarks import measures
+from benchmarks.designs import compared
 
 _NUM_FITS, _NUM_RUNS, _NUM_COMPARISONS = 200, 40, 20
 _NAMES = list("abcde")
@@ -116,25 +117,11 @@ def posteriors(arguments: argparse.Namespace) -> Iterator[dict]:
             yield row | _shares(zip(shares, passed, strict=True))
 
 
-def _compared(num_rows: int, change: float, seed: int) -> str:
-    rng = np.random.default_rng(seed)
-    first = measures.sparse_ising(6, 6, 0.4, rng).pairs
-    second = first.copy()
-    second[rng.choice(len(first), 2, replace=False)] += change * rng.choice([-1, 1], 2)
-    thetas = (egm.Theta(-egm.Theta(np.zeros(6), x).edges.sum(axis=1), x) for x in (first, second))
-    parts = [
-        measures.draw_rows(egm.families.ISING, theta, num_rows, int(rng.integers(2**31)))
-        for theta in thetas
-    ]
-    table = egm.Table(np.vstack(parts), tuple("abcdef"), groups=np.repeat(["x", "y"], num_rows))
-    return analysis.group_evidence(_sample("ising_groups", table, seed))["verdict"].item()
-
-
 def groups(arguments: argparse.Namespace) -> Iterator[dict]:
-    """Two groups on 6 binary items, in which two edges differ, or none."""
-    for num_rows, change in ((500, 0.4), (1400, 0.4), (1400, 0.0)):
-        cases = [(num_rows, change, seed) for seed in range(_NUM_COMPARISONS)]
-        answers = list(measures.on_every_core(_compared, cases))
+    """Two groups on 10 binary items, in which two edges differ, or none."""
+    for num_rows, change in ((500, 0.4), (1600, 0.4), (1600, 0.0)):
+        cases = [(2, change, seed, num_rows) for seed in range(_NUM_COMPARISONS)]
+        answers = [found[2] for found in measures.on_every_core(compared, cases)]
         verdicts = ", ".join(f"{answers.count(a)} {a}" for a in sorted(set(answers)))
         yield {"Rows in each group": num_rows, "Difference": change, "Verdicts": verdicts}
 

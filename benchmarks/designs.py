@@ -130,7 +130,8 @@ def coverage(arguments: argparse.Namespace) -> Iterator[dict]:
             }
 
 
-def _compared(num_levels: int, change: float, seed: int) -> tuple:
+def compared(num_levels: int, change: float, seed: int, num_rows: int = 500) -> tuple:
+    """True and false declared differences, the overall verdict, and whether the run was ok."""
     rng, scores = np.random.default_rng(seed), np.arange(num_levels)
     family = egm.families.ordinal(egm.Table(np.tile(scores[:, None], 10), tuple("abcdefghij")))
     first = measures.sparse_ising(10, 10, 0.4 / (num_levels - 1), rng).pairs
@@ -142,8 +143,9 @@ def _compared(num_levels: int, change: float, seed: int) -> tuple:
         pull = egm.Theta(np.zeros(10), pairs).edges.sum(axis=1) * (num_levels - 1)
         shape = 0.4 * scores[1:] * (num_levels - 1 - scores[1:])
         theta = egm.Theta(shape - np.outer(pull, scores[1:]), pairs)
-        parts.append(measures.draw_rows(family, theta, 500, int(rng.integers(2**31))))
-    table = egm.Table(np.vstack(parts), tuple("abcdefghij"), groups=np.repeat(["x", "y"], 500))
+        parts.append(measures.draw_rows(family, theta, num_rows, int(rng.integers(2**31))))
+    labels = np.repeat(["x", "y"], num_rows)
+    table = egm.Table(np.vstack(parts), tuple("abcdefghij"), groups=labels)
     run = egm.sample("ordinal_groups", table, seed=seed, progress=False)
     declared = analysis.group_differences(run).edges["differs"].to_numpy()
     real, overall = first != second, analysis.group_evidence(run).iloc[0]
@@ -154,7 +156,7 @@ def groups(arguments: argparse.Namespace) -> Iterator[dict]:
     """Two groups of 500 on 10 items, in which two edges differ, or none."""
     for num_levels, change in ((3, 0.4), (3, 0.0), (2, 0.4), (2, 0.0)):
         cases = [(num_levels, change, seed) for seed in range(_NUM_COMPARISONS)]
-        hits, alarms, answers, passed = zip(*measures.on_every_core(_compared, cases), strict=True)
+        hits, alarms, answers, passed = zip(*measures.on_every_core(compared, cases), strict=True)
         yield {
             "Categories": num_levels,
             "Difference": change,
