@@ -81,7 +81,7 @@ class Estimator:
         judge = ExactSolver(self.data, self.coordinates)
         judge.pooling = solver.pooling
         misses = judge.misses(solver.position, self.coordinates.penalty(l1))
-        error = float(np.linalg.norm(misses) / max(1, np.count_nonzero(solver.position)) ** 0.5)
+        error = float(np.sqrt(misses @ misses / (np.count_nonzero(solver.position) or 1)))
         solver.error = error if error > MOST_ERROR else solver.error
         self.exact = self._is_automatic and solver.error > MOST_ERROR
         return self.exact
