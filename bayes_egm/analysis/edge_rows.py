@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_egm.fitted import Fitted, Graph, excludes_zero, wald
+from bayes_egm.fitted import Fitted, Graph, excludes_zero
 from bayes_egm.results import Run
 from bayes_egm.results.run import COLUMNS
 
@@ -14,12 +14,6 @@ def own_rows(table: pd.DataFrame, graph: Graph) -> pd.DataFrame:
         return table
     by_theta = table["graph"] == graph.prefix
     return table[by_theta if by_theta.any() else table["graph"] == graph.site]
-
-
-def own_intervals(table: pd.DataFrame, graph: Graph) -> pd.DataFrame:
-    """``own_rows`` of a table of terms, with a fit's estimates in a posterior's columns."""
-    table = own_rows(table, graph)
-    return table.assign(**wald(table["estimate"], table["se"])) if "se" in table else table
 
 
 def own_edges(result: Fitted, graph: Graph) -> pd.DataFrame:

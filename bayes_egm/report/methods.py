@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_egm.analysis.differences import has_group_evidence
+from bayes_egm.analysis.differences import ORDINARY, has_group_evidence
 from bayes_egm.analysis.odds import log_odds_per_weight
 from bayes_egm.analysis.sample_table import node_types
 from bayes_egm.catalogue import METHODS
 from bayes_egm.data.design import joined_designs
 from bayes_egm.data.phrases import counted, listed, quoted
+from bayes_egm.data.survey_checks import degrees_of_freedom
 from bayes_egm.errors import InputError, require_rate
 from bayes_egm.fitted import Graph
 from bayes_egm.keywords import command_line
@@ -110,6 +111,12 @@ def _data(posterior: Run) -> Iterator[str]:
         if "by_row" in posterior.tree.children:
             how = "the posterior was widened by the infinitesimal jackknife's"
         yield f"For that, {how} design effects, whose mean was {effects['mean']:.2f}."
+        if degrees := effects.get("degrees_of_freedom"):
+            yield f"Widths were then raised to those of {_student(degrees)}."
+
+
+def _student(degrees: float) -> str:
+    return f"Student's t with {round(float(degrees), 1):,g} degrees of freedom"
 
 
 def _reading(
@@ -187,6 +194,10 @@ def _prior(posterior: Run, fdr: float) -> Iterator[str]:
             )
     if has_group_evidence(posterior):
         yield f"Edges were declared to differ between groups at an {rate(5)}."
+        yield (
+            "Networks were called the same only where the data would probably have shown a "
+            f"difference of {ORDINARY} in any edge, on the scale of binary variables."
+        )
     yield "We report posterior means and central 95% credible intervals."
     if "inclusion" in posterior.tree.children:
         yield "Those of an edge given its inclusion are over the draws in which it was present."
@@ -280,9 +291,12 @@ def _fit(fit: Fit) -> Iterator[str]:
             "the best graph, the weakest edges were removed for as long as the criterion fell."
         )
     elif fit.l1:
-        chosen = ", chosen by cross-validation" * ("cross_validation" in fit.tables)
+        chosen = ", chosen by cross-validation for prediction, and not to select a graph"
+        chosen *= "cross_validation" in fit.tables
         yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
     elif fit.edges["se"].notna().any():
-        source = "the survey's design" if fit.design.is_survey else "the Fisher information"
+        source = "the Fisher information"
+        if fit.design.is_survey:
+            source = f"the survey's design, and {_student(degrees_of_freedom(fit.design)[0])}"
         yield f"We report 95% Wald intervals, with standard errors from {source}."
     yield "The software was bayes_egm. [Add its version, which a fit does not record.]"

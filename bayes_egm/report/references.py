@@ -50,6 +50,8 @@ REFERENCES = {
     "Vehtari et al., 2021": "Vehtari, A., Gelman, A., Simpson, D., Carpenter, B., & Bürkner, P.-C. "
     "(2021). Rank-normalization, folding, and localization: An improved R-hat for assessing "
     "convergence of MCMC. Bayesian Analysis, 16(2), 667–718.",
+    "Zanella, 2020": "Zanella, G. (2020). Informed proposals for local MCMC in discrete spaces. "
+    "Journal of the American Statistical Association, 115(530), 852–865.",
 }
 
 

@@ -27,7 +27,7 @@ _TAKEN = """edges nodes cells parameters differences moderation effects temporal
 def terms_of(
     design: Design, effects: TermPrior = None, lags: CrossedPrior | None = None
 ) -> list[Term]:
-    """In the order of their regressors. ``effects`` is the covariates' prior, and ``lags`` theirs."""
+    """In the order of their regressors. The priors are those of the covariates and the lags."""
     terms: list[Term] = [Moderators(design.moderators, effects)] * bool(design.moderators)
     terms += [Covariates(design.covariates, effects)] * bool(design.covariates)
     terms += [Lags(lags)] * bool(design.lags) + [Subjects()] * (design.subject is not None)

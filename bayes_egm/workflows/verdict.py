@@ -24,7 +24,7 @@ def diagnose(
     attempts: list[Attempt],
     automatic: bool,
     notices: list[str],
-    improper: list[str],
+    other_problems: list[str],
 ) -> dict[str, Any]:
     result = attempts[-1]
     convergence = result.convergence
@@ -34,7 +34,9 @@ def diagnose(
         if result.audit and not result.audit.chains_agree:
             remedy = _MIXING_REMEDY
         problems[-1] = f"{problems[-1]} {remedy}".strip()
-    problems += convergence.problems + support_problems(target, result.draws.positions) + improper
+    problems += (
+        convergence.problems + support_problems(target, result.draws.positions) + other_problems
+    )
     num_chains, num_draws = result.draws.positions.shape[:2]
     return {
         "ok": not problems,
