@@ -10,6 +10,8 @@ from arviz_stats.base import array_stats
 from scipy import integrate, optimize, stats
 from scipy.special import betaln, logsumexp, poch, softmax
 
+PATTERNS = np.array(list(itertools.product([False, True], repeat=3)))
+
 
 def rows(case, num_rows, seed=0, scale=0.5):
     return case.enumerate(case.theta(seed, scale)).draw(num_rows, seed)
@@ -137,26 +139,33 @@ def block_model(graphs, evidence, within=(1, 1), between=(1, 1), components=1, c
 
 
 def shared_evidence(first, second, differing):
-    """Of equally many rows of three nodes whose marked edges differ, under ``priors.groups``."""
+    """Of equally many rows of three nodes whose marked edges differ, under ``priors.groups``.
+
+    There is one log evidence for each pattern of shared edges, times that pattern's prior.
+    """
     likelihoods = [log_likelihood(naive.ising(3), values) for values in (first, second)]
-    scales = stats.invgamma.ppf((np.arange(40) + 0.5) / 40, 2, scale=0.25)[:, None, None]
+    scales = 3 * stats.invgamma.ppf((np.arange(20) + 0.5) / 20, 2, scale=0.25)[:, None, None]
 
-    def log_density(x):
-        shared, half = x[:, 6:9], x[:, 9:] @ np.eye(3)[differing] / 2
-        thetas = np.hstack([x[:, :3], shared - half]), np.hstack([x[:, 3:6], shared + half])
-        logistic = -np.log(4 * scales * np.cosh(shared / scales / 2) ** 2)
-        prior = logsumexp(logistic.sum(axis=2), axis=0) - (x[:, :6] ** 2).sum(axis=1) / 200
-        prior += (-abs(x[:, 9:]) / 0.3 - np.log(0.6)).sum(axis=1)
-        return prior + sum(f(theta) for f, theta in zip(likelihoods, thetas, strict=True))
+    def evidence(present):
+        def log_density(x):
+            own, gaps = np.split(x[:, 6:], [present.sum()], axis=1)
+            shared, half = own @ np.eye(3)[present], gaps @ np.eye(3)[differing] / 2
+            thetas = np.hstack([x[:, :3], shared - half]), np.hstack([x[:, 3:6], shared + half])
+            laplace = (-abs(own) / scales - np.log(2 * scales)).sum(axis=2)
+            prior = logsumexp(laplace, axis=0) - (x[:, :6] ** 2).sum(axis=1) / 200
+            prior += (-abs(gaps) / 0.3 - np.log(0.6)).sum(axis=1)
+            return prior + sum(f(theta) for f, theta in zip(likelihoods, thetas, strict=True))
 
-    return importance_sample(log_density, 9 + differing.sum(), 12_000).log_evidence
+        sample = importance_sample(log_density, 6 + present.sum() + differing.sum(), 3600)
+        return sample.log_evidence + betaln(1 + present.sum(), 4 - present.sum())
+
+    return np.array([evidence(present) for present in PATTERNS])
 
 
 def same_network(first, second):
     """The log₁₀ Bayes factor, from the evidence of every pattern of differences."""
-    patterns = np.array(list(itertools.product([False, True], repeat=3)))
-    evidence = np.array([shared_evidence(first, second, pattern) for pattern in patterns])
-    weights = softmax(betaln(1 + patterns.sum(axis=1), 4 - patterns.sum(axis=1))[1:])
+    evidence = logsumexp([shared_evidence(first, second, pattern) for pattern in PATTERNS], axis=1)
+    weights = softmax(betaln(1 + PATTERNS.sum(axis=1), 4 - PATTERNS.sum(axis=1))[1:])
     return (evidence[0] - logsumexp(evidence[1:], b=weights)) / np.log(10)
 
 

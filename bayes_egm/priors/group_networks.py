@@ -124,8 +124,8 @@ def _words(
         "Each group's edges were a shared network plus deviations, and its node terms were its "
         "own. "
         + (
-            f"A shared edge was present {inclusion_text((1, 1))}, and then had a Laplace prior with "
-            f"mean 0 and {_SLAB:g} times one scale"
+            f"A shared edge was present {inclusion_text((1, 1))}, and then had a Laplace prior "
+            f"with mean 0 and {_SLAB:g} times one scale"
             if select
             else "Shared edges had logistic priors with mean 0 and one scale"
         )

@@ -176,9 +176,9 @@ def selected_lags(
     name: str, crossed: np.ndarray, units: np.ndarray
 ) -> tuple[Array, list[str], str]:
     """A ``CrossedPrior``. Per sd of a binary source, an effect is on the scale of an edge."""
-    rate, shapes = shared_rate(name, (1, 1))
+    rate = shared_rate(name, (1, 1))[0]
     words = (
-        f"spike-and-slab priors: each was present {inclusion_text(shapes)}, and then had a Laplace "
+        f"spike-and-slab priors: each was present {inclusion_text((1, 1))}, and then had a Laplace "
         f"prior with mean 0 and scale {value_text(USUAL_SCALE * units)} per sd of its source"
     )
     effects = selected(Slab(name, rate, USUAL_SCALE * units, crossed, False))

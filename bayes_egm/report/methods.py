@@ -30,8 +30,8 @@ _SAMPLERS = {
     "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
     "HMC": "Hamiltonian Monte Carlo",
     "noisy HMC": "Hamiltonian Monte Carlo with simulated gradients",
-    "noisy HMC with births and deaths": "Hamiltonian Monte Carlo with simulated gradients, in which "
-    "edges were born and died at locally balanced rates (Zanella, 2020)",
+    "noisy HMC with births and deaths": "Hamiltonian Monte Carlo with simulated gradients, in "
+    "which edges were born and died at locally balanced rates (Zanella, 2020)",
     "Gibbs selection and HMC": "Gibbs updates of the inclusion indicators, in turn with "
     "Hamiltonian Monte Carlo",
 }
@@ -251,8 +251,8 @@ def _diagnostics(found: dict[str, Any], hidden: bool) -> Iterator[str]:
         yield f"Over {over}, {listed(figures)} (Vehtari et al., 2021)."
     if (error := found.get("largest_mcse")) is not None:
         yield (
-            "With so many parameters we judged convergence by the Monte Carlo error of the posterior "
-            f"means, which was at most {error:.2f} posterior standard deviations."
+            "With so many parameters we judged convergence by the Monte Carlo error of the "
+            f"posterior means, which was at most {error:.2f} posterior standard deviations."
         )
     if "HMC" in found["sampler"] or found["sampler"] == "NUTS":
         yield f"The run had {counted(found['divergences'], 'divergent transition')}."
@@ -271,7 +271,7 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
             f"{abs(audit['precision_error']):.1%}."
         )
     if (error := audit.get("inclusion_error")) is not None:
-        yield f"The error of the inclusion probabilities that were in doubt was about {max(error, 0.01):.2f}."
+        yield f"Inclusion probabilities in doubt were off by about {max(error, 0.01):.2f}."
     elif selections:
         yield "The audit does not cover inclusion probabilities."
 

@@ -377,7 +377,7 @@ def normalizer_gradients(
     if runtime.sums(site):
         normalizer = jax.device_put(exact_normalizer(site.rows))
         return np.array(
-            list(in_parallel(gradient_at, ((normalizer, t) for t in np.float64(thetas))))
+            list(in_parallel(gradient_at, ((normalizer, t) for t in thetas.astype(float))))
         ), None
     simulator = Simulator(site, runtime)
     mixing = simulator.mixing(thetas)

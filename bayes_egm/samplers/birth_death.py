@@ -95,8 +95,8 @@ class BirthDeath(NoisyHamiltonian):
         self, state: NoisyState, position: Array, metric: SlowedMetric, step: Array, key: jax.Array
     ) -> Array:
         edges, flips, (first, second) = self.edges, metric.flips, jax.random.split(key)
-        before = edges.priors(self.density.parts(state.position))
-        before += edges.taken(state.position), edges.taken(state.slopes)
+        priors = edges.priors(self.density.parts(state.position))
+        before = *priors, edges.taken(state.position), edges.taken(state.slopes)
 
         def flipped(moved: Array, before: tuple) -> Array:
             chances, values = flips.chances(edges, *before, first)

@@ -121,7 +121,7 @@ class Chains:
                     self.states = [self.kernel.restart(state) for state in self.states]
 
     def sample(self, num_draws: int, label: str = "sampling", most: int = 0) -> Draws:
-        """Draws with leading axes (chain, draw), and no gradients. The run may go on to ``most``."""
+        """With leading axes (chain, draw), and no gradients. The run may go on to ``most``."""
         with self.runtime.bar(label, num_draws) as bar:
             return self._advance(num_draws, False, bar, most)
 

@@ -111,8 +111,9 @@ class Convergence:
         if self.shortfall > 1 and self.errors is not None:
             problems.append(
                 f"The Monte Carlo error of a mean reaches {self.errors.max():.2f} of its standard "
-                f"deviation, and is above {USUAL_ERROR} for {(self.errors > USUAL_ERROR).mean():.1%} "
-                f"of them (the limits are {LARGEST_ERROR} and 1%). Ask for more draws with --draws."
+                f"deviation (the limit is {LARGEST_ERROR}), and is above {USUAL_ERROR} for "
+                f"{(self.errors > USUAL_ERROR).mean():.1%} of the means (the limit is 1%). Ask for "
+                "more draws with --draws."
             )
         elif self.shortfall > 1:
             kind, sizes = (

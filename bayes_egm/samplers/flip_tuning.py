@@ -1,5 +1,7 @@
 """What warm-up learns for births and deaths: each cell's likelihood, a metric, and a safe pace."""
 
+from functools import reduce
+
 import numpy as np
 import scipy.linalg
 
@@ -35,9 +37,8 @@ def flips_for(
 ) -> Flips:
     """From (draws, size) positions and each edge's inclusion probability. The pace is left at 1."""
     positions = edges.folded(positions)
-    slope, curvature, third = sum(_cumulants(target, s, positions, runtime) for s in target.graphs)[
-        :, edges.cells
-    ]
+    each = (edges.taken(_cumulants(target, site, positions, runtime)) for site in target.graphs)
+    slope, curvature, third = reduce(np.add, each)
     curvature = curvature.clip(min=1e-6)
     skew, values = third / curvature, positions[:, edges.cells]
     precision = curvature + edges.by_cell(_slab_rates(target, edges, positions)) ** 2 / 2
@@ -60,7 +61,7 @@ def _slab_rates(target: Target, edges: Candidates, positions: np.ndarray) -> np.
 
 
 def _cumulants(target: Target, site: Site, positions: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """(3, size) the log-likelihood's slope along each entry of u, and minus the next derivatives."""
+    """(3, size) the log-likelihood's slope along each entry of u, and minus the next two."""
     simulator, space, total = Simulator(site, runtime), site.space, np.zeros((3, target.size))
     cost = _REPLICATES * NUM_CHAINS * target.size * len(target.graphs)
     count = int(np.clip(_MOST_NUMBERS // cost, _FEWEST_THETAS, _MOST_THETAS))
@@ -75,7 +76,7 @@ def _cumulants(target: Target, site: Site, positions: np.ndarray, runtime: Runti
         )
         own = np.zeros((3, target.size))
         for part in np.array_split(np.flatnonzero(weights), 1 + len(weights) * _REPLICATES // step):
-            rows = space.statistics(np.hstack(codes[..., part]), np.float32)
+            rows = space.statistics(np.hstack([*codes[..., part]]), np.float32)
             rows = along_u(position, rows).reshape(_REPLICATES, len(part), target.size)
             mean = rows.mean(axis=0)
             rows -= mean

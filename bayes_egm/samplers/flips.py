@@ -4,7 +4,7 @@ Along one cell, the log-likelihood changes by g δ − a (exp(b δ) − 1 − b 
 the curvature a and the skew b. That is exact for a rare pair, whose count is Poisson, and right to
 third order for any other. The curvature then falls in proportion to the slope.
 
-A flip whose Metropolis ratio is r happens in proportion to √r, the locally balanced choice (Zanella,
+A flip whose Metropolis ratio is r happens in proportion to √r, which is locally balanced (Zanella,
 2020). A birth and the death that undoes it then share any error in a, and any inflation by the
 slope's noise, so both cancel from the odds that the edge is present.
 """
@@ -128,7 +128,7 @@ class Flips:
     ) -> jax.Array:
         """(edges,) of being present, given the rest of u. ``noise`` is the slopes' variance.
 
-        Less half its own variance, a log ratio's exponential is unbiased (Ceperley and Dewing, 1999).
+        A noisy log ratio, less half its variance, has an unbiased exponential.
         """
         line, sided = self._line(edges, rates, values, slopes), edges.by_cell(edges.one_sided)
         noise = jnp.float32(noise)

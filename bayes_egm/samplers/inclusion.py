@@ -1,7 +1,7 @@
 """Inclusion probabilities and Bayes factors, from the draws of a spike-and-slab prior."""
 
-import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,8 @@ def either(parts: list[Indicators]) -> Indicators:
     floor = absent.sum(axis=0) - np.log(included[0, ..., 0].size)
     sides = np.where(included.sum(axis=0) > included, floor, absent)
     none = (logsumexp(sides, axis=0) - np.log(len(parts))).clip(max=-1e-12)
-    rate = 1 - math.prod(1 - part.rate for part in parts)
-    return Indicators(np.log(-np.expm1(none)) - none, included.any(axis=0), rate)
+    rate = 1 - reduce(np.multiply, (1 - part.rate for part in parts))
+    return Indicators(np.log(-np.expm1(none)) - none, included.max(axis=0), rate)
 
 
 def indicators(target: Target, draws: Draws) -> Iterator[tuple[Slab, Indicators]]:
@@ -127,7 +127,7 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
     noise = _error_of_mean(included - np.exp(sides[0])) + 2 / count
     contradicted = np.abs(frequency - np.exp(present)) > 3 * noise
     visited = frequency * (1 - frequency) * count > _ENOUGH_VISITS
-    excess = ((frequency - np.exp(present)) / noise)[visited] ** 2
+    excess = ((frequency - np.exp(present)) / noise)[visited & ~contradicted] ** 2
     trust = np.where(
         contradicted, 0, np.where(visited, 1 / max(1, excess.mean() if excess.size else 1), 1)
     )

@@ -110,9 +110,7 @@ class Method(ABC):
         """Draws near the posterior, if the method needs them; else ``start``."""
         if not (self.num_pilot_draws or (target.slabs and self.fixed)):
             return start
-        rough = PilotMethod()
-        kernel = rough.kernel(target, rough.prepare_all(target, start, runtime).likelihoods)
-        return Chains(kernel, target, start, runtime).as_pilot(_PILOT_WARMUP)
+        return PilotMethod().short_run(target, start, runtime)
 
     def prepare_all(self, target: Target, pilot: Pilot, runtime: Runtime) -> Prepared:
         thetas = target.density.thetas(pilot.spread_draws(self.num_pilot_draws or 1))
@@ -345,3 +343,7 @@ class PilotMethod(PersistentMethod):
     """Persistent chains with long steps: a pilot may run a little hot."""
 
     shortest_step, damps, flips, haste = 0.03, False, 0.1, 3.0
+
+    def short_run(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
+        kernel = self.kernel(target, self.prepare_all(target, start, runtime).likelihoods)
+        return Chains(kernel, target, start, runtime).as_pilot(_PILOT_WARMUP)

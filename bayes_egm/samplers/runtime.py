@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -35,6 +34,8 @@ class Runtime:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     _draws_left: int = 0
     _draws: int = 0
+    #: Of the draws so far, and when on that clock the run was last said to end.
+    _seconds: float = 0.0
     _end: float = 0.0
 
     def sums(self, site: Site, budget: Budget = FOR_SAMPLING) -> bool:
@@ -51,7 +52,8 @@ class Runtime:
         ``more`` foresees the draws that will be needed beyond this stage.
         """
         self._draws_left -= num_draws
-        pace, now = seconds / num_draws, time.monotonic()
+        self._seconds += seconds
+        pace, now = seconds / num_draws, self._seconds
         if pace * self._draws < 60 / (1 + _OVERHEAD) and not self._end:
             return
         extra = more()

@@ -44,7 +44,7 @@ class Lags(Term):
         return {name: data.design.columns[name] for name in data.design.lags}
 
     def effects(self, name: str, data: Table, space: StateSpace, shape: tuple[int, int]) -> Array:
-        """A wide prior for each node's effect on itself, and by default a shrinking one for the rest."""
+        """A wide prior for each node's effect on itself, and ``crossed`` for the rest."""
         sources = [regressor.column for regressor in data.design.of_role(self.role)]
         own = np.equal.outer(sources, [lag_name(data.names[node]) for node in space.owners])
         units, variances = node_units(space, data), score_moments(space, data)[1][:, 0]

@@ -20,6 +20,7 @@ from bayes_egm.options import Settings, scaling_of
 from bayes_egm.samplers.audit import run_audit
 from bayes_egm.samplers.chains import Pilot
 from bayes_egm.samplers.generalized import require_score_for_rate
+from bayes_egm.samplers.kernel import Draws
 from bayes_egm.samplers.methods import PilotMethod
 from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.runtime import Runtime
@@ -136,7 +137,8 @@ def bind(
             if method.audited:
                 if not pilot.settled:
                     pilot = PilotMethod().short_run(target, pilot, runtime)
-                problems += run_audit(target, pilot.positions, terms, runtime).problems
+                draws = Draws(pilot.positions, None, {})
+                problems += run_audit(target, draws, terms, runtime).problems
             if not problems:
                 break
         starts = target.density.thetas(pilot.spread_draws(1))

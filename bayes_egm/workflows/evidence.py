@@ -20,7 +20,8 @@ def evidence_groups(
 ) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
     """The variables of the group `inclusion`, and any group `differences`."""
     found = {slab.name: (slab, drawn) for slab, drawn in indicators(target, draws)}
-    variables, differences = {}, {}
+    variables: dict[str, Any] = {}
+    differences = {}
     for slab, drawn in [own for own in found.values() if own[0].groups]:
         differences["differences"] = _differences(slab, drawn)
         # An edge exists unless it is zero in every group.

@@ -60,12 +60,13 @@ def test_new_covariates_and_a_new_mixed_table_compile_nothing(model):
         assert bool(seen) == (seed == 0), seen
 
 
-def test_a_long_stage_is_forecast_once_and_a_short_one_never(caplog):
+def test_the_time_left_covers_the_whole_run_and_is_said_again_if_it_changes(caplog):
     runtime = Runtime(np.random.default_rng(0))
     with caplog.at_level(logging.INFO, "bayes_egm"):
         for seconds in (1, 20):
             runtime.expect(1000)
-            for _ in range(20):
-                runtime.note_pace(50, seconds)
-    (message,) = caplog.messages
-    assert "about 8 minutes" in message  # 950 draws at 0.4 s, and a third more
+            for batch in range(20):
+                runtime.note_pace(50, seconds, lambda: 2000 * (batch >= 9))  # noqa: B023
+    first, second = caplog.messages
+    assert "about 8 minutes" in first  # 950 draws at 0.4 s, and 30% of the 1,000
+    assert "about 23 minutes" in second  # 2,500 draws, and 30% of the 3,000

@@ -1,5 +1,7 @@
 """Spike-and-slab priors, against integrating every graph separately."""
 
+import json
+
 import jax
 import naive
 import numpy as np
@@ -9,10 +11,15 @@ import pytest
 import truth
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy import integrate
 from scipy.special import betaln, logit
 
 import bayes_egm as egm
+from bayes_egm.plots.graphs import network_chart
+from bayes_egm.plots.views import GraphView
+from bayes_egm.samplers.birth_death import BirthDeath
+from bayes_egm.samplers.candidates import Candidates
 from bayes_egm.samplers.inclusion import posterior_log_odds
 from bayes_egm.samplers.jumps import draw_edge, log_masses
 from bayes_egm.samplers.selection import scan_orders
@@ -29,7 +36,7 @@ def posterior():
 
 @pytest.fixture(scope="module")
 def evidence():
-    return truth.graph_evidence(ROWS, 0.5)
+    return truth.graph_evidence(ROWS, 0.75)
 
 
 def test_inclusion_matches_all_64_graphs(posterior, evidence):
@@ -42,7 +49,7 @@ def test_inclusion_matches_all_64_graphs(posterior, evidence):
 @pytest.mark.parametrize("gaps", [0, 0.15])
 def test_persistent_chains_give_the_same_inclusion(gaps):
     rows = np.where(np.random.default_rng(0).random(ROWS.shape) < gaps, np.nan, ROWS)
-    evidence = truth.graph_evidence(rows, 0.5)
+    evidence = truth.graph_evidence(rows, 0.75)
     expected = truth.inclusion_probabilities(*evidence, lambda g: betaln(1 + g.sum(), 7 - g.sum()))
     posterior = egm.sample("ising_selection", rows, likelihood="persistent")
     assert posterior.diagnostics["audit"]["passed"]
@@ -146,3 +153,56 @@ def test_sensitivity_gives_the_effect_of_the_prior_odds_on_inclusion(posterior, 
     found = rows["change"].reindex(labels, fill_value=0)
     # A covariance of an indicator with a count whose sd is about 1, over 1,000 effective draws.
     np.testing.assert_allclose(found, (tilted(0.01) - tilted(-0.01)) / 0.02, atol=0.07)
+
+
+def test_the_audit_sees_inclusion_probabilities_that_are_wrong(monkeypatch):
+    """Births that are three times too likely leave every present edge's weight right."""
+    usual = BirthDeath._jumped
+
+    def eager(self, state, position, metric, step, key):
+        priors = Candidates.priors
+        with monkeypatch.context() as patch:
+            patch.setattr(Candidates, "priors", lambda *x: (priors(*x)[0] + 1.1, priors(*x)[1]))
+            return usual(self, state, position, metric, step, key)
+
+    monkeypatch.setattr(BirthDeath, "_jumped", eager)
+    with pytest.warns(egm.UntrustedResultWarning, match="inclusion probabilities are off"):
+        egm.sample(
+            "ising_selection",
+            ROWS[:150],
+            likelihood="persistent",
+            model_arguments={"inclusion": 0.4},
+        )
+
+
+def test_an_edge_is_negligible_if_it_is_almost_surely_small(posterior, tmp_path):
+    draws, edges = posterior.graph().edges, posterior.edges
+    np.testing.assert_allclose(edges["negligible"], (abs(draws) < 0.1).mean(axis=0))
+    assert "negligible" not in set(edges["verdict"])
+    tree = posterior.tree.copy()
+    tree.attrs["settings"] = json.dumps(posterior.record("settings") | {"smallest_edge": 0.45})
+    wide, small = egm.Posterior(tree), (abs(draws) < 0.45).mean(axis=0)
+    np.testing.assert_allclose(egm.analysis.negligible_edges(posterior, 0.45)["negligible"], small)
+    expected = (small >= 0.95) & (edges["verdict"] == "undecided")
+    assert expected.any()
+    np.testing.assert_array_equal(wide.edges["verdict"] == "negligible", expected)
+    egm.save(wide, tmp_path)
+    assert f"find {expected.sum()} more negligible" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_network_draws_no_edge_that_the_evidence_is_against(posterior):
+    tree = posterior.tree.copy(deep=True)
+    tree["inclusion"]["theta_inclusion"][:] = [1, 0.99, 0.98, 0.97, 0.1, 0.1]
+    tree["inclusion"]["theta_log10_bayes_factor"][:] = [5, 2, 0.5, -0.1, -1.5, -1.5]
+    view = GraphView.of(egm.Posterior(tree), None)
+    assert [*view.result.selected_edges().index] == [*np.flatnonzero(view.shown)] == [0, 1, 2]
+    marks = network_chart(view, view.shown).marks
+    (grey,) = (mark for mark in marks if getattr(mark, "label", "") == "undecided")
+    assert len(grey.tips) == 1
+
+    def legend(edges):
+        axes = egm.plots.network(view.result, Figure().subplots(), edges=edges)
+        return [text.get_text() for text in axes.get_legend().get_texts()]
+
+    assert "undecided" in legend("supported")
+    assert "undecided" not in legend("present")

@@ -97,7 +97,7 @@ def test_the_kernel_gets_each_edges_own_odds_and_sign():
     with jax.enable_x64():
         target = Target(load_model(model), naive.table(ROWS[:, :3]))
         kernel = Selection.of(target, {}, True)
-        sides = np.exp(jax.jit(kernel._slab_settings)(np.ones(target.size))[:2]) * 0.5
+        sides = np.exp(jax.jit(kernel._slab_settings)(np.ones(target.size))[:2]) * 0.75
         assert target.thetas_at(np.ones(target.size))["x"][3:].tolist() == [1, 0, -1]
     np.testing.assert_allclose(sides, [[2, 1 / 9], [2, 0]])
 
