@@ -28,8 +28,6 @@ if __name__ == "__main__":
         "nltcs": ("ising", "nltcs_train", ()),
         "jester": ("ising", "jester_train", ()),
         "dna": ("ising", "dna_train", ()),
-        "movielens-selection": ("ising_selection", "movielens50", ()),
-        "jester-selection": ("ising_selection", "jester_train", ()),
         "exchange": ("ising", "ability_complete", ("--likelihood", "exchange", *_SHORT)),
         "double-mh": ("ising", "ability_complete", ("--likelihood", "double-mh", *_SHORT)),
     }

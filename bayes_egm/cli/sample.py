@@ -112,7 +112,8 @@ def _summary(posterior: Run) -> str:
             f"and the precision by {max(abs(audit['precision_error']), 0.01):.0%}."
         ]
         if (error := audit.get("inclusion_error")) is not None:
-            lines += [f"The inclusion probabilities in doubt are off by {max(error, 0.01):.2f}."]
+            error = max(error, audit["inclusion_noise"], 0.01)
+            lines += [f"The inclusion probabilities in doubt are off by {error:.2f}."]
         if audit["worst_edge"]:
             lines += [f"The worst edge is {describe_edge(audit['worst_edge'])}."]
     if posterior.ok:

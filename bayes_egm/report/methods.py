@@ -271,7 +271,8 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
             f"{abs(audit['precision_error']):.1%}."
         )
     if (error := audit.get("inclusion_error")) is not None:
-        yield f"Inclusion probabilities in doubt were off by about {max(error, 0.01):.2f}."
+        error = max(error, audit["inclusion_noise"], 0.01)
+        yield f"Inclusion probabilities in doubt were off by about {error:.2f}."
     elif selections:
         yield "The audit does not cover inclusion probabilities."
 

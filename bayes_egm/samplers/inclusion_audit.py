@@ -28,6 +28,8 @@ from bayes_egm.samplers.runtime import Runtime, in_parallel
 LARGEST_ERROR, LARGEST_SINGLE_ERROR = 0.05, 0.15
 #: An edge is judged if this share of the draws hold it, and is in doubt if as many do not.
 LEAST_SHARE = 0.03
+#: The square of the error is then six standard errors from zero, as its tail is long.
+_BEYOND_NOISE = 2.5
 #: Births that are tried at each draw.
 _BIRTHS = 4
 
@@ -41,7 +43,7 @@ class InclusionErrors(NamedTuple):
 
     @property
     def problems(self) -> list[str]:
-        if not self.error <= max(LARGEST_ERROR, 2 * self.noise):
+        if not self.error <= max(LARGEST_ERROR, _BEYOND_NOISE * self.noise):
             return [
                 f"The inclusion probabilities are off by about {self.error:.2f} (the limit is "
                 f"{LARGEST_ERROR})."

@@ -78,6 +78,7 @@ def _audit(audit: Audit | None) -> dict[str, Any] | None:
         "noise": _number(audit.noise),
         "precision_error": _number(audit.precision_error),
         "inclusion_error": audit.inclusion and _number(audit.inclusion.error),
+        "inclusion_noise": audit.inclusion and _number(audit.inclusion.noise),
         "worst_edge": audit.ranking[0][1] if audit.ranking else None,
         "untrusted_edges": audit.untrusted_edges,
         "reference": "enumeration" if audit.mixing is None else "simulation",
