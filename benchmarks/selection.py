@@ -113,7 +113,7 @@ def hundreds(arguments: argparse.Namespace) -> Iterator[dict]:
 
 
 def _likert(seed: int) -> tuple:
-    """15 items of 5 levels and 800 rows. 20 edges have partial correlations of about 0.15 to 0.35."""
+    """15 items of 5 levels in 800 rows, with 20 edges of 0.07 to 0.16."""
     rng, pairs = np.random.default_rng(seed), np.zeros(105)
     pairs[rng.choice(105, 20, replace=False)] = rng.uniform(0.07, 0.16, 20) * rng.choice(
         [-1, 1, 1], 20

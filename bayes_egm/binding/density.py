@@ -145,12 +145,15 @@ class Density:
 
     def _batched(self, function: Callable, rows: Any, dtype: Any = float) -> Any:
         """``function`` of a pytree of (k, ...) arrays, applied to a whole batch at a time."""
-        count, found = len(jax.tree.leaves(rows)[0]), []
+        count, found = len(jax.tree.leaves(rows)[0]), None
         for start in range(0, count, self._batch):
             picks = np.arange(start, start + self._batch).clip(max=count - 1)
             result = function(jax.tree.map(lambda x, at=picks: x[at].astype(float), rows))
-            found.append(jax.tree.map(lambda x: np.asarray(x, dtype), result))
-        return jax.tree.map(lambda *x: np.concatenate(x)[:count], *found)
+            if found is None:
+                found = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), dtype), result)
+            for whole, part in zip(*map(jax.tree.leaves, (found, result)), strict=True):
+                whole[start : start + self._batch] = np.asarray(part)[: count - start]
+        return found
 
 
 def _observed(parts: Parts) -> BySite:

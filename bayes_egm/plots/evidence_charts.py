@@ -33,7 +33,7 @@ _DECISIVE, _DARKEST = 1.0, 2.0
 _MOST_TIPS = 500
 _RULES = {
     "present": "Bayes factor above 10",
-    "undecided": "between 1/10 and 10",
+    "undecided": "neither",
     "absent": "below 1/10, or negligible",
 }
 _GAP, _TITLE, _FAINT = 26, 24, "#b4bdc6"

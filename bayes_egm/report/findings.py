@@ -42,6 +42,7 @@ def evidence(view: GraphView) -> Blocks:
         f"Of {counted(len(verdicts), 'pair')}, the data speak for an edge in {present:,} and "
         f"against one in {absent:,}{slight}, and leave {verdicts.count('undecided'):,} undecided. "
         "A verdict needs a Bayes factor of 10 either way"
+        + ", and for present also an inclusion above one half" * ("negligible" in view.edges)
         + ", or for negligible a probability of 95% that the edge is too small to matter"
         * bool(slight)
         + ". The table of edges gives each inclusion probability and Bayes factor, with its Monte "

@@ -180,8 +180,9 @@ def _prior(posterior: Run, fdr: float) -> Iterator[str]:
     rate = "expected false discovery rate of {:g}% (Newton et al., 2004)".format
     if "inclusion" in posterior.tree.children:
         yield (
-            "We called an edge present if its inclusion Bayes factor was above 10, absent if it "
-            "was below 1/10, and otherwise undecided. The selected graph took edges in order of "
+            "We called an edge present if its inclusion Bayes factor was above 10"
+            + " and it was more likely present than not" * ("negligible" in posterior.edges)
+            + ", absent if the factor was below 1/10, and otherwise undecided. The selected graph took edges in order of "
             "their inclusion probability, if that was above 0.5 and their Bayes factor above 1, up "
             f"to an {rate(100 * fdr)}."
         )

@@ -74,8 +74,9 @@ def _audit(posterior: Run, audit: dict[str, Any]) -> Blocks:
     )
     if (error := audit.get("inclusion_error")) is not None:
         yield (
-            f"It finds the inclusion probabilities that are in doubt off by {error:.2f} on average, "
-            f"with a noise of {audit['inclusion_noise']:.2f}. Beyond that noise, it allows 0.05."
+            f"It finds the inclusion probabilities that are in doubt off by {error:.2f} on "
+            f"average, with a noise of {audit['inclusion_noise']:.2f}. Beyond that "
+            "noise, it allows 0.05."
         )
     elif {"inclusion", "differences"} & set(posterior.tree.children):
         yield "It checks the weights, and does not vouch for the inclusion probabilities."

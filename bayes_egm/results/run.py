@@ -148,9 +148,13 @@ class Run(Fitted):
             return {}
         columns = {name: stored[f"{stem}_{name}"].values for name in COLUMNS}
         held = np.isnan(factors := columns["log10_bayes_factor"])
+        verdict = verdicts(factors, "present", "absent")
+        if "smallest_edge" in self.record("settings"):  # earlier formats keep their verdicts
+            # Among thousands of absent pairs, chance gives some a Bayes factor of 10.
+            verdict[(verdict == "present") & (columns["inclusion"] <= 0.5)] = "undecided"
         return columns | {
             "inclusion": np.where(held, unselected == "always", columns["inclusion"]),
-            "verdict": np.where(held, unselected, verdicts(factors, "present", "absent")),
+            "verdict": np.where(held, unselected, verdict),
         }
 
     def _edge_evidence(self, graph: Graph) -> dict[str, np.ndarray]:

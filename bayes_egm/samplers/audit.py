@@ -91,7 +91,7 @@ class Audit:
         """The severity and the record of each edge that moves, the worst first."""
         ranked = []
         for site, errors in self.edges.items():
-            noise = errors.excess_noise * errors.width**3 / 2
+            noise = errors.excess_noise * errors.width.clip(min=1) ** 3 / 2
             columns = errors.severity, errors.shift, errors.shift_noise, errors.width, noise
             for at in np.flatnonzero(np.isfinite(columns).all(axis=0)):
                 severity, *row = (float(column[at]) for column in columns)
@@ -351,11 +351,13 @@ def _residuals(
     thetas, slopes, mixings = target.density.thetas(positions), {}, []
     copies = 2 if fixed and not all(runtime.sums(s) for s in target.sites) else 1
     for site in target.sites:
-        repeated, rows = np.tile(thetas[site.name], (copies, 1)), copies**2 * _ROWS_PER_DATA_ROW
+        repeated = np.tile(thetas[site.name], (copies, 1)) if fixed else thetas.pop(site.name)
+        rows = copies**2 * _ROWS_PER_DATA_ROW
         moments, mixing = normalizer_gradients(site, repeated, effort * rows, runtime)
-        slopes[site.name] = (
-            Likelihood.of(site.rows).gradient(moments).reshape(copies, -1, site.space.size)
-        )
+        likelihood = Likelihood.of(site.rows)
+        for row in moments:  # in place, since these are as large as the draws
+            row[:] = likelihood.gradient(row.astype(float))
+        slopes[site.name] = moments.reshape(copies, -1, site.space.size)
         mixings += [mixing] if mixing else []
     del repeated, moments
     worst = max(mixings, key=lambda mixing: (not mixing.agreed, mixing.sweeps), default=None)
@@ -384,5 +386,5 @@ def normalizer_gradients(
     num_sweeps = simulator.sweeps_for(rows_per_data_row, len(thetas), mixing)
     # Moments are averaged over further sweeps, so half the burn-in of a single state is enough.
     runs = simulator.runs(thetas, max(4, mixing.burn_in // 2), num_sweeps, "simulating")
-    row = np.dtype((float, thetas.shape[1]))
+    row = np.dtype((thetas.dtype, thetas.shape[1]))
     return np.fromiter((run.moments for run in runs), row), mixing

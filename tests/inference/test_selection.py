@@ -192,10 +192,11 @@ def test_an_edge_is_negligible_if_it_is_almost_surely_small(posterior, tmp_path)
 
 def test_the_network_draws_no_edge_that_the_evidence_is_against(posterior):
     tree = posterior.tree.copy(deep=True)
-    tree["inclusion"]["theta_inclusion"][:] = [1, 0.99, 0.98, 0.97, 0.1, 0.1]
-    tree["inclusion"]["theta_log10_bayes_factor"][:] = [5, 2, 0.5, -0.1, -1.5, -1.5]
+    tree["inclusion"]["theta_inclusion"][:] = [1, 0.99, 0.98, 0.97, 0.1, 0.01]
+    tree["inclusion"]["theta_log10_bayes_factor"][:] = [5, 2, 0.5, -0.1, 1.5, -1.5]
     view = GraphView.of(egm.Posterior(tree), None)
     assert [*view.result.selected_edges().index] == [*np.flatnonzero(view.shown)] == [0, 1, 2]
+    assert [*view.edges["verdict"] == "present"] == [True] * 2 + [False] * 4
     marks = network_chart(view, view.shown).marks
     (grey,) = (mark for mark in marks if getattr(mark, "label", "") == "undecided")
     assert len(grey.tips) == 1
