@@ -13,8 +13,8 @@ _COMMAND_LINE = ContextVar("command_line", default=False)
 
 _SAME_NAME = """batch-size calibration cluster continuous counts covariates dates day effort fdr
     gamma graph group hidden image-shape keep l1 learning-rate likelihood max-steps method
-    min-total missing moderators nodes nominal ordinal repeats sampler seed smallest step-size
-    strata subject test time validation weights"""
+    min-total missing moderators nodes nominal ordinal repeats sampler seed smallest smallest-edge
+    step-size strata subject test time validation weights"""
 _OF_READER = """columns encoding exclude missing-codes order real-values separator sheet skip-rows
     threshold"""
 #: What each flag is in Python.

@@ -139,7 +139,7 @@ def block_model(graphs, evidence, within=(1, 1), between=(1, 1), components=1, c
 
 
 def shared_evidence(first, second, differing):
-    """Of equally many rows of three nodes whose marked edges differ, under ``priors.groups``.
+    """Of the rows of three nodes whose marked edges differ, under ``priors.groups``.
 
     There is one log evidence for each pattern of shared edges, times that pattern's prior.
     """
@@ -149,8 +149,9 @@ def shared_evidence(first, second, differing):
     def evidence(present):
         def log_density(x):
             own, gaps = np.split(x[:, 6:], [present.sum()], axis=1)
-            shared, half = own @ np.eye(3)[present], gaps @ np.eye(3)[differing] / 2
-            thetas = np.hstack([x[:, :3], shared - half]), np.hstack([x[:, 3:6], shared + half])
+            shared, change = own @ np.eye(3)[present], gaps @ np.eye(3)[differing]
+            base = shared - change * len(second) / (len(first) + len(second))
+            thetas = np.hstack([x[:, :3], base]), np.hstack([x[:, 3:6], base + change])
             laplace = (-abs(own) / scales - np.log(2 * scales)).sum(axis=2)
             prior = logsumexp(laplace, axis=0) - (x[:, :6] ** 2).sum(axis=1) / 200
             prior += (-abs(gaps) / 0.3 - np.log(0.6)).sum(axis=1)

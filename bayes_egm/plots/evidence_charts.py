@@ -77,6 +77,8 @@ def _scatter(edges: pd.DataFrame, unit: str) -> Chart:
     colours = {"absent": VERMILION, "negligible": GREEN, "undecided": GREY, "present": BLUE}
     for verdict, colour in colours.items():
         members = edges["verdict"] == verdict
+        if verdict == "negligible" and not members.any():
+            continue
         rows = edges[members]
         named = rows if len(rows) <= _MOST_TIPS else rows[:0]
         tips = [f"{e.source} — {e.target}: inclusion {e.inclusion:.2f}" for e in named.itertuples()]

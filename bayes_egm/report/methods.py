@@ -182,9 +182,9 @@ def _prior(posterior: Run, fdr: float) -> Iterator[str]:
         yield (
             "We called an edge present if its inclusion Bayes factor was above 10"
             + " and it was more likely present than not" * ("negligible" in posterior.edges)
-            + ", absent if the factor was below 1/10, and otherwise undecided. The selected graph took edges in order of "
-            "their inclusion probability, if that was above 0.5 and their Bayes factor above 1, up "
-            f"to an {rate(100 * fdr)}."
+            + ", absent if the factor was below 1/10, and otherwise undecided. The selected graph "
+            "took edges in order of their inclusion probability, if that was above 0.5 and their "
+            f"Bayes factor above 1, up to an {rate(100 * fdr)}."
         )
         if "negligible" in posterior.edges:
             size = posterior.record("settings")["smallest_edge"]

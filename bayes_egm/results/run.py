@@ -158,8 +158,8 @@ class Run(Fitted):
         }
 
     def _edge_evidence(self, graph: Graph) -> dict[str, np.ndarray]:
-        columns, settings = self._evidence(graph.prefix), self.record("settings")
-        if not columns or "smallest_edge" not in settings:
+        columns = self._evidence(graph.prefix)
+        if not columns or "smallest_edge" not in (settings := self.record("settings")):
             return columns
         chance, verdict = negligible(graph, settings["smallest_edge"]), columns.pop("verdict")
         slight = (verdict == "undecided") & (chance >= INTERVAL)

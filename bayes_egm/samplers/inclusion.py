@@ -128,9 +128,8 @@ def posterior_log_odds(conditional: np.ndarray, included: np.ndarray) -> np.ndar
     contradicted = np.abs(frequency - np.exp(present)) > 3 * noise
     visited = frequency * (1 - frequency) * count > _ENOUGH_VISITS
     excess = ((frequency - np.exp(present)) / noise)[visited & ~contradicted] ** 2
-    trust = np.where(
-        contradicted, 0, np.where(visited, 1 / max(1, excess.mean() if excess.size else 1), 1)
-    )
+    beyond_chance = excess.sum() > len(excess) + 3 * np.sqrt(2 * len(excess))
+    trust = ~contradicted / np.where(visited, excess.mean() if beyond_chance else 1, 1)
     frequency = (frequency * count + 0.5) / (count + 1)
     counted_error = (_error_of_mean(1.0 * included) + 0.5 / count) / (frequency * (1 - frequency))
     counted = np.array([logit(frequency), counted_error])

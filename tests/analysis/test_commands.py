@@ -54,7 +54,7 @@ def test_analyze_writes_every_finding(folder, capsys):
     assert found["predictions"].set_index("value").probability["yes"] > 0.75
     assert sorted(set(found["missing_cells"].row)) == [5, 202]
     assert len(found["loo"]) == 300 and len(found["prior_predictive"]) == 50 * 300
-    assert {"difference_edges", "shared"} <= set(found["prior_sensitivity"].prior)
+    assert {"difference_edges", "shared_edges"} <= set(found["prior_sensitivity"].prior)
     assert found["group_evidence"].verdict.item() == "different"
     assert found["checks_summary"].p_value.min() > 0.01
     assert ("a", "=b") in networkx.read_graphml(run / "findings" / "network_treated.graphml").edges

@@ -1,6 +1,5 @@
 """The evidence that groups differ, against a sum over every set of differences."""
 
-import itertools
 from pathlib import Path
 
 import jax
@@ -26,31 +25,21 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_inclusion_and_the_overall_answer_match_the_sum_over_differences():
+    """The first edge is opposite in the two groups, so it exists though its average is zero."""
     case, parts = naive.ising(3), []
-    for seed, (size, edge) in enumerate([(200, 0.0), (300, 0.45)]):
+    for seed, (size, edge) in enumerate([(200, -0.27), (300, 0.18)]):
         theta = egm.Theta(np.array([[-edge], [-edge], [0]]), np.array([edge, 0.2, 0]))
         parts.append(case.enumerate(theta).draw(size, seed))
     table = egm.Table(np.vstack(parts), tuple("abc"), groups=np.repeat(["x", "y"], [200, 300]))
-    likelihoods = [truth.log_likelihood(case, part) for part in parts]
-    scales = np.geomspace(0.01, 20, 150)
-    masses = stats.invgamma.logpdf(scales, 2, scale=0.25) + np.log(scales)
-    sets, evidence = np.array(list(itertools.product([False, True], repeat=3))), []
-    for differs in sets:
-
-        def log_density(free, differs=differs):
-            shared, change = free[:, 6:9], free[:, 9:] @ np.eye(3)[differs]
-            total = stats.laplace.logpdf(free[:, 9:], scale=0.3).sum(axis=1)
-            ratios = np.abs(shared[..., None]) / scales
-            logistic = (-ratios - 2 * np.log1p(np.exp(-ratios)) - np.log(scales)).sum(axis=1)
-            total += special.logsumexp(logistic + masses, axis=1) - (free[:, :6] ** 2).sum(1) / 200
-            total += likelihoods[0](np.hstack([free[:, :3], shared - 0.6 * change]))
-            return total + likelihoods[1](np.hstack([free[:, 3:6], shared + 0.4 * change]))
-
-        evidence.append(truth.importance_sample(log_density, 9 + differs.sum(), 9000).log_evidence)
+    sets = truth.PATTERNS
+    evidence = np.array([truth.shared_evidence(*parts, differs) for differs in sets])
     prior = special.beta(1 + sets.sum(axis=1), 4 - sets.sum(axis=1))
-    posterior = special.softmax(evidence + np.log(prior))
+    joint = special.softmax(evidence + np.log(prior)[:, None])
+    posterior, exists = joint.sum(axis=1), np.einsum("ds,dse->e", joint, sets[:, None] | sets[None])
+    assert exists[0] > 0.15 + joint.sum(axis=0) @ sets[:, 0]
 
     run = egm.sample("ising_groups", table, num_chains=2, num_draws=3000)
+    np.testing.assert_allclose(run.edges["inclusion"], np.tile(exists, 2), atol=0.04)
     edges = analysis.group_differences(run).edges
     assert (np.abs(edges.inclusion - posterior @ sets) < 4.5 * edges.inclusion_mcse + 0.02).all()
     factor = np.log10((1 / posterior[0] - 1) / (1 / prior[0] - 1))

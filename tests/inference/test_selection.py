@@ -196,7 +196,7 @@ def test_the_network_draws_no_edge_that_the_evidence_is_against(posterior):
     tree["inclusion"]["theta_log10_bayes_factor"][:] = [5, 2, 0.5, -0.1, 1.5, -1.5]
     view = GraphView.of(egm.Posterior(tree), None)
     assert [*view.result.selected_edges().index] == [*np.flatnonzero(view.shown)] == [0, 1, 2]
-    assert [*view.edges["verdict"] == "present"] == [True] * 2 + [False] * 4
+    assert list(view.edges["verdict"] == "present") == [True] * 2 + [False] * 4
     marks = network_chart(view, view.shown).marks
     (grey,) = (mark for mark in marks if getattr(mark, "label", "") == "undecided")
     assert len(grey.tips) == 1

@@ -1,12 +1,11 @@
-"""Selection beside a model file's own structure, in a series, and in groups."""
+"""Selection beside a model file's own structure, and in a series."""
 
 import naive
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
-import truth
-from scipy.special import betaln, expit, softmax
+from scipy.special import expit
 
 import bayes_egm as egm
 from bayes_egm.samplers.mirrors import mirrored
@@ -45,7 +44,9 @@ def test_temporal_effects_are_selected_too(tmp_path):
     for time in range(1, len(rows)):
         rows[time] = rng.random(3) < expit(rows[time - 1] @ effects - 0.5)
     frame = pd.DataFrame(rows, columns=[*"abc"]).assign(t=range(len(rows)))
-    posterior = egm.sample("ising_selection", frame, time="t", output=tmp_path)
+    posterior = egm.sample(
+        "ising_selection", frame, time="t", output=tmp_path, likelihood="persistent"
+    )
     table = pd.read_csv(tmp_path / "temporal.csv")
     own = table["source"] == table["target"]
     assert set(table["verdict"][own]) == {"always"}
@@ -54,19 +55,3 @@ def test_temporal_effects_are_selected_too(tmp_path):
     assert abs(present["mean"].item() - 1.2) < 4 * present["sd"].item()
     assert (table["inclusion"][~own] < 0.5).sum() == 5
     assert "temporal effects spike-and-slab" in egm.report.methods_text(posterior)
-
-
-def test_one_run_says_whether_an_edge_exists_and_whether_it_differs():
-    """The second edge is opposite in the two groups, so that its average is zero."""
-    thetas = [egm.Theta(np.full(3, -0.4), np.array([0.6, sign * 0.3, 0])) for sign in (1, -1)]
-    first, second = (naive.ising(3).enumerate(t).draw(250, seed) for seed, t in enumerate(thetas))
-    frame = pd.DataFrame(np.vstack([first, second])).assign(arm=np.repeat([*"ab"], 250))
-    posterior = egm.sample("ising_groups", frame, group="arm")
-    patterns, counts = truth.PATTERNS, truth.PATTERNS.sum(axis=1)
-    evidence = np.array([truth.shared_evidence(first, second, pattern) for pattern in patterns])
-    joint = softmax(evidence + betaln(1 + counts, 4 - counts)[:, None])
-    exists = np.einsum("ds,dse->e", joint, patterns[:, None] | patterns[None])
-    assert exists[1] > 0.9 > joint.sum(axis=0) @ patterns[:, 1]
-    np.testing.assert_allclose(posterior.edges["inclusion"], np.tile(exists, 2), atol=0.04)
-    differences = egm.analysis.group_differences(posterior).edges
-    np.testing.assert_allclose(differences["inclusion"], joint.sum(axis=1) @ patterns, atol=0.04)

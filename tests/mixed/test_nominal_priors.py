@@ -63,6 +63,6 @@ def test_an_earlier_run_is_carried_over_whatever_the_shares_of_the_levels(first)
 def test_groups_differ_in_a_nominal_edge_as_a_whole():
     frame = pd.concat([rows(700, 2.0, 0).assign(g="a"), rows(700, 0.0, 1).assign(g="b")])
     model = model_of(lambda data, family: egm.priors.groups(data, family).theta)
-    posterior = egm.sample(model, frame, group="g")
+    posterior = egm.sample(model, frame, group="g", likelihood="persistent")
     found = egm.analysis.group_differences(posterior).edges
     assert posterior.ok and list(found["differs"]) == [True, False, False]

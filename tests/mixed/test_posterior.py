@@ -114,7 +114,7 @@ def test_block_priors_draw_from_their_own_density(kind):
 def test_simulation_gives_the_exact_posterior(run, likelihood):
     exact = egm.load(run).edges
     options = {"likelihood": likelihood, "enumeration": False, "progress": False}
-    found = egm.sample("mixed", FRAME, counts="visits", num_draws=500, **options)
+    found = egm.sample("mixed", FRAME, counts="visits", **options)
     assert found.diagnostics["audit"]["passed"]
     assert_close(found.edges, exact.standardised, exact.standardised_sd, exact.ess_bulk, 0.05)
 

@@ -158,7 +158,7 @@ def test_an_svg_file_keeps_the_names_as_text(ax):
         ("network", {"graph": None}, "graphs are 'x', 'y' and 'z'"),
         ("network", {"layout": "grid"}, "Choose 'auto', 'spring' or 'circle'"),
         ("network", {"layout": {"a": (0, 0)}}, r"no \(x, y\) for 'b'"),
-        ("network", {"edges": "some"}, "Choose from supported, all"),
+        ("network", {"edges": "some"}, "Choose from supported, present, all"),
         ("network", {"ax": "left"}, "one Matplotlib Axes"),
         ("heat_map", {"order": "rows"}, "Choose from auto, columns, clusters"),
         ("intervals", {"top": 0}, "at least 1"),

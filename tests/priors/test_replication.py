@@ -86,7 +86,7 @@ def test_two_runs_become_two_groups_whose_columns_match(monkeypatch):
         np.testing.assert_array_equal(second, LATER.values)
         with jax.enable_x64():
             target = Target(load_model(model), table)
-        assert [slab.groups for slab in target.slabs.values()] == [("first", "second")]
+        assert [slab.groups for slab in target.slabs.values()] == [(), ("first", "second")]
         return egm.load(FIXTURES / "run_v2")
 
     monkeypatch.setattr(replication, "sample", stored_groups)

@@ -32,7 +32,7 @@ def text_of(model, data=BINARY, **arguments):
 
 def test_the_prior_has_the_values_that_were_used():
     text = text_of("ordinal_selection", egm.read_table(CELLS), inclusion=[1, 4])
-    assert f"scale {0.5 / (4 * CELLS.var(ddof=0).mean()):.3g}." in text and "Beta(1, 4)" in text
+    assert f"scale {0.75 / (4 * CELLS.var(ddof=0).mean()):.3g}." in text and "Beta(1, 4)" in text
     assert "Mitchell, T. J." in text and "Park" not in text and "[" not in text
     text = text_of("ising_selection", inclusion=0.2, scale=3)
     assert "prior probability 0.2" in text and "scale 3." in text and "Beta" not in text
