@@ -89,7 +89,7 @@ def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFram
     fixed = [roles.get(own.role, f"the term {own.role}") for own in graph.design.regressors]
     fixed += ["the shifts"] * graph.by_row.space.has_free_shifts
     held = listed(["the other nodes", *dict.fromkeys(fixed)])
-    held += " held fixed" + ", at the moderators' mean" * bool(graph.space.num_moderators)
+    held += " held fixed" + ", at the moderators' mean" * bool(graph.space.num_edge_regressors)
     return table.assign(
         meaning=[_sentence(e, moves, held, conditional) for e in table.itertuples()]
     )

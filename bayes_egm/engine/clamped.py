@@ -112,7 +112,7 @@ class Clamped:
             space, nodes = _gap_space(whole, len(discrete), len(continuous)), jnp.hstack(entry[1:])
             own = jnp.hstack([slots[discrete].ravel(), slots[continuous, 0]])
             j, k = space.cell_set.ends
-            pairs, count = edges[0, own[j], own[k]], whole.num_moderators
+            pairs, count = edges[0, own[j], own[k]], whole.num_edge_regressors
             if count:
                 by = whole.units.regressors_of(codes[-1, row], theta.dtype)[:count]
                 pairs += by @ edges[1 : 1 + count, own[j], own[k]]

@@ -30,7 +30,7 @@ def sweep(
     """
     codes = jnp.asarray(codes, jnp.int32)
     codes = _sweep(space, _tables(space, theta, codes), codes, key, free)
-    if space.continuous.sum() < 2 or space.num_moderators or space.units.num_edge_shifts:
+    if space.continuous.sum() < 2 or space.num_edge_regressors or space.units.num_edge_shifts:
         return codes
     return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
 
@@ -263,11 +263,11 @@ def expected_statistics(
     control = space.pack(0 * nodes, surprise[..., None], centre[..., None])
     weighted = means * weights[None, None]
     summed = space.stack(codes, space.pack(nodes, weighted, scores) - control, weighted, scores)
-    if not space.num_moderators:
+    if not space.num_edge_regressors:
         return summed
     misses = scores * weights[None, None] - weighted
     controls = [
         space.pack(control[:0], (misses @ by)[..., None], centre[..., None])
-        for by in space.units.regressors_of(codes[-1], np.float32)[: space.num_moderators]
+        for by in space.units.regressors_of(codes[-1], np.float32)[: space.num_edge_regressors]
     ]
     return summed.at[space.pairs.stop : space.pair_terms.stop].add(-jnp.concatenate(controls))

@@ -68,7 +68,7 @@ class Layout(Codebook):
         """One unit's θ in ``unshifted``, and the (A,) shift of its scores."""
         xp, units, unit = namespace(theta, unit), self.units, unit[None]
         shift = units.shifts(self.effects(theta), self.shifts(theta), unit)[:, 0]
-        if not (count := units.num_moderators) and not units.num_edge_shifts:
+        if not (count := units.num_edge_regressors) and not units.num_edge_shifts:
             return theta[: self.pairs.stop], shift
         slopes = xp.pad(self.moderation(theta), ((0, self.num_regressors - count), (0, 0)))
         pairs = theta[self.pairs] + units.shifts(slopes, self.edge_shifts(theta), unit)[:, 0]
@@ -92,8 +92,8 @@ class Layout(Codebook):
         return len(self.units.scales)
 
     @property
-    def num_moderators(self) -> int:
-        return self.units.num_moderators
+    def num_edge_regressors(self) -> int:
+        return self.units.num_edge_regressors
 
     @property
     def num_units(self) -> int:
@@ -107,7 +107,9 @@ class Layout(Codebook):
     @property
     def pair_terms(self) -> slice:
         """Where the edges lie, and after them each moderator's change in them."""
-        return slice(self.pairs.start, self.pairs.stop + self.num_moderators * len(self.cell_set))
+        return slice(
+            self.pairs.start, self.pairs.stop + self.num_edge_regressors * len(self.cell_set)
+        )
 
     @property
     def pooled_terms(self) -> slice:
@@ -133,7 +135,7 @@ class Layout(Codebook):
         return _block(theta, 0, *self.node_shape)
 
     def moderation(self, theta: Array) -> Array:
-        return _block(theta, self.pairs.stop, self.num_moderators, len(self.cell_set))
+        return _block(theta, self.pairs.stop, self.num_edge_regressors, len(self.cell_set))
 
     def effects(self, theta: Array) -> Array:
         return _block(theta, self.pair_terms.stop, self.num_regressors, self.num_scores)
@@ -146,7 +148,7 @@ class Layout(Codebook):
 
     def couplings(self, theta: Array) -> Array:
         """(..., stack, cells) the edges, their moderation, and the edge shifts."""
-        shared = _block(theta, self.pairs.start, 1 + self.num_moderators, len(self.cell_set))
+        shared = _block(theta, self.pairs.start, 1 + self.num_edge_regressors, len(self.cell_set))
         if not self.units.num_edge_shifts:
             return shared
         return namespace(theta).concatenate([shared, self.edge_shifts(theta)], axis=-2)
@@ -172,7 +174,7 @@ class Layout(Codebook):
 
     def by_regressor(self, values: np.ndarray) -> np.ndarray:
         """(shared,) from one value for θ itself, and one for each regressor's terms."""
-        moderation = values[1 : 1 + self.num_moderators].repeat(len(self.cell_set))
+        moderation = values[1 : 1 + self.num_edge_regressors].repeat(len(self.cell_set))
         return np.hstack(
             [values[:1].repeat(self.pairs.stop), moderation, values[1:].repeat(self.num_scores)]
         )
@@ -197,7 +199,7 @@ class Layout(Codebook):
             half = of_scores(self.cell_set.matrix(rows))
             return of_scores(half.swapaxes(-1, -2))[..., j, k]
 
-        shared = _block(theta, self.pairs.start, 1 + self.num_moderators, len(self.cell_set))
+        shared = _block(theta, self.pairs.start, 1 + self.num_edge_regressors, len(self.cell_set))
         parts = [self.node_terms(theta), of_cells(shared), of_scores(self.effects(theta))]
         if theta.shape[-1] > self.num_shared:
             parts += [of_cells(self.edge_shifts(theta)), of_scores(self.shifts(theta))]
@@ -212,7 +214,7 @@ class Layout(Codebook):
         # The cells are some of the entries of an (A, A) matrix, whose two sides change alike.
         kept = j * self.num_scores + k
         cells = sparse.kron(effects, effects, "csr")[kept][:, kept]
-        parts = [cells] * (1 + self.num_moderators) + [effects] * self.num_regressors
+        parts = [cells] * (1 + self.num_edge_regressors) + [effects] * self.num_regressors
         return sparse.block_diag([sparse.eye_array(self.num_node_terms), *parts], "csr")
 
     def _scaled(self, theta: Array, power: int) -> Array:
@@ -260,7 +262,7 @@ class Layout(Codebook):
                 "varies from row to row goes into `shift` or `edge_shift`."
             )
         further = [part for part in (theta.moderation, theta.effects) if part is not None]
-        shapes = [(self.num_moderators, *wanted), (self.num_regressors, self.num_scores)]
+        shapes = [(self.num_edge_regressors, *wanted), (self.num_regressors, self.num_scores)]
         if [np.shape(part) for part in further] != [shape for shape in shapes if shape[0]]:
             raise InputError(
                 "The data have covariates, and θ lacks their effects. Build it with one of the "
@@ -282,7 +284,7 @@ class Layout(Codebook):
         return Theta(
             nodes if self.node_shape[1] > 1 else nodes.reshape(nodes.shape[:-1]),
             typed[..., self.pairs],
-            moderation=self.moderation(typed) if self.num_moderators else None,
+            moderation=self.moderation(typed) if self.num_edge_regressors else None,
             effects=self.effects(typed) if self.num_regressors else None,
         )
 

@@ -119,7 +119,7 @@ class StateSpace(Layout):
         parts = [nodes.reshape(self.num_node_terms, -1), pairs]
         if self.varies:
             units, by = self.units, self.units.regressors_of(codes[-1], dtype)[:, None]
-            parts += [*(by[: self.num_moderators] * pairs[None]), *(by * scores[None, :, 0])]
+            parts += [*(by[: self.num_edge_regressors] * pairs[None]), *(by * scores[None, :, 0])]
             for count, own in ((units.num_edge_shifts, pairs), (units.num_shifts, scores[:, 0])):
                 taken = np.arange(count)[:, None, None] == units.index_of(codes[-1])[None, None]
                 parts.append((taken * own[None]).reshape(count * len(own), codes.shape[1]))
@@ -141,7 +141,7 @@ class StateSpace(Layout):
             return packed
         units, (j, k) = self.units, self.cell_set.ends
         by = units.regressors_of(codes[-1], left.dtype)
-        moderated = (left * w[None, None] for w in by[: self.num_moderators])
+        moderated = (left * w[None, None] for w in by[: self.num_edge_regressors])
         parts = [packed, *(self.pack(packed[:0], own, right) for own in moderated)]
         parts.append(by @ left[:, 0].T)
         if units.num_edge_shifts:

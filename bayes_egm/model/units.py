@@ -20,7 +20,7 @@ class Units:
     """The arrays are arguments of compiled programs, so new values compile nothing.
 
     Attributes:
-        regressors: (T, G) standardised. The first ``num_moderators`` move the edges too, and a
+        regressors: (T, G) standardised. The first ``num_edge_regressors`` move the edges too, and a
             prior tells the last ``num_pooled`` apart.
         scales: (T,) their standard deviations as typed.
         index: (G,) which of the free shifts each unit takes.
@@ -30,7 +30,7 @@ class Units:
     regressors: Array
     scales: Array
     index: Array
-    num_moderators: int = static(default=0)
+    num_edge_regressors: int = static(default=0)
     num_pooled: int = static(default=0)
     num_shifts: int = static(default=0)
     num_edge_shifts: int = static(default=0)
@@ -69,7 +69,11 @@ class Units:
 
         ``couplings`` (stack, ..., A) are those of θ, of each moderator, and of each edge shift.
         """
-        xp, total, count = namespace(couplings, unit), couplings[0] @ scores, self.num_moderators
+        xp, total, count = (
+            namespace(couplings, unit),
+            couplings[0] @ scores,
+            self.num_edge_regressors,
+        )
         unit = xp.tile(unit, scores.shape[1] // max(len(unit), 1))  # for each factor of the pairs
         # XLA is several times slower at one sum over the first axis.
         for at, by in enumerate(self.regressors_of(unit, scores.dtype)[:count]):

@@ -89,7 +89,7 @@ class Coordinates:
         """What ``_by_pair`` entries of θ take from the (p, S) node terms and (terms, p) effects."""
         space = self.space
         pull = space.cell_set.matrix(pairs) @ self.centres
-        unmoved = (0, space.num_regressors - space.num_moderators), (0, 0)
+        unmoved = (0, space.num_regressors - space.num_edge_regressors), (0, 0)
         effects = namespace(pull).pad(pull[1:, :, 0], unmoved)
         return space.by_node((self.slopes * pull[0][:, None]).sum(-1)), effects
 
@@ -123,9 +123,9 @@ class Coordinates:
             ..., None, :, :
         ]
         effects = space.effects(gradient)
-        if space.num_moderators:
+        if space.num_edge_regressors:
             scores = xp.concatenate(
-                [scores, effects[..., : space.num_moderators, :, None]], axis=-3
+                [scores, effects[..., : space.num_edge_regressors, :, None]], axis=-3
             )
         j, k = space.cell_set.ends
         shift = xp.einsum("...er,er->...e", scores[..., j, :], self.centres[k])
@@ -154,7 +154,7 @@ class Coordinates:
         if isinstance(l1, np.ndarray):
             weights, lower, upper = np.where(np.isinf(l1), 0, [l1, lower, upper])
         else:
-            cells, copies = space.cell_set.partition, 1 + space.num_moderators
+            cells, copies = space.cell_set.partition, 1 + space.num_edge_regressors
             weights[space.pair_terms] = np.tile(
                 l1 * cells.sizes[cells.block_of] ** 0.5 / self.scales, copies
             )

@@ -67,7 +67,7 @@ def _jacobian(
     """∂/∂u of k functions: which mix coordinates, and their rows; (k,) the others' one entry."""
     space, wanted = coordinates.space, sparse.csr_array(wanted)
     diagonal = np.zeros(space.size)
-    diagonal[space.pair_terms] = np.tile(1 / coordinates.scales, 1 + space.num_moderators)
+    diagonal[space.pair_terms] = np.tile(1 / coordinates.scales, 1 + space.num_edge_regressors)
     sources = wanted.indices[wanted.indptr[:-1]]
     factors = wanted.data[wanted.indptr[:-1]] * diagonal[sources] * (np.diff(wanted.indptr) == 1)
     mixed = np.flatnonzero(factors == 0)

@@ -139,7 +139,7 @@ def with_covariates(
             parts.append(term.effects(name, data, space, (count, space.num_scores)))
     slopes = jnp.concatenate(parts)
     changes: Array = np.zeros(0, slopes.dtype)
-    if count := space.num_moderators:
+    if count := space.num_edge_regressors:
         allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
         changes = moderators.moderation(name, data, space, allowed, moderation)
         means = score_moments(space, data)[0][:, 0] * space.signs

@@ -76,6 +76,12 @@ def temporal_figure(view: GraphView) -> Figure:
         else f", where the 95% interval of B excludes zero: {excludes_zero(table).sum():,} of "
         f"{len(table):,}. A loop is a node's effect on itself."
     )
+    if "verdict" in table:
+        rule = (
+            f", where the verdict on B is present: {(table['verdict'] == 'present').sum():,} of "
+            f"{(table['verdict'] != 'always').sum():,}. A loop is a node's effect on itself, drawn "
+            "if its 95% interval excludes zero."
+        )
     caption = f"An arrow runs from a node in one row to a node in the next{rule}"
     return Figure([temporal_chart(view)], caption)
 

@@ -85,7 +85,7 @@ class Run(Fitted):
         variables, design = self.tree["posterior"], stored_design(self.tree, f"design_{site}")
         space = under(space_from_dataset(self.tree[f"family_{site}"].to_dataset()), design)[0]
         kinds = ["nodes", "edges" if space.signed.all() else "cells"]
-        kinds += ["moderation"] * bool(space.num_moderators) + ["effects"] * space.varies
+        kinds += ["moderation"] * bool(space.num_edge_regressors) + ["effects"] * space.varies
         parts = [variables[f"{prefix}_{kind}"] for kind in kinds]
         draws = np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in parts], axis=-1)
         names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)

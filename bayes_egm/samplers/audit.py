@@ -286,7 +286,7 @@ def _titles(site: Site) -> list[str]:
         for at, node in enumerate(space.owners)
     ]
     cells, names = space.cell_set.titles(scores, " – "), [r.name for r in site.design.regressors]
-    changes = [f"{cell} by {name}" for name in names[: space.num_moderators] for cell in cells]
+    changes = [f"{cell} by {name}" for name in names[: space.num_edge_regressors] for cell in cells]
     free = names[: len(names) - space.units.num_pooled]
     return cells + changes + [f"{name} on {score}" for name in free for score in scores]
 

@@ -65,7 +65,8 @@ def _cumulants(target: Target, site: Site, positions: np.ndarray, runtime: Runti
     simulator, space, total = Simulator(site, runtime), site.space, np.zeros((3, target.size))
     cost = _REPLICATES * NUM_CHAINS * target.size * len(target.graphs)
     count = int(np.clip(_MOST_NUMBERS // cost, _FEWEST_THETAS, _MOST_THETAS))
-    likelihood, step = Likelihood.of(site.rows), max(1, _AT_ONCE // max(space.size, target.size))
+    likelihood = Likelihood.of(site.rows)
+    step = max(1, _AT_ONCE // (_REPLICATES * max(space.size, target.size)))
 
     def along_u(position: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return target.density.pull_back(position, {site.name: rows}, np.float32)
@@ -75,7 +76,8 @@ def _cumulants(target: Target, site: Site, positions: np.ndarray, runtime: Runti
             target.density.thetas(position)[site.name], _REPLICATES
         )
         own = np.zeros((3, target.size))
-        for part in np.array_split(np.flatnonzero(weights), 1 + len(weights) * _REPLICATES // step):
+        own_chains = np.flatnonzero(weights)
+        for part in np.split(own_chains, range(step, len(own_chains), step)):
             rows = space.statistics(np.hstack([*codes[..., part]]), np.float32)
             rows = along_u(position, rows).reshape(_REPLICATES, len(part), target.size)
             mean = rows.mean(axis=0)

@@ -25,7 +25,7 @@ def moderation(
     name: str, data: Table, space: StateSpace, allowed: np.ndarray, prior: TermPrior
 ) -> jax.Array:
     """(moderators, cells) how the regressors of any term that moderates move the allowed cells."""
-    site, shape = f"{name}_moderation", (space.num_moderators, int(allowed.sum()))
+    site, shape = f"{name}_moderation", (space.num_edge_regressors, int(allowed.sum()))
     if prior is None:
         of_nodes = node_units(space, data), score_moments(space, data)[1][:, 0]
         units, spreads = (space.cell_set.pairs(np.outer(x, x))[allowed] for x in of_nodes)

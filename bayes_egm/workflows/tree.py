@@ -62,7 +62,7 @@ def build_tree(
             if site.design.flags or site.design.keep:
                 groups[f"design_{site.name}"] = design_to_dataset(site.design)
                 coords["covariate"] = [regressor.name for regressor in site.design.regressors]
-                coords["moderator"] = coords["covariate"][: site.space.num_moderators]
+                coords["moderator"] = coords["covariate"][: site.space.num_edge_regressors]
                 dims[f"{site.prefix}_effects"] = ("covariate", score)
                 dims[f"{site.prefix}_subject_sd"] = (score,)
                 if not site.space.has_blocks:

@@ -100,7 +100,7 @@ def _empty_cells(space: StateSpace, table: Table) -> np.ndarray:
     binary, parts = space.edge_set.among(space.possible.sum(axis=1) == 2), [table]
     if not binary.any():
         return np.zeros(space.size, bool)
-    for values in table.design.matrix()[: space.num_moderators]:
+    for values in table.design.matrix()[: space.num_edge_regressors]:
         if len(levels := np.unique(values)) == 2:
             parts += [table.select_rows(values == level) for level in levels]
     empty = np.any([_marked(table, empty_cells(part)) for part in parts], axis=0)
@@ -142,7 +142,7 @@ def no_estimate(fitter: Fitter, unbounded: np.ndarray) -> list[str]:
         )
     if empty or not apart:
         pairs = sorted((p for p in pairs if p not in apart), key=lambda pair: pair not in empty)
-        where = ", at least at some values of the moderators" * bool(space.num_moderators)
+        where = ", at least at some values of the moderators" * bool(space.num_edge_regressors)
         problems.append(
             f"No finite maximum-likelihood estimate exists for {_edge_list(pairs)}. Some "
             f"combination of these columns' values never occurs (an empty cell){where}, so the "
