@@ -26,7 +26,7 @@ def blocks(arguments: argparse.Namespace) -> Iterator[dict]:
     knit = {"within": (3, 1), "between": (1, 4), "components": 2.0}
     for name, settings in (("adhd", {}), ("ability_100", {}), ("adhd", knit)):
         rows = _rows(arguments, name, 4)
-        expected = truth.block_model(*truth.graph_evidence(rows, 0.5), **settings)
+        expected = truth.block_model(*truth.graph_evidence(rows, 0.75), **settings)
         posterior = egm.sample("ising_blocks", rows, model_arguments=settings, progress=False)
         clusters = egm.analysis.node_clusters(posterior)
         found = {
@@ -47,7 +47,7 @@ def by_name(arguments: argparse.Namespace) -> Iterator[dict]:
         numpyro.sample("x", egm.Ising(theta), obs=data.values)
 
     rows = _rows(arguments, "ability_100", 3)[:25]
-    graphs, evidence = truth.graph_evidence(rows, 0.5, positive=[False, False, True])
+    graphs, evidence = truth.graph_evidence(rows, 0.75, positive=[False, False, True])
     shared = evidence + 50 * graphs[:, 0] + betaln(1 + graphs[:, 1], 3 - graphs[:, 1])
     expected, at_even_odds = (softmax(shared + np.log(x) * graphs[:, 2]) @ graphs for x in (4, 1))
     edges = egm.sample(model, rows, progress=False).edges

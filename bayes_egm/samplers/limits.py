@@ -28,6 +28,7 @@ def estimated_memory(target: Target, settings: Settings) -> float:
         USUAL_DRAWS, most_draws(target)
     )
     per_draw = 4 * 3 * (target.size + sum(site.space.num_shared for site in target.graphs))
+    per_draw *= 2 if target.slabs else 1  # their odds too, and the audit takes nearly all of them
     gradients = 4 * 2 * 5 * (_FEWEST_DRAWS if target.slabs else LOW_RANK_ROWS) * target.size
     data = 4 * target.table.values.nbytes
     return num_draws * per_draw + gradients + data
