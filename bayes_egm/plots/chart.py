@@ -137,8 +137,9 @@ class Words:
         if self.angles is None:
             rotations, alignments = np.zeros(count), np.full(count, "center")
         else:
-            leftward = np.cos(self.angles) < 0
-            rotations = (np.degrees(self.angles) + 180 * leftward) % 360
+            angles = np.asarray(self.angles, float)
+            leftward = np.cos(angles) < 0
+            rotations = (np.degrees(angles) + 180 * leftward) % 360
             alignments = np.where(leftward, "right", "left")
         x, y = np.ravel(self.x), np.ravel(self.y)
         return list(zip(x, y, self.texts, rotations, alignments.tolist(), strict=True))

@@ -48,7 +48,7 @@ class EdgeErrors(NamedTuple):
     @property
     def severity(self) -> np.ndarray:
         """Each edge's error as a multiple of its limit or, if that is more, of noise's reach."""
-        reach = reach_of_noise(2 * np.isfinite(self.shift).sum())
+        reach = reach_of_noise(2 * int(np.isfinite(self.shift).sum()))
         limit = (1 - np.sign(self.excess) * LARGEST_WIDTH_ERROR) ** -2 - 1
         return np.fmax(
             np.abs(self.shift) / np.maximum(LARGEST_SHIFT, reach * self.shift_noise),

@@ -44,8 +44,8 @@ def first_cell(table: Table, j: int, where: np.ndarray) -> str:
 
 
 def refuse_any(table: Table, bad: np.ndarray, reason: str) -> None:
-    columns = np.flatnonzero(bad.any(axis=0))
-    if len(columns):
+    columns = np.flatnonzero(bad.any(axis=0)).tolist()
+    if columns:
         others = [table.names[j] for j in columns[1:]]
         also = f" The same holds for {columns_named(others)}." if others else ""
         raise InputError(f"{first_cell(table, columns[0], bad[:, columns[0]])}, but {reason}{also}")
