@@ -13,6 +13,7 @@ from bayes_egm.engine import OFTEN, ExactByUnit, annealed_draws, exact_draws
 from bayes_egm.errors import InputError
 from bayes_egm.model import GAP, ISING, Array, Family, StateSpace, Theta, as_theta
 from bayes_egm.terms.regressors import under
+from bayes_egm.terms.varying import Shifts
 
 
 class MarkovField(Distribution):
@@ -54,12 +55,15 @@ class MarkovField(Distribution):
 
     def under(self, design: Design) -> tuple[StateSpace, Array]:
         """The space of rows with this design and these shifts, and each row's unit in it."""
-        shifts = tuple(0 if x is None else np.shape(x)[0] for x in (self.shift, self.edge_shift))
-        return under(self.family.space(self.event_shape[0]), design, self.unit, shifts)
+        return under(self.family.space(self.event_shape[0]), design, *self._shifts.taken(design))
 
-    def flat_theta(self, space: StateSpace) -> Array:
-        shifts = (x for x in (self.edge_shift, self.shift) if x is not None)
-        return space.flatten(self.theta, *shifts)
+    @property
+    def _shifts(self) -> Shifts:
+        return Shifts(self.shift, self.edge_shift, self.unit, self.theta.varying)
+
+    def flat_theta(self, space: StateSpace, design: Design, unit: Array) -> Array:
+        """In the space that ``under`` gave for the design, with these units."""
+        return space.flatten(self.theta, *self._shifts.values(design, space.units.index[:, unit]))
 
     def by_group(self, units: list[Array]) -> list["MarkovField"]:
         """The distribution of each of θ's groups, given the ``unit`` of its rows."""
@@ -78,14 +82,16 @@ class MarkovField(Distribution):
 
     @cached_property
     def _alone(self) -> tuple[StateSpace, Array]:
-        if self.theta.groups:
-            raise InputError("A θ with groups needs `bayes_egm.sample` or `bayes_egm.bind`.")
+        if self.theta.groups or self.theta.varying:
+            raise InputError(
+                "A θ with groups or random effects needs `bayes_egm.sample` or `bayes_egm.bind`."
+            )
         return self.under(Design())
 
     def _valid_theta(self) -> jax.Array:
         """The flat θ; NaN if it is traced and invalid, and an error if it is known to be."""
-        space = self._alone[0]
-        theta = self.flat_theta(space)
+        space, unit = self._alone
+        theta = self.flat_theta(space, Design(), unit)
         pairs = theta[space.pairs]
         if not isinstance(pairs, jax.core.Tracer):
             space.edge_set.require_valid(pairs, space.name)

@@ -2,24 +2,28 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import fdtri
 
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import listed, quoted
-from bayes_egm.data.table import hidden_name
+from bayes_egm.data.table import Table, hidden_name
 from bayes_egm.errors import InputError
 from bayes_egm.files import SLASH
-from bayes_egm.model import Array, Rows, StateSpace, spaced
+from bayes_egm.model import Array, Rows, StateSpace, Varying, spaced
+from bayes_egm.terms.exposure import rate_slopes
 from bayes_egm.terms.regressors import term_with_role, under
 
 #: Intervals are central, and hold this much probability.
 INTERVAL = 0.95
+#: Those that a result may have as attributes, beyond what its regressors give.
+NAMED_TABLES = "effects", "loadings", "trait_scores", "random_effects", "between", "subject_edges"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,10 @@ class Graph:
         shifted: the graph with any free shifts, at the draws for which a run stores its rows' own.
         factors: (m, pairs) under a survey's design, F such that FᵀF is the covariance of ``edges``.
             The graphs of one run share the m.
+        traits: (chain, draw, traits, A) their weights. ``draws`` hold the couplings that they make,
+            and ``edges`` are those of the graph ``without_traits``.
+        varying: by subject or by random effect, with the leading axes (chain, draw).
+        has_own_shifts: whether the model file gave shifts, which only it can give for new rows.
     """
 
     site: str
@@ -52,6 +60,10 @@ class Graph:
     unit: Array = None
     shifted: "Graph | None" = None
     factors: np.ndarray | None = None
+    traits: np.ndarray | None = None
+    without_traits: "Graph | None" = None
+    varying: tuple[Varying, ...] = ()
+    has_own_shifts: bool = False
 
     @classmethod
     def at_point(
@@ -71,6 +83,21 @@ class Graph:
     def by_row(self) -> "Graph":
         """The graph for findings on the data's own rows."""
         return self.shifted or self
+
+    @property
+    def residual(self) -> "Graph":
+        """The graph whose couplings are what any traits leave."""
+        return self.without_traits or self
+
+    def at(self, kept: np.ndarray) -> "Graph":
+        """With some of each chain's draws."""
+        parts = {"draws": self.draws, "traits": self.traits, "varying": self.varying}
+        residual = self.without_traits and self.without_traits.at(kept)
+        return replace(self, without_traits=residual, **jax.tree.map(lambda x: x[:, kept], parts))
+
+    @property
+    def table(self) -> Table:
+        return Table(self.values, self.names, design=self.design)
 
     @cached_property
     def visible(self) -> np.ndarray:
@@ -100,13 +127,19 @@ class Graph:
         return Rows.from_codes(self.space, self.codes, self.weights)
 
     @property
-    def _scores(self) -> list[str]:
+    def scores(self) -> list[str]:
+        """Their names."""
         return self.space.score_names(self.names)
 
     @cached_property
     def edges(self) -> np.ndarray:
         """(draws, pairs) θ, or for mixed nodes the standardised weights."""
-        return self.space.edge_sizes(self.draws.reshape(-1, self.space.size)[:, self.space.pairs])
+        return self.space.edge_sizes(self.cells)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """(draws, cells) standardised."""
+        return self.residual.draws[..., self.space.pairs].reshape(-1, len(self.space.cell_set))
 
     @cached_property
     def comparable_edges(self) -> np.ndarray:
@@ -117,8 +150,8 @@ class Graph:
         """
         if not self.space.has_blocks:
             return self.edges
-        cells, blocks = self.draws[..., self.space.pairs], self.space.cell_set.partition
-        noise = 2 * blocks.sums(cells.var(axis=(0, 1), dtype=float)) * (1 - 1 / blocks.sizes)
+        blocks = self.space.cell_set.partition
+        noise = 2 * blocks.sums(self.cells.var(axis=0, dtype=float)) * (1 - 1 / blocks.sizes)
         return np.sign(self.edges) * np.sqrt((self.edges**2 - noise).clip(0))
 
     @property
@@ -135,14 +168,14 @@ class Graph:
 
     def effect_labels(self, role: str) -> pd.DataFrame:
         """The names of the effects of one term, indexed by their place in ``effects``."""
-        term, cells = term_with_role(role), itertools.product(self.design.regressors, self._scores)
+        term, cells = term_with_role(role), itertools.product(self.design.regressors, self.scores)
         kept = {at: cell for at, cell in enumerate(cells) if cell[0].role == role}
         rows = [term.labels(*cell, self.names) for cell in kept.values()]
         return pd.DataFrame(rows, list(kept), term.headers)
 
     def moderation_labels(self) -> pd.DataFrame:
         """The columns source, target and moderator, in the order of ``space.moderation``."""
-        pairs = self.space.cell_set.labels(self._scores).to_numpy()
+        pairs = self.space.cell_set.labels(self.scores).to_numpy()
         cells = [(*pair, t.name) for t in self.design.regressors if t.moderates for pair in pairs]
         return pd.DataFrame(cells, columns=["source", "target", "moderator"])
 
@@ -158,6 +191,7 @@ class Fitted:
     Attributes:
         coding: for each recoded column, the number that each of its labels became.
         problems: reasons not to trust the result.
+        assumptions: whether each that applies holds, was relaxed or was assumed.
         graphs: one for each observed site.
         intervals: source, target, mean, sd, lower and upper of every pair of every θ. For mixed
             nodes they are of the standardised weight, and go on with theta, signed and clear.
@@ -166,6 +200,7 @@ class Fitted:
     if TYPE_CHECKING:  # fields in some results, and properties in others
         coding: Any
         problems: Any
+        assumptions: Any
         graphs: Any
         intervals: Any
 
@@ -184,8 +219,31 @@ class Fitted:
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """One row for each node and covariate, per unit of the covariate. Empty without any."""
-        return self.term("covariate")
+        """One row for each node and covariate, per unit of the covariate. Empty without any.
+
+        With counts among the nodes, it goes on with rate_ratio and that ratio's lower and upper.
+        """
+        table = self.term("covariate")
+        if table.empty or not any(graph.space.counts.any() for graph in self.networks):
+            return table
+        slopes = [
+            np.resize(self._rate_slopes(graph), len(graph.effect_labels("covariate")))
+            for graph in self.networks
+        ]
+        logs = table[["mean" if "mean" in table else "estimate", "lower", "upper"]].to_numpy().T
+        names = "rate_ratio", "rate_ratio_lower", "rate_ratio_upper"
+        with np.errstate(over="ignore"):
+            return table.assign(**dict(zip(names, np.exp(logs * np.hstack(slopes)), strict=True)))
+
+    def _rate_slopes(self, graph: Graph) -> np.ndarray:
+        """``exposure.rate_slopes``."""
+        graph = graph.by_row
+        return rate_slopes(graph.rows, graph.draws.mean(axis=(0, 1), dtype=float))
+
+    @cached_property
+    def random_effects(self) -> pd.DataFrame:
+        """Each level of each factor, on each node. Empty without any."""
+        return self.term("random_effect")
 
     @cached_property
     def temporal(self) -> pd.DataFrame:
@@ -316,4 +374,5 @@ def further_tables(result: Fitted) -> dict[str, pd.DataFrame]:
     """Those of a posterior's or a fit's optional tables that have any rows."""
     tables = {"cells": result.cells, "moderation": result.moderation}
     tables |= {term_with_role(role).table: result.term(role) for role in roles_of(result)}
+    tables |= {name: getattr(result, name, ()) for name in NAMED_TABLES}
     return {name: table for name, table in tables.items() if len(table)}

@@ -14,7 +14,10 @@ _Verb = TypeVar("_Verb", bound=Callable)
 
 
 def _option(takes: str, meaning: str) -> Any:
-    """``takes`` is "A,B" for a list of columns, "NAME" for one, "K" for a number, or choices."""
+    """``takes`` is "A,B" for a list of columns, "NAME" for one, "K" for a number, or choices.
+
+    An option with no ``meaning`` is there only to be refused with advice.
+    """
     return field(default=None, metadata={"takes": takes, "meaning": meaning})
 
 
@@ -24,6 +27,15 @@ class Study:
 
     covariates: Items | None = _option("A,B", "columns of numbers or labels that move node terms")
     moderators: Items | None = _option("A,B", "covariates that move the edges too")
+    reference: Items | None = _option(
+        "A,B", "a covariate's level to set the others against: soil=clay"
+    )
+    exposure: str | None = _option("NAME", "the column of depth, effort or time at risk; or total")
+    offset: str | None = _option("NAME", "")
+    random_effects: Items | None = _option(
+        "A,B", "sites, plots or people, with levels of their own"
+    )
+    traits: int | None = _option("K", "this many latent traits, beside a residual network")
     weights: str | None = _option("NAME", "the column of survey weights")
     strata: str | None = _option("NAME", "the column that gives each row's stratum")
     cluster: str | None = _option("NAME", "the column that joins rows that are not independent")
@@ -32,7 +44,7 @@ class Study:
     dates: str | None = _option("dmy|mdy", "how to read 05/03/2024, if no date shows it")
     repeats: str | None = _option("first|last", "the row to keep of a prompt answered twice")
     day: str | None = _option("NAME", "the column of days; no row follows one of another day")
-    subject: str | None = _option("NAME", "the column of people, each with levels of their own")
+    subject: str | None = _option("NAME", "the column of people, each with networks of their own")
     group: str | None = _option("NAME", "the column that gives each row's group")
     transpose: bool | None = _option("", "whether the file has variables in rows, as OTU tables do")
     keep: Items | None = _option("A,B", "columns that are no nodes, for the model file to read")
@@ -40,6 +52,7 @@ class Study:
     continuous: Items | None = _option("A,B", "measurements; fractions need not be named")
     counts: Items | None = _option("A,B", "counts of any size")
     ordinal: Items | None = _option("A,B", "ordered categories, where they have more than 11")
+    assume: Items | None = _option("A,B", "keep these simple assumptions unchecked; or all")
 
     @property
     def given(self) -> dict[str, Any]:
@@ -54,6 +67,7 @@ def takes_study(verb: _Verb) -> _Verb:
     shared = [
         inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None)
         for option in fields(Study)
+        if option.metadata["meaning"]
     ]
     verb.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
     return verb

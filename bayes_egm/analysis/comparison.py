@@ -42,7 +42,8 @@ def compare(
     best), difference_se, verdict, unreliable_rows and problems.
 
     The verdict is "best", "tie" or "worse". A run is worse only if it trails by more than 4 nats
-    and by more than twice the combined error: difference_se and both runs' log_z_error.
+    and by more than twice the combined error: difference_se and both runs' log_z_error. Among
+    runs within 4 nats of the highest, the one with the fewest traits is the best.
 
     Runs and ``scores.Estimate``s of users' densities are ranked by the log score if every one of
     them has it, and otherwise by ratio-log under common moves. A last column, score, says which.
@@ -61,6 +62,11 @@ def compare(
     results = {name: cross_validate(run, *options) for name, run in named.items()}
     improper = {n: not all(own.proper for own in densities_of(run)) for n, run in named.items()}
     ranking = sorted(results, key=lambda name: (improper[name], -results[name].elpd))
+    if not of_densities:  # a trait that is not needed fades, and then costs next to nothing
+        least = results[ranking[0]].elpd - _LEAST_DIFFERENCE
+        close = [name for name in ranking if results[name].elpd > least]
+        simplest = min(close, key=lambda name: named[name].graphs[0].design.traits or 0)
+        ranking.sort(key=simplest.__ne__)
     rows = {name: results[name].pointwise["elpd"].to_numpy()[orders[name]] for name in ranking}
     best, table = results[ranking[0]], []
     for name in ranking:

@@ -66,7 +66,7 @@ class Features:
 
     def shapes(self, rows: np.ndarray, weights: np.ndarray) -> dict[str, float]:
         """The sd and skewness of each count and measurement, and each count's share of zeros."""
-        found, counted = {}, self.graph.space.binned[self.nodes]
+        found, counted = {}, self.graph.space.counts[self.nodes]
         for at in np.flatnonzero(self.graph.space.measured[self.nodes]):
             seen, name = ~np.isnan(rows[:, at]), self.names[at]
             column, shares = rows[seen, at], weights[seen] / weights[seen].sum()

@@ -91,7 +91,7 @@ class _Scales(NamedTuple):
         z, counted = space.node_scores[..., 0] / gaussian.SCORE, space.binned[:, None]
         weights = space.loadings[:, 0, 0] / gaussian.SCORE
         outcomes = values.copy()
-        for node in np.flatnonzero(counted):  # two whole bins say what t is in log(1 + x)
+        for node in np.flatnonzero(space.counts):  # two whole bins say what t is in log(1 + x)
             starts, at = values[node], [0, 1] if values[node, 1] == 1 else [1, 2]
             middles = np.log1p((starts[:-1] + starts[1:] - 1)[at] / 2)
             slope, level = np.polyfit(z[node, at], middles, 1)

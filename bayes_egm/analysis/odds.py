@@ -86,8 +86,11 @@ def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFram
 
     moves = {name: _move(result, graph, node) for node, name in enumerate(graph.names)}
     roles = {"covariate": "the covariates", "lag": "the row before", "subject": "the person"}
+    roles |= {"curve": roles["covariate"], "trend": "the time"}
     fixed = [roles.get(own.role, f"the term {own.role}") for own in graph.design.regressors]
-    fixed += ["the shifts"] * graph.by_row.space.has_free_shifts
+    fixed += ["the traits"] * (graph.traits is not None)
+    fixed += ["the random effects"] * bool(graph.design.random_effects)
+    fixed += ["the shifts"] * graph.has_own_shifts
     held = listed(["the other nodes", *dict.fromkeys(fixed)])
     held += " held fixed" + ", at the moderators' mean" * bool(graph.space.num_edge_regressors)
     return table.assign(
@@ -98,10 +101,8 @@ def _odds_ratios(result: Fitted, graph: Graph, conditional: bool) -> pd.DataFram
 def _move(result: Fitted, graph: Graph, node: int) -> tuple[str, str]:
     """A step of the node as a condition, and as an outcome if it has odds."""
     space, name = graph.space, quoted(graph.names[node])
-    if space.continuous[node]:
-        return f"one standard deviation more of {name}", ""
-    if space.binned[node]:
-        return f"one standard deviation more of log(1 + {name})", ""
+    if space.measured[node]:
+        return f"one standard deviation more of {space.types[node].title(name)}", ""
     values = space.values[node, space.possible[node]]
     if len(values) != 2 or values[1] - values[0] != _unit(space):
         return f"one step higher on {name}", f"the next higher value of {name}"

@@ -132,7 +132,7 @@ def bridges(result: Fitted, groups: Any = None, *, seed: int = 0) -> pd.DataFram
             )
         codes = pd.factorize(pd.Series([member.get(name) for name in graph.names]))[0]
         within = graph.space.on_pairs(graph.space.edge_set.pairs(codes[:, None] == codes))
-        table = centrality_of(replace(graph, draws=graph.draws * ~within))
+        table = centrality_of(replace(graph.residual, draws=graph.residual.draws * ~within))
         table.insert(1, "community", table["node"].map(member))
         return table.assign(measure="bridge_" + table["measure"])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
+from bayes_egm.analysis.new_rows import under_design
 from bayes_egm.data.coding import Coding, answers
 from bayes_egm.data.design_checks import refuse_below_cut_off
 from bayes_egm.data.phrases import counted, listed, quoted
@@ -16,7 +17,6 @@ from bayes_egm.fitted import Fitted, Graph, chosen_graph, graphs_of
 from bayes_egm.model import GAP, StateSpace
 from bayes_egm.options import Items, split_list
 from bayes_egm.results import Run
-from bayes_egm.terms.regressors import under
 
 
 class _Problem(NamedTuple):
@@ -98,7 +98,7 @@ def predict_each(
             "predict_each needs every other node of a row, and these rows have gaps, or the model "
             "has hidden units. Leave such rows out, or use `predict`."
         )
-    centres, means, scores = _value_tables(space)[0], 0.0, np.array(-np.inf)
+    centres, means, scores = space.summaries[0], 0.0, np.array(-np.inf)
     for theta in problem.thetas:
         logits = space.conditional_logits(theta, codes)
         means = means + np.einsum("pk,pkr->rp", centres, space.masses(logits))
@@ -173,15 +173,10 @@ def _new_rows(
         raise InputError("There are no rows to work on. Pass them as the second argument.")
     graph = chosen_graph(result, name)
     coding = Coding(graph.columns, result.coding, replace(graph.design, weights=None))
-    if graph.by_row.space.has_free_shifts:
-        raise InputError(
-            "Only the model file knows the shifts of new rows, and a run never runs it again. Add "
-            "the rows to the data, with gaps to predict, sample, and call `missing_cells`."
-        )
     table = coding.read(rows, missing_codes, partial=True)
     refuse_below_cut_off(table, graph.space.greatest[graph.visible])
-    own = table.values, table.rows.to_numpy(), *under(graph.space, table.design)
-    return _Problem(graph, graph.pooled(num_draws), coding, *own)
+    space, unit, thetas = under_design(graph, graph.space, table.design, num_draws, generator(0))
+    return _Problem(graph, thetas, coding, table.values, table.rows.to_numpy(), space, unit)
 
 
 def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
@@ -221,19 +216,11 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
     return _with_moments(table, space, found, cells)
 
 
-def _value_tables(space: StateSpace) -> np.ndarray:
-    """(3, p, K) the mean, the variance and, of a count, the highest of each code's values."""
-    values = np.zeros((3, *space.values.shape))
-    for at, inside in enumerate(space.possible):
-        values[:, at, inside] = space.types[at].summaries(space.values[at, inside])
-    return values
-
-
 def _with_moments(
     table: pd.DataFrame, space: StateSpace, found: Conditionals, cells: tuple[np.ndarray, ...]
 ) -> pd.DataFrame:
     """``cells`` holds the node, the code and the distinct row of each line of the table."""
-    (node, code, row), (centres, within, highest) = cells, _value_tables(space)
+    (node, code, row), (centres, within, highest) = cells, space.summaries
     means = np.einsum("pk,pkr->pr", centres, found.probabilities)
     squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
     spreads = np.sqrt((squares * found.probabilities).sum(axis=1))

@@ -136,13 +136,15 @@ def _stored_table(posterior: Run) -> Table:
             "`prior_predictive` with the data themselves."
         )
     groups = np.repeat([g.prefix for g in graphs], [len(g.values) for g in graphs]).astype(object)
+    design = joined_designs([graph.design for graph in graphs])
     return Table(
         np.vstack([graph.values[:, graph.visible] for graph in graphs]),
         names,
         posterior.coding,
         rows=np.concatenate([row_labels(posterior, graph) for graph in graphs]),
         groups=groups if len(graphs) > 1 else None,
-        design=replace(joined_designs([graph.design for graph in graphs]), regressors=()),
+        design=replace(design, regressors=(), assume=("all",)),
+        transforms={n: x for n, x in zip(names, graphs[0].space.transforms, strict=False) if x},
         kinds=dict(zip(names, graphs[0].space.kinds, strict=False)),
     )
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from bayes_egm.analysis.densities import density_sites, simulate_density
+from bayes_egm.analysis.new_rows import under_design
 from bayes_egm.data.cells import default_name, parse_number
 from bayes_egm.data.coding import Coding, code_of
 from bayes_egm.data.design import Design
@@ -78,18 +79,20 @@ def simulate(
     design = _at_covariates(model.design, given)
     design = design if screened else replace(design, min_total=None)
     nodes = {name: value for name, value in given.items() if name not in design.predictors}
-    model, index, counts = model.by_row, None, (0, 0)
-    if model.space.has_free_shifts:  # the new rows take the shifts of the data's rows
-        index = model.space.units.index[model.unit]
-        counts = model.space.units.num_shifts, model.space.units.num_edge_shifts
-    space, unit = under(_held(model, coding, nodes), design, index, counts)
+    space, count = _held(model, coding, nodes), min(num_rows, _MOST_POSTERIOR_DRAWS)
+    if model.has_own_shifts:  # the new rows take the shifts of the data's rows
+        units, thetas = model.by_row.space.units, model.by_row.pooled(count)
+        counts = units.num_shifts, units.num_edge_shifts
+        space, unit = under(space, design, units.index[:, model.by_row.unit], counts)
+    else:
+        space, unit, thetas = under_design(model, space, design, count, rng)
     if design.min_total is not None and space.greatest.sum() < design.min_total:
         raise InputError(
             f"With those columns held, no row reaches the cut-off of {design.min_total:g}. Hold "
             "fewer, or draw from the whole population with --no-screening."
         )
     distrust("These rows come from a doubtful model, and", problems)
-    thetas, shares = model.pooled(min(num_rows, _MOST_POSTERIOR_DRAWS)), None
+    shares = None
     if space.varies:
         shares = np.bincount(unit, design.row_weights(len(unit)), space.num_units)
         sampled = replace(model.space, units=space.units)
@@ -102,7 +105,7 @@ def simulate(
     _check_tails(model, space, codes[: space.num_nodes])
     values = space.drawn_values(codes, rng)[:, model.visible]
     rows = coding.write(values, labels or coding.codes_differ or bool(space.kinds))
-    if not design.regressors:
+    if not design.predictors:
         return rows
     return rows.join(design.written(np.unique(unit, return_index=True)[1][codes[-1]]))
 
@@ -162,7 +165,7 @@ def _held(model: Graph, coding: Coding, given: Mapping[str, Any]) -> StateSpace:
                 raise InputError(
                     f"Column {quoted(name)} cannot be held at {quoted(value)}. Give a number."
                 )
-            if not space.continuous[node] and (number < 0 or number % 1):
+            if space.counts[node] and (number < 0 or number % 1):
                 raise InputError(f"Column {quoted(name)} cannot be held at {value}. Give a count.")
             space = space.holding(node, number, model.names)
             continue

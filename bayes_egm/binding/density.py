@@ -35,8 +35,8 @@ class Parts(NamedTuple):
         slabs: each slab's inclusion probability and scale.
         variables: the latent and deterministic sites, less reparameterised ``*_base`` ones.
         log_priors: the log density of each latent site, given its parents.
-        estimands: under a survey design, each site's θ itself. ``thetas`` are then the values
-            at which the likelihood is read.
+        estimands: each site's θ as results give it, where its likelihood is read at another: under
+            a survey design, or with traits.
         outcomes: the log density of each value of the other observed sites. ``smooth`` has them.
     """
 

@@ -25,14 +25,12 @@ def row_latents(target: Target) -> list[str]:
 
     of_table, reached = halves(target.table.num_rows), {}
     for site in target.graphs:
-        space, unit = site.space, site.field.unit
+        space = site.space
         reached[site.name] = marks = np.ones((2 * _SPLITS, space.size), bool)
-        if unit is not None:
-            own = halves(len(unit)) if site.places is None else of_table[:, site.places]
-            for places in filter(
-                len, (f(np.arange(space.size)) for f in (space.shifts, space.edge_shifts))
-            ):
-                taken = summing(unit, np.ones(len(unit)), len(places)) @ own.T > 0
+        own = halves(len(site.values)) if site.places is None else of_table[:, site.places]
+        for block, index in zip((space.shifts, space.edge_shifts), site.index, strict=True):
+            if len(places := block(np.arange(space.size))):
+                taken = summing(index, np.ones(len(index)), len(places)) @ own.T > 0
                 marks[:, places] = taken.T[..., None]
     for name, terms in target.density.at(position, lambda parts: parts.outcomes).items():
         by_row = target.outcomes[name].shape[:1] == of_table.shape[1:]

@@ -1,8 +1,10 @@
 """An observed site whose normalizing constant is intractable, with the rows that it observes."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -79,11 +81,19 @@ class Site:
     def rows(self) -> Rows:
         return rows_of(Table(self.values, self.names, design=self.design), *self._under_design)
 
-    def flat_theta(self, distribution: Intractable) -> Array:
-        """Of the site's distribution in any run of the model."""
-        if isinstance(distribution, MarkovField):
-            return distribution.flat_theta(self.space)
-        return distribution.flat_theta
+    @property
+    def index(self) -> np.ndarray:
+        """(2, n) which free shift and which edge shift each row takes."""
+        return self.space.units.index[:, self.unit]
+
+    def flat_theta(self, distribution: Intractable, residual: bool = False) -> Array:
+        """Of the site's distribution in any run of the model; or with no traits in its pairs."""
+        if not isinstance(distribution, MarkovField):
+            return distribution.flat_theta
+        if residual:
+            distribution = copy(distribution)
+            distribution.theta = replace(distribution.theta, traits=None)
+        return distribution.flat_theta(self.space, self.design, self.unit)
 
 
 def sites_of(name: str, distribution: Intractable, rows: Array, whole: Labelled) -> list[Site]:
@@ -99,6 +109,15 @@ def sites_of(name: str, distribution: Intractable, rows: Array, whole: Labelled)
             "`shift` or `edge_shift`."
         )
     groups = field.theta.groups if field else ()
+    for flag, asked, part in (
+        ("--traits", whole.design.traits, "traits"),
+        ("--random-effects", whole.design.random_effects, "varying"),
+    ):
+        if field and asked and not jax.tree.leaves(getattr(field.theta, part)):
+            raise InputError(
+                f"{flag} needs a θ from one of the `priors`, and that of the site {name!r} lacks "
+                f"its `{part}`. To add to a θ's pairs, use `dataclasses.replace(theta, pairs=...)`."
+            )
     if table is None and (whole.design.flags or groups):
         raise InputError(
             f"The site {name!r} observes an array whose rows are unknown, so "

@@ -59,7 +59,7 @@ class Target:
         compile_safely()
         self.model, self._can_select, self.table = model, can_select, table.select_rows([])
         self.adjustment: Callable[[BySite], BySite] | None = None
-        self._inspect(prepare(table, self._family_of, missing))
+        self._inspect(prepare(table, self._family_of, missing, self._is_whole))
         whole = self.table.names
         if table.design.series and any(site.names != whole for site in self.sites):
             raise InputError(
@@ -68,6 +68,10 @@ class Target:
             )
         if table.design.min_total is not None and any({*s.names} != {*whole} for s in self.sites):
             raise InputError("--min-total needs each graph to hold all the table's columns.")
+
+    def _is_whole(self) -> bool:
+        names = {site.field.family.name for site in self.graphs}
+        return len(names) == 1 and all(site.names == self.table.names for site in self.sites)
 
     def _family_of(self, table: Table) -> Family | None:
         self._inspect(table)
@@ -80,7 +84,8 @@ class Target:
     def _inspect(self, table: Table) -> None:
         known, self.table = self.table, table
         same = np.array_equal(known.values, table.values, equal_nan=True)
-        if same and known.num_rows and known.design is table.design:
+        same &= known.transforms == table.transforms and known.design is table.design
+        if same and known.num_rows and known.kinds in ({}, table.kinds):
             return
         self.data = Labelled.of(table)
         # Tracing compiles nothing. It is enough unless the model computes its observed rows
@@ -174,13 +179,15 @@ class Target:
         at = list(self.shapes).index(name)
         return sum(sizes[:at]) + np.arange(sizes[at])
 
-    def thetas_of(self, name: str, distribution: Intractable) -> BySite:
-        """The flat θ of each site behind one statement, in any run of the model."""
+    def thetas_of(self, name: str, distribution: Intractable, residual: bool = False) -> BySite:
+        """``Site.flat_theta`` of each site behind one statement."""
         sites, parts = self._statements[name], [distribution]
         if isinstance(distribution, MarkovField) and distribution.theta.groups:
             parts = [*distribution.by_group([site.field.unit for site in sites])]
         each = zip(sites, parts, strict=True)
-        return {site.name: jnp.asarray(site.flat_theta(part), float) for site, part in each}
+        return {
+            site.name: jnp.asarray(site.flat_theta(part, residual), float) for site, part in each
+        }
 
     def shared(self, thetas: BySite) -> BySite:
         """Without the free shifts, which may be too many to hold for every draw."""
@@ -198,10 +205,13 @@ class Target:
     def run(self, position: Array) -> tuple[Parts, dict[str, Any]]:
         """The parts, and NumPyro's record of each site."""
         thetas: BySite = {}
+        residuals: BySite = {}
         slabs: dict[str, Slab] = {}
 
         def note_theta(name: str, distribution: Intractable, rows: Array) -> float:
             thetas.update(self.thetas_of(name, distribution))
+            if isinstance(distribution, MarkovField) and distribution.theta.traits is not None:
+                residuals.update(self.thetas_of(name, distribution, residual=True))
             return 0.0
 
         pieces = jnp.split(position, np.cumsum([len(self.indices(n)) for n in self.shapes])[:-1])
@@ -228,7 +238,7 @@ class Target:
             {name: (slab.inclusion, slab.scale) for name, slab in slabs.items()},
             {name: value for name, value in values.items() if not name.endswith("_base")},
             log_priors,
-            thetas if self.adjustment else {},
+            (thetas if self.adjustment else {}) | residuals,
             {n: sites[n]["fn"].log_prob(sites[n]["value"]).ravel() for n in self.outcomes},
         )
         return parts, sites

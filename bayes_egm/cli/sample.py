@@ -16,6 +16,7 @@ from bayes_egm.cli.table_flags import read_with_flags
 from bayes_egm.results import Run
 from bayes_egm.results.run import COLUMNS
 from bayes_egm.samplers.audit import describe_edge
+from bayes_egm.terms.assumptions import in_one_line
 from bayes_egm.workflows.sample import sample
 
 
@@ -116,6 +117,7 @@ def _summary(posterior: Run) -> str:
             lines += [f"The inclusion probabilities in doubt are off by {error:.2f}."]
         if audit["worst_edge"]:
             lines += [f"The worst edge is {describe_edge(audit['worst_edge'])}."]
+    lines += in_one_line(posterior.assumptions)
     if posterior.ok:
         return "\n".join([*lines, "Verdict: ok. Every check passed."])
     return "\n".join([*lines, "Verdict: NOT ok.", *(f"- {p}" for p in posterior.problems)])

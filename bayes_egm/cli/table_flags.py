@@ -46,7 +46,7 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
         flag, (takes, meaning) = option.name.replace("_", "-"), option.metadata.values()
         add(
             f"--{flag}",
-            help=meaning,
+            help=meaning or argparse.SUPPRESS,
             **parsing.get(takes, {}),
             **({"metavar": takes} if takes else {}),
         )

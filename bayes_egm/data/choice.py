@@ -9,9 +9,10 @@ from typing import Any
 
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.design import Design
-from bayes_egm.data.design_columns import named_columns, requested
+from bayes_egm.data.design_columns import named_columns
 from bayes_egm.data.network import refuse_too_wide
 from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.data.request import requested
 from bayes_egm.data.screening import may_name_people
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list, tidy
@@ -36,7 +37,7 @@ class Choice:
     group: str | None = None
 
     def positions(self, names: list[str]) -> list[int]:
-        """The columns to load. Those that may show IDs to repeat, or rows out of order, are too."""
+        """The columns to load. So are those that may show IDs, the rows' order or their totals."""
         titles = [name or default_name(j) for j, name in enumerate(names)]
         find = partial(find_columns, titles)
         self.group = None if self.study.group is None else find([self.study.group], "--group")[0]
@@ -58,7 +59,8 @@ class Choice:
         self.modelled = set(kept)
         self.named.update(() if self.columns is None else kept)
         by_order = self.design.series and not self.design.time
-        others = [j for j, name in enumerate(names) if by_order or may_name_people(name)]
+        every = by_order or self.design.exposure not in (None, *titles)
+        others = [j for j, name in enumerate(names) if every or may_name_people(name)]
         return list(dict.fromkeys(used + others))
 
 

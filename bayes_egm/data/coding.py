@@ -57,12 +57,12 @@ class Coding:
     def read(self, rows: Any, missing_codes: Items | None = None, partial: bool = False) -> Table:
         """New rows, whose columns are matched by name, or by position if they have no names.
 
-        With ``partial``, a column that they lack is all gaps. Of a series, only the rows that
-        follow another come back.
+        With ``partial``, a column that they lack is all gaps, and a subject may be a new one. Of a
+        series, only the rows that follow another come back.
         """
         cells, others, index = self._cells(rows, missing_codes)
         absent = [name for name in self.names if name not in cells]
-        if absent and not (partial and (cells or self.design.regressors)):
+        if absent and not (partial and (cells or self.design.predictors)):
             raise InputError(
                 f"The new rows lack {columns_named(absent)}. They must have "
                 f"{'some' if partial else 'all'} of the model's columns by name, or all "
@@ -89,7 +89,7 @@ class Coding:
             values[:, self.names.index(name)] = column
         design = self.design
         table = for_new_rows(
-            Table(values, self.names, dict(self.labels), rows=index, design=design), others
+            Table(values, self.names, dict(self.labels), rows=index, design=design), others, partial
         )
         if design.lags:
             table = paired(table, {name: design.lags[lag_name(name)] for name in self.names})

@@ -17,13 +17,19 @@ HIDDEN_UNITS = (
 
 
 #: The options of ``read_table`` that describe a study: those that name one column, and all.
-SINGLE = ("weights", "strata", "cluster", "time", "day", "subject")
+SINGLE = ("weights", "strata", "cluster", "time", "day", "subject", "exposure")
 PARTS = ("covariates", "moderators", *SINGLE[:3], "min_total", *SINGLE[3:])
+PARTS += ("random_effects", "traits")
 #: The column that numbers a series' rows, so that a row follows the one that has one less.
 MOMENT = "(moment)"
 #: The column that counts the clusters in each row's stratum, before any rows were dropped.
 DRAWN = "(clusters drawn)"
+#: The columns of a series that say how far through its subject's diary a row is, from 0 to 1, and
+#: where in its day.
+PROGRESS, TIME_OF_DAY = "(progress)", "(time of day)"
 NO_END = 1e300
+#: Of the shipped terms whose effects only a prior tells apart.
+POOLED_ROLES = ("curve", "trend", "subject", "random_effect")
 
 
 def lag_name(node: str) -> str:
@@ -31,11 +37,21 @@ def lag_name(node: str) -> str:
     return f"{node} (before)"
 
 
+def lag_scores(column: np.ndarray, values: list[float], scores: list[float]) -> np.ndarray:
+    """By one of ``Design.lags``. A value that stands in for a missing one may lie between two."""
+    if values[-1] == NO_END:
+        return np.append(scores, np.nan)[
+            np.searchsorted(values, column, "right") - 1 + np.isnan(column)
+        ]
+    return np.interp(column, values, scores)
+
+
 class Regressor(NamedTuple):
     """A column of numbers, or the indicator of one level of a column of labels.
 
     Algorithms see (value − mean) / scale, and users see effects per unit as typed. The ``role`` is
-    that of the term which it belongs to.
+    that of the term which it belongs to. The column may be one of a design's ``curves``, and a
+    level is then the subject in whose rows alone it counts.
     """
 
     column: str
@@ -44,6 +60,7 @@ class Regressor(NamedTuple):
     scale: float
     moderates: bool
     role: str = "covariate"
+    shapes: bool = False
 
     @property
     def name(self) -> str:
@@ -65,7 +82,15 @@ class Design:
         own_terms: those that a user added. A stored design has only their regressors.
         lags: once each row has the row before, that of every node as a covariate: the values and
             the scores that go with them, or two empty lists if the value itself serves. Bins of
-            counts end in ``NO_END``.
+            counts end in ``NO_END``, and a table that takes any value starts with minus that.
+        references: the level that comes first, for the columns that the user gave one.
+        assume: the assumptions that are not to be checked.
+        curves: functions of a column that serve as regressors: its name, then values and heights
+            with straight lines between, or two empty lists for the logarithm.
+        personal_trends: how many of the curves of ``PROGRESS`` each subject has of their own.
+        shaping: the covariates that move every node term, and not only the score's.
+        varies_by_subject: whether each subject's networks vary round the average.
+        for_fit: whether the levels of the random effects are regressors, as a fit needs.
     """
 
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -87,16 +112,51 @@ class Design:
     lags: dict[str, list[list[float]]] = field(default_factory=dict)
     sentences: tuple[str, ...] = ()
     own_terms: tuple[Any, ...] = ()
+    exposure: str | None = None
+    random_effects: tuple[str, ...] = ()
+    traits: int | None = None
+    references: dict[str, str] = field(default_factory=dict)
+    assume: tuple[str, ...] = ()
+    curves: dict[str, list] = field(default_factory=dict)
+    personal_trends: int = 0
+    shaping: tuple[str, ...] = ()
+    varies_by_subject: bool = False
+    for_fit: bool = False
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        named = *self.moderators, *self.covariates, *self.lags
-        return tuple(
-            dict.fromkeys([*named, *(own.column for own in self.regressors), *self.levels])
-        )
+        """The columns that a new row needs."""
+        named = *self.moderators, *self.covariates, *filter(None, [self.exposure]), *self.lags
+        others = (own.column for own in self.regressors if own.column not in self.curves)
+        return tuple(dict.fromkeys([*named, *others, *self.levels]))
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The columns whose labels are a sample from many, so that a new row may have another."""
+        return (*self.random_effects, *filter(None, [self.subject]))
+
+    def assumes(self, name: str) -> bool:
+        return bool({name, "all"} & {*self.assume})
+
+    def index(self, name: str) -> np.ndarray:
+        """(n,) each row's place among a column's ``levels``."""
+        return pd.Index(self.levels[name]).get_indexer(self.columns[name])
+
+    def curves_of(self, column: str) -> list[str]:
+        """The smooth ones, from the smoothest on."""
+        return [name for name, own in self.curves.items() if own[0] == column and own[1]]
+
+    @property
+    def for_errors(self) -> "Design":
+        """In a fit, subjects whose networks differ are clusters."""
+        return replace(self, cluster=self.subject) if self.varies_by_subject else self
 
     def of_role(self, role: str) -> list[Regressor]:
         return [regressor for regressor in self.regressors if regressor.role == role]
+
+    def has_role(self, role: str) -> np.ndarray:
+        """(regressors,)."""
+        return np.array([regressor.role == role for regressor in self.regressors], bool)
 
     @property
     def series(self) -> list[str]:
@@ -158,14 +218,22 @@ class Design:
         numeric = frame.select_dtypes(float)
         return frame.astype({name: int for name, x in numeric.items() if not (x % 1).any()})
 
-    def matrix(self) -> np.ndarray:
-        """(regressors, n) standardised values."""
-        return np.array([(self.raw(r.column, r.level) - r.mean) / r.scale for r in self.regressors])
+    def matrix(self, regressors: Sequence[Regressor] | None = None) -> np.ndarray:
+        """(regressors, n) standardised values, by default of them all."""
+        chosen = self.regressors if regressors is None else regressors
+        return np.array([(self.raw(r.column, r.level) - r.mean) / r.scale for r in chosen])
 
     def raw(self, column: str, level: str | None) -> np.ndarray:
-        values, scores = self.lags.get(column, ([], []))
-        if values:
-            return np.array(scores)[np.searchsorted(values, self.columns[column], "right") - 1]
+        if column in self.curves:
+            source, *table = self.curves[column]
+            own = (
+                np.interp(self.columns[source], *table)
+                if table[0]
+                else np.log(self.columns[source])
+            )
+            return own if level is None else own * self.raw(str(self.subject), level)
+        if self.lags.get(column, [[]])[0]:
+            return lag_scores(self.columns[column], *self.lags[column])
         return self.columns[column] if level is None else (self.columns[column] == level) * 1.0
 
     def describe(self, num_rows: int) -> list[str]:

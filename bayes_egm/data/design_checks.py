@@ -27,13 +27,14 @@ def _rare_levels(design: Design) -> list[str]:
     found = [
         f"{quoted(level)} in column {quoted(name)} ({counted(count, 'row')})"
         for name in design.levels
-        if name != design.subject
+        if name not in design.factors
         for level, count in pd.Series(design.columns[name]).value_counts().items()
         if count < _FEW_ROWS
     ]
     return [
         f"Few rows have the level {listed(found)}, so little can be said of its effects. If it is "
-        "a slip in the spelling, correct it; otherwise merge it with another."
+        "a slip in the spelling, correct it; otherwise merge it with another. If it is the level "
+        "that the others are set against, choose another with --reference."
     ] * bool(found)
 
 

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,15 +20,14 @@ from bayes_egm.data.columns import (
     without_missing,
     written,
 )
-from bayes_egm.data.design import DRAWN, MOMENT, SINGLE, Design
+from bayes_egm.data.design import DRAWN, MOMENT, PROGRESS, SINGLE, Design
 from bayes_egm.data.numerals import AMOUNT, respelled, with_local_numbers
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.data.screening import is_identifier, may_name_people, suspect_code
-from bayes_egm.data.series import with_moments
+from bayes_egm.data.series import with_moments, with_progress
 from bayes_egm.data.stamps import read_times
 from bayes_egm.data.table import Table, name_row, with_notices
-from bayes_egm.errors import InputError, require_choice
-from bayes_egm.study import Study
+from bayes_egm.errors import InputError
 
 #: A labelled covariate with more levels than this is more likely an ID or free text.
 MOST_LEVELS = 50
@@ -38,43 +36,9 @@ _FEW_LEVELS = 10
 _ROUNDED = re.compile(r"\d(\.\d+)?[eE]\+\d+")
 
 
-def requested(study: Study, find: Callable[[Any, str], list[str]]) -> Design:
-    """The study's design, without its columns. ``find(option, flag)`` gives their titles."""
-    least = study.min_total
-    if least is not None and not (isinstance(least, Real) and math.isfinite(least)):
-        raise InputError(f"--min-total is {least!r}. Give a number, such as 4.")
-    require_choice("--dates", study.dates or "dmy", ("dmy", "mdy"))
-    require_choice("--repeats", study.repeats or "first", ("first", "last"))
-    single = {part: find([x], f"--{part}")[0] for part, x in study.given.items() if part in SINGLE}
-    moderators, covariates, keep = (
-        tuple(dict.fromkeys(find(getattr(study, part), f"--{part}")))
-        for part in ("moderators", "covariates", "keep")
-    )
-    design = Design(
-        covariates=tuple(name for name in covariates if name not in moderators),
-        moderators=moderators,
-        min_total=None if least is None else float(least),
-        keep=keep,
-        dates=study.dates,
-        repeats=study.repeats,
-    )
-    design = replace(design, **single)  # type: ignore[arg-type]
-    if len(set(design.series)) < len(design.series) or design.subject in design.predictors:
-        raise InputError(
-            "--time, --day and --subject each need a column of their own, and the subject cannot "
-            "be a covariate too. Name the column once."
-        )
-    if design.subject is not None and design.is_survey:
-        raise InputError(
-            "--subject allows for what a person's rows share, and cannot be joined with --weights, "
-            "--strata or --cluster. Leave those out."
-        )
-    return design
-
-
 def _needed_columns(design: Design) -> list[str]:
     names = (*design.moderators, *design.covariates, *(getattr(design, part) for part in SINGLE))
-    return [name for name in dict.fromkeys(names) if name is not None]
+    return [name for name in dict.fromkeys(names + design.random_effects) if name is not None]
 
 
 def named_columns(design: Design) -> list[str]:
@@ -89,6 +53,8 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
             column = without_missing(column, _for_numbering(rules))
             columns[name], stamped, dates = read_times(column, rows, design.dates, bool(design.day))
             design = replace(design, dates=dates)
+        elif name == design.exposure:
+            columns[name] = _exposures(without_missing(column, rules), rows)
         elif name in design.predictors:
             columns[name] = _covariate(names_without_missing(column, rules), rows, rules, notices)
         elif name == design.weights:
@@ -100,7 +66,7 @@ def with_design(table: Table, design: Design, cells: Mapping[str, Column], rules
         if name != design.time:
             notices += respelled(column, columns[name])
     table = with_notices(replace(table, design=replace(design, columns=columns)), notices)
-    return with_moments(table, stamped)
+    return with_progress(with_moments(table, stamped), cells.get(design.day or ""))
 
 
 def without_design_gaps(table: Table) -> Table:
@@ -130,10 +96,12 @@ def _with_clusters_counted(design: Design, num_rows: int) -> Design:
     return replace(design, columns=design.columns | {DRAWN: counts.to_numpy(float)})
 
 
-def for_new_rows(table: Table, cells: Mapping[str, Any]) -> Table:
+def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Table:
     """New rows under a model's design, with their own covariates, times and any weights.
 
     ``cells`` holds each of their columns by name, as a ``Column`` or as ``Design.columns`` does.
+    With ``strangers``, a subject or a level of a random effect may be a new one. A trend stays
+    where the model's rows left it.
     """
     design, rows = table.design, table.rows
     predictors = [name for name in design.predictors if name not in design.lags]
@@ -152,7 +120,9 @@ def for_new_rows(table: Table, cells: Mapping[str, Any]) -> Table:
             values = read_times(values, rows, design.dates, bool(design.day)).values
         elif name == weights:
             values = _weights(values, rows)
-        elif name in design.series:
+        elif name == design.exposure:
+            values = _exposures(values, rows)
+        elif name in (*design.series, *design.factors):
             values = _identifiers(values, rows, Rules(real=("NA",)), design, [])
         else:
             values = merged_labels(with_local_numbers(values, rows, name not in design.levels))
@@ -165,25 +135,29 @@ def for_new_rows(table: Table, cells: Mapping[str, Any]) -> Table:
             columns[name] = values
             continue
         positions, distinct = pd.factorize(values)
-        known = [covariate_value(design, name, value) for value in distinct]
+        known = [covariate_value(design, name, value, strangers) for value in distinct]
         columns[name] = np.array(known, object if name in design.levels else float)[positions]
+    columns |= {PROGRESS: np.ones(table.num_rows)} if design.series else {}
     design = replace(design, columns=columns, weights=weights, strata=None, cluster=None, keep=())
     table = with_moments(replace(table, design=design))
     return table.select_rows(~np.isnan(table.design.columns[MOMENT])) if design.series else table
 
 
-def covariate_value(design: Design, name: str, value: Any) -> str | float:
+def covariate_value(design: Design, name: str, value: Any, strangers: bool = False) -> str | float:
     """One of the covariate's levels, or a number."""
     text = str(value)
     if name not in design.levels:
-        if math.isfinite(number := parse_number(text)):
+        if math.isfinite(number := parse_number(text)) and (number > 0 or name != design.exposure):
             return number
-        raise InputError(f"The covariate {quoted(name)} is a number, and got {quoted(text)}.")
-    is_id = name == design.subject and parse_number(text) % 1 > 0
+        kind = "a number" + " above 0" * (name == design.exposure)
+        raise InputError(f"The covariate {quoted(name)} is {kind}, and got {quoted(text)}.")
+    is_id = name in design.factors and parse_number(text) % 1 > 0
     for key in (str, fold) if is_id else (str, label_key, level_key):
         for level in design.levels[name]:
             if key(level) == key(text):
                 return level
+    if strangers and name in design.factors:
+        return text
     raise InputError(
         f"The covariate {quoted(name)} had no level {quoted(text)} in the model's rows. Choose "
         f"among {listed([quoted(level) for level in design.levels[name]], most=12)}."
@@ -240,6 +214,15 @@ def _weights(column: Column, rows: pd.Index) -> np.ndarray:
     return weights
 
 
+def _exposures(column: Column, rows: pd.Index) -> np.ndarray:
+    amounts = _numbers(with_local_numbers(column, rows, units=True), rows, "an exposure")
+    reason = (
+        "and an exposure is above 0. Give depth or effort as typed and not as a logarithm, and "
+    )
+    refuse_cell(column, rows, amounts <= 0, reason + "leave out a row that had none.")
+    return amounts
+
+
 def _kept(raw: Column, rows: pd.Index, rules: Rules, notices: list[str]) -> np.ndarray:
     """Numbers, unless some cell is a word, or two such as 1.1 and 1.10 would become one."""
     column = with_local_numbers(raw, rows, units=True)
@@ -291,8 +274,8 @@ def _identifier(column: Column, count: int) -> InputError:
     return InputError(
         f"The covariate {quoted(column.title)} looks like an ID: it has "
         f"{counted(count, 'distinct value')} in {counted(len(column.numbers), 'row')}. If rows "
-        "that share a value belong together, pass it as --cluster. Otherwise leave it out, or "
-        f"merge its labels into at most {MOST_LEVELS}."
+        "that share a value belong together, pass it as --cluster or --random-effects. Otherwise "
+        f"leave it out, or merge its labels into at most {MOST_LEVELS}."
     )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_egm.data.assumptions import constant_in_groups, cut_off_totals, refuse_square_matrix
 from bayes_egm.data.design_checks import check_cut_off
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.data.signs import constant_in_groups, refuse_square_matrix
 from bayes_egm.data.survey_checks import check_survey
 from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
@@ -29,7 +29,7 @@ def check_network(table: Table) -> Table:
     """Refuse a table that no graph model can use, and add a notice for each weak spot."""
     low, high = refuse_unusable(table)
     notices = check_survey(table) + check_cut_off(table)
-    notices += cut_off_totals(table) + constant_in_groups(table)
+    notices += constant_in_groups(table)
     if table.num_nodes > table.num_rows:
         notices.append(
             f"The data have more columns ({table.num_nodes:,}) than rows ({table.num_rows:,}), so "

@@ -13,14 +13,16 @@ from bayes_egm.data.choice import Choice, declared, find_columns
 from bayes_egm.data.coding import Coding
 from bayes_egm.data.columns import Rules, label_key, without_missing
 from bayes_egm.data.design import DRAWN, PARTS, Design
-from bayes_egm.data.design_columns import named_columns, requested, with_design, without_design_gaps
+from bayes_egm.data.design_columns import named_columns, with_design, without_design_gaps
 from bayes_egm.data.framing import Hints
 from bayes_egm.data.phrases import columns_named, quoted
+from bayes_egm.data.request import requested, settings
 from bayes_egm.data.screening import repeated_identifier
 from bayes_egm.data.series import counters, refuse_unused_stamps
 from bayes_egm.data.sheet_coding import code_sheet, with_groups
 from bayes_egm.data.sources import File, load
 from bayes_egm.data.table import Table, with_notices
+from bayes_egm.data.totals import TOTAL, with_totals
 from bayes_egm.data.turning import refuse_unturned
 from bayes_egm.errors import InputError
 from bayes_egm.options import Items, split_list
@@ -91,17 +93,19 @@ def read_table(
     table = code_sheet(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
     design, kinds = choice.design, choice.kinds or {}
     cells = {column.title: column for column in loaded.columns}
-    if design.cluster is None and design.subject is None:
-        taken = (*table.names, choice.group, design.strata, *design.series, *design.keep)
-        others = (without_missing(c, rules) for c in loaded.columns if c.title not in taken)
-        table = with_notices(table, list(filter(None, map(repeated_identifier, others))))
+    taken = {*table.names, choice.group, *named_columns(design)}
+    others = [without_missing(c, rules) for c in loaded.columns if c.title not in taken]
+    found = {c.title: repeated_identifier(c, bool(design.series)) for c in others}
+    table = replace(table, identifiers={name: x for name, x in found.items() if x is not None})
+    if design.exposure == TOTAL and TOTAL not in cells:
+        table, cells[TOTAL] = with_totals(table, others)
     for name in kinds.keys() & named_columns(design):  # a covariate's numbers may be codes too
         cells[name] = replace(cells[name], is_categorical=kinds[name] == "nominal")
     own = {name: cells[name] for name in named_columns(design)}
     if design.series and columns is None:  # a row with nothing but its own number has no answers
-        found = counters(with_design(table, replace(design, repeats="first"), own, rules))
-        notice = f"Skipped {columns_named(found)}, as a mere count of prompts, days or people."
-        table = with_notices(_without(table, found), [notice] * bool(found))
+        idle = counters(with_design(table, replace(design, repeats="first"), own, rules))
+        notice = f"Skipped {columns_named(idle)}, as a mere count of prompts, days or people."
+        table = with_notices(_without(table, idle), [notice] * bool(idle))
     table = with_design(table, design, own, rules)
     if design.series and not design.time:
         refuse_unused_stamps(table, loaded.columns, choice.excluded)
@@ -129,8 +133,10 @@ def _restudied(table: Table, study: Study) -> Table:
     """The table with more of a study, whose columns are taken from among its nodes."""
     if study.transpose:
         raise InputError("This table was read already. Give `transpose` to `read_table` itself.")
-    if {*PARTS, "keep"} & study.given.keys():
+    if {*PARTS, "keep"} - {"traits"} & study.given.keys():
         table = _redesigned(table, study)
+    if further := settings(study, partial(_find_kept, [*table.other_columns, study.group or ""])):
+        table = replace(table, design=replace(table.design, **further))
     if study.group is not None and (table.groups is None or study.group != table.group_column):
         names = _find_kept(table.names, [study.group], "--group")
         column = load(_written(table)[names], Hints()).columns[0]
@@ -178,8 +184,15 @@ def _redesigned(table: Table, study: Study) -> Table:
     covariates = dict.fromkeys(c for c in old.covariates + design.covariates if c not in moderators)
     keep = tuple(dict.fromkeys(old.keep + design.keep))
     design = replace(design, covariates=tuple(covariates), moderators=moderators, keep=keep)
+    design = replace(design, assume=old.assume, references=old.references)
     names = named_columns(design)
-    cells = {c.title: c for c in load(frame[names], Hints()).columns}
+    cells = (
+        {c.title: c for c in load(frame[[n for n in names if n in frame]], Hints()).columns}
+        if {*names} & {*frame}
+        else {}
+    )
+    if design.exposure == TOTAL and TOTAL not in cells:
+        table, cells[TOTAL] = with_totals(_without(table, names), [])
     nodes = replace(_without(table, names), design=Design())
     table = with_design(nodes, design, cells, Rules())
     if DRAWN in old.columns and (old.strata, old.cluster) == (design.strata, design.cluster):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayes_egm.data.cells import Column, parse_number
 from bayes_egm.data.columns import cell_labels
-from bayes_egm.data.phrases import counted, number_text, quoted
+from bayes_egm.data.phrases import number_text, quoted
 from bayes_egm.data.table import name_row
 
 # What pandas, R, readr and Stata call a column of row names.
@@ -58,20 +58,13 @@ def _is_balanced(counts: np.ndarray, name: str) -> bool:
     return bool(len(counts) >= least and most > 1 and (counts == most).mean() >= _BALANCED_SHARE)
 
 
-def repeated_identifier(column: Column) -> str | None:
-    """A notice if a column that is not modelled shows several rows to come from one person."""
+def repeated_identifier(column: Column, by_name: bool) -> np.ndarray | None:
+    """Each row's label as a number, if a column that is not modelled may show rows to be of one
+    person or place. With ``by_name``, only its name can suggest that."""
     positions = cell_labels(column)[0]
     counts = np.bincount(positions[positions >= 0])
-    named = _ID_NAME.fullmatch(column.name) and len(counts) > 2
-    named = named or (may_name_people(column.name) and len(counts) > _MANY_LEVELS)
-    if not ((named and counts.max() > 1) or _is_balanced(counts, column.name)):
-        return None
-    return (
-        f"Column {quoted(column.title)} looks like IDs that repeat: {len(counts):,} values in "
-        f"{counted(int(counts.sum()), 'row')}. The model takes every row to be independent, so "
-        "with repeated measures its intervals are too narrow. To allow for them, pass --cluster "
-        f"{quoted(column.title)}, or for a diary --subject."
-    )
+    least = 3 if may_name_people(column.name) else np.inf if by_name else _LONG_RUN
+    return positions if len(counts) >= least and counts.max() > 1 else None
 
 
 def suspect_code(

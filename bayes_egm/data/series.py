@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.cells import Column
-from bayes_egm.data.design import MOMENT, NO_END, lag_name
+from bayes_egm.data.design import MOMENT, NO_END, PROGRESS, TIME_OF_DAY, lag_name
+from bayes_egm.data.earlier import with_gaps_filled
 from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.stamps import find_stamps
 from bayes_egm.data.table import Table, name_row, with_notices
@@ -43,7 +44,33 @@ def with_moments(table: Table, stamped: bool = False) -> Table:
             table = replace(table, design=replace(design, interval=_usual_interval(keys)))
         table, follows = _following(table, _without_repeats(table, keys))
     moments = (2 - follows).cumsum().reindex(range(table.num_rows)).to_numpy(float)
-    return replace(table, design=replace(table.design, columns=design.columns | {MOMENT: moments}))
+    columns, interval = design.columns | {MOMENT: moments}, table.design.interval
+    if design.time and (design.day if interval is None else interval < _DAILY):
+        columns[TIME_OF_DAY] = columns[design.time] % (np.inf if interval is None else 1)
+    return replace(table, design=replace(table.design, columns=columns))
+
+
+def with_progress(table: Table, days: Column | None) -> Table:
+    """A series, with how far through its subject's diary each row is. Days that are neither
+    numbers nor dates go by the file's order."""
+    design = table.design
+    if not design.series:
+        return table
+    subjects = design.columns[design.subject] if design.subject else np.zeros(table.num_rows)
+    times = pd.Series(design.columns[MOMENT if days or not design.time else design.time])
+    if days:
+        labels, stamps = (
+            design.columns[days.title],
+            find_stamps(days, table.rows, design.dates or "dmy"),
+        )
+        numbers = stamps.values if stamps else days.numbers
+        if not stamps and days.is_text.any():
+            numbers = pd.Series(labels).groupby(subjects).transform(lambda x: pd.factorize(x)[0])
+        numbers = pd.Series(numbers, dtype=float).groupby([subjects, labels]).transform("min")
+        times = numbers + times.groupby([subjects, labels]).rank(pct=True)
+    first, last = (times.groupby(subjects).transform(end) for end in ("min", "max"))
+    progress = ((times - first) / (last - first)).fillna(0.5).to_numpy()
+    return replace(table, design=replace(design, columns=design.columns | {PROGRESS: progress}))
 
 
 def _gaps(keys: pd.DataFrame) -> pd.Series:
@@ -143,14 +170,16 @@ def refuse_unused_stamps(table: Table, columns: Iterable[Column], excluded: set[
 def paired(
     table: Table, lags: Lags, prepare: Callable[[Table], Table] = lambda table: table
 ) -> Table:
-    """The rows that follow a complete row, with its values as covariates.
+    """The rows that follow another, with its values as covariates.
 
-    ``prepare`` codes those rows again, since they may lack a category that the others have.
+    ``prepare`` codes those rows again, since they may lack a category that the others have. In a
+    model's own rows, a value that the row before lacks is estimated. New rows need it whole.
     """
     moments = table.design.columns[MOMENT]
     earlier = pd.Index(moments).get_indexer(moments - 1)
     follows = earlier >= 0
-    usable = follows & ~np.isnan(table.values[earlier]).any(axis=1)
+    gaps = np.isnan(table.values[earlier])
+    usable = follows & ~gaps.any(axis=1) if table.design.lags else follows
     if not usable.any() and table.design.lags:
         raise InputError(
             "None of the new rows follows a complete row, and the model needs the row before. Add "
@@ -165,17 +194,18 @@ def paired(
             else "Number the prompts 1, 2, 3 and so on."
         )
         raise InputError(
-            f"No row follows a complete row that has {listed(rule)}, so there is nothing to learn "
+            f"No row follows one that has {listed(rule)}, so there is nothing to learn "
             f"about time. {remedy} For rows that only belong together, use --cluster."
         )
     before, later = table.values[earlier[usable]], table.select_rows(usable)
     coded, columns, tables = prepare(later), {}, {}
     shifts = np.nan_to_num(np.fmax.reduce(coded.values - later.values, axis=0))
-    for name, column, shift in zip(table.names, before.T, shifts, strict=True):
+    filled = with_gaps_filled(table, lags)[earlier[usable]] if gaps[usable].any() else before
+    for name, seen, column, shift in zip(table.names, before.T, filled.T, shifts, strict=True):
         values, scores = lags[name]
-        is_count = NO_END in values
-        wrong = (column < 0) | (column % 1 > 0) if is_count else ~np.isin(column, values or column)
-        if wrong.any():
+        listed_values = values if values and -NO_END not in values else seen
+        wrong = (seen < 0) | (seen % 1 > 0) if NO_END in values else ~np.isin(seen, listed_values)
+        if (wrong := wrong & ~np.isnan(seen)).any():
             raise InputError(
                 f"Column {quoted(name)} has {number_text(column[wrong][0])} in "
                 f"{name_row(table.rows, int(earlier[usable][wrong.argmax()]))}, which the model "
@@ -193,5 +223,10 @@ def paired(
     )
     if lost := int((follows & ~usable).sum()):
         notice += f" That includes {counted(lost, 'row')} after a row with a gap."
+    if estimated := int(gaps[usable].any(axis=1).sum()):
+        notice += (
+            f" For {counted(estimated, 'row')}, a gap in the row before was estimated from the "
+            "rest of that row."
+        )
     design = replace(coded.design, columns=coded.design.columns | columns, lags=tables)
     return with_notices(replace(coded, design=design), [notice])

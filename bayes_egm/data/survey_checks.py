@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import POOLED_ROLES, Design
 from bayes_egm.data.phrases import counted, listed, quoted
 from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
@@ -36,8 +36,10 @@ def degrees_of_freedom(design: Design) -> np.ndarray:
     # A subpopulation with one cluster in each stratum still varies against the empty ones.
     nominal = np.clip(_LEAST_DEGREES, len(strata) - len(drawn), (drawn - 1).sum())
     weights, basis = design.row_weights(count), np.ones((1, count))
-    if design.cluster and design.regressors:
-        basis = np.vstack([basis, design.matrix()])
+    # A prior holds the levels, curves and trends, which go by the network's figure.
+    free = [at for at, r in enumerate(design.regressors) if r.role not in POOLED_ROLES]
+    if design.cluster and free:
+        basis = np.vstack([basis, design.matrix([design.regressors[at] for at in free])])
     degrees = []
     for residuals in np.linalg.pinv((basis * weights) @ basis.T) @ basis:
         information = np.bincount(clusters, weights * residuals**2)
@@ -47,7 +49,9 @@ def degrees_of_freedom(design: Design) -> np.ndarray:
             variances.sum() ** 2 / (variances**2 / (drawn - 1).clip(min=1)).sum(),
         )
         degrees.append(1 / max(1 / nominal, *(1 / np.maximum(effective, 0.1) - _SLACK)))
-    return np.resize(degrees, 1 + len(design.regressors)).clip(min=1)
+    found = np.full(1 + len(design.regressors), degrees[0])
+    found[1:][free] = degrees[1:] or degrees[0]
+    return found.clip(min=1)
 
 
 def survey_problems(table: Table) -> list[str]:
@@ -74,7 +78,9 @@ def survey_problems(table: Table) -> list[str]:
                 f"{where}: nearly all the information lies in one or two clusters or strata, which "
                 f"leaves under {_LEAST_DEGREES} degrees of freedom. "
                 + (
-                    "Use more clusters, or name them with --covariates in place of --cluster, "
+                    "Use more subjects, or pass --assume same-edges, which describes these only."
+                    if few[0] and table.design.varies_by_subject
+                    else "Use more clusters, or name them with --covariates in place of --cluster, "
                     "which describes these clusters only."
                     if few[0]
                     else "Merge its levels, or leave it out."

@@ -50,6 +50,10 @@ class Table:
         group_column: the name of the grouping column.
         kinds: the type of each column that has one: binary, ordinal, nominal, count or continuous.
         dropped: the rows that were left out, as in "3 rows with a gap".
+        identifiers: for each skipped column that may hold IDs, every row's as a number, or −1.
+        transforms: the monotone map of each continuous column that is not normal as it stands.
+        assumptions: once a model has the table, whether each that applies holds, was relaxed or is
+            assumed.
     """
 
     values: np.ndarray
@@ -63,6 +67,9 @@ class Table:
     group_column: str = "group"
     kinds: dict[str, str] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
+    identifiers: dict[str, np.ndarray] = field(default_factory=dict)
+    transforms: dict[str, tuple] = field(default_factory=dict)
+    assumptions: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values, dtype=np.float64)
@@ -168,7 +175,8 @@ class Table:
             chosen = chosen.astype(int)
         groups = None if self.groups is None else self.groups[chosen]
         values, design = self.values[chosen], self.design.select_rows(chosen)
-        return replace(self, values=values, rows=self.rows[chosen], groups=groups, design=design)
+        table = replace(self, values=values, rows=self.rows[chosen], groups=groups, design=design)
+        return replace(table, identifiers={name: x[chosen] for name, x in self.identifiers.items()})
 
     def select_columns(self, names: list[str]) -> Table:
         """These columns, in the table's order."""

@@ -31,8 +31,9 @@ def condition(space: StateSpace, theta: Array, codes: Array) -> tuple[Array, Arr
     seen, codes = codes[: space.num_nodes] != GAP, xp.maximum(codes, 0)
     scores = space.scores_at(codes, theta.dtype) * space.by_score(seen)[:, None]
     fields, shifts = space.fields(theta, scores, codes), space.row_shifts(theta, codes)
-    observed = xp.where(seen, space.look_up(space.node_logits(theta), codes), 0).sum(axis=0)
-    logits = space.logits_under(theta, fields + shifts)
+    own = space.look_up(space.node_logits(theta), codes) + space.shape_terms_at(theta, codes)
+    observed = xp.where(seen, own, 0).sum(axis=0)
+    logits = space.logits_under(theta, fields + shifts, codes)
     return observed + ((fields / 2 + shifts) * scores).sum(axis=(0, 1)), logits
 
 
@@ -117,7 +118,8 @@ class Clamped:
                 by = whole.units.regressors_of(codes[-1, row], theta.dtype)[:count]
                 pairs += by @ edges[1 : 1 + count, own[j], own[k]]
             if whole.units.num_edge_shifts:
-                pairs += edges[1 + count + whole.units.index_of(codes[-1, row]), own[j], own[k]]
+                index = whole.units.index_of(codes[-1, row], True)
+                pairs += edges[1 + count + index, own[j], own[k]]
             least = whole.least_total
             if least is not None:  # a padding node holds the lowest value
                 state = codes[: whole.num_nodes, row, None]

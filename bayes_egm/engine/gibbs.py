@@ -26,11 +26,13 @@ def sweep(
     """Redraw each node in turn from its conditional, in all (p, chains) ``codes`` at once.
 
     Continuous nodes are then drawn once more, all together, in the chains where all are free,
-    provided that the chains share their edges.
+    provided that the chains share their edges and their variances.
     """
     codes = jnp.asarray(codes, jnp.int32)
     codes = _sweep(space, _tables(space, theta, codes), codes, key, free)
-    if space.continuous.sum() < 2 or space.num_edge_regressors or space.units.num_edge_shifts:
+    units = space.units
+    differ = units.num_edge_regressors or units.num_edge_shifts or units.shaped
+    if space.continuous.sum() < 2 or differ:
         return codes
     return _with_normals(space, jnp.asarray(theta, jnp.float32), codes, key, free)
 
@@ -87,7 +89,7 @@ def _sweep(
                 new = (noise[block, place] * (1 + odds_against) < 1).astype(jnp.int32)
                 new = jnp.where(values[node, 0] < needed, 1, new) if truncated else new
             else:
-                odds = logits[node][:, None] + (signed[node][..., None] * pull).sum(1)
+                odds = logits[node] + (signed[node][..., None] * pull).sum(1)
                 if truncated:
                     odds = jnp.where(values[node][:, None] < needed[None], -np.inf, odds)
                 new = choose(odds, noise[block, place])
@@ -148,7 +150,8 @@ def _put(start: Array, whole: Array, rows: Array) -> jax.Array:
 def _tables(space: StateSpace, theta: Array, codes: Array) -> tuple:
     """Twice the stacked ``couplings``, node logits, scores, signs, and any (A, chains) shifts.
 
-    Two-valued nodes are restated with the scores 0 and 1, so that a code is its own score.
+    Two-valued nodes are restated with the scores 0 and 1, so that a code is its own score. For any
+    others, the logits are ``row_logits``.
     """
     theta, scores = jnp.asarray(theta, jnp.float32), space.node_scores.astype(np.float32)
     edges, logits = 2 * space.cell_set.matrix(space.couplings(theta)), space.node_logits(theta)
@@ -157,6 +160,7 @@ def _tables(space: StateSpace, theta: Array, codes: Array) -> tuple:
         shifts = space.row_shifts(theta, codes)[:, 0]
     if space.num_codes > 2:
         shifts = shifts * signs[0] if shifts is not None and len(signs) == 1 else None
+        logits = space.row_logits(theta, codes)
         return edges, logits, jnp.asarray(scores), jnp.asarray(signs), shifts
     low, rise = scores[:, 0], scores[:, 1] - scores[:, 0]
     at_lowest = (edges * ((rise * signs[None]) @ low.T)[None]).sum(axis=2)
@@ -246,13 +250,13 @@ def expected_statistics(
         second = second if free is None else jnp.where(free, second, own)
         low, rise = table[:, 0], table[:, 1] - table[:, 0]
         means = second[:, None] * rise[:, split:, None] + low[:, split:, None]
-        totals = weights.sum() * low + (second @ weights)[:, None] * rise
+        each, totals = None, weights.sum() * low + (second @ weights)[:, None] * rise
     else:
         mass = space.masses(space.conditional_logits(theta, codes))
         means = jnp.einsum("pks,pkc->psc", table, mass)
         if free is not None:
             means = jnp.where(free[:, None], means, space.look_up(table, codes))
-        means, totals = means[:, split:], means @ weights
+        each, means, totals = means[:, :split], means[:, split:], means @ weights
         if space.has_blocks:
             means = means[space.slots >= 0][:, None]
     # A control variate of mean zero. Without it, averaging one node of a pair and not the other
@@ -262,7 +266,8 @@ def expected_statistics(
     nodes = totals[:, :split]
     control = space.pack(0 * nodes, surprise[..., None], centre[..., None])
     weighted = means * weights[None, None]
-    summed = space.stack(codes, space.pack(nodes, weighted, scores) - control, weighted, scores)
+    packed = space.pack(nodes, weighted, scores) - control
+    summed = space.stack(codes, packed, weighted, scores, each, weights)
     if not space.num_edge_regressors:
         return summed
     misses = scores * weights[None, None] - weighted

@@ -22,5 +22,5 @@ from bayes_egm.model.rows import Rows
 from bayes_egm.model.space import StateSpace
 from bayes_egm.model.suitability import family_warnings
 from bayes_egm.model.tables import GAP, MOST_STATES
-from bayes_egm.model.theta import Theta, as_theta
+from bayes_egm.model.theta import Theta, Varying, as_theta
 from bayes_egm.model.units import FEW_UNITS, Units

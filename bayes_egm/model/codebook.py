@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from bayes_egm.data.nodes.base import NodeType
-from bayes_egm.data.nodes.count import quantiles
 from bayes_egm.data.phrases import number_text, quoted
 from bayes_egm.errors import InputError
-from bayes_egm.model.arrays import Array
+from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.tables import GAP, NodeTables
 
 
@@ -20,13 +19,26 @@ class Codebook(NodeTables):
     def _support(self, node: int) -> np.ndarray:
         return self.values[node][~np.isnan(self.values[node])]
 
-    def node_codes(self, values: np.ndarray, names: tuple[str, ...] | None = None) -> np.ndarray:
-        """(p, n) codes of an n × p array of values, with GAP for NaN and for any further node."""
+    @property
+    def summaries(self) -> np.ndarray:
+        """(3, p, K) the mean, the variance and, of a count, the highest of each code's values."""
+        values = np.zeros((3, *self.values.shape))
+        for at, inside in enumerate(self.possible):
+            values[:, at, inside] = self.types[at].summaries(self.values[at, inside])
+        return values
+
+    def node_codes(
+        self, values: np.ndarray, names: tuple[str, ...] | None = None, strict: bool = True
+    ) -> np.ndarray:
+        """(p, n) codes of an n × p array of values, with GAP for NaN and for any further node.
+
+        A value that the family lacks is refused if ``strict``, and else gets a code near it.
+        """
         codes: np.ndarray = np.full((self.num_nodes, len(values)), GAP, np.int32)
         for node, column in enumerate(np.asarray(values).T):
             found, wrong, allowed = self.types[node].encode(self._support(node), column)
             gaps = np.isnan(column)
-            if (wrong := wrong & ~gaps).any():
+            if strict and (wrong := wrong & ~gaps).any():
                 raise InputError(
                     f"Column {quoted(names[node]) if names else node + 1} has the value "
                     f"{number_text(column[wrong][0])} in data row {wrong.argmax() + 1}, but the "
@@ -66,9 +78,12 @@ class Codebook(NodeTables):
         A count is the lowest of its bin, or lies (p, rows) ``shares`` of the way through it.
         """
         values = self.look_up(np.nan_to_num(self.values), codes)
+        if not self.measured.any():
+            return values.T
+        columns = [own.untransformed(x) for own, x in zip(self.types, values, strict=True)]
         for node in np.flatnonzero(self.binned).tolist() if shares is not None else ():
-            values[node] = quantiles(self._support(node), codes[node], shares[node])  # type: ignore[index]
-        return values.T
+            columns[node] = self.types[node].within(self._support(node), codes[node], shares[node])  # type: ignore[index]
+        return namespace(values).stack(columns, axis=1)
 
     def drawn_values(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """``decode``, with each count drawn from its bin."""

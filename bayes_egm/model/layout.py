@@ -4,6 +4,7 @@
 With ``Units`` it goes on with what moves those from row to row:
 
     moderation   (moderators, cells)   whose statistics are w_m 2 T(x_j, x_k)
+    shapes       (shaped, p, S)        w_c T_s(x_j)
     effects      (regressors, A)       w_c score(x_j)
     edge shifts  (indices, cells)      2 T(x_j, x_k) in the rows that take each, and 0 elsewhere
     shifts       (indices, A)          score(x_j) likewise
@@ -15,7 +16,7 @@ Algorithms see regressors, and the scores of mixed nodes, standardised. A ``Thet
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from bayes_egm.model.theta import Theta, as_theta
 from bayes_egm.model.units import Units
 
 #: For a space in which all rows share θ.
-NO_UNITS = Units(np.zeros((0, 1)), np.zeros(0), np.zeros(1, np.int32))
+NO_UNITS = Units(np.zeros((0, 1)), np.zeros(0), np.zeros((2, 1), np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,13 @@ class Layout(Codebook):
         """One unit's θ in ``unshifted``, and the (A,) shift of its scores."""
         xp, units, unit = namespace(theta, unit), self.units, unit[None]
         shift = units.shifts(self.effects(theta), self.shifts(theta), unit)[:, 0]
-        if not (count := units.num_edge_regressors) and not units.num_edge_shifts:
-            return theta[: self.pairs.stop], shift
-        slopes = xp.pad(self.moderation(theta), ((0, self.num_regressors - count), (0, 0)))
-        pairs = theta[self.pairs] + units.shifts(slopes, self.edge_shifts(theta), unit)[:, 0]
-        return xp.concatenate([theta[: self.num_node_terms], pairs]), shift
+        nodes, pairs = theta[: self.num_node_terms], theta[self.pairs]
+        if units.shaped:
+            nodes = nodes + units.shaping(unit, theta.dtype)[:, 0] @ self.shapes(theta)
+        if (count := units.num_edge_regressors) or units.num_edge_shifts:
+            slopes = xp.pad(self.moderation(theta), ((0, self.num_regressors - count), (0, 0)))
+            pairs = pairs + units.shifts(slopes, self.edge_shifts(theta), unit, True)[:, 0]
+        return xp.concatenate([nodes, pairs]), shift
 
     def localise(self, theta: Array, unit: Array) -> Array:
         """One unit's θ in ``local``."""
@@ -97,7 +100,7 @@ class Layout(Codebook):
 
     @property
     def num_units(self) -> int:
-        return len(self.units.index)
+        return self.units.index.shape[1]
 
     @property
     def pairs(self) -> slice:
@@ -112,6 +115,11 @@ class Layout(Codebook):
         )
 
     @property
+    def shape_terms(self) -> slice:
+        start = self.pair_terms.stop
+        return slice(start, start + len(self.units.shaped) * self.num_node_terms)
+
+    @property
     def pooled_terms(self) -> slice:
         """Where the effects lie that only their prior tells apart."""
         return slice(self.num_shared - self.units.num_pooled * self.num_scores, self.num_shared)
@@ -119,7 +127,7 @@ class Layout(Codebook):
     @property
     def num_shared(self) -> int:
         """The length of ``theta`` without the free shifts."""
-        return self.pair_terms.stop + self.num_regressors * self.num_scores
+        return self.shape_terms.stop + self.num_regressors * self.num_scores
 
     @property
     def _first_shift(self) -> int:
@@ -137,8 +145,12 @@ class Layout(Codebook):
     def moderation(self, theta: Array) -> Array:
         return _block(theta, self.pairs.stop, self.num_edge_regressors, len(self.cell_set))
 
+    def shapes(self, theta: Array) -> Array:
+        """(..., shaped, p S)."""
+        return _block(theta, self.pair_terms.stop, len(self.units.shaped), self.num_node_terms)
+
     def effects(self, theta: Array) -> Array:
-        return _block(theta, self.pair_terms.stop, self.num_regressors, self.num_scores)
+        return _block(theta, self.shape_terms.stop, self.num_regressors, self.num_scores)
 
     def edge_shifts(self, theta: Array) -> Array:
         return _block(theta, self.num_shared, self.units.num_edge_shifts, len(self.cell_set))
@@ -175,9 +187,9 @@ class Layout(Codebook):
     def by_regressor(self, values: np.ndarray) -> np.ndarray:
         """(shared,) from one value for θ itself, and one for each regressor's terms."""
         moderation = values[1 : 1 + self.num_edge_regressors].repeat(len(self.cell_set))
-        return np.hstack(
-            [values[:1].repeat(self.pairs.stop), moderation, values[1:].repeat(self.num_scores)]
-        )
+        shapes = values[1:][list(self.units.shaped)].repeat(self.num_node_terms)
+        effects = values[1:].repeat(self.num_scores)
+        return np.hstack([values[:1].repeat(self.pairs.stop), moderation, shapes, effects])
 
     def _block_diagonal(self, loadings: np.ndarray) -> np.ndarray:
         """(A, A) from (p, W, W)."""
@@ -185,37 +197,46 @@ class Layout(Codebook):
         own = self.owners[:, None]
         return loadings[own, places[:, None], places] * (own == self.owners)
 
-    def rescored(self, theta: Array, loadings: np.ndarray) -> Array:
-        """(..., d or shared) ``theta`` after a linear change of each node's scores."""
-        xp, batch = namespace(theta), theta.shape[:-1]
-        change, (j, k) = self._block_diagonal(loadings).astype(theta.dtype), self.cell_set.ends
+    def typed_scores(self, rows: Array, power: int = 1) -> Array:
+        """(..., A) what multiplies the scores, in the columns' own units. −1 goes back."""
+        if not self.kinds:
+            return rows
+        change = self._block_diagonal(np.linalg.matrix_power(self.loadings, power))
+        return rows @ change.T.astype(rows.dtype)
 
-        def of_scores(rows: Array) -> Array:
-            return rows @ change.T
+    def typed_cells(self, rows: Array, power: int = 1) -> Array:
+        """(..., cells) the same for couplings."""
+        if not self.kinds:
+            return rows
+        j, k = self.cell_set.ends
+        if not self.has_blocks:
+            units = (self.loadings[:, 0, 0] ** power).astype(rows.dtype)
+            return namespace(rows).einsum("...c,c->...c", rows, units[j] * units[k])
+        half = self.typed_scores(self.cell_set.matrix(rows), power)
+        return self.typed_scores(half.swapaxes(-1, -2), power)[..., j, k]
 
-        def of_cells(rows: Array) -> Array:
-            if not self.has_blocks:
-                return xp.einsum("...c,c->...c", rows, change[j, j] * change[k, k])
-            half = of_scores(self.cell_set.matrix(rows))
-            return of_scores(half.swapaxes(-1, -2))[..., j, k]
-
+    def rescored(self, theta: Array, power: int) -> Array:
+        cells, scores = (partial(f, power=power) for f in (self.typed_cells, self.typed_scores))
         shared = _block(theta, self.pairs.start, 1 + self.num_edge_regressors, len(self.cell_set))
-        parts = [self.node_terms(theta), of_cells(shared), of_scores(self.effects(theta))]
+        parts = [self.node_terms(theta), cells(shared), self.shapes(theta)]
+        parts += [scores(self.effects(theta))]
         if theta.shape[-1] > self.num_shared:
-            parts += [of_cells(self.edge_shifts(theta)), of_scores(self.shifts(theta))]
-        return xp.concatenate([x.reshape(*batch, math.prod(x.shape[-2:])) for x in parts], -1)
+            parts += [cells(self.edge_shifts(theta)), scores(self.shifts(theta))]
+        flat = [x.reshape(*theta.shape[:-1], math.prod(x.shape[-2:])) for x in parts]
+        return namespace(theta).concatenate(flat, -1)
 
     @property
     def to_own_scores(self) -> sparse.csr_array:
-        """(shared, shared) the matrix of ``rescored``, to the scores in the columns' own units."""
+        """(shared, shared) takes ``theta`` to the scores in the columns' own units."""
         if not self.kinds:
             return sparse.eye_array(self.num_shared, format="csr")
         effects, (j, k) = sparse.csr_array(self._block_diagonal(self.loadings)), self.cell_set.ends
         # The cells are some of the entries of an (A, A) matrix, whose two sides change alike.
         kept = j * self.num_scores + k
         cells = sparse.kron(effects, effects, "csr")[kept][:, kept]
-        parts = [cells] * (1 + self.num_edge_regressors) + [effects] * self.num_regressors
-        return sparse.block_diag([sparse.eye_array(self.num_node_terms), *parts], "csr")
+        nodes = [sparse.eye_array(self.num_node_terms)]
+        parts = nodes + [cells] * (1 + self.num_edge_regressors) + nodes * len(self.units.shaped)
+        return sparse.block_diag(parts + [effects] * self.num_regressors, "csr")
 
     def _scaled(self, theta: Array, power: int) -> Array:
         if not self.num_regressors:
@@ -225,11 +246,11 @@ class Layout(Codebook):
 
     def typed(self, theta: Array) -> Array:
         """(..., d or shared) per unit of each column and each regressor as the user typed them."""
-        return self._scaled(self.rescored(theta, self.loadings) if self.kinds else theta, -1)
+        return self._scaled(self.rescored(theta, 1) if self.kinds else theta, -1)
 
     def untyped(self, typed: Array) -> Array:
         theta = self._scaled(typed, 1)
-        return self.rescored(theta, np.linalg.inv(self.loadings)) if self.kinds else theta
+        return self.rescored(theta, -1) if self.kinds else theta
 
     @cached_property
     def edge_units(self) -> np.ndarray:
@@ -246,7 +267,7 @@ class Layout(Codebook):
         if not self.signed.all():
             units = self.edge_units.astype(theta.dtype)[(None,) * (theta.ndim - 1)]
             found |= {"cells": own.pairs, "edges": self.edge_sizes(theta[..., self.pairs]) * units}
-        further = {"moderation": own.moderation, "effects": own.effects}
+        further = {"moderation": own.moderation, "shapes": own.shapes, "effects": own.effects}
         return found | {name: draws for name, draws in further.items() if draws is not None}
 
     def flatten(self, theta: Theta | Array, *shifts: Array) -> Array:
@@ -261,8 +282,9 @@ class Layout(Codebook):
                 f"{wanted}. Give the prior the same data and family as the observed site. What "
                 "varies from row to row goes into `shift` or `edge_shift`."
             )
-        further = [part for part in (theta.moderation, theta.effects) if part is not None]
-        shapes = [(self.num_edge_regressors, *wanted), (self.num_regressors, self.num_scores)]
+        further = [x for x in (theta.moderation, theta.shapes, theta.effects) if x is not None]
+        shapes = [(self.num_edge_regressors, *wanted), (len(self.units.shaped), *self.node_shape)]
+        shapes += [(self.num_regressors, self.num_scores)]
         if [np.shape(part) for part in further] != [shape for shape in shapes if shape[0]]:
             raise InputError(
                 "The data have covariates, and θ lacks their effects. Build it with one of the "
@@ -271,21 +293,34 @@ class Layout(Codebook):
                 else "θ has the effects of covariates, whose values are unknown here. Use `sample` "
                 "or `bind`, or take the network at their mean: Theta(theta.nodes, theta.pairs)."
             )
+        if theta.traits is not None:
+            theta = replace(theta, pairs=theta.pairs + self.through_traits(theta.traits))
         parts = [theta.flatten(), *further, *shifts]
         xp = namespace(*parts)
         return self.untyped(xp.concatenate([xp.ravel(x) for x in parts]) if parts[1:] else parts[0])
+
+    def through_traits(self, traits: Array) -> Array:
+        """(..., cells) the couplings that (..., traits, A) weights make."""
+        if np.shape(traits)[-1:] != (self.num_scores,) or np.ndim(traits) < 2:
+            raise InputError(
+                f"θ has traits of shape {np.shape(traits)}. Give one row for each trait, and "
+                f"{self.num_scores} columns, one for each node's score."
+            )
+        j, k = self.cell_set.ends
+        return (traits[..., j] * traits[..., k]).sum(axis=-2) / 2
 
     def unflatten(self, theta: Array) -> Theta:
         return self.as_theta(self.typed(theta))
 
     def as_theta(self, typed: Array) -> Theta:
         """Node terms are (..., p) where each node has one."""
-        nodes = self.node_terms(typed)
+        nodes, shapes = self.node_terms(typed), self.shapes(typed)
         return Theta(
             nodes if self.node_shape[1] > 1 else nodes.reshape(nodes.shape[:-1]),
             typed[..., self.pairs],
             moderation=self.moderation(typed) if self.num_edge_regressors else None,
             effects=self.effects(typed) if self.num_regressors else None,
+            shapes=shapes.reshape(*shapes.shape[:-1], *self.node_shape) if shapes.size else None,
         )
 
     def encode(

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_egm.data import Table
 from bayes_egm.data.mixed import as_mixed, reads_labels
-from bayes_egm.data.nodes import TYPES
+from bayes_egm.data.nodes import node_type
 from bayes_egm.data.nodes.base import NodeType, Support
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
@@ -68,6 +68,7 @@ def _tabulate(name: str, table: Table, types: list[NodeType]) -> StateSpace:
         kinds=tuple(own.name for own in types),
         levels=tuple(levels),
         loadings=loadings,
+        transforms=tuple(table.transforms.get(n, ()) for n in table.names) * bool(table.transforms),
     )
 
 
@@ -87,9 +88,8 @@ class _Mixed(Family):
 def _family(name: str, data: Table, default: str | None, types: Mapping[str, NodeType]) -> Family:
     prepare = partial(as_mixed, default=default, types=types)
     table = prepare(data)
-    tables = _tabulate(
-        name, table, [types.get(n) or TYPES[kind] for n, kind in table.kinds.items()]
-    )
+    shipped = {n: node_type(kind, table.transforms.get(n, ())) for n, kind in table.kinds.items()}
+    tables = _tabulate(name, table, list((shipped | dict(types)).values()))
     supports = [row[~np.isnan(row)] for row in tables.values]
     return _Mixed(name, supports, prepare=prepare, tables=tables)
 

@@ -1,4 +1,4 @@
-"""Taking out of simulated rows what their covariates explain."""
+"""Taking out of statistics what is explained: by the covariates, or by a node's own score."""
 
 import numpy as np
 import scipy.linalg
@@ -30,3 +30,20 @@ def deviations(space: StateSpace, codes: np.ndarray, quantities: np.ndarray) -> 
     axes = axes.astype(quantities.dtype)
     quantities -= axes @ (axes.T @ quantities)
     return quantities
+
+
+def bends(space: StateSpace, masses: np.ndarray) -> np.ndarray:
+    """(p, S, S) sums of each node's statistics, uncorrelated with its scores and each other.
+
+    They have a variance of 1 under the (p, K) ``masses``. Columns of zeros fill the rest.
+    """
+    found = np.zeros((*space.node_shape, space.node_shape[1]))
+    for node, mass in enumerate(masses):
+        tables = space.node_statistics[node], space.node_scores[node]
+        statistics, scores = (table - mass @ table for table in tables)
+        variances, axes = np.linalg.eigh((statistics.T * mass) @ statistics)
+        kept = variances > 1e-12 * variances.max()
+        whitening = axes[:, kept] / np.sqrt(variances[kept])
+        own = whitening @ scipy.linalg.null_space((scores.T * mass) @ statistics @ whitening, 1e-9)
+        found[node, :, : own.shape[1]] = own
+    return found

@@ -54,6 +54,26 @@ class StateSpace(Layout):
         """(p, K) log q of each node alone: its node terms and base measure."""
         return self._node_terms(theta) + self.log_base.astype(theta.dtype)
 
+    def shape_logits(self, theta: Array) -> Array:
+        """(p, K, shaped) what one unit of each shaping regressor adds to ``node_logits``."""
+        shapes = self.shapes(theta).reshape(-1, *self.node_shape)
+        table = self.node_statistics.astype(theta.dtype)
+        return namespace(theta, table).einsum("pks,cps->pkc", table, shapes)
+
+    def row_logits(self, theta: Array, codes: Array) -> Array:
+        """(p, K, rows or 1) ``node_logits``, with the shape that each row's unit has."""
+        logits = self.node_logits(theta)[..., None]
+        if not self.units.shaped:
+            return logits
+        return logits + self.shape_logits(theta) @ self.units.shaping(codes[-1], theta.dtype)
+
+    def shape_terms_at(self, theta: Array, codes: Array) -> Array:
+        """(p, rows) what those shapes add to log q."""
+        if not self.units.shaped:
+            return 0
+        own = self.look_up(self.shape_logits(theta), codes)
+        return (own * self.units.shaping(codes[-1], theta.dtype)[None]).sum(axis=1)
+
     def _admitted(self, codes: Array) -> Array:
         """(p, K, rows) whether a node may take a code, given the others, under the cut-off.
 
@@ -86,25 +106,25 @@ class StateSpace(Layout):
         """(rows,) theta · T(x), without forming T."""
         scores = self.scores_at(codes, theta.dtype)
         pull = self.fields(theta, scores, codes) / 2 + self.row_shifts(theta, codes)
-        nodes = self.look_up(self._node_terms(theta), codes).sum(axis=0)
-        return nodes + (pull * scores).sum(axis=(0, 1))
+        nodes = self.look_up(self._node_terms(theta), codes) + self.shape_terms_at(theta, codes)
+        return nodes.sum(axis=0) + (pull * scores).sum(axis=(0, 1))
 
     def log_q(self, theta: Array, codes: Array) -> Array:
         """(rows,) the unnormalized log density."""
         base = self.look_up(self.log_base.astype(theta.dtype), codes).sum(axis=0)
         return self.dot_statistics(theta, codes) + base
 
-    def logits_under(self, theta: Array, fields: Array) -> Array:
-        """(p, K, rows) ``node_logits``, tilted by (A, R, rows) ``fields``."""
+    def logits_under(self, theta: Array, fields: Array, codes: Array) -> Array:
+        """(p, K, rows) ``row_logits``, tilted by (A, R, rows) ``fields``."""
         if self.has_blocks:
             fields = fields[self.slots, 0]
         table = self.node_scores.astype(theta.dtype)
-        return self.node_logits(theta)[..., None] + (table[..., None] * fields[:, None]).sum(2)
+        return self.row_logits(theta, codes) + (table[..., None] * fields[:, None]).sum(2)
 
     def conditional_logits(self, theta: Array, codes: Array) -> Array:
         """(p, K, rows) log p(x_j = code | the other nodes), up to a constant per node and row."""
         fields = self.fields(theta, self.scores_at(codes, theta.dtype), codes)
-        logits = self.logits_under(theta, fields + self.row_shifts(theta, codes))
+        logits = self.logits_under(theta, fields + self.row_shifts(theta, codes), codes)
         if self.least_total is None:
             return logits
         return namespace(logits).where(self._admitted(codes), logits, -np.inf)
@@ -119,23 +139,30 @@ class StateSpace(Layout):
         parts = [nodes.reshape(self.num_node_terms, -1), pairs]
         if self.varies:
             units, by = self.units, self.units.regressors_of(codes[-1], dtype)[:, None]
-            parts += [*(by[: self.num_edge_regressors] * pairs[None]), *(by * scores[None, :, 0])]
+            parts += [*(by[: self.num_edge_regressors] * pairs[None])]
+            parts += [by[at] * parts[0] for at in units.shaped]
+            parts += [(by * scores[None, :, 0]).reshape(-1, codes.shape[1])] * bool(len(by))
             for count, own in ((units.num_edge_shifts, pairs), (units.num_shifts, scores[:, 0])):
-                taken = np.arange(count)[:, None, None] == units.index_of(codes[-1])[None, None]
+                index = units.index_of(codes[-1], own is pairs)
+                taken = np.arange(count)[:, None, None] == index[None, None]
                 parts.append((taken * own[None]).reshape(count * len(own), codes.shape[1]))
         return xp.concatenate(parts).T
 
     def sum_statistics(self, codes: Array, weights: Array) -> Array:
         """(d,) Σ_i weights_i T(x_i), without forming T."""
-        nodes = self.look_up(self.node_statistics.astype(weights.dtype), codes) @ weights
+        nodes = self.look_up(self.node_statistics.astype(weights.dtype), codes)
         scores = self.scores_at(codes, weights.dtype)
         weighted = scores * weights[None, None]
-        return self.stack(codes, self.pack(nodes, weighted, scores), weighted, scores)
+        packed = self.pack(nodes @ weights, weighted, scores)
+        return self.stack(codes, packed, weighted, scores, nodes, weights)
 
-    def stack(self, codes: Array, packed: Array, left: Array, right: Array) -> Array:
+    def stack(
+        self, codes: Array, packed: Array, left: Array, right: Array, nodes: Array, weights: Array
+    ) -> Array:
         """(d,) ``pack(..., left, right)``, and after it the sums that the units bring.
 
-        ``left`` holds the weighted scores, or their expectations.
+        ``left`` holds the weighted scores, and ``nodes`` the (p, S, rows) node statistics. Either
+        may be expectations.
         """
         if not self.varies:
             return packed
@@ -143,11 +170,12 @@ class StateSpace(Layout):
         by = units.regressors_of(codes[-1], left.dtype)
         moderated = (left * w[None, None] for w in by[: self.num_edge_regressors])
         parts = [packed, *(self.pack(packed[:0], own, right) for own in moderated)]
+        parts += [nodes @ (by[at] * weights) for at in units.shaped]
         parts.append(by @ left[:, 0].T)
         if units.num_edge_shifts:
             signed = left * self.signs[None, :, None].astype(left.dtype)
             products = (signed[j] * right[k] + signed[k] * right[j]).sum(axis=1)
-            parts.append(units.totals(products, codes[-1]))
+            parts.append(units.totals(products, codes[-1], True))
         if units.num_shifts:
             parts.append(units.totals(left[:, 0], codes[-1]))
         return namespace(*parts).concatenate([part.ravel() for part in parts])

@@ -20,7 +20,7 @@ import numpy as np
 import scipy.special
 
 from bayes_egm.data.nodes import NodeType, node_type
-from bayes_egm.data.nodes.continuous import codes_of, positions
+from bayes_egm.data.nodes.continuous import Transform, codes_of, positions
 from bayes_egm.model import gaussian
 from bayes_egm.model.arrays import Array, namespace
 from bayes_egm.model.edges import EdgeSet, cells_of
@@ -53,6 +53,8 @@ class NodeTables:
         kinds: each node's type, in a family of mixed types. Its scores are standardised.
         levels: in such a family, the label that goes with each score of each node, or "".
         loadings: in such a family, (p, W, W) with score = loadingsᵀ (the user's scores − mean).
+        transforms: in such a family, for each node, the values and the heights of the monotone map
+            that makes it normal, or (). No compiled program reads them.
         least_total: a state whose values sum to less is impossible.
         known_codes: ``enumerated``, where the tables may be traced and could not tell.
     """
@@ -68,6 +70,7 @@ class NodeTables:
     kinds: tuple[str, ...] = ()
     levels: tuple[tuple[str, ...], ...] = ()
     loadings: np.ndarray = field(default_factory=lambda: np.zeros((0, 1, 1)))
+    transforms: tuple[Transform, ...] = ()
     least_total: float | None = None
     known_codes: tuple[tuple[int, ...], ...] | None = field(default=None, compare=False)
 
@@ -98,11 +101,13 @@ class NodeTables:
 
     @cached_property
     def types(self) -> list[NodeType]:
-        return [node_type(kind) for kind in self.kinds or [""] * self.num_nodes]
+        kinds = self.kinds or [""] * self.num_nodes
+        transforms = self.transforms or [()] * self.num_nodes
+        return [node_type(*node) for node in zip(kinds, transforms, strict=True)]
 
     @cached_property
     def continuous(self) -> np.ndarray:
-        """(p,), as are the next three."""
+        """(p,), as is the next."""
         return np.array([own.continuous for own in self.types])
 
     @cached_property
@@ -110,13 +115,25 @@ class NodeTables:
         return np.array([own.binned for own in self.types])
 
     @property
+    def poisson(self) -> bool:
+        """Whether each node is Poisson given the others, so that its mean fixes its variance."""
+        if self.kinds or self.num_codes < 3 or self.node_shape[1] > 1:
+            return False
+        return np.allclose(self.log_base, -scipy.special.gammaln(1 + self.values))
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(p,) the nodes that are counts, of any family."""
+        return np.array([own.logged or self.poisson for own in self.types])
+
+    @property
     def measured(self) -> np.ndarray:
-        """The nodes whose values are amounts, and no list of categories."""
+        """(p,) the nodes whose values are amounts, and no list of categories."""
         return self.continuous | self.binned
 
     @cached_property
     def ordered(self) -> np.ndarray:
-        """The nodes whose edges can have a sign."""
+        """(p,) the nodes whose edges can have a sign."""
         return np.array([own.ordered for own in self.types]) & (np.bincount(self.owners) == 1)
 
     @cached_property

@@ -8,6 +8,22 @@ from bayes_egm.model.edges import EdgeSet
 
 
 @pytree
+class Varying:
+    """What each label of a column adds to θ in its own rows.
+
+    Attributes:
+        nodes: (labels, scores).
+        pairs: (labels, cells), or None.
+        slopes: (labels, regressors, scores) per unit of each of the row before's, or None.
+    """
+
+    column: str = static()
+    nodes: Array
+    pairs: Array | None = None
+    slopes: Array | None = None
+
+
+@pytree
 class Theta:
     """θ: node terms and one coupling for each pair.
 
@@ -19,6 +35,11 @@ class Theta:
         moderation: γ, shape (moderators, pairs), per unit of each moderator; None without any.
         effects: β, shape (regressors, p), per unit of each covariate, moderators first; or None.
         groups: if there are any, each array has one more axis, the first, with a θ for each.
+        shapes: (regressors, p, S) the changes in all the node terms, for the covariates whose
+            levels use a scale in their own way; or None.
+        traits: A, shape (traits, p), or None. A row's traits are Normal(A s(x), I), so that they
+            add AᵀA / 2 to the couplings, and ``pairs`` are what they leave.
+        varying: by subject, and by each factor of the random effects.
     """
 
     nodes: Array
@@ -27,6 +48,9 @@ class Theta:
     moderation: Array | None = None
     effects: Array | None = None
     groups: tuple[str, ...] = static(default=())
+    shapes: Array | None = None
+    traits: Array | None = None
+    varying: tuple[Varying, ...] = ()
 
     @classmethod
     def from_matrix(cls, matrix: Array, nodes: Array | None = None) -> "Theta":

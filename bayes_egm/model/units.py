@@ -20,25 +20,31 @@ class Units:
     """The arrays are arguments of compiled programs, so new values compile nothing.
 
     Attributes:
-        regressors: (T, G) standardised. The first ``num_edge_regressors`` move the edges too, and a
-            prior tells the last ``num_pooled`` apart.
+        regressors: (T, G) standardised. The first ``num_edge_regressors`` move the edges too.
         scales: (T,) their standard deviations as typed.
-        index: (G,) which of the free shifts each unit takes.
-        num_shifts: of the scores. It is zero or the number of indices, as is ``num_edge_shifts``.
+        index: (2, G) which of the ``num_shifts`` of the scores each unit takes, and which of the
+            ``num_edge_shifts``.
+        shaped: the regressors that move every node term, and so the shape of a node's distribution.
+        pools: the last regressors, which only a prior tells apart, in blocks that share one: each
+            block's size, and whether its effects are differences from a first level's.
     """
 
     regressors: Array
     scales: Array
     index: Array
     num_edge_regressors: int = static(default=0)
-    num_pooled: int = static(default=0)
+    shaped: tuple[int, ...] = static(default=())
+    pools: tuple[tuple[int, bool], ...] = static(default=())
     num_shifts: int = static(default=0)
     num_edge_shifts: int = static(default=0)
 
     @property
     def num_free(self) -> int:
-        """How many indices there are."""
         return max(self.num_shifts, self.num_edge_shifts)
+
+    @property
+    def num_pooled(self) -> int:
+        return sum(size for size, _ in self.pools)
 
     def distinct(self) -> tuple["Units", np.ndarray]:
         """From one unit for each row: those that differ, and (n,) each row's among them."""
@@ -48,21 +54,26 @@ class Units:
         count = rows.shape[1]
         more = bucket(count, FEW_UNITS) - count if count > FEW_UNITS else 0
         rows = np.pad(rows, ((0, 0), (0, more)), "edge")
-        return replace(self, regressors=rows[:-1], index=rows[-1].astype(np.int32)), unit.ravel()
+        return replace(self, regressors=rows[:-2], index=rows[-2:].astype(np.int32)), unit.ravel()
 
     def regressors_of(self, unit: Array, dtype: type = np.float64) -> Array:
         """(T, rows)."""
         return namespace(unit, self.regressors).asarray(self.regressors.astype(dtype))[:, unit]
 
-    def index_of(self, unit: Array) -> Array:
-        return namespace(unit, self.index).asarray(self.index)[unit]
+    def shaping(self, unit: Array, dtype: type = np.float64) -> Array:
+        """(shaped, rows)."""
+        own = self.regressors[np.array(self.shaped, int)].astype(dtype)
+        return namespace(unit, own).asarray(own)[:, unit]
 
-    def shifts(self, slopes: Array, free: Array, unit: Array) -> Array:
-        """(k, rows) from (T, k) slopes and (``num_shifts``, k) free shifts."""
+    def index_of(self, unit: Array, of_edges: bool = False) -> Array:
+        return namespace(unit, self.index).asarray(self.index)[int(of_edges), unit]
+
+    def shifts(self, slopes: Array, free: Array, unit: Array, of_edges: bool = False) -> Array:
+        """(k, rows) from (T, k) slopes and (indices, k) free shifts."""
         total = slopes.T @ self.regressors_of(unit, slopes.dtype)
         if not len(free):
             return total
-        return total + namespace(free, unit).asarray(free)[self.index_of(unit)].T
+        return total + namespace(free, unit).asarray(free)[self.index_of(unit, of_edges)].T
 
     def pull(self, couplings: Array, scores: Array, unit: Array) -> Array:
         """Each row's own couplings times its (A, R × rows) scores.
@@ -80,12 +91,13 @@ class Units:
             total += (couplings[1 + at] @ scores) * by.reshape(*[1] * (total.ndim - 1), -1)
         if not self.num_edge_shifts:
             return total
-        own = xp.moveaxis(couplings[1 + count :], 0, -1)[..., self.index_of(unit)]
+        own = xp.moveaxis(couplings[1 + count :], 0, -1)[..., self.index_of(unit, True)]
         return total + (own * scores.reshape(*[1] * (total.ndim - 1), *scores.shape)).sum(axis=-2)
 
-    def totals(self, values: Array, unit: Array) -> Array:
+    def totals(self, values: Array, unit: Array, of_edges: bool = False) -> Array:
         """(indices, k) the sums of (k, rows) values over the rows that take each free shift."""
-        index, count = self.index_of(unit), self.num_free
+        index = self.index_of(unit, of_edges)
+        count = self.num_edge_shifts if of_edges else self.num_shifts
         if namespace(values, index) is np:
             return summing(index, np.ones(len(index), values.dtype), count) @ values.T
         return jax.ops.segment_sum(values.T, index, count)

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from bayes_egm.model import GAP, Array, Partition, Rows, StateSpace, namespace, pytree, static
+from bayes_egm.model.residuals import bends
 
 
 @pytree
@@ -24,6 +25,7 @@ class Coordinates:
         centres: (A, R) 2 sign_r E score_r.
         scales: (cells,) the standard deviation of each centred pair statistic, one for each edge.
         spreads: (A,) that of each score, for the effects of covariates.
+        bends: (p, S, S) ``whitening`` without the directions of the scores, for the shapes.
     """
 
     space: StateSpace
@@ -33,6 +35,7 @@ class Coordinates:
     centres: Array
     scales: Array
     spreads: Array
+    bends: Array
 
     @classmethod
     def from_data(cls, data: Rows) -> "Coordinates":
@@ -54,6 +57,7 @@ class Coordinates:
             centres=2 * space.signs * np.einsum("pk,pkr->pr", of_scores, space.scores),
             scales=_pair_scales(data, of_scores, scores),
             spreads=np.sqrt(np.einsum("pk,pkr->p", of_scores, scores**2)),
+            bends=bends(space, mass) if space.units.shaped else 0 * whitening,
         )
 
     @classmethod
@@ -62,16 +66,23 @@ class Coordinates:
         space = data.space
         (p, s), (a, _, r) = space.node_shape, space.scores.shape
         tables = np.tile(np.eye(s), (p, 1, 1)), np.zeros((a, s, r)), np.zeros((a, r))
-        return cls(
-            space, data.independence_fit(), *tables, np.ones(len(space.cell_set)), np.ones(a)
-        )
+        scales = np.ones(len(space.cell_set)), np.ones(a)
+        return cls(space, data.independence_fit(), *tables, *scales, tables[0])
 
     @property
     def live(self) -> np.ndarray:
         """(d,) False for a coordinate that moves nothing."""
-        return np.append(
-            self.whitening.any(axis=1), np.ones(self.space.size - self.space.num_node_terms, bool)
-        )
+        space, live = self.space, np.ones(self.space.size, bool)
+        live[: space.num_node_terms] = self.whitening.any(axis=1).ravel()
+        live[space.shape_terms] = np.tile(self.bends.any(axis=1).ravel(), len(space.units.shaped))
+        return live
+
+    def _bent(self, vector: Array, matrices: Array) -> Array:
+        """(..., shaped, p S) the shapes in ``vector``, each node's times its own matrix."""
+        shapes = self.space.shapes(vector)
+        each = shapes.reshape(*shapes.shape[:-1], *self.space.node_shape)
+        bent = namespace(each, matrices).einsum("pst,...pt->...ps", matrices, each)
+        return bent.reshape(shapes.shape)
 
     def log_odds_change(self, move: Array) -> Array:
         """The most that a move in u changes a log odds ratio between neighbouring values."""
@@ -101,7 +112,8 @@ class Coordinates:
         own = change[: space.num_node_terms].reshape(space.node_shape)
         nodes = (self.whitening * own[:, None]).sum(-1) - from_nodes
         effects = space.effects(change) / self.spreads[None] - from_effects
-        return xp.concatenate([nodes.ravel(), pairs.ravel(), effects.ravel()])
+        shapes = self._bent(change, self.bends)
+        return xp.concatenate([x.ravel() for x in (nodes, pairs, shapes, effects)])
 
     def to_theta(self, position: Array) -> Array:
         return self.origin + self.push_forward(position)
@@ -113,7 +125,8 @@ class Coordinates:
         nodes = change[: space.num_node_terms].reshape(space.node_shape) + from_nodes
         nodes = xp.einsum("pst,pt->ps", np.linalg.pinv(self.whitening), nodes)
         effects = (space.effects(change) + from_effects) * self.spreads[None]
-        return xp.concatenate([nodes.ravel(), (pairs * self.scales[None]).ravel(), effects.ravel()])
+        parts = nodes, pairs * self.scales[None], self._bent(change, np.linalg.pinv(self.bends))
+        return xp.concatenate([x.ravel() for x in (*parts, effects)])
 
     def pull_back(self, gradient: Array) -> Array:
         """(..., d) Jᵀ g: gradients, or statistics, in these coordinates."""
@@ -133,6 +146,7 @@ class Coordinates:
         parts = (
             xp.einsum("...ps,pst->...pt", nodes, self.whitening),
             xp.einsum("...e,e->...e", self._by_pair(gradient) - shift, 1 / self.scales),
+            self._bent(gradient, self.bends.swapaxes(1, 2)),
             xp.einsum("...p,p->...p", effects, 1 / self.spreads),
         )
         sizes = (math.prod(part.shape[-2:]) for part in parts)

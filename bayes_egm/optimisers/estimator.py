@@ -42,10 +42,10 @@ class Estimator:
 
     @cached_property
     def _pooling(self) -> Pooling | None:
-        if not self.space.units.num_pooled:
+        if not (self.space.units.pools or self.space.units.shaped):
             return None
         solver, pooling = self._unpooled(None), Pooling.loose(self.data, self.rng)
-        for _ in range(_POOLING_ROUNDS):
+        for _ in range(_POOLING_ROUNDS * bool(self.space.units.pools)):
             solver.pooling = pooling
             # One row's worth of penalty keeps an edge with an empty cell finite.
             pooling = pooling.updated(

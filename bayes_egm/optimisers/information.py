@@ -46,6 +46,7 @@ def standard_errors(
     ridge_part = _NO_INFORMATION * square
     unbounded = ridge_part > variance / 2
     estimated = np.append(space.free_nodes, free[space.num_node_terms :])
+    estimated[space.shape_terms] = np.tile(space.free_nodes.ravel(), len(space.units.shaped))
     estimated = np.pad(estimated, (0, len(sources) - space.size), constant_values=True)
     errors = np.sqrt(np.where(estimated & ~unbounded, variance + ridge_part, np.nan))
     return errors, unbounded & estimated

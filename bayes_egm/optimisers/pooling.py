@@ -1,8 +1,9 @@
-"""The shared normal prior on subjects' levels, in a fit.
+"""The normal priors on subjects' levels, curves and trends, in a fit.
 
 Free levels would bias each node's effect on itself downwards, by about one over a subject's rows,
-and would be infinite for anyone who never varies. So the levels are penalised by their normal
-density, whose covariance is estimated from them (empirical Bayes, with a Laplace approximation).
+and would be infinite for anyone who never varies. So the effects in a pool are penalised by their
+normal density, whose covariance is estimated from them (empirical Bayes, with a Laplace
+approximation). Shapes get a wide prior, which keeps them finite where a level lacks a category.
 """
 
 from dataclasses import replace
@@ -10,70 +11,98 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy.linalg
 
 from bayes_egm.likelihoods.fresh import NoisyGradient
 from bayes_egm.model import Array, Rows, StateSpace, namespace, pytree
 
 _EM_STEPS = 200
-#: The levels' least covariance, as a share of that of an average subject's own estimate.
+#: A pool's least covariance, as a share of that of an average member's own estimate.
 _FLOOR = 0.1
+#: Of the prior on each shape, per standard deviation of its regressor.
+_SHAPE_SCALE = 5.0
 
 
 @pytree
 class Pooling:
-    """The penalty per row of data.
+    """The penalty per row of data. A pool's *members* are its subjects, or its regressors.
 
     Attributes:
-        contrasts: (subjects, subjects − 1) from the terms of θ to levels about their mean.
-        precision: (A, A) of the levels, over the number of rows.
-        information: (subjects, A, A) that each subject's rows hold, over the number of rows.
+        contrasts: (members, pooled regressors) from the terms of θ to each member's effects.
+        precision: (members, A, A) of those, over the number of rows.
+        information: (members, A, A) that the rows hold on each, over the number of rows.
+        ridge: the precision of each shape, over the number of rows.
     """
 
     space: StateSpace
     contrasts: Array
     precision: Array
     information: Array
+    ridge: Array
 
     @classmethod
     def loose(cls, data: Rows, rng: np.random.Generator) -> "Pooling":
-        """A start, which is worth one row to each subject."""
-        space, own = data.space, slice(-data.space.units.num_pooled, None)
-        scales = space.units.scales[own]
-        shares = -space.units.regressors[own].min(axis=1) * scales  # each indicator's mean
-        contrasts = (np.eye(1 + len(scales)) - 1 / (1 + len(scales)))[:, 1:] / scales
-
+        """A start, which is worth one row to each member."""
+        space, units = data.space, data.space.units
         codes, roots = data.filled(data.codes, rng), np.sqrt(data.counts / data.num_rows)[:, None]
-        basis = np.vstack([space.units.regressors_of(codes[-1]), np.ones(len(roots))]).T * roots
+        basis = np.vstack([units.regressors_of(codes[-1]), np.ones(len(roots))]).T * roots
         scores = space.scores_at(codes)[:, 0].T * roots
         residuals = scores - basis @ np.linalg.lstsq(basis, scores)[0]
         within = residuals.T @ residuals + np.diag((scores**2).sum(axis=0)) / data.num_rows
-        information = np.append(1 - shares.sum(), shares)[:, None, None] * within
-        return cls(space, contrasts, within / data.num_rows, information)
 
-    def _levels(self, theta: Array) -> Array:
+        blocks, shares, start = [np.zeros((0, 0))], [np.zeros(0)], -units.num_pooled
+        for size, from_first in units.pools:
+            own = np.arange(start, start := start + size)
+            scales = units.scales[own]
+            if from_first:  # indicators of all levels but the first
+                means = -units.regressors[own].min(axis=1) * scales
+                blocks.append((np.eye(1 + size) - 1 / (1 + size))[:, 1:] / scales)
+                shares.append(np.append(1 - means.sum(), means))
+            else:
+                blocks.append(np.diag(1 / scales))
+                shares.append(scales**2)
+        information = np.concatenate(shares)[:, None, None] * within
+        precision = np.broadcast_to(within / data.num_rows, information.shape)
+        ridge = np.float64(1 / (_SHAPE_SCALE**2 * data.num_rows))
+        return cls(space, scipy.linalg.block_diag(*blocks), precision, information, ridge)
+
+    def _effects(self, theta: Array) -> Array:
         return self.contrasts @ theta[self.space.pooled_terms].reshape(-1, self.space.num_scores)
 
     def gradient(self, theta: Array) -> Array:
         """(d,) of the penalty, which is half of this times θ."""
-        slopes = (self.contrasts.T @ self._levels(theta) @ self.precision).ravel()
-        return namespace(slopes).pad(slopes, (self.space.pooled_terms.start, 0))
+        xp, space = namespace(theta, self.precision), self.space
+        pulls = xp.einsum("mab,mb->ma", self.precision, self._effects(theta))
+        slopes = xp.pad((self.contrasts.T @ pulls).ravel(), (space.pooled_terms.start, 0))
+        return slopes + self._ridges * theta
+
+    @property
+    def _ridges(self) -> Array:
+        places, own = np.arange(self.space.size), self.space.shape_terms
+        return self.ridge * ((own.start <= places) & (places < own.stop))
 
     def hessian(self) -> np.ndarray:
-        block = np.kron(self.contrasts.T @ self.contrasts, self.precision)
-        return np.pad(block, (self.space.pooled_terms.start, 0))
+        contrasts, size = self.contrasts, self.contrasts.shape[1] * self.space.num_scores
+        block = np.einsum("mr,mab,ms->rasb", contrasts, self.precision, contrasts, optimize=True)
+        whole = np.pad(block.reshape(size, size), (self.space.pooled_terms.start, 0))
+        return whole + np.diag(self._ridges)
 
     def updated(self, theta: np.ndarray, num_rows: int) -> "Pooling":
-        """With the covariance that suits the maximum ``theta`` of this penalised likelihood."""
-        levels, information = self._levels(theta), num_rows * self.information
-        precision, floor = num_rows * self.precision, _FLOOR * np.linalg.inv(information.mean(0))
-        # What each subject's rows alone say, times their information.
-        evidence = (information + precision) @ levels[..., None]
-        for _ in range(_EM_STEPS):
-            variances = np.linalg.inv(information + precision)
-            means = (variances @ evidence)[..., 0]
-            covariance = (means.T @ means + variances[1:].sum(axis=0)) / (len(means) - 1)
-            precision = np.linalg.inv(covariance)
-        return replace(self, precision=np.linalg.inv(covariance + floor) / num_rows)
+        """With the covariances that suit the maximum ``theta`` of this penalised likelihood."""
+        effects, precisions, start = self._effects(theta), num_rows * self.precision, 0
+        for size, from_first in self.space.units.pools:
+            own = slice(start, start := start + size + from_first)
+            information, precision = num_rows * self.information[own], precisions[own]
+            # What each member's rows alone say, times their information.
+            evidence = (information + precision) @ effects[own, :, None]
+            for _ in range(_EM_STEPS):
+                variances = np.linalg.inv(information + precision)
+                means = (variances @ evidence)[..., 0]
+                covariance = (means.T @ means + variances[-size:].sum(axis=0)) / size
+                precision = np.linalg.inv(covariance)
+            floor = _FLOOR * np.linalg.inv(information.mean(axis=0))
+            precisions[own] = np.linalg.inv(covariance + floor)
+        return replace(self, precision=precisions / num_rows)
 
 
 @pytree

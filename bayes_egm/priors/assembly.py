@@ -14,11 +14,12 @@ from jax.typing import ArrayLike
 from bayes_egm.data import Table
 from bayes_egm.errors import InputError
 from bayes_egm.model import ISING, Array, Family, StateSpace, Theta, allowed_pairs, as_theta
-from bayes_egm.terms import moderators
-from bayes_egm.terms.base import TermPrior, scatter, score_moments
+from bayes_egm.terms import moderators, thresholds
+from bayes_egm.terms.base import Term, TermPrior, scatter, score_moments
 from bayes_egm.terms.lags import CrossedPrior
 from bayes_egm.terms.notes import note_part, value_text
 from bayes_egm.terms.regressors import terms_of, under
+from bayes_egm.terms.traits import Traits
 
 
 def from_edges(
@@ -46,24 +47,35 @@ def from_edges(
             f"free {'cells' if space.has_blocks else 'pairs'}. Give a vector with one entry for "
             "each."
         )
-    flat = with_node_terms(name, [data], space, scatter(edges, allowed), node_scale)
-    theta = recorded(name, space, flat)
+    traits = Traits(name, data, space) if data.design.traits else None
+    flat = with_node_terms(name, [data], space, scatter(edges, allowed), node_scale, traits)
+    theta = recorded(name, space, flat, traits)
     return with_covariates(
         name, data, theta, family, mask=mask, effects=effects, moderation=moderation, lags=lags
     )
 
 
-def recorded(name: str, space: StateSpace, flat: Array) -> Theta:
+def recorded(name: str, space: StateSpace, flat: Array, traits: Traits | None) -> Theta:
     for part, values in space.variables(flat).items():
         numpyro.deterministic(f"{name}_{part}", values)
-    return replace(space.unflatten(flat), name=name)
+    return replace(space.unflatten(flat), name=name, traits=traits and traits.record(name))
 
 
 def with_node_terms(
-    name: str, tables: Sequence[Table], space: StateSpace, pairs: Array, node_scale: float
+    name: str,
+    tables: Sequence[Table],
+    space: StateSpace,
+    pairs: Array,
+    node_scale: float,
+    traits: Traits | None,
 ) -> jax.Array:
-    """The flat θ from (cells,) ``pairs``, or one for each table from (tables, cells)."""
-    free, edges, batch = space.free_nodes, space.cell_set.matrix(pairs), pairs.shape[:-1]
+    """The flat θ from (cells,) ``pairs``, or one for each table from (tables, cells).
+
+    Its pairs leave out what the traits add, and its node terms allow for that.
+    """
+    free, batch = space.free_nodes, pairs.shape[:-1]
+    whole = pairs + space.through_traits(traits.weights)[(None,) * len(batch)] if traits else pairs
+    edges = space.cell_set.matrix(whole)
     free[space.continuous, 1:] = False
     # The latent variable is the node term plus the mean pull of the other nodes. Its prior
     # mean moves by as much, so the prior is unchanged, while the posterior is far less correlated.
@@ -127,31 +139,45 @@ def with_covariates(
     """
     theta, design = as_theta(theta), data.design
     space = under(family.space(data.num_nodes), design)[0]
-    if (design.moderators or design.covariates) and not design.regressors:
+    if design.predictors + design.random_effects and not (design.regressors or design.levels):
         raise InputError("A table with covariates needs `bayes_egm.sample` or `bayes_egm.bind`.")
-    if not design.regressors:
+    if not (design.regressors or design.random_effects):
         return theta
-    parts = []
-    for role, (term, *_) in itertools.groupby(
-        terms_of(design, effects, lags), lambda term: term.role
-    ):
+    allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
+    terms = terms_of(design, effects, lags, allowed)
+    if design.regressors:
+        theta = _with_effects(name, data, theta, space, terms, allowed, moderation)
+    varying = tuple(own for term in terms for own in term.varying(name, data, space, theta))
+    return replace(theta, varying=varying, name=theta.name or name)
+
+
+def _with_effects(
+    name: str,
+    data: Table,
+    theta: Theta,
+    space: StateSpace,
+    terms: list[Term],
+    allowed: np.ndarray,
+    moderation: TermPrior,
+) -> Theta:
+    design, parts = data.design, []
+    for role, (term, *_) in itertools.groupby(terms, lambda term: term.role):
         if count := len(design.of_role(role)):
             parts.append(term.effects(name, data, space, (count, space.num_scores)))
     slopes = jnp.concatenate(parts)
     changes: Array = np.zeros(0, slopes.dtype)
     if count := space.num_edge_regressors:
-        allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
         changes = moderators.moderation(name, data, space, allowed, moderation)
         means = score_moments(space, data)[0][:, 0] * space.signs
         slopes = slopes.at[:count].add(-2 * space.cell_set.matrix(changes) @ means)
     zeros = np.zeros(space.pairs.stop, slopes.dtype)
-    typed = space.unflatten(jnp.concatenate([zeros, changes.ravel(), slopes.ravel()]))
-    if count:
-        numpyro.deterministic(f"{name}_moderation", typed.moderation)
-    numpyro.deterministic(f"{name}_effects", typed.effects)
-    return replace(
-        theta, moderation=typed.moderation, effects=typed.effects, name=theta.name or name
-    )
+    shapes = thresholds.shapes(name, data, space) if space.units.shaped else zeros[:0]
+    typed = space.unflatten(jnp.concatenate([x.ravel() for x in (zeros, changes, shapes, slopes)]))
+    found = {part: getattr(typed, part) for part in ("moderation", "shapes", "effects")}
+    for part, values in found.items():
+        if values is not None:
+            numpyro.deterministic(f"{name}_{part}", values)
+    return replace(theta, **found)
 
 
 def _score_weights(space: StateSpace) -> np.ndarray:

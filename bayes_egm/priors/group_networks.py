@@ -18,6 +18,7 @@ from bayes_egm.priors.assembly import recorded, with_covariates, with_node_terms
 from bayes_egm.priors.selection import USUAL_SCALE, Slab, selected, shared_rate
 from bayes_egm.terms.base import node_units
 from bayes_egm.terms.notes import inclusion_text, note, value_text
+from bayes_egm.terms.traits import Traits
 
 #: A column that parts the rows into more groups, with fewer rows each, is more likely an ID.
 _FEW_GROUPS, _FEWEST_ROWS = 20, 3
@@ -105,9 +106,12 @@ def groups(
         deviations = spreads[None] * _shrunken(scale, (count, len(units)))
         if len(parts) == 2:
             deviations = jnp.concatenate([-deviations, deviations]) / 2
-    flat = with_node_terms("group", [*parts.values()], space, shared[None] + deviations, 10.0)
+    traits = Traits("group", data, space) if data.design.traits else None
+    flat = with_node_terms(
+        "group", [*parts.values()], space, shared[None] + deviations, 10.0, traits
+    )
     found = Groups(
-        Group(name, rows, with_covariates(name, rows, recorded(name, space, own), family))
+        Group(name, rows, with_covariates(name, rows, recorded(name, space, own, traits), family))
         for (name, rows), own in zip(parts.items(), jnp.unstack(flat), strict=True)
     )
     unnamed = (replace(group.theta, name="group", groups=tuple(parts)) for group in found)

@@ -1,6 +1,7 @@
 """An earlier run as the prior of a new one, and the check that two studies measure one thing."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -155,7 +156,7 @@ def from_run(
     study = Network(table.names, known.space, table.coding, table.design, table.values)
     order = matching_nodes(Network.of(earlier, source), study)
     require_positive("The weight of the earlier run", weight)
-    draws = _carried_over(source, known.space, order)
+    draws = _carried_over(source.residual if data.design.traits else source, known.space, order)
     _require_usable(earlier, draws, family)
     known.fix_at_zero(~known.space.cell_set.partition.any(draws.any(axis=0)))
     draws = draws[:, known.allowed[known.space.cell_set.edge_of]]
@@ -179,7 +180,7 @@ def _carried_over(source: Graph, space: StateSpace, order: list[int]) -> np.ndar
     if old.has_blocks:
         width, nominal = old.slots.shape[1], ~old.ordered[:, None, None]
         change = np.linalg.solve(space.loadings[np.argsort(order)], old.loadings)
-        thetas = old.rescored(thetas, np.where(nominal, change, np.eye(width)))
+        thetas = replace(old, loadings=np.where(nominal, change, np.eye(width))).rescored(thetas, 1)
     scores = old.slots[order][old.slots[order] >= 0]
     places = old.cell_set.matrix(np.arange(len(old.cell_set)))[np.ix_(scores, scores)]
     return thetas[:, old.pairs][:, space.cell_set.pairs(places)]

@@ -35,6 +35,7 @@ from bayes_egm.results.storage import (
     space_to_dataset,
     write_tree,
 )
+from bayes_egm.terms.assumptions import in_one_line
 from bayes_egm.terms.regressors import under
 
 MODEL_FILE = "fit.nc"
@@ -82,6 +83,9 @@ class Fit(Fitted):
     problems: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
+    assumptions: dict[str, str] = field(default_factory=dict)
+    #: ``exposure.rate_slopes``, with 0 for NaN, since a fit keeps no rows to find them from.
+    rate_slopes: tuple[float, ...] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     design: Design = field(default_factory=Design)
     #: (d,) where the optimiser stopped, finite even where the estimate is not.
@@ -104,7 +108,7 @@ class Fit(Fitted):
     @cached_property
     def _degrees(self) -> np.ndarray:
         """Of Student's t, for θ itself and for each regressor's terms."""
-        return degrees_of_freedom(self.design)
+        return degrees_of_freedom(self.design.for_errors)
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -183,6 +187,9 @@ class Fit(Fitted):
         table = labels.assign(**found).reset_index(drop=True)
         return table if part == "effects" else self._cautioned(table)
 
+    def _rate_slopes(self, graph: Graph) -> np.ndarray:
+        return np.array([slope or np.nan for slope in self.rate_slopes or (0,)])
+
     def log_prob(self, data: Any, *, seed: int = 0) -> np.ndarray:
         """(n,) the log probability, or density, of the observed cells in each of some new rows.
 
@@ -236,7 +243,11 @@ class Fit(Fitted):
         ):
             if value is not None:
                 lines.append(f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else ""))
-        lines += [*self.notices, *(f"Problem: {text}" for text in self.problems)]
+        lines += [
+            *self.notices,
+            *in_one_line(self.assumptions),
+            *(f"Problem: {text}" for text in self.problems),
+        ]
         return "\n".join(map(for_caller, lines))
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bayes_egm.errors import InputError
+from bayes_egm.fitted import NAMED_TABLES
 from bayes_egm.terms.regressors import term_with_role
 
 #: Each is written last, so its presence marks a finished run or fit.
@@ -16,7 +17,7 @@ FINISHED_MARKERS = ("diagnostics.json", "fit.json")
 _RESULT_FILES = (
     *("posterior.nc", "fit.nc", "report.html", "edges.csv", "parameters.csv"),
     *("cells.csv", "effects.csv", "moderation.csv", "differences.csv"),
-    *("temporal.csv", "subjects.csv"),
+    *("temporal.csv", "subjects.csv", *(f"{name}.csv" for name in NAMED_TABLES)),
     *("cluster_nodes.csv", "cluster_pairs.csv", "cluster_numbers.csv", "cluster_evidence.csv"),
 )
 _LOCK = ".lock"

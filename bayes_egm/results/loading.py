@@ -45,7 +45,9 @@ def load_fit(folder: str | Path) -> Fit:
     if result is BoltzmannFit:
         stored["space"] = Machine.build(stored["kind"], (len(stored["names"]), *stored["hidden"]))
         stored["_examples"] = np.array(tree["examples"])
-    return result(**{field.name: stored[field.name] for field in fields(result)})
+    return result(
+        **{name: stored[name] for name in stored.keys() & {f.name for f in fields(result)}}
+    )
 
 
 def load_any(path: str | Path) -> Fit | Run:

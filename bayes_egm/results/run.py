@@ -3,8 +3,8 @@
 import itertools
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_egm.data import Table
 from bayes_egm.errors import InputError
 from bayes_egm.fitted import INTERVAL, Fitted, Graph, beyond_chance, describe
 from bayes_egm.keywords import for_caller
-from bayes_egm.results.storage import read_tree, space_from_dataset, stored_design
+from bayes_egm.results.graphs import stored_graph
+from bayes_egm.results.storage import read_tree
+from bayes_egm.results.trait_scores import trait_scores
 from bayes_egm.terms.base import node_units
-from bayes_egm.terms.regressors import term_with_role, under
+from bayes_egm.terms.levels import site_of
+from bayes_egm.terms.regressors import recorded_variables, term_with_role
 
 #: What the ``inclusion`` group holds for each prior that selects edges.
 COLUMNS = ("inclusion", "inclusion_mcse", "log10_bayes_factor", "log10_bayes_factor_mcse")
@@ -54,12 +56,16 @@ class Run(Fitted):
         return [for_caller(problem) for problem in self.diagnostics["problems"]]
 
     @property
+    def assumptions(self) -> dict[str, str]:
+        return self.diagnostics.get("assumptions", {})
+
+    @property
     def coding(self) -> dict[str, dict[str, float]]:
         return self.record("coding")
 
     @cached_property
     def graphs(self) -> list[Graph]:
-        return [self._graph(*names) for names in self.record("graphs").items()]
+        return [stored_graph(self.tree, *names) for names in self.record("graphs").items()]
 
     @property
     def intervals(self) -> pd.DataFrame:
@@ -81,28 +87,6 @@ class Run(Fitted):
         """The observed sites that have an ordinary distribution."""
         return self.diagnostics.get("outcomes", [])
 
-    def _graph(self, site: str, prefix: str) -> Graph:
-        variables, design = self.tree["posterior"], stored_design(self.tree, f"design_{site}")
-        space = under(space_from_dataset(self.tree[f"family_{site}"].to_dataset()), design)[0]
-        kinds = ["nodes", "edges" if space.signed.all() else "cells"]
-        kinds += ["moderation"] * bool(space.num_edge_regressors) + ["effects"] * space.varies
-        parts = [variables[f"{prefix}_{kind}"] for kind in kinds]
-        draws = np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in parts], axis=-1)
-        names = tuple(str(name) for name in parts[0][parts[0].dims[2]].values)
-        values = self.tree["observed_data"][site].values
-        graph = Graph(site, prefix, space, names, space.untyped(draws), values, design=design)
-        if site in self.tree.children.get("edge_factors", {}):
-            graph = replace(graph, factors=self.tree["edge_factors"][site].values)
-        if "by_row" not in self.tree.children:
-            return graph
-        stored, shifted = self.tree["by_row"], replace(graph, draws=graph.draws[:, self.row_draws])
-        if f"{site}_shifts" in stored:
-            shifts, index = stored[f"{site}_shifts"], stored[f"{site}_unit"].values
-            space, unit = under(space, design, index, tuple(map(int, shifts.attrs["counts"])))
-            draws = np.concatenate([shifted.draws, shifts.values], axis=-1)
-            shifted = replace(shifted, space=space, draws=draws, unit=unit)
-        return replace(graph, shifted=shifted)
-
     def _describe(self, name: str) -> pd.DataFrame:
         draws = self.tree["posterior"][name].values
         checks = {key: self.tree[key][name].values.ravel() for key in ("ess_bulk", "r_hat")}
@@ -116,30 +100,121 @@ class Run(Fitted):
         signed, and clear: whether the 95% region excludes zero. Where signed is False, the edge is
         a nominal node's, and both scales give its standardised size.
         """
-        tables = []
-        for graph in self.networks:
-            table = graph.space.edge_set.labels(graph.names).join(
-                self._describe(f"{graph.prefix}_edges")
-            )
+
+        def table_of(graph: Graph) -> pd.DataFrame:
+            table = graph.space.edge_set.labels(graph.names)
+            table = table.join(self._describe(f"{graph.prefix}_edges"))
             table = table.assign(**self._edge_evidence(graph), **_standardised(graph))
-            tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
+            return table.assign(**self._subject_sd(f"{graph.prefix}_subject_edges_sd"))
+
+        return self._each_network(table_of)
+
+    def _each_network(self, table_of: Callable[[Graph], pd.DataFrame]) -> pd.DataFrame:
+        tables = [table_of(graph) for graph in self.networks]
+        if len(tables) > 1:
+            tables = [x.assign(graph=g.prefix) for x, g in zip(tables, self.networks, strict=True)]
         return pd.concat(tables, ignore_index=True)
+
+    def _subject_sd(self, name: str) -> dict[str, np.ndarray]:
+        if name not in (variables := self.tree["posterior"]):
+            return {}
+        return {"subject_sd": variables[name].values.mean(axis=(0, 1), dtype=float).ravel()}
 
     def _table(
         self, part: str, labels_of: Callable[[Graph], pd.DataFrame], stem: str = ""
     ) -> pd.DataFrame:
-        tables = []
-        for graph in self.networks:
-            if len(table := labels_of(graph)):
-                table = table.join(self._describe(f"{graph.prefix}_{part}"))
-                table = table.assign(**self._evidence(f"{graph.prefix}_{stem}", "always"))
-            tables.append(table.assign(graph=graph.prefix) if len(self.networks) > 1 else table)
-        return pd.concat(tables, ignore_index=True)
+        def table_of(graph: Graph) -> pd.DataFrame:
+            if not len(table := labels_of(graph)):
+                return table
+            table = table.join(self._describe(f"{graph.prefix}_{part}"))
+            table = table.assign(**self._evidence(f"{graph.prefix}_{stem}", "always"))
+            return table.assign(**self._subject_sd(f"{graph.prefix}_subject_{stem}_sd"))
+
+        return self._each_network(table_of)
 
     def term(self, role: str) -> pd.DataFrame:
         return self._table(
             "effects", lambda graph: graph.effect_labels(role), term_with_role(role).table
         )
+
+    def _crossed(self, parts_of: Callable[[Graph], dict[str, list]]) -> pd.DataFrame:
+        """Of some variables, each with columns that label its axes in turn."""
+
+        def table_of(graph: Graph) -> pd.DataFrame:
+            tables = [
+                reduce(partial(pd.merge, how="cross"), map(pd.DataFrame, axes)).join(
+                    self._describe(name)
+                )
+                for name, axes in parts_of(graph).items()
+                if name in self.tree["posterior"]
+            ]
+            return pd.concat(tables or [pd.DataFrame()])
+
+        return self._each_network(table_of)
+
+    @cached_property
+    def loadings(self) -> pd.DataFrame:
+        """What one standard deviation of each trait adds to each node's log odds."""
+
+        def parts_of(graph: Graph) -> dict[str, list]:
+            traits = {"trait": 1 + np.arange(graph.design.traits or 0)}
+            return {f"{graph.prefix}_loadings": [traits, {"node": graph.scores}]}
+
+        table = self._crossed(parts_of)
+        return table[["node", *table.columns.drop("node")]] if len(table) else table
+
+    @cached_property
+    def trait_scores(self) -> pd.DataFrame:
+        """Each row's traits, in standard deviations and net of the design. Empty without any."""
+        observed = self.tree["observed_data"]
+        return self._each_network(
+            lambda graph: (
+                trait_scores(graph.by_row, observed[f"{graph.site}_row"].values)
+                if graph.design.traits
+                else pd.DataFrame()
+            )
+        )
+
+    @cached_property
+    def random_effects(self) -> pd.DataFrame:
+        return self._crossed(
+            lambda graph: {
+                f"{site_of(graph.prefix, name)}_levels": [
+                    {"factor": name, "level": graph.design.levels[name]},
+                    {"node": graph.scores},
+                ]
+                for name in graph.design.random_effects
+            }
+        )
+
+    @cached_property
+    def between(self) -> pd.DataFrame:
+        """The partial correlations of the subjects' means, and of those of each random effect."""
+
+        def parts_of(graph: Graph) -> dict[str, list]:
+            design, pairs = graph.design, graph.space.cell_set.labels(graph.scores)
+            sites = {f"{graph.prefix}_subject": design.subject}
+            sites |= {site_of(graph.prefix, name): name for name in design.random_effects}
+            return {f"{site}_between": [{"factor": [name]}, pairs] for site, name in sites.items()}
+
+        return self._crossed(parts_of)
+
+    @cached_property
+    def subject_edges(self) -> pd.DataFrame:
+        """Each subject's same-time θ and temporal B. Empty unless they vary."""
+
+        def parts_of(graph: Graph) -> dict[str, list]:
+            subjects = {"subject": graph.design.levels.get(str(graph.design.subject), ())}
+            pairs = graph.space.cell_set.labels(graph.scores)
+            return {
+                f"{graph.prefix}_subject_{part}": [subjects, {"network": [network]}, labels]
+                for part, network, labels in (
+                    ("edges", "same-time", pairs),
+                    ("temporal", "temporal", graph.effect_labels("lag")),
+                )
+            }
+
+        return self._crossed(parts_of)
 
     def _evidence(self, stem: str, unselected: str = "absent") -> dict[str, np.ndarray]:
         """``unselected`` is the verdict on what the prior holds: absent, or always there."""
@@ -191,6 +266,8 @@ class Run(Fitted):
             kinds += ["effects", "moderation"] * self.graph(site).space.varies
             kinds += ["together"] * self.has_clusters(prefix)
             edges |= {f"{prefix}_{kind}" for kind in kinds}
+            own = recorded_variables(prefix, self.graph(site).design)
+            edges |= {n for n, dims in own.items() if dims not in (("score",), ("pair",))}
         tables = []
         for name, variable in self.tree["posterior"].data_vars.items():
             if name in edges:
@@ -212,8 +289,7 @@ def _standardised(graph: Graph) -> dict[str, np.ndarray]:
     space = graph.space
     if not space.kinds:
         return {}
-    table, blocks = describe(graph.edges), space.cell_set.partition
-    cells = graph.draws.reshape(-1, space.size)[:, space.pairs]
+    table, blocks, cells = describe(graph.edges), space.cell_set.partition, graph.cells
     mean = cells.mean(axis=0, dtype=float)
     clear = beyond_chance(space, blocks.sums(mean**2), blocks.sums(cells * mean).std(axis=0))
     clear = np.where(space.signed, (table["lower"] > 0) | (table["upper"] < 0), clear)
@@ -225,7 +301,7 @@ def negligible(graph: Graph, smallest: float | None) -> np.ndarray:
     """(pairs,) the share of draws in which an edge is nearer to zero than ``smallest``."""
     space, sizes = graph.space, smallest
     if sizes is None:
-        units = node_units(space, Table(graph.values, graph.names))[space.slots[:, 0]]
+        units = node_units(space, graph.table)[space.slots[:, 0]]
         sizes = SMALLEST_EDGE * space.edge_set.pairs(np.outer(units, units))
     return (abs(graph.edges) < sizes).mean(axis=0)
 

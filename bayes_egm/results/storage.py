@@ -25,6 +25,7 @@ _TABLE_DIMS = {
     "signs": ("factor",),
     "log_base": ("node", "code"),
 }
+_OF_TYPES = ("kinds", "levels", "transforms")
 _LARGE = 2**20
 
 
@@ -81,18 +82,19 @@ def space_to_dataset(space: StateSpace) -> xr.Dataset:
     )
     if space.kinds:
         dataset["loadings"] = ("node", "own_score", "standard_score"), space.loadings
-        dataset.attrs["types"] = json.dumps({"kinds": space.kinds, "levels": space.levels})
+        dataset.attrs["types"] = json.dumps({n: getattr(space, n) for n in _OF_TYPES})
     return dataset
+
+
+def _frozen(item: Any) -> Any:
+    return tuple(map(_frozen, item)) if isinstance(item, list) else item
 
 
 def space_from_dataset(dataset: xr.Dataset) -> StateSpace:
     tables: dict[str, Any] = {name: np.array(dataset[name]) for name in _TABLE_DIMS}
     if "types" in dataset.attrs:
         types = json.loads(dataset.attrs["types"])
-        tables["kinds"], tables["levels"] = (
-            tuple(types["kinds"]),
-            tuple(map(tuple, types["levels"])),
-        )
+        tables |= {name: _frozen(lists) for name, lists in types.items()}
         tables["loadings"] = np.array(dataset["loadings"])
     return StateSpace(
         name=dataset.attrs["family"],

@@ -278,7 +278,7 @@ def _audit(
 
 
 def _titles(site: Site) -> list[str]:
-    """Of the edges' cells, of their moderation, and of the effects that no prior pools."""
+    """Of the edges' cells, their moderation, the shapes, and the effects that no prior pools."""
     space = site.space
     # The scores of a nominal node are contrasts among its levels, and have no names.
     scores = [
@@ -288,7 +288,13 @@ def _titles(site: Site) -> list[str]:
     cells, names = space.cell_set.titles(scores, " – "), [r.name for r in site.design.regressors]
     changes = [f"{cell} by {name}" for name in names[: space.num_edge_regressors] for cell in cells]
     free = names[: len(names) - space.units.num_pooled]
-    return cells + changes + [f"{name} on {score}" for name in free for score in scores]
+    shapes = [
+        f"{names[at]} on term {1 + term} of {node}"
+        for at in space.units.shaped
+        for node in site.names
+        for term in range(space.node_shape[1])
+    ]
+    return cells + changes + shapes + [f"{name} on {score}" for name in free for score in scores]
 
 
 def _broad_sums(site: Site, thetas: np.ndarray) -> np.ndarray:

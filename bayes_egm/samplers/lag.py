@@ -93,7 +93,8 @@ def slow_modes(site: Site, thetas: np.ndarray, runtime: Runtime) -> SlowModes:
         scores = space.scores_at(path, np.float32)
         for total, row in zip(covariances, weights, strict=True):
             weighted = scores * row
-            total += space.stack(path, space.pack(nodes @ row, weighted, scores), weighted, scores)
+            packed = space.pack(nodes @ row, weighted, scores)
+            total += space.stack(path, packed, weighted, scores, nodes, row)
     found = no_modes(site)
     found.memory[: len(memory)] = correlation
     found.covariances[: len(memory)] = covariances / (len(paths) * paths[0].shape[1])

@@ -308,7 +308,8 @@ class PersistentMethod(Method):
         each, least, most = self.chains
         count = _per_row(site, each, least // 2 if site.space.kinds else least, most)
         # A free shift learns of its z from its own unit's chains alone.
-        return max(count, each * site.space.num_units * site.space.has_free_shifts)
+        units = np.count_nonzero(site.rows.unit_shares)
+        return max(count, each * int(units) * site.space.has_free_shifts)
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         chains = Population.from_data(site.rows, self._num_chains(site), runtime.rng)

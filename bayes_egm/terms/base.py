@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from bayes_egm.data import Table
 from bayes_egm.data.design import Design, Regressor
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, StateSpace, gaussian
+from bayes_egm.model import Array, StateSpace, Theta, Varying, gaussian
 from bayes_egm.terms.notes import law, note_part
 
 #: A distribution for each entry, or a function from the shape to an array that it has drawn.
@@ -43,13 +43,21 @@ class Term:
         return self.role
 
     @property
-    def headers(self) -> tuple[str, str]:
+    def headers(self) -> tuple[str, ...]:
         """Of the columns that lead its table."""
         return "node", self.role
 
     def columns(self, data: Table) -> Mapping[str, np.ndarray]:
         """(n,) numbers, or labels, by name. Each label but the first gets an indicator."""
         raise NotImplementedError
+
+    def regressors(self, design: Design, names: list[str]) -> list[tuple[str, str | None]]:
+        """The column and the level of each, given the ``names`` of its ``columns``."""
+        return [(name, level) for name in names for level in design.levels.get(name, [0, None])[1:]]
+
+    def pools(self, own: list[Regressor]) -> list[tuple[int, bool]]:
+        """``Units.pools`` of its regressors."""
+        return [(len(own), own[0].level is not None)] if self.pooled and own else []
 
     def effects(self, name: str, data: Table, space: StateSpace, shape: tuple[int, int]) -> Array:
         """Draw the (regressors, scores) effects, per standard deviation of each regressor.
@@ -59,13 +67,49 @@ class Term:
         subject = f"Effects of the term {self.role}, per sd of each column,"
         return drawn(f"{name}_{self.role}", wide_prior(space, data), shape, (name, subject))
 
+    def varying(self, name: str, data: Table, space: StateSpace, theta: Theta) -> list[Varying]:
+        """Draw what each label of a column adds to the rest of ``theta``, as typed."""
+        return []
+
+    def variables(self, name: str, design: Design) -> dict[str, tuple[str, ...]]:
+        """The dimensions of the variables that it records beside its effects."""
+        return {}
+
     def sentences(self, design: Design) -> list[str]:
         """For the run's notices and its methods text."""
         return [f"The node terms are adjusted for the term {self.role}."]
 
-    def labels(self, regressor: Regressor, node: str, names: tuple[str, ...]) -> tuple[str, str]:
+    def labels(self, regressor: Regressor, node: str, names: tuple[str, ...]) -> tuple[str, ...]:
         """What stands under ``headers`` in one row. ``names`` are those of all the nodes."""
         return node, regressor.name
+
+
+class Assumption:
+    """What a simple model takes for granted, and how to tell.
+
+    Attributes:
+        name: what ``--assume`` calls it.
+        words: it as a clause, for the report and the methods text.
+    """
+
+    name = words = ""
+
+    def applies(self, table: Table, space: StateSpace) -> bool:
+        raise NotImplementedError
+
+    def is_relaxed(self, design: Design) -> bool:
+        """Whether the user's own flags have done away with it."""
+        return False
+
+    def examine(self, table: Table, space: StateSpace) -> Table | None:
+        """None if it holds, and else the table under a model that does without it.
+
+        Where only the user can tell what is right, it raises ``stop``.
+        """
+        raise NotImplementedError
+
+    def stop(self, finding: str, remedy: str) -> InputError:
+        return InputError(f"{finding} {remedy} To go on as it is, pass --assume {self.name}.")
 
 
 def wide_prior(space: StateSpace, data: Table) -> dist.Distribution:

@@ -13,7 +13,7 @@ from bayes_egm.terms.base import Term, TermPrior, drawn, wide_prior
 
 @dataclass(frozen=True)
 class Covariates(Term):
-    """``prior`` replaces the default."""
+    """``prior`` replaces the default. The logarithm of any exposure is one of them."""
 
     names: tuple[str, ...] = ()
     prior: TermPrior = None
@@ -22,13 +22,32 @@ class Covariates(Term):
     def columns(self, data: Table) -> dict[str, np.ndarray]:
         return {name: data.design.columns[name] for name in self.names}
 
+    def regressors(self, design: Design, names: list[str]) -> list[tuple[str, str | None]]:
+        exposed = design.exposure is not None and not self.moderates
+        return super().regressors(design, names) + [(f"log({design.exposure})", None)] * exposed
+
     def effects(self, name: str, data: Table, space: StateSpace, shape: tuple[int, int]) -> Array:
         prior = wide_prior(space, data) if self.prior is None else self.prior
         subject = "Effects of covariates, per sd of the covariate,"
         return drawn(f"{name}_effects", prior, shape, (name, subject))
 
     def sentences(self, design: Design) -> list[str]:
-        return [f"The node terms are adjusted for {self._listed(design)}."]
+        return (
+            [f"The node terms are adjusted for {self._listed(design)}."] * bool(self.names)
+            + [
+                f"The exposure in {quoted(design.exposure)} acts on each node through its "
+                "logarithm, with a slope that is learnt."
+            ]
+            * bool(design.exposure)
+            + self._shaping(design)
+        )
+
+    def _shaping(self, design: Design) -> list[str]:
+        own = [quoted(name) for name in self.names if name in design.shaping]
+        return [
+            f"The scales are used differently across {listed(own)}, so each level has category "
+            "terms or variances of its own."
+        ] * bool(own)
 
     def _listed(self, design: Design) -> str:
         levels = {name: f" (against {quoted(own[0])})" for name, own in design.levels.items()}

@@ -84,9 +84,12 @@ def with_lags(table: Table, family: Family) -> Table:
         scores = space.node_scores[node, inside, 0]
         scores = scores / space.loadings[node, 0, 0] if space.kinds else scores
         own = np.array([space.values[node, inside], scores])
-        if space.binned[node]:
+        if space.continuous[node] or not space.ordered[node]:
+            own = np.reshape(table.transforms.get(name, ()), (2, -1))
+        if space.types[node].logged:
             own = np.column_stack([own, [NO_END, scores[-1]]])
-        lags[name] = (
-            own[:, :0] if space.continuous[node] or not space.ordered[node] else own
-        ).tolist()
+        elif space.measured[node] and own.size:
+            own[0] = space.types[node].summaries(own[0])[0] if space.binned[node] else own[0]
+            own = np.column_stack([[-NO_END, own[1, 0]], own])
+        lags[name] = own.tolist()
     return paired(table, lags, family.prepare)

@@ -17,7 +17,8 @@ class Moderators(Covariates):
     def sentences(self, design: Design) -> list[str]:
         return [
             f"The nodes and edges are adjusted for {self._listed(design)}. The table of edges "
-            "holds them at the moderators' mean."
+            "holds them at the moderators' mean.",
+            *self._shaping(design),
         ]
 
 

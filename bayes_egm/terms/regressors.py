@@ -6,34 +6,60 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data import Table
+from bayes_egm.data.columns import label_key
 from bayes_egm.data.design import Design, Regressor
 from bayes_egm.data.design_checks import check_regressors
-from bayes_egm.data.phrases import counted, number_text, quoted
+from bayes_egm.data.phrases import counted, listed, number_text, quoted
 from bayes_egm.data.table import sorted_levels, with_notices
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array, Rows, StateSpace, Units
 from bayes_egm.terms.base import Term, TermPrior
 from bayes_egm.terms.covariates import Covariates
+from bayes_egm.terms.curves import Curves
 from bayes_egm.terms.lags import CrossedPrior, Lags
+from bayes_egm.terms.levels import RandomEffects
 from bayes_egm.terms.moderators import Moderators
 from bayes_egm.terms.subjects import Subjects
+from bayes_egm.terms.trends import Trends
 
-_SHIPPED = {term.role: term for term in (Covariates(), Lags(), Subjects())}
+_SHIPPED = {
+    term.role: term
+    for term in (Covariates(), Lags(), Curves(), Trends(), Subjects(), RandomEffects())
+}
 #: Tables that a result has under these names whatever its terms.
 _TAKEN = """edges nodes cells parameters differences moderation effects temporal subjects node path
-    stability ebic history cross_validation"""
+    stability ebic history cross_validation curves trends loadings trait_scores between
+    random_effects subject_edges shapes"""
 
 
 def terms_of(
-    design: Design, effects: TermPrior = None, lags: CrossedPrior | None = None
+    design: Design,
+    effects: TermPrior = None,
+    lags: CrossedPrior | None = None,
+    allowed: Array = None,
 ) -> list[Term]:
-    """In the order of their regressors. The priors are those of the covariates and the lags."""
+    """In the order of their regressors.
+
+    The priors are those of the covariates and the lags, and ``allowed`` marks the free cells.
+    """
     terms: list[Term] = [Moderators(design.moderators, effects)] * bool(design.moderators)
-    terms += [Covariates(design.covariates, effects)] * bool(design.covariates)
-    terms += [Lags(lags)] * bool(design.lags) + [Subjects()] * (design.subject is not None)
+    terms += [Covariates(design.covariates, effects)] * bool(design.covariates or design.exposure)
+    terms += [Lags(lags)] * bool(design.lags)
+    terms += [
+        own for own in (Curves(), Trends()) if any(map(design.curves_of, own.sources(design)))
+    ]
+    terms += [Subjects(allowed)] * (design.subject is not None)
+    terms += [RandomEffects(design.random_effects)] * bool(design.random_effects)
     first = [term for term in design.own_terms if term.moderates]
     terms += [term for term in design.own_terms if not term.moderates]
     return sorted(first + terms, key=lambda term: term.pooled)
+
+
+def recorded_variables(name: str, design: Design) -> dict[str, tuple[str, ...]]:
+    """The dimensions of what the terms and the traits may record for the θ of this name."""
+    found = {f"{name}_{part}": ("trait", "score") for part in ("loadings", "trait_weights")}
+    each = (own for term in terms_of(design) for own in term.variables(name, design).items())
+    return (found if design.traits else {}) | dict(each)
 
 
 def term_with_role(role: str) -> Term:
@@ -58,20 +84,29 @@ def add(data: Table, term: Term) -> Table:
 def settled(table: Table) -> Table:
     """The table with its terms' regressors, centred and scaled on these rows."""
     design, terms, regressors = replace(table.design, levels={}), terms_of(table.design), []
+    if design.exposure is not None:
+        logarithm = {f"log({design.exposure})": [design.exposure, [], []]}
+        design = replace(design, curves=design.curves | logarithm)
+    weights, given = design.row_weights(table.num_rows), [term.columns(table) for term in terms]
+    for term, columns in zip(terms, given, strict=True):
+        for name, cells in columns.items():
+            cells = _checked(name, cells, term, table)
+            levels = design.levels | _levels(name, cells, design)
+            design = replace(design, columns=design.columns | {name: cells}, levels=levels)
+    for name in design.references.keys() - design.levels.keys():
+        raise InputError(
+            f"--reference names {quoted(name)}, which is no covariate with labels. Name it in "
+            "--covariates, and in --nominal if its numbers are codes."
+        )
     if not terms:
         return table
-    weights = design.row_weights(table.num_rows)
-    for term in terms:
-        for name, given in term.columns(table).items():
-            cells = _checked(name, given, term, table)
-            levels = {name: tuple(sorted_levels(cells))} if cells.dtype == object else {}
-            columns = design.columns | {name: cells}
-            design = replace(design, columns=columns, levels=design.levels | levels)
-            for level in levels[name][1:] if levels else [None]:
-                values = design.raw(name, level)
-                mean = float(np.average(values, weights=weights))
-                scale = float(np.average((values - mean) ** 2, weights=weights) ** 0.5)
-                regressors.append(Regressor(name, level, mean, scale, term.moderates, term.role))
+    for term, columns in zip(terms, given, strict=True):
+        for name, level in term.regressors(design, list(columns)):
+            values = design.raw(name, level)
+            mean = float(np.average(values, weights=weights))
+            scale = float(np.average((values - mean) ** 2, weights=weights) ** 0.5) or 1.0
+            about = term.moderates, term.role, name in design.shaping
+            regressors.append(Regressor(name, level, mean, scale, *about))
     sentences = tuple(sentence for term in terms for sentence in term.sentences(design))
     table = replace(
         table, design=replace(design, regressors=tuple(regressors), sentences=sentences)
@@ -79,6 +114,20 @@ def settled(table: Table) -> Table:
     pooled = {term.role for term in terms if term.pooled}
     free = sum(regressor.role not in pooled for regressor in regressors)
     return with_notices(table, check_regressors(table, free) if regressors else [])
+
+
+def _levels(name: str, cells: np.ndarray, design: Design) -> dict[str, tuple[str, ...]]:
+    """Of a column of labels, with its reference first."""
+    if cells.dtype != object:
+        return {}
+    levels, wanted = sorted_levels(cells), design.references.get(name)
+    first = [own for own in levels if wanted is not None and label_key(own) == label_key(wanted)]
+    if wanted is not None and not first:
+        raise InputError(
+            f"--reference gives {quoted(name)} the level {quoted(wanted)}, which no row has. "
+            f"Choose among {listed([quoted(level) for level in levels], most=12)}."
+        )
+    return {name: tuple(dict.fromkeys(first[:1] + levels))}
 
 
 def _checked(name: str, given: Array, term: Term, table: Table) -> np.ndarray:
@@ -103,21 +152,21 @@ def under(
 ) -> tuple[StateSpace, Array]:
     """A family's space under a design, and each row's unit.
 
-    ``shifts`` are the numbers of free shifts and of edge shifts, and (n,) ``index`` says which of
+    ``shifts`` are the numbers of free shifts and of edge shifts, and (2, n) ``index`` says which of
     them each row takes.
     """
     _refuse_misfit(space, design, *shifts)
     space, regressors = replace(space.unshifted, least_total=design.min_total), design.regressors
     if not regressors and index is None:
         return space, 0
-    matrix = design.matrix() if regressors else np.zeros((0, len(index)))
-    pooled = {term.role for term in terms_of(design) if term.pooled}
+    matrix = design.matrix() if regressors else np.zeros((0, index.shape[1]))
     units, unit = Units(
         matrix,
         np.array([regressor.scale for regressor in regressors]),
-        np.zeros(matrix.shape[1]) if index is None else index,
+        np.zeros((2, matrix.shape[1])) if index is None else index,
         sum(regressor.moderates for regressor in regressors),
-        sum(regressor.role in pooled for regressor in regressors),
+        tuple(at for at, regressor in enumerate(regressors) if regressor.shapes),
+        tuple(pool for term in terms_of(design) for pool in term.pools(design.of_role(term.role))),
         *shifts,
     ).distinct()
     return replace(space, units=units), unit
@@ -134,7 +183,7 @@ def _refuse_misfit(
     space: StateSpace, design: Design, num_shifts: int, num_edge_shifts: int
 ) -> None:
     moderated = any(regressor.moderates for regressor in design.regressors)
-    if (design.regressors or num_shifts) and len(space.signs) > 1:
+    if (design.regressors or design.random_effects or num_shifts) and len(space.signs) > 1:
         raise InputError(
             f"A covariate or a shift acts on each node's score, and the {space.name} family has "
             "none: its pair statistic is no product s(x) s(y). Leave it out, or use --group."
@@ -146,12 +195,6 @@ def _refuse_misfit(
         )
     if design.min_total is not None and (space.values[space.possible] % 1).any():
         raise InputError(f"--min-total needs whole numbers, and the {space.name} family has not.")
-    if moderated and space.continuous.sum() > 1:
-        raise InputError(
-            "A moderator, or in a fit a --group, could push the edges among continuous columns "
-            "to where they have no distribution. Pass the column as --covariates, or model it "
-            "as a node."
-        )
     if (moderated or num_edge_shifts) and space.negative_edges:
         raise InputError(
             f"A moderator or an `edge_shift` could push an edge above zero, where the {space.name} "

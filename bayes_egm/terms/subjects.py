@@ -1,4 +1,6 @@
-"""Subjects: each person has a level of their own on every node."""
+"""Subjects: each person has a level of their own on every node, and networks round the average."""
+
+from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,20 +8,30 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayes_egm.data import Table
-from bayes_egm.data.design import Design, Regressor
+from bayes_egm.data.design import MOMENT, PROGRESS, Design, Regressor
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
-from bayes_egm.model import Array, EdgeSet, StateSpace
-from bayes_egm.terms.base import Term, node_units
+from bayes_egm.model import Array, StateSpace, Theta, Varying
+from bayes_egm.terms.base import Assumption, Term, drawn, scatter
+from bayes_egm.terms.levels import normal_levels, record_spread, spread_variables
 from bayes_egm.terms.notes import note_part
+from bayes_egm.terms.residuals import Residuals, label_means
 
 MOST_SUBJECTS = 500
-#: For binary nodes, in log odds: the scale of the half-normal prior on how subjects' levels vary.
-_SPREAD = 1.5
+#: With fewer rows for each subject, what their first row says of their level matters.
+SHORT_PANEL = 15
+#: For binary nodes: the scale of the half-normal prior on the usual sd of an edge among subjects.
+#: Then the sd of the logarithm of one edge's own, about that.
+_USUAL_SD, _UNEVENNESS = 0.3, 0.5
 
 
 class Subjects(Term):
+    """``allowed`` marks the cells that the prior does not fix at zero."""
+
     role, table, pooled = "subject", "subjects", True
+
+    def __init__(self, allowed: np.ndarray | None = None) -> None:
+        self.allowed = allowed
 
     def columns(self, data: Table) -> dict[str, np.ndarray]:
         name = str(data.design.subject)
@@ -31,38 +43,152 @@ class Subjects(Term):
         return {name: data.design.columns[name]}
 
     def effects(self, name: str, data: Table, space: StateSpace, shape: tuple[int, int]) -> Array:
-        """Each subject's levels less the first's.
-
-        Levels are normal, with a covariance that is learnt. People who are high on one node tend
-        to be so on others, and independent levels would leave some of that to the edges.
-        """
+        """Each subject's levels less the first's."""
         if len(data.levels(str(data.design.subject))) <= shape[0]:
             raise InputError(
                 f"Some subjects have no rows in the group {name!r}, and so no levels there. To "
                 "compare groups of people, pass the grouping column as --moderators in place of "
                 "--group."
             )
-        sites = [f"{name}_subject{part}" for part in ("_sd", "_correlation_base", "s_base")]
-        size, scale = space.num_scores, _SPREAD * node_units(space, data)
-        spreads = numpyro.sample(sites[0], dist.HalfNormal(scale).to_event(1))
-        root = numpyro.sample(sites[1], dist.LKJCholesky(size, 1.0))
-        numpyro.deterministic(f"{name}_subject_correlation", EdgeSet(size).pairs(root @ root.T))
-        standard = numpyro.sample(sites[2], dist.Normal().expand((1 + shape[0], size)).to_event(2))
-        levels = jnp.asarray(standard) @ root.T * spreads[None]
-        words = (
-            "Subjects' levels were multivariate normal, with half-normal standard deviations and a "
-            "uniform (LKJ) prior on their correlations."
+        self._residuals, about = Residuals.of(data, space), (name, "Subjects' levels")
+        levels, self._covariance = normal_levels(
+            f"{name}_subject", 1 + shape[0], self._residuals, space, about
         )
-        note_part(name, sites, words)
+        if data.design.lags and data.num_rows < SHORT_PANEL * len(levels):
+            carried = _from_first_rows(name, data.design, self._residuals.units(space))
+            levels, self._covariance = levels + carried, self._covariance + jnp.cov(carried.T)
         scales = np.array([[regressor.scale] for regressor in data.design.of_role(self.role)])
         return (levels[1:] - levels[:1]) * scales
+
+    def varying(self, name: str, data: Table, space: StateSpace, theta: Theta) -> list[Varying]:
+        design, site = data.design, f"{name}_subject"
+        if not (design.lags and design.of_role(self.role)):
+            return []
+        temporal = jnp.asarray(theta.effects)[design.has_role("lag")]
+        lags = 0
+        if len(temporal) == space.num_scores:  # else the rows before lack a nominal node's level
+            lags = space.typed_scores(space.typed_scores(temporal, -1).T, -1).T
+        record_spread(site, self._covariance, self._residuals, space, theta, lags)
+        if not design.varies_by_subject:
+            return []
+        own = self._deviations(name, data, space)
+        numpyro.deterministic(f"{site}_offsets", own.nodes)
+        numpyro.deterministic(f"{site}_temporal", temporal[None] + own.slopes)
+        if own.pairs is not None:
+            numpyro.deterministic(f"{site}_edges", theta.pairs[None] + own.pairs)
+        return [own]
+
+    def variables(self, name: str, design: Design) -> dict[str, tuple[str, ...]]:
+        own = {
+            "offsets": ("subject", "score"),
+            "edges": ("subject", "cell"),
+            "temporal": ("subject", "lag", "score"),
+            "edges_sd": ("edge",),
+            "temporal_sd": ("lag", "score"),
+        }
+        site = f"{name}_subject"
+        return spread_variables(site) | {f"{site}_{part}": dims for part, dims in own.items()}
+
+    def _deviations(self, name: str, data: Table, space: StateSpace) -> Varying:
+        """They act about each subject's own means, and so leave the subject's level alone."""
+        design, site, residuals = data.design, f"{name}_subject", self._residuals
+        index, before = design.index(str(design.subject)), design.matrix(design.of_role("lag")).T
+        means, count = label_means(before, index), index.max() + 1
+        within = (before - means[index]).std(axis=0).clip(min=0.3)
+        units, spreads = residuals.units(space), residuals.covariance.diagonal() ** 0.5
+        rows, scales = data.num_rows / count, np.array([[r.scale] for r in design.of_role("lag")])
+
+        information = rows * np.outer(within, spreads) ** 2
+        slopes, sd = _about_zero(
+            f"{site}_temporal", count, np.outer(0.5 / within, units), information
+        )
+        nodes, change = (
+            -jnp.einsum("nl,nla->na", means, slopes),
+            space.typed_scores(np.eye(len(units))),
+        )
+        numpyro.deterministic(f"{site}_temporal_sd", jnp.sqrt(sd**2 @ change**2) / scales)
+        pairs = None
+        if not space.negative_edges and self.allowed is not None and self.allowed.any():
+            unit, spread = (
+                space.cell_set.pairs(np.outer(x, x))[self.allowed] for x in (units, spreads)
+            )
+            cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * spread**2)
+            pairs, centres = scatter(cells, self.allowed), label_means(residuals.scores, index)
+            nodes -= 2 * jnp.einsum(
+                "nab,nb->na", space.cell_set.matrix(pairs), centres * space.signs
+            )
+            sizes = space.edge_sizes(scatter(sd, self.allowed)) * abs(space.edge_units)
+            numpyro.deterministic(f"{site}_edges_sd", sizes)
+            pairs = space.typed_cells(pairs)
+        words = (
+            "Each subject's same-time and temporal edges were normal about the average. An edge's "
+            "standard deviation was log-normal about its network's, which was half-normal."
+        )
+        parts = ("usual_sd", "sd_base", "base")
+        note_part(
+            name,
+            [f"{site}_{kind}_{part}" for kind in ("edges", "temporal") for part in parts],
+            words,
+        )
+        typed = space.typed_scores(slopes) / scales[None]
+        return Varying(str(design.subject), space.typed_scores(nodes), pairs, typed)
 
     def sentences(self, design: Design) -> list[str]:
         count = len(design.levels[str(design.subject)])
         return [
             f"Each of the {count:,} subjects in {quoted(design.subject)} has levels of their own, "
-            "under a shared normal prior. Both networks are within subjects."
+            "under a shared normal prior. Both networks are within subjects"
+            + ", and are averages over subjects who may differ" * design.varies_by_subject
+            + "."
         ] * (count > 1)
 
     def labels(self, regressor: Regressor, node: str, names: tuple[str, ...]) -> tuple[str, str]:
         return node, str(regressor.level)
+
+
+def _from_first_rows(name: str, design: Design, units: np.ndarray) -> Array:
+    """(subjects, A) levels in proportion to each subject's first row, which is never modelled.
+
+    That row already carries its subject's level. Were the two taken as unrelated, the level would
+    pass for each node's effect on itself.
+    """
+    order = np.argsort(design.columns.get(PROGRESS, design.columns[MOMENT]), kind="stable")
+    firsts = order[np.unique(design.index(str(design.subject))[order], return_index=True)[1]]
+    before = design.matrix(design.of_role("lag")).T[firsts]
+    words = (
+        "Those levels were regressed on each subject's first row (Wooldridge, 2005), with normal "
+        "priors on the slopes."
+    )
+    note_part(name, [f"{name}_first_row_base"], words)
+    shape = before.shape[1], len(units)
+    own = np.eye(*shape) if shape[0] == shape[1] else 1
+    slopes = drawn(f"{name}_first_row", dist.Normal(0.0, (0.5 + own) * units), shape)
+    return (before - before.mean(axis=0)) @ slopes
+
+
+def _about_zero(
+    site: str, count: int, units: np.ndarray, information: np.ndarray
+) -> tuple[Array, Array]:
+    """(count, ...) normal deviations and their sds, centred as far as the data are strong."""
+    usual = numpyro.sample(f"{site}_usual_sd", dist.HalfNormal(_USUAL_SD))
+    own = numpyro.sample(f"{site}_sd_base", dist.Normal().expand(units.shape).to_event())
+    sd = usual * units * jnp.exp(_UNEVENNESS * own)
+    width = jnp.sqrt(1 + information * sd**2)
+    standard = numpyro.sample(
+        f"{site}_base", dist.Normal(0.0, width).expand((count, *units.shape)).to_event()
+    )
+    return standard * (sd / width)[None], sd
+
+
+class SameEdges(Assumption):
+    """People nearly always differ, and a prior shrinks what is not there. So no test is made."""
+
+    name, words = "same-edges", "all subjects have the same edges"
+
+    def applies(self, table: Table, space: StateSpace) -> bool:
+        return bool(table.design.of_role("subject"))
+
+    def examine(self, table: Table, space: StateSpace) -> Table | None:
+        if table.design.varies_by_subject:
+            return None
+        return replace(table, design=replace(table.design, varies_by_subject=True))

@@ -39,8 +39,10 @@ def by_row(target: Target, positions: np.ndarray, seed: int) -> xr.Dataset:
     arrays: dict[str, tuple] = {}
     for site in shifted:
         counts = {"counts": [site.space.units.num_shifts, site.space.units.num_edge_shifts]}
+        counts["own"] = [int(site.field.unit is not None)]
         arrays[f"{site.name}_shifts"] = (*_DIMS, f"{site.name}_shift"), shifts[site.name], counts
-        arrays[f"{site.name}_unit"] = f"{site.name}_row", site.field.unit
+        for kind, index in zip(("unit", "edge_unit"), site.index, strict=True):
+            arrays[f"{site.name}_{kind}"] = f"{site.name}_row", index
     for site in target.graphs if outcomes else ():
         if site.places is not None:
             arrays[f"{site.name}_place"] = f"{site.name}_row", site.places

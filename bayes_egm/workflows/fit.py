@@ -1,5 +1,6 @@
 """``fit``: maximum likelihood for a pairwise family, with or without an ℓ1 penalty."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -21,6 +22,7 @@ from bayes_egm.optimisers.methods import Method
 from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.results.fit import Fit
 from bayes_egm.study import Study, takes_study
+from bayes_egm.terms.exposure import rate_slopes
 from bayes_egm.terms.regressors import rows_of
 from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
@@ -117,7 +119,7 @@ def fit(
         unbounded = always_unbounded(fitter)
     elif not solver.collapsed:
         errors, unbounded, doubts = uncertainty(fitter, solver)
-        problems += doubts + survey_problems(table)
+        problems += doubts + survey_problems(replace(table, design=table.design.for_errors))
     problems = no_estimate(fitter, unbounded) + problems
 
     measured = log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng)
@@ -137,6 +139,10 @@ def fit(
         problems=tuple(problems),
         notices=tuple(notices),
         dropped=table.dropped,
+        assumptions=table.assumptions,
+        rate_slopes=tuple(np.nan_to_num(rate_slopes(fitter.data, theta)).tolist())
+        if fitter.space.counts.any() and fitter.space.varies
+        else (),
         tables=tables,
         design=table.design,
         _flat=theta,

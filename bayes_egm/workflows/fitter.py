@@ -16,7 +16,8 @@ from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
 from bayes_egm.optimisers.methods import Diagonal, Method, Persistent
 from bayes_egm.preparation import prepare
-from bayes_egm.terms.regressors import rows_of, under
+from bayes_egm.terms.regressors import rows_of, settled, under
+from bayes_egm.terms.subjects import MOST_SUBJECTS
 from bayes_egm.workflows.family_source import FamilyLike, family_for, nominal_of
 
 
@@ -39,6 +40,11 @@ class Fitter(Estimator):
             )
         rng = generator(seed)
         data = data if isinstance(data, Table) else read_table(data, nominal=nominal_of(family))
+        if data.design.traits:
+            raise InputError(
+                "A fit cannot take --traits: the likelihood cannot tell a trait from the edges "
+                "that it makes, and only a prior can. Use `bayes-egm sample`."
+            )
         seen: list[Table] = []
 
         def family_of(table: Table) -> Family:
@@ -47,6 +53,7 @@ class Fitter(Estimator):
             return self.family
 
         self.table = prepare(_groups_as_moderator(data), family_of, missing)
+        self.table = _for_fit(self.table)
         if self.table.design.lags:  # a family's tables may depend on the rows that it is built from
             family_of(self.table)
         self.raw, design = seen[0], self.table.design
@@ -82,6 +89,16 @@ class Fitter(Estimator):
                     row = self.rng.choice(np.flatnonzero(codes == code))
                     counts[row] = min(1, data.counts[row])
         return counts
+
+
+def _for_fit(table: Table) -> Table:
+    design = table.design
+    if (count := sum(len(design.levels[name]) for name in design.random_effects)) > MOST_SUBJECTS:
+        raise InputError(
+            f"The random effects have {count:,} levels, and a fit takes up to {MOST_SUBJECTS:,}. "
+            "Use `bayes-egm sample`, which takes any number, or --cluster."
+        )
+    return settled(replace(table, design=replace(design, for_fit=True))) if count else table
 
 
 def _groups_as_moderator(table: Table) -> Table:

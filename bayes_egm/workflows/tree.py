@@ -11,10 +11,13 @@ import xarray as xr
 
 from bayes_egm.binding.site import Site
 from bayes_egm.binding.target import Target
+from bayes_egm.data.design import Design
 from bayes_egm.model import EdgeSet
 from bayes_egm.results.storage import FORMAT_VERSION, design_to_dataset, space_to_dataset
 from bayes_egm.samplers.invariants import moment_names
 from bayes_egm.samplers.run import Attempt
+from bayes_egm.terms.levels import factor_dim
+from bayes_egm.terms.regressors import recorded_variables
 from bayes_egm.workflows.by_row import by_row, outcome_dims
 from bayes_egm.workflows.evidence import evidence_groups
 
@@ -64,9 +67,12 @@ def build_tree(
                 coords["covariate"] = [regressor.name for regressor in site.design.regressors]
                 coords["moderator"] = coords["covariate"][: site.space.num_edge_regressors]
                 dims[f"{site.prefix}_effects"] = ("covariate", score)
-                dims[f"{site.prefix}_subject_sd"] = (score,)
-                if not site.space.has_blocks:
-                    dims[f"{site.prefix}_subject_correlation"] = (edge,)
+                dims[f"{site.prefix}_shapes"] = ("shaping", node, f"{site.prefix}_statistic")
+                own = {"score": score, "cell": cell, "edge": edge}
+                own["pair"] = f"{tag}score_pair" if site.space.has_blocks else edge
+                for name, axes in recorded_variables(site.prefix, site.design).items():
+                    dims[name] = tuple(own.get(axis, axis) for axis in axes)
+                coords |= {n: x for n, x in _design_coords(site.design).items() if len(x)}
                 dims[f"{site.prefix}_moderation"] = ("moderator", cell)
             if attempt.audit and site.name in attempt.audit.edges:
                 found, cells = attempt.audit.edges[site.name], site.space.cell_set.partition.members
@@ -148,6 +154,15 @@ def build_tree(
 
 def _labels(rows: pd.Index) -> np.ndarray:
     return np.asarray(rows if rows.dtype.kind == "i" else list(map(str, rows)))
+
+
+def _design_coords(design: Design) -> dict[str, Any]:
+    return {factor_dim(name): list(design.levels[name]) for name in design.random_effects} | {
+        "subject": list(design.levels.get(str(design.subject), ())),
+        "lag": [regressor.name for regressor in design.of_role("lag")],
+        "shaping": [regressor.name for regressor in design.regressors if regressor.shapes],
+        "trait": 1 + np.arange(design.traits or 0),
+    }
 
 
 def _edge_coords(site: Site, tag: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_egm.data import Table, empty_cells
+from bayes_egm.data.design import Design
 from bayes_egm.data.network import never_together
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.model import StateSpace
@@ -28,7 +29,7 @@ _REMEDY = (
 
 def always_unbounded(fitter: Fitter) -> np.ndarray:
     """(d,) the node terms and effects that are infinite, under a penalty on the edges too."""
-    between = np.zeros(fitter.space.pair_terms.stop - fitter.space.num_node_terms, bool)
+    between = np.zeros(fitter.space.shape_terms.stop - fitter.space.num_node_terms, bool)
     nodes, effects = unbounded_nodes(fitter.data), unbounded_effects(fitter.data)
     return np.concatenate([nodes.ravel(), between, effects.ravel()])
 
@@ -48,12 +49,13 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
         information, checked = fitter.information(solver, free)
         errors, unbounded = standard_errors(information, coordinates, free, wanted)
         unbounded = unbounded[: space.size]
-        if table.design.is_survey:
+        if (design := table.design.for_errors).is_survey:
             influence = in_theta(
                 fitter.influence(solver, free, information), coordinates, free, wanted
             )
-            variances = design_covariance([Sample(fitter.data, table.design, influence)])
-            errors = np.where(np.isnan(errors), np.nan, np.sqrt(variances[:, 0, 0]))
+            found = np.sqrt(design_covariance([Sample(fitter.data, design, influence)])[:, 0, 0])
+            least = errors * np.pad(_held_by_levels(space, design), (0, len(errors) - space.size))
+            errors = np.maximum(found, least)
     if not fitter.exact:
         unbounded |= always_unbounded(fitter) | (free & _empty_cells(space, table))
         unbounded |= space.on_pairs(_empty_levels(space, table))
@@ -68,6 +70,14 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
         unbounded, space.cell_set.partition.any(unbounded[space.pairs])[~space.signed]
     )
     return np.where(blank, np.nan, errors), unbounded, [] if checked else [doubt]
+
+
+def _held_by_levels(space: StateSpace, design: Design) -> np.ndarray:
+    """(d,) the terms with an error from a prior on levels, which no row's influence shows."""
+    held = np.full(space.size, bool(design.factors))
+    held[space.pair_terms] = False
+    space.effects(held)[design.has_role("lag")] = False
+    return held
 
 
 def _size_slopes(space: StateSpace, theta: np.ndarray) -> sparse.csr_array:

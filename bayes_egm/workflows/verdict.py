@@ -42,6 +42,7 @@ def diagnose(
         "ok": not problems,
         "problems": problems,
         "notices": notices,
+        "assumptions": target.table.assumptions,
         "likelihood": result.method.name,
         "generalized": result.method.generalized,
         "sampler": result.sampler,

@@ -2,16 +2,19 @@
 
 from bayes_egm.data.nodes.base import NodeType
 from bayes_egm.data.nodes.binary import Binary
-from bayes_egm.data.nodes.continuous import Continuous
+from bayes_egm.data.nodes.continuous import Continuous, Transform
 from bayes_egm.data.nodes.count import Count
 from bayes_egm.data.nodes.nominal import Nominal
 from bayes_egm.data.nodes.ordinal import Ordinal
+from bayes_egm.data.nodes.piled import Piled
 
 TYPES: dict[str, NodeType] = {
-    kind.name: kind() for kind in (Binary, Nominal, Ordinal, Count, Continuous)
+    kind.name: kind() for kind in (Binary, Nominal, Ordinal, Count, Piled, Continuous)
 }
 
 
-def node_type(name: str) -> NodeType:
+def node_type(name: str, transform: Transform = ()) -> NodeType:
     """The shipped type of this name. Any other has a finite list of values."""
+    if transform and name == Continuous.name:
+        return Continuous(transform)
     return TYPES.get(name) or NodeType()

@@ -1,6 +1,6 @@
 """What a type of node says of itself. A type of your own overrides ``tabulate``, at least."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,12 +43,13 @@ class NodeType:
     Attributes:
         name: what results call the type.
         ordered: whether its edges have a sign. With several scores they have none in any case.
-        binned: whether each code stands for a range of counts.
+        binned: whether each code stands for a range of values.
+        logged: whether they are counts, whose score is log(1 + x).
         continuous: whether the values are real numbers.
     """
 
     name = "discrete"
-    ordered, binned, continuous = True, False, False
+    ordered, binned, logged, continuous = True, False, False, False
 
     def prepare(self, table: Table) -> Table:
         """The columns of this type, checked and recoded."""
@@ -85,6 +86,14 @@ class NodeType:
     def log_within(self, values: np.ndarray, column: np.ndarray) -> np.ndarray | float:
         """What turns the log probability of each cell's code into that of its value."""
         return 0.0
+
+    def within(self, values: np.ndarray, codes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The value that lies a share of the way through each code's bin."""
+        return values[codes]
+
+    def untransformed(self, heights: Any) -> Any:
+        """The column's own values, from those on the scale of its ``Support``."""
+        return heights
 
     def summaries(self, values: np.ndarray) -> np.ndarray:
         """(3, K) the mean and the variance of what each code stands for, and a bin's highest."""

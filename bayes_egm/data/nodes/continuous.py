@@ -1,15 +1,17 @@
 """Measurements, which are normal given the other nodes.
 
 A value in standard deviations, z, is held as a code on a very fine grid. Whatever a model says of
-such a node is a parabola in z, so its tables hold the heights at three ``POINTS``.
+such a node is a parabola in z, so its tables hold the heights at three ``POINTS``. A column that is
+not normal as it stands goes through a ``Transform`` first.
 """
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from bayes_egm.data.nodes.base import MANY_CELLS, WIDEST_RATING, NodeType, Support
+from bayes_egm.data.nodes.base import MANY_CELLS, NodeType, Support
 from bayes_egm.data.phrases import listed, number_text, quoted
 from bayes_egm.data.table import Table, name_row
 from bayes_egm.errors import InputError
@@ -23,8 +25,11 @@ _STEP, _ZERO = 2.0**-20, 2**30
 #: share below which the user is told. The first allows for a sum that was rounded.
 _LEAST_OWN_VARIANCE, _LITTLE_OWN_VARIANCE = 1e-4, 0.1
 _SPARE_ROWS = 5
-#: A normal node misdescribes a column that is more skewed, or has more of one value.
-_MOST_SKEWNESS, _MOST_TIES = 2.0, 0.3
+#: Among cells that are more skewed than this, one far beyond the rest is no surprise.
+_LONG_TAIL = 1.5
+
+#: Rising values, and the rising heights to which they map, with straight lines between; or ().
+Transform: TypeAlias = tuple[tuple[float, ...], ...]
 
 
 def positions(codes: Any, dtype: Any = np.float64) -> Any:
@@ -40,58 +45,68 @@ def _spread(values: np.ndarray) -> float:
     return (values[2] - values[0]) / np.ptp(POINTS)
 
 
+@dataclass(frozen=True)
 class Continuous(NodeType):
     """The statistics are z and z², on top of a standard normal."""
 
+    transform: Transform = ()
     name, continuous = "continuous", True
 
+    def measure(self, column: np.ndarray) -> np.ndarray:
+        return np.interp(column, *self.transform) if self.transform else column
+
+    def untransformed(self, heights: Any) -> Any:
+        if not self.transform:
+            return heights
+        return heights.__array_namespace__().interp(heights, *np.array(self.transform[::-1]))
+
+    def title(self, name: str) -> str:
+        return f"transformed {name}" if self.transform else name
+
     def tabulate(self, column: np.ndarray, weights: np.ndarray) -> Support:
+        column = self.measure(column)
         mean, z = np.average(column, weights=weights), POINTS
         values = mean + z * np.average((column - mean) ** 2, weights=weights) ** 0.5
         return Support(values, np.column_stack([z, z**2]), values[:, None], -(z**2) / 2)
 
     def check(self, table: Table) -> list[str]:
         names = [name for name, kind in table.kinds.items() if kind == self.name]
-        notices = [notice for name in names for notice in _check_shape(table, name)]
-        return notices + _check_collinear(table, names)
+        for name in names:
+            _refuse_outlier(table, name)
+        return _check_collinear(table, names)
 
     def shares(self, values: np.ndarray, column: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.array([1, 4, 1]) / 6
 
     def encode(self, values: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
-        z = np.nan_to_num((column.astype(float) - values[1]) / _spread(values))
+        z = np.nan_to_num((self.measure(column.astype(float)) - values[1]) / _spread(values))
         allowed = f"values within {_FARTHEST:,} standard deviations of the data's"
         return codes_of(z), np.abs(z) > _FARTHEST, allowed
 
-    def log_within(self, values: np.ndarray, column: np.ndarray) -> float:
-        return -np.log(_spread(values))
+    def log_within(self, values: np.ndarray, column: np.ndarray) -> np.ndarray | float:
+        knots, heights = self.transform or ((0, 1), (0, 1))
+        slopes = np.diff(heights) / np.diff(knots)
+        return np.log(slopes[np.searchsorted(knots[1:-1], column)] / _spread(values))
 
 
-def _check_shape(table: Table, name: str) -> list[str]:
-    """Refuse a measurement that one cell decides, and tell of one that is far from normal."""
+def _refuse_outlier(table: Table, name: str) -> None:
+    """Refuse a measurement that one cell decides."""
     column = pd.Series(table.values[:, table.names.index(name)])
     squares, count = (column - column.mean()) ** 2, column.count()
     if count < MANY_CELLS:
-        return []
+        return
     far = int(squares.idxmax())
+    rest = column.drop(far)
+    has_tail = rest.skew() * np.sign(column[far] - rest.mean()) > _LONG_TAIL
+    if has_tail and not table.design.assumes("normal"):
+        return
     if squares[far] > squares.sum() / 2 and column[far] not in table.real_values:
         raise InputError(
             f"Column {quoted(name)} has {number_text(column[far])} in {name_row(table.rows, far)}, "
             f"which holds {squares[far] / squares.sum():.0%} of its variance and would decide all "
-            "its edges. Correct it if it is a slip, or take the logarithm of a skewed column. To "
-            f"keep it, pass --real-values={number_text(column[far])}."
+            "its edges. Correct it if it is a slip. To keep it, pass "
+            f"--real-values={number_text(column[far])}."
         )
-    ties = column.value_counts(normalize=True)
-    if ties.iloc[0] > _MOST_TIES and len(ties) > WIDEST_RATING:
-        found = f"is {number_text(ties.index[0])} in {ties.iloc[0]:.0%} of its rows"
-    elif abs(column.skew()) > _MOST_SKEWNESS:
-        found = f"has a skewness of {column.skew():.1f}"
-    else:
-        return []
-    return [
-        f"The continuous column {quoted(name)} {found}, and is modelled as normal given the "
-        "others. Its logarithm, or the type count or ordinal, may describe it better."
-    ]
 
 
 def _check_collinear(table: Table, continuous: list[str]) -> list[str]:

@@ -27,7 +27,7 @@ _LARGEST_COUNT = 10**15
 class Count(NodeType):
     """The statistics are 1{x > 0}, t and t², where the score t is log(1 + x), standardised."""
 
-    name, binned = "count", True
+    name, binned, logged = "count", True, True
 
     def prepare(self, table: Table) -> Table:
         return as_counts(table, _LARGEST_COUNT)
@@ -51,9 +51,14 @@ class Count(NodeType):
         tail = at_least + np.log(-np.expm1(-exponent * np.log1p(1 / (1 + column))))
         return np.where(column >= values[-1], tail, -np.log(np.diff(values, append=np.inf))[codes])
 
+    def within(self, values: np.ndarray, codes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        tail = (1 + values[-1]) * (1 - shares) ** (-1 / _exponent(values)) - 1
+        inside = values[codes] + shares * np.diff(values, append=values[-1])[codes]
+        return np.floor(np.where(codes == len(values) - 1, np.maximum(tail, values[-1]), inside))
+
     def summaries(self, values: np.ndarray) -> np.ndarray:
         widths, tail = np.diff(values), np.arange(0.5, _TAIL_POINTS) / _TAIL_POINTS
-        beyond = quantiles(values, np.full(len(tail), len(widths)), tail)
+        beyond = self.within(values, np.full(len(tail), len(widths)), tail)
         inside = [values[:-1] + (widths - 1) / 2, (widths**2 - 1) / 12, values[1:] - 1]
         return np.column_stack([inside, [beyond.mean(), beyond.var(), np.inf]])
 
@@ -78,7 +83,7 @@ def as_counts(table: Table, largest: int = 100) -> Table:
         table,
         np.floor(values) < values,
         "a count is a whole number. Give the raw counts to the model counts, with any library size "
-        "in --covariates. Measurements need the model mixed.",
+        "in --exposure. Measurements need the model mixed.",
     )
     refuse_any(
         table,
@@ -107,10 +112,3 @@ def count_bins(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _exponent(starts: np.ndarray) -> float:
     return max(_HEAVIEST_TAIL, 1 / np.diff(np.log1p(starts[-2:]))[0])
-
-
-def quantiles(starts: np.ndarray, codes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The count that lies a share of the way through each code's bin."""
-    tail = (1 + starts[-1]) * (1 - shares) ** (-1 / _exponent(starts)) - 1
-    inside = starts[codes] + shares * np.diff(starts, append=starts[-1])[codes]
-    return np.floor(np.where(codes == len(starts) - 1, np.maximum(tail, starts[-1]), inside))

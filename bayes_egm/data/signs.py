@@ -1,18 +1,11 @@
-"""Signs that the rows are not what every model assumes: independent draws from one population."""
+"""Signs that a table holds no observations, or that a group's hardly vary."""
 
 import numpy as np
 
-from bayes_egm.data.apart import BEYOND_CHANCE, cliff_evidence
-from bayes_egm.data.phrases import counted, listed, number_text, quoted
+from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.data.table import Table
 from bayes_egm.errors import InputError
 
-#: With fewer columns, strong edges alone can empty the lowest total.
-_FEWEST_TOTALLED = 4
-#: Totals are binned to about this share of their standard deviation.
-_BIN_WIDTH = 1 / 3
-#: At a cliff, the outer third of the last bin holds this share of it; in a tight cluster, less.
-_LEAST_AT_EDGE = 0.1
 #: A column is nearly constant if one row differs from the rest, or a handful among very many.
 _HANDFUL, _ROWS_PER_EXCEPTION = 4, 150
 
@@ -34,38 +27,6 @@ def refuse_square_matrix(table: Table) -> None:
             "or correlation matrix. A model needs the observations themselves: one row for each "
             "person or sample. To fix which edges exist, give a prior the matrix as its `mask`."
         )
-
-
-def cut_off_totals(table: Table) -> list[str]:
-    """A notice if the totals of the complete rows end at a cliff, short of what is possible."""
-    rows = table.values[~np.isnan(table.values).any(axis=1)]
-    is_scale = set(table.kinds.values()) <= {"binary", "ordinal"}
-    if table.num_nodes < _FEWEST_TOTALLED or not (is_scale and len(rows)) or (rows % 1).any():
-        return []
-    totals, notices = rows.sum(axis=1), []
-    width = max(1, round(_BIN_WIDTH * totals.std()))
-    for end, possible, side in (
-        (totals.min(), rows.min(axis=0).sum(), "less"),
-        (totals.max(), rows.max(axis=0).sum(), "more"),
-    ):
-        bins = np.abs(totals - end) // width
-        last, before = int((bins == 0).sum()), int((bins == 1).sum())
-        tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
-        declared = side == "less" and table.design.min_total is not None
-        if tapers or declared or abs(end - possible) < width:
-            continue
-        if cliff_evidence(last, before) > BEYOND_CHANCE:
-            remedy = (
-                f"Pass --min-total {number_text(end)} to allow for that."
-                if side == "less"
-                else "Reverse the coding and pass --min-total, or add the rows that were left out."
-            )
-            notices.append(
-                f"The totals look cut off: as coded, the total is {number_text(end)} in "
-                f"{counted(int((totals == end).sum()), 'row')} and {side} in none. If rows were "
-                f"admitted by their total, every edge is pulled negative (Berkson's bias). {remedy}"
-            )
-    return notices[:1]
 
 
 def constant_in_groups(table: Table) -> list[str]:

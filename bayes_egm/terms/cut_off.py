@@ -1,0 +1,59 @@
+"""A cut-off: rows that were admitted by their total."""
+
+import numpy as np
+
+from bayes_egm.data import Table
+from bayes_egm.data.apart import BEYOND_CHANCE, cliff_evidence
+from bayes_egm.data.design import Design
+from bayes_egm.data.phrases import counted, number_text
+from bayes_egm.model import StateSpace
+from bayes_egm.terms.base import Assumption
+
+#: With fewer columns, strong edges alone can empty the lowest total.
+_FEWEST_TOTALLED = 4
+#: Totals are binned to about this share of their standard deviation.
+_BIN_WIDTH = 1 / 3
+#: At a cliff, the outer third of the last bin holds this share of it; in a tight cluster, less.
+_LEAST_AT_EDGE = 0.1
+
+
+class NoCutOff(Assumption):
+    name, words = "no-cut-off", "no row was admitted by its total"
+
+    def applies(self, table: Table, space: StateSpace) -> bool:
+        is_scale = not space.measured.any() and space.ordered.all()
+        is_whole = not (np.nan_to_num(table.values) % 1).any()
+        return is_scale and is_whole and table.num_nodes >= _FEWEST_TOTALLED
+
+    def is_relaxed(self, design: Design) -> bool:
+        return design.min_total is not None
+
+    def examine(self, table: Table, space: StateSpace) -> None:
+        """Stop if the totals of the complete rows end at a cliff, short of what is possible."""
+        if not len(rows := table.values[~np.isnan(table.values).any(axis=1)]):
+            return
+        totals = rows.sum(axis=1)
+        width = max(1, round(_BIN_WIDTH * totals.std()))
+        for end, possible, side in (
+            (totals.min(), rows.min(axis=0).sum(), "less"),
+            (totals.max(), rows.max(axis=0).sum(), "more"),
+        ):
+            bins = np.abs(totals - end) // width
+            last, before = int((bins == 0).sum()), int((bins == 1).sum())
+            tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
+            if (
+                tapers
+                or abs(end - possible) < width
+                or cliff_evidence(last, before) <= BEYOND_CHANCE
+            ):
+                continue
+            least = end if side == "less" else possible - end
+            how = "Pass" if side == "less" else "Name every column in --reverse, and pass"
+            raise self.stop(
+                f"The totals look cut off: as coded, the total is {number_text(end)} in "
+                f"{counted(int((totals == end).sum()), 'row')} and {side} in none. If rows were "
+                "admitted by their total, every edge is pulled negative (Berkson's bias).",
+                f"{how} --min-total {number_text(least)} to allow for that"
+                + ", with the model ising or ordinal" * bool(space.kinds)
+                + ".",
+            )

@@ -1,0 +1,173 @@
+"""Score tests for a term that a model lacks, from each node's regression on the others.
+
+Those regressions are the model's own conditionals, so they take a moment to fit and need no z. A
+missing term makes false edges in proportion to its square, and shows here in proportion to itself.
+A strict test therefore finds whatever could matter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, logsumexp
+
+from bayes_egm.data import Table
+from bayes_egm.data.nodes.continuous import positions
+from bayes_egm.model import GAP, StateSpace, spaced
+from bayes_egm.terms.residuals import scores_of
+
+#: With fewer rows, no test is made.
+FEWEST_ROWS = 30
+_MOST_ROWS, _MOST_NEIGHBOURS, _ROWS_PER_NEIGHBOUR, _MOST_LEVELS = 20_000, 20, 10, 500
+#: On each standardised slope, which keeps it finite.
+_RIDGE, _MOST_STEPS = 0.05, 40
+_MOST_APART = 9.0
+
+#: (n, k) columns, each of which multiplies one of a node's features.
+_Blocks = list[tuple[np.ndarray, int]]
+
+
+class Test(NamedTuple):
+    """A chi-squared statistic and its degrees of freedom."""
+
+    statistic: float
+    degrees: float
+
+    @property
+    def chance(self) -> float:
+        return float(chdtrc(self.degrees, self.statistic)) if self.degrees else 1.0
+
+
+class Conditional:
+    """One node given some controls. Its *features* are its statistics, and after them its scores.
+
+    Attributes:
+        residuals: (features, n) each less its expectation.
+        covariance: (features, features, n).
+    """
+
+    def __init__(
+        self, space: StateSpace, node: int, codes: np.ndarray, controls: np.ndarray
+    ) -> None:
+        self.rows = codes != GAP
+        codes, controls = codes[self.rows], controls[self.rows]
+        inside, scores = space.possible[node], space.slots[node][space.slots[node] >= 0]
+        statistics = space.node_statistics[node][:, space.free_nodes[node]]
+        table = np.hstack([statistics, *space.scores[scores, :, :1]])
+        self.statistics = range(statistics.shape[1])
+        self.scores = range(statistics.shape[1], table.shape[1])
+        self._blocks = [(np.ones((len(codes), 1)), at) for at in self.statistics]
+        self._blocks += [(controls, at) for at in self.scores]
+        if space.continuous[node]:
+            self._fit_normal(positions(codes), controls)
+        else:
+            self._fit(table[inside], space.log_base[node, inside], table[codes])
+        self._inverse = np.linalg.inv(self._information())
+        self.spare = max(len(codes) - len(self._inverse), 1)
+
+    def _fit_normal(self, z: np.ndarray, controls: np.ndarray) -> None:
+        basis = np.column_stack([np.ones(len(z)), controls])
+        mean = basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ z)[0]
+        variance, slopes = (
+            np.mean((z - mean) ** 2) + 1e-12,
+            np.array([1 + 0 * z, 2 * mean, 1 + 0 * z]),
+        )
+        self.residuals = np.array([z - mean, z**2 - mean**2 - variance, z - mean])
+        self.covariance = variance * slopes[:, None] * slopes
+        self.covariance[1, 1] += 2 * variance**2
+
+    def _fit(self, table: np.ndarray, log_base: np.ndarray, observed: np.ndarray) -> None:
+        """Newton's method, whose step is halved until it gains."""
+        ends = np.cumsum([columns.shape[1] for columns, _ in self._blocks])
+
+        def at(point: np.ndarray) -> tuple[float, np.ndarray]:
+            parts = zip(self._blocks, np.split(point, ends[:-1]), strict=True)
+            natural = np.column_stack([columns @ own for (columns, _), own in parts])
+            logits = natural @ table.T + log_base
+            totals = logsumexp(logits, axis=1, keepdims=True)
+            height = (natural * observed).sum() - totals.sum() - _RIDGE * point @ point / 2
+            return height, np.exp(logits - totals)
+
+        point, products = np.zeros(ends[-1]), table[:, :, None] * table[:, None]
+        height, masses = at(point)
+        for _ in range(_MOST_STEPS):
+            means = (masses @ table).T
+            self.residuals = observed.T - means
+            self.covariance = np.tensordot(products, masses, (0, 1)) - means[:, None] * means
+            slope = self._slope(self._blocks) - _RIDGE * point
+            step = np.linalg.solve(self._information(), slope)
+            if slope @ step < 0.01:
+                return
+            while not (found := at(point + step))[0] >= height - 1e-6:
+                step /= 2
+            point, (height, masses) = point + step, found
+
+    def _slope(self, blocks: _Blocks) -> np.ndarray:
+        return np.concatenate([self.residuals[feature] @ columns for columns, feature in blocks])
+
+    def _cross(self, left: _Blocks, right: _Blocks) -> np.ndarray:
+        return np.block([[(x.T * self.covariance[f, g]) @ y for y, g in right] for x, f in left])
+
+    def _information(self) -> np.ndarray:
+        own = self._cross(self._blocks, self._blocks)
+        return own + _RIDGE * np.eye(len(own))
+
+    @property
+    def dispersion(self) -> float:
+        """The variance of its scores about their expectations, over the model's."""
+        own = list(self.scores)
+        ratio = (self.residuals[own] ** 2).sum() / (self.covariance[own, own].sum() + 1e-12)
+        return ratio * self.rows.sum() / self.spare
+
+    def test(self, columns: np.ndarray, on_statistics: bool, apart: bool) -> Test:
+        features = self.statistics if on_statistics else self.scores
+        blocks = [(columns[self.rows], feature) for feature in features]
+        own, cross = self._cross(blocks, blocks), self._cross(blocks, self._blocks)
+        slope = self._slope(blocks) - cross @ self._inverse @ self._slope(self._blocks)
+        left = own - cross @ self._inverse @ cross.T
+        sizes, axes = (left.diagonal(), np.eye(len(left))) if apart else np.linalg.eigh(left)
+        kept = sizes > max(1e-4 * own.diagonal().max(), 4 * _RIDGE)
+        squares = (slope @ axes[:, kept]) ** 2 / sizes[kept] / max(self.dispersion, 1)
+        return Test(squares.clip(max=_MOST_APART if apart else None).sum(), kept.sum())
+
+
+class Nodewise:
+    """Each node given the design, and those of the others with which it has most to do.
+
+    Attributes:
+        table: the rows that are used, which are spread over a long table.
+        whole: whether every factor of the design is allowed for.
+    """
+
+    def __init__(self, table: Table, space: StateSpace) -> None:
+        self.table = table = table.select_rows(spaced(table.num_rows, _MOST_ROWS))
+        design, scores = table.design, scores_of(table, space)
+        scores = np.nan_to_num((scores - np.nanmean(scores, 0)) / np.nanstd(scores, 0).clip(1e-9))
+        factors = [n for n in design.random_effects if len(design.levels[n]) <= _MOST_LEVELS]
+        given = [design.matrix().T] if design.regressors else []
+        given += [indicators(design.index(name)) for name in factors]
+        if table.groups is not None:
+            given.append(indicators(np.unique(table.groups, return_inverse=True)[1]))
+        self.whole, self.nodes = len(factors) == len(design.random_effects), []
+        count, closeness = (
+            min(_MOST_NEIGHBOURS, len(scores) // _ROWS_PER_NEIGHBOUR),
+            abs(scores.T @ scores),
+        )
+        for node, codes in enumerate(space.node_codes(table.values, table.names)):
+            nearest = np.argsort(-closeness[space.owners == node].max(axis=0), kind="stable")
+            controls = np.hstack(
+                [scores[:, nearest[space.owners[nearest] != node][:count]], *given]
+            )
+            if (codes != GAP).sum() >= FEWEST_ROWS:
+                self.nodes.append(Conditional(space, node, codes, controls))
+
+    def test(self, columns: np.ndarray, on_statistics: bool = False, apart: bool = False) -> Test:
+        """Of (n, k) columns on every node's scores, or on all its statistics.
+
+        Columns that are ``apart`` share no rows, and no single one can decide the test.
+        """
+        each = [node.test(columns, on_statistics, apart) for node in self.nodes]
+        return Test(*np.sum([(0.0, 0.0), *each], axis=0))
+
+
+def indicators(index: np.ndarray) -> np.ndarray:
+    return 1.0 * (index[:, None] == np.arange(index.max() + 1))
