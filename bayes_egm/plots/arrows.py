@@ -80,8 +80,11 @@ def _arrows(
     marks: list[Mark] = [replace(shafts, tips=own_tips, dashed=colour == VERMILION, label=label)]
     reach = 0.5 * placement.radius + 7
     for at in np.flatnonzero(~apart).tolist():
-        # A loop stands above its node, where no label is, and leans away from the middle.
-        lean = 1j * np.exp(-0.6j * np.sign((points[j[at]] - points.mean()).real))
+        # A loop leans up and away from the middle, but points inward where names stand outside.
+        outward = points[j[at]] - points.mean()
+        lean = 1j * np.exp(-0.6j * np.sign(outward.real))
+        if placement.on_circle and not placement.style:
+            lean = -outward / abs(outward)
         ring = points[j[at]] + lean * (clearance[at] + reach * _LOOP)
         marks.append(Curve(ring.real, ring.imag, colour, widths[at], tip=tips[at]))
         controls[at], ends[at] = ring[-3], ring[-1]

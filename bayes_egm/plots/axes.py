@@ -34,7 +34,7 @@ from bayes_egm.plots.lettering import text_width
 _PIXELS_PER_INCH, _POINTS_PER_PIXEL = 96, 0.75
 _DASHES = (0, (2.5, 1.2))
 # A stroke around the letters would turn them into outlines in PDF and SVG files.
-_BACKING = {"boxstyle": "round,pad=0.05", "facecolor": "white", "linewidth": 0, "alpha": 0.75}
+_BACKING = {"boxstyle": "round,pad=0.05", "facecolor": "white", "linewidth": 0, "alpha": 0.9}
 
 
 def draw(chart: Chart, ax: Axes | None = None) -> Axes:

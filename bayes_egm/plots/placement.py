@@ -8,6 +8,7 @@ import numpy as np
 from bayes_egm.errors import InputError
 from bayes_egm.plots.chart import INK, Axis, Chart, Curve, Dots, Mark, Segments, Words
 from bayes_egm.plots.keys import node_key
+from bayes_egm.plots.labels import Links, untangled
 from bayes_egm.plots.layout import bends, circle_positions, cluster_order, spring_positions
 from bayes_egm.plots.lettering import shortened, text_width
 from bayes_egm.plots.styles import INSIDE_RING, NodeStyle, disc
@@ -16,7 +17,7 @@ Layout = str | Mapping[str, Sequence[float]]
 
 #: Past this many nodes, they go round a circle.
 MOST_ON_SPRINGS = 60
-_KEY_GAP = 24
+_KEY_GAP, _PAGE_WIDTH = 24, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,14 @@ class Placement:
     @property
     def widest(self) -> float:
         """What the strongest edge adds to the width of a hairline."""
-        return 0.8 * self.radius if self.style is None else min(8, 0.45 * self.radius)
+        return self._scale * (
+            0.8 * self.radius if self.style is None else min(8, 0.45 * self.radius)
+        )
+
+    @property
+    def _scale(self) -> float:
+        """Lines grow with a picture that a page must shrink."""
+        return max(1.0, np.ptp(self.points[:, 0]) / _PAGE_WIDTH)
 
     def bends(self, j: np.ndarray, k: np.ndarray) -> np.ndarray:
         """``Segments.bend`` of lines from the nodes j to the nodes k."""
@@ -50,14 +58,14 @@ class Placement:
             plane = self.points @ np.array([1, 1j])
             chords = plane[k] - plane[j]
             depths = (chords.conj() * -plane[j]).imag / np.abs(chords)  # to the centre, on the left
-            return depths / np.abs(plane[j]) * (18 + 0.2 * np.abs(chords))
+            return depths / np.abs(plane[j]) * (18 * self._scale + 0.2 * np.abs(chords))
         return bends(self.points, j, k, self.radius + 6)
 
     def lines(self, j: np.ndarray, k: np.ndarray, notes: Iterable[str]) -> Segments:
         """From the nodes j to the nodes k, with the names and a note under the pointer."""
         names, (x0, y0), (x1, y1) = self.names, self.points[j].T, self.points[k].T
         tips = [f"{names[a]} — {names[b]}: {note}" for a, b, note in zip(j, k, notes, strict=True)]
-        return Segments(x0, y0, x1, y1, tips=tips, bend=self.bends(j, k))
+        return Links(x0, y0, x1, y1, tips=tips, bend=self.bends(j, k))
 
     def shifted(self, offset: np.ndarray) -> "Placement":
         words = replace(self.words, x=self.words.x + offset[0], y=self.words.y + offset[1])
@@ -88,8 +96,16 @@ class Placement:
         return np.array([points.min(axis=0), points.max(axis=0)])
 
     def chart(self, lines: Sequence[Mark], hidden: np.ndarray, description: str) -> Chart:
-        """The lines, the nodes on top of them, and any key on the right."""
-        marks, corners = [*lines, *self.node_marks(hidden)], self.extent(lines)
+        """The lines, the nodes on top with their names clear of them, and any key on the right."""
+        nodes = self
+        if not (self.style or self.on_circle):
+            widths = [text_width(text, self.font_size) for text in self.words.texts]
+            halves = np.column_stack([widths, np.full(len(widths), self.font_size)]) / 2 + 2
+            lines, centres = untangled(lines, self.points, self.radius, halves)
+            ends = np.vstack([self.corners, centres - halves, centres + halves])
+            words = replace(self.words, x=centres[:, 0], y=centres[:, 1])
+            nodes = replace(self, words=words, corners=ends)
+        marks, corners = [*lines, *nodes.node_marks(hidden)], nodes.extent(lines)
         if self.style:
             start, height = corners[1] + [_KEY_GAP, 0], max(np.ptp(corners[:, 1]), 460)
             key, end = node_key(self.style, start, height, self.font_size)
@@ -137,11 +153,11 @@ def place(
         corners = np.array([extent.min(axis=0) - 12, extent.max(axis=0) + 12])
         return Placement(names, directions * ring, radius, words, corners, font_size, True)
 
-    # A node's box holds its dot, and its label below that.
+    # A node's box holds its dot, and its label below that, so one side is always free of names.
     radius = 8 if size <= 20 else 6
     height = 2 * radius + font_size + 12
     boxes = np.column_stack([np.maximum(widths, 2 * radius) + 8, np.full(size, height)])
-    frame = np.array([1.0, 0.75]) * np.clip(190 * np.sqrt(size), 360, 920)
+    frame = np.clip(np.array([190, 142]) * np.sqrt(size), [360, 270], [920, 1000])
     centres = _centres(names, affinity, layout, boxes, frame if room is None else room)
     words = Words(centres[:, 0], centres[:, 1] - radius - 1, labels, halo=True)
     corners = np.array([(centres - boxes / 2).min(axis=0), (centres + boxes / 2).max(axis=0)])

@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -10,7 +11,10 @@ from matplotlib.text import Text
 from report.made_up import AWKWARD_NAMES, made_up_run, true_edges, with_evidence
 
 from bayes_egm import InputError, plots
+from bayes_egm.plots import arrows
+from bayes_egm.plots.axes import draw
 from bayes_egm.plots.chart import BLUE, VERMILION
+from bayes_egm.plots.views import GraphView
 
 
 @pytest.fixture
@@ -59,9 +63,7 @@ def test_all_edges_but_the_masked(ax):
 
 def test_the_layout_is_the_same_for_every_seed_and_group():
     def places(run, **options):
-        return [
-            t.get_position() for t in plots.network(run, Figure().add_subplot(), **options).texts
-        ]
+        return plots.network(run, Figure().add_subplot(), **options).lines[0].get_xydata().tolist()
 
     groups = made_up_run(9, prefixes=("a", "b"))
     assert places(made_up_run(9)) == places(made_up_run(9, seed=1))
@@ -75,6 +77,39 @@ def test_fifty_labels_neither_overlap_nor_leave_the_figure():
     assert not any(box.count_overlaps(boxes[:index]) for index, box in enumerate(boxes))
     assert all(ax.figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
     assert min(text.get_fontsize() for text in ax.texts) >= 8
+
+
+def crossed_names(ax):
+    """Those that Matplotlib draws over some line."""
+    ax.figure.draw_without_rendering()
+    lines = [line for lines in ax.collections for line in lines.get_paths()]
+    lines = [
+        ax.transData.transform_path(line)
+        for line in lines + [c.get_path() for c in ax.lines if c.get_marker() != "o"]
+    ]
+    return [
+        text.get_text()
+        for text in ax.texts
+        if any(line.intersects_bbox(text.get_window_extent(), filled=False) for line in lines)
+    ]
+
+
+@pytest.mark.parametrize(("size", "stem", "most"), [(16, "trouble sleeping ", 0), (50, "item ", 2)])
+def test_names_keep_clear_of_the_lines(size, stem, most):
+    run = made_up_run([f"{stem}{j}" for j in range(size)], draws=20)
+    j, k = np.triu_indices(size, 1)
+    run.tree["posterior"]["theta_edges"].values[..., (k == j + 3) & (j % 2 == 0)] += 0.4
+    ax = plots.network(run)
+    pyplot.close(ax.figure)
+    assert len(crossed_names(ax)) <= most
+
+
+@pytest.mark.parametrize("layout", ["spring", "circle"])
+def test_no_arrow_or_loop_crosses_a_name(layout, monkeypatch):
+    monkeypatch.setattr(arrows, "_weights", lambda _: np.eye(8) + np.eye(8, k=1))
+    view = replace(GraphView.of(made_up_run(8), None), layout=layout)
+    ax = draw(arrows.temporal_chart(view), Figure(figsize=(8, 7)).add_subplot())
+    assert crossed_names(ax) == []
 
 
 @pytest.mark.parametrize("order", ["columns", "clusters"])

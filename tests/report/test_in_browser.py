@@ -46,6 +46,17 @@ def test_the_page_loads_cleanly_and_is_legible(browser, tmp_path, size):
     assert browser.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_a_large_network_can_be_shown_at_full_size(browser, tmp_path):
+    names = [f"{'W' * 27}{j}" for j in range(160)]
+    write_report(made_up_run(names, draws=8), tmp_path / "report.html")
+    browser.resize(1100)
+    browser.load(tmp_path / "report.html")
+    zoom = "document.querySelector('#network svg').getScreenCTM().a"
+    assert browser.evaluate(zoom) < 0.8
+    click = "document.querySelector('#network input').click()"
+    assert browser.evaluate(f"{click}, {zoom}") == pytest.approx(1, abs=0.01)
+
+
 def test_the_checks_notice_a_bad_page(browser, tmp_path):
     page = tmp_path / "bad.html"
     texts = '<text y="20">a long line</text><text y="22">two</text>'
