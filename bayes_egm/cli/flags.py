@@ -175,6 +175,7 @@ def _figures(parser: argparse.ArgumentParser) -> None:
         ("--only", "only these figures, such as network,evidence"),
     ):
         add(flag, metavar="A,B", type=_lower_list, action="extend", help=meaning)
+    add("--all", action="store_true", help="add the slow figures, such as check and what_if")
     add("--nodes", metavar="FILE", type=Path, help="a table: node, and group, label or short")
     add("--layout", choices=("auto", "spring", "circle"), default="auto")
     add("--no-rings", action="store_true", help="leave predictability out of the network")
@@ -284,7 +285,7 @@ COMMANDS = {
     "sample": (_sample, "draw from the posterior of a model, and write a report"),
     "fit": (_fit, "find the maximum likelihood estimate, with or without a penalty"),
     "report": (_report, "draw the report of a finished run again"),
-    "figures": (_figures, "write every figure as PDF, SVG or PNG, with the words for a paper"),
+    "figures": (_figures, "write the figures as PDF, SVG or PNG, with the words for a paper"),
     "simulate": (_simulate, "draw new rows from a run or a fit"),
     "plan": (_plan, "find the sample size that a network needs"),
     "compare": (_compare, "rank runs on the same data by their predictions, or test a replication"),

@@ -115,7 +115,7 @@ def _network(subject: Subject, view: GraphView) -> Pictures:
     caption += "Solid blue lines are positive, and dashed orange ones negative."
     caption += " Green ones, of nominal nodes, have no sign." * (not view.graph.space.signed.all())
     caption += " The weights are standardised." * bool(view.graph.space.kinds)
-    if subject.rings and isinstance(subject.result, Run):
+    if subject.rings and view.style and isinstance(subject.result, Run):
         view = view.with_rings(subject.predictability)
         caption += " A ring shows the share of its node's variance that the other columns explain."
     yield Picture(network_chart(view, view.shown), caption)
@@ -206,7 +206,7 @@ def _terms(name: str, subject: Subject) -> Pictures:
     return pictures_in(terms.term_section(name, GraphView.all_of(subject.result)))
 
 
-#: Each figure's name, and what makes its pictures: none where it does not apply. Slow ones last.
+#: Each figure's name, and what makes its pictures: none where it does not apply.
 FIGURES: dict[str, Maker] = {
     "network": each_view(_network),
     "temporal": each_view(_temporal),
@@ -215,12 +215,14 @@ FIGURES: dict[str, Maker] = {
     "heat_map": each_view(_heat_map),
     "centrality": of_runs(each_view(_centrality)),
     "predictability": of_runs(each_view(_predictability)),
-    "communities": of_runs(each_view(_communities)),
     "differences": of_runs(lambda subject: pictures_in(differences(subject.result))),
     "effects": partial(_terms, "effects"),
     "moderation": partial(_terms, "moderation"),
     "parameters": of_runs(lambda subject: pictures_in(estimates.parameters(subject.result))),
+    "communities": of_runs(each_view(_communities)),
     "convergence": of_runs(lambda subject: pictures_in(convergence(subject.result))),
     "check": of_runs(_checks),
     "what_if": of_runs(each_view(_what_if)),
 }
+#: Together these can take longer than the run did, so they are drawn only on request.
+SLOW = ("communities", "convergence", "check", "what_if")

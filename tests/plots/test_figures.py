@@ -117,7 +117,7 @@ def test_the_command_writes_every_figure_and_the_words(folder):
     (folder / "nodes.csv").write_text(
         "\ufeffNode;label;group\r\na;$5, <b> or $6;x\r\nb;;x\r\n", "utf-8"
     )
-    flags = ["--nodes", str(folder / "nodes.csv"), "--format", "svg"]
+    flags = ["--nodes", str(folder / "nodes.csv"), "--format", "svg", "--all"]
     assert main(["figures", str(folder), *flags]) == 0
     written = folder / "figures"
     stems = {path.stem for path in written.glob("*.svg")}
@@ -128,6 +128,15 @@ def test_the_command_writes_every_figure_and_the_words(folder):
         assert "$5, <b> or $6" in ElementTree.parse(written / f"{stem}.svg").getroot().itertext()
     assert "2 chains of 60 draws" in (written / "methods.txt").read_text("utf-8")
     assert (written / "sample.csv").exists() and (written / "odds_ratios.csv").exists()
+
+
+def test_by_default_the_command_simulates_nothing(folder, capsys, monkeypatch):
+    for name in ("what_if", "predictive_checks", "communities"):
+        monkeypatch.delattr(analysis, name)
+    monkeypatch.setattr("bayes_egm.cli.figures.save", lambda _, path, dpi: path.touch())
+    assert main(["figures", str(folder)]) == 0
+    assert {"network.pdf", "methods.txt"} < {path.name for path in (folder / "figures").iterdir()}
+    assert "add --all" in capsys.readouterr().out
 
 
 def test_a_node_file_keeps_names_that_look_like_numbers_gaps_or_totals(tmp_path):
@@ -141,8 +150,9 @@ def test_groups_get_a_file_each_in_each_format(tmp_path):
     write_tree(tmp_path / "posterior.nc", made_up_run(3, prefixes=("a b", "a.b")).tree)
     flags = ["--only", "network", "--format", "PDF,png", "--dpi", "40", "--no-rings"]
     assert main(["figures", str(tmp_path), "-o", str(tmp_path / "out"), *flags]) == 0
-    starts = sorted(path.read_bytes()[1:4] for path in (tmp_path / "out").iterdir())
+    starts = sorted(path.read_bytes()[1:4] for path in (tmp_path / "out").glob("network*"))
     assert starts == [b"PDF", b"PDF", b"PNG", b"PNG"]
+    assert (tmp_path / "out" / "methods.txt").exists()
 
 
 @pytest.mark.parametrize(
@@ -157,6 +167,7 @@ def test_groups_get_a_file_each_in_each_format(tmp_path):
         ("node,group\na,x", ["--format", "jpg"], "Choose from pdf, svg, png"),
         ("node,group\na,x", ["--only", "netwrok"], "Choose from network"),
         ("node,group\na,x", ["--only", "effects"], "does not apply"),
+        ("node,group\na,x", ["--only", "check", "--all"], "Leave one out"),
         ("node,group\na,x", ["--fdr", "5"], "between 0 and 1"),
     ],
 )
