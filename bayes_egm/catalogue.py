@@ -1,9 +1,12 @@
-"""The likelihood methods: each one's name, its class in ``samplers``, and its words for a paper.
+"""The likelihood methods, with their classes and their words for a paper; the models that select.
 
 Only the standard library is imported, since the command lists the names.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from bayes_egm.fitted import Fitted
 
 
 class Entry(NamedTuple):
@@ -72,3 +75,22 @@ METHODS = {
 }
 SCORING_RULES = ("ratio-log", "ratio-brier", "ratio-flow", "ratio-fisher", "score-matching")
 LIKELIHOODS = ("auto", *METHODS, *SCORING_RULES)
+
+
+def selection_advice(result: "Fitted") -> str:
+    """How to get evidence on the edges of a result like this one, as a clause for a message."""
+    if not result.graphs:
+        return "sample a model that has a graph"
+    graph, networks = result.graphs[0], result.networks
+    family = graph.space.name.lower()
+    grouped = len(networks) > 1 and all(other.names == graph.names for other in networks)
+    has_more = graph.by_row.space.has_free_shifts or bool(getattr(result, "outcomes", ()))
+    if has_more and graph.design.is_survey:
+        return "select edges in a run without the survey's design, or without shifts and outcomes"
+    shipped = ("ising", "ordinal") if grouped else ("ising", "ordinal", "mixed", "counts")
+    plain = (grouped or len(networks) == 1) and graph.visible.all() and not has_more
+    if not (plain and family in shipped):
+        return f"use `priors.{'groups' if grouped else 'spike_and_slab'}` in your model file"
+    if grouped:
+        return f"sample the model {family}_groups with its default prior"
+    return f"sample the model {family}_selection"

@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayes_egm.analysis.edge_rows import own_edges
 from bayes_egm.analysis.graphs import edge_blocks, stacked
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.errors import InputError, require_positive
 from bayes_egm.fitted import INTERVAL, Graph, graphs_of
 from bayes_egm.results import Run
@@ -26,7 +27,7 @@ def edges_given_inclusion(posterior: Run) -> pd.DataFrame:
     if not graphs:
         raise InputError(
             "This run's prior does not select edges, so every edge is always included. Read "
-            "`posterior.edges`, or sample the model ising_selection."
+            f"`posterior.edges`, or {selection_advice(posterior)}."
         )
     tables = [given_inclusion(graph, own_edges(posterior, graph)) for graph in graphs]
     return stacked([graph.prefix for graph in graphs], tables)

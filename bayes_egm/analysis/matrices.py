@@ -9,6 +9,7 @@ import pandas as pd
 from bayes_egm.analysis.edge_rows import own_edges, supported_pairs
 from bayes_egm.analysis.graphs import term_intervals
 from bayes_egm.analysis.odds import log_odds_per_weight
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.errors import InputError, distrust, require_choice, require_count
 from bayes_egm.files import write_table
@@ -51,8 +52,8 @@ def edge_matrix(
             pairs = edges["inclusion"].fillna(0).to_numpy(float)
         else:
             raise InputError(
-                "Inclusion probabilities need a prior that selects edges. Sample the model "
-                "ising_selection, or use `priors.spike_and_slab` in your own."
+                "Inclusion probabilities need a prior that selects edges. For that, "
+                f"{selection_advice(result)}."
             )
         if supported:
             pairs = np.where(supported_pairs(result, chosen, edges) | np.isnan(pairs), pairs, 0)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.errors import InputError, require_rate
 from bayes_egm.fitted import Fitted
 from bayes_egm.report import write_report
@@ -38,7 +39,7 @@ def checked_fdr(result: Fitted, fdr: float | None) -> float:
     if not (isinstance(result, Run) and result.graphs and "inclusion" in result.edges):
         raise InputError(
             "--fdr needs a prior that selects edges, and this run has none. Leave it out, or "
-            "sample the model ising_selection."
+            f"{selection_advice(result)}."
         )
     require_rate("--fdr", fdr)
     return fdr

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.errors import InputError, require_choice
 from bayes_egm.model import EdgeSet
 from bayes_egm.plots.chart import (
@@ -44,7 +45,7 @@ def evidence_chart(view: GraphView, kind: str) -> Chart:
     if not view.selects:
         raise InputError(
             "This run's prior does not select edges, so it gives no evidence for or against one. "
-            "Sample the model ising_selection."
+            f"For that, {selection_advice(view.result)}."
         )
     verdicts = np.where(view.free, view.edges["verdict"].replace("negligible", "absent"), "")
     if kind == "scatter":

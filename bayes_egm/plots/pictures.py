@@ -15,6 +15,7 @@ from bayes_egm import analysis
 from bayes_egm.analysis.densities import density_sites
 from bayes_egm.analysis.edge_rows import own_rows
 from bayes_egm.analysis.misfit import TITLES
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError, require_choice, require_count
 from bayes_egm.fitted import Fitted
@@ -71,7 +72,7 @@ def network(
     if edges == "present" and not view.selects:
         raise InputError(
             "This run's prior does not select edges, so none has the verdict present. Leave out "
-            "`edges`, or sample a model such as ising_selection."
+            f"`edges`, or {selection_advice(posterior)}."
         )
     if not isinstance(rings, bool | np.bool_):
         raise InputError(f"rings is of type {type(rings).__name__}. Give True or False.")

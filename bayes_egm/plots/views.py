@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayes_egm.analysis.edge_rows import free_pairs, own_edges, own_rows, supported_pairs
 from bayes_egm.analysis.inclusion import given_inclusion
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.errors import InputError, require_choice
 from bayes_egm.fitted import Fitted, Graph, chosen_graph, describe
 from bayes_egm.plots.alignment import aligned
@@ -144,7 +145,7 @@ class GraphView:
         if not self.selects:
             raise InputError(
                 "This run's prior does not select edges, so every edge is always included. Leave "
-                "out given_inclusion, or sample the model ising_selection."
+                f"out given_inclusion, or {selection_advice(self.result)}."
             )
         table = given_inclusion(self.graph, self.edges)
         return table.loc[self.strongest.index].dropna(subset="mean")

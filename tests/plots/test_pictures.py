@@ -198,12 +198,32 @@ def test_an_svg_file_keeps_the_names_as_text(ax):
         ("heat_map", {"order": "rows"}, "Choose from auto, columns, clusters"),
         ("intervals", {"top": 0}, "at least 1"),
         ("centrality", {"measure": "betweenness"}, "Choose from strength"),
-        ("evidence", {}, "ising_selection"),
+        ("evidence", {}, "sample the model ising_groups"),
     ],
 )
 def test_bad_options_are_refused(name, options, message):
     with pytest.raises(InputError, match=message):
         getattr(plots, name)(made_up_run("abc", prefixes="xyz"), **{"graph": "x"} | options)
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "advice"),
+    [
+        ("Ising", {}, "model ising_selection"),
+        ("ordinal", {}, "model ordinal_selection"),
+        ("counts", {}, "model counts_selection"),
+        ("ordinal", {"prefixes": "xy"}, "model ordinal_groups"),
+        ("mixed", {"prefixes": "xy"}, "`priors.groups`"),
+        ("Poisson", {}, "`priors.spike_and_slab`"),
+        ("Ising", {"hidden": 1}, "`priors.spike_and_slab`"),
+        ("Ising", {"outcomes": ["y"]}, "`priors.spike_and_slab`"),
+    ],
+)
+def test_advice_on_selection_fits_the_run(family, options, advice):
+    run = made_up_run(3, **options)
+    run.graphs[:] = [replace(g, space=replace(g.space, name=family)) for g in run.graphs]
+    with pytest.raises(InputError, match=advice):
+        plots.evidence(run, graph=run.graphs[0].prefix)
 
 
 def test_three_groups_must_be_named():
