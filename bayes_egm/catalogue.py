@@ -70,7 +70,8 @@ METHODS = {
         "pseudo_marginal.PseudoMarginalMethod",
         None,
         "The likelihood was replaced by an unbiased estimate, from importance sampling of the "
-        "model without edges (Chen et al., 2024), in a pseudo-marginal sampler.",
+        "model without edges (Chen et al., 2025), in a pseudo-marginal sampler that allows for "
+        "negative estimates (Lyne et al., 2015).",
     ),
 }
 SCORING_RULES = ("ratio-log", "ratio-brier", "ratio-flow", "ratio-fisher", "score-matching")

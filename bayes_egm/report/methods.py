@@ -208,9 +208,10 @@ def _computation(posterior: Run) -> Iterator[str]:
     found, versions = posterior.diagnostics, posterior.record("versions")
     name = found["likelihood"]
     if found["generalized"]:
+        source = "(Hyvärinen, 2005)" if name == "score-matching" else "(Hiraoka et al., 2014)"
         yield (
-            f"The scoring rule {name} stood in for the likelihood, which gives a generalized "
-            "posterior (Bissiri et al., 2016)."
+            f"The scoring rule {name} {source} stood in for the likelihood, which gives a "
+            "generalized posterior (Bissiri et al., 2016)."
         )
         yield from dict.fromkeys(
             site["calibration"] for site in found["details"].values() if "calibration" in site

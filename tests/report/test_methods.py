@@ -1,6 +1,8 @@
 """The methods text says only what is true of its run."""
 
+import ast
 import json
+import re
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -17,6 +19,7 @@ import bayes_egm as egm
 from bayes_egm.binding.model_file import load_model
 from bayes_egm.binding.target import Target
 from bayes_egm.report import methods_text
+from bayes_egm.report.references import REFERENCES
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CELLS = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (60, 3)), columns=list("abc"))
@@ -93,5 +96,22 @@ def test_a_stand_in_for_the_likelihood_is_named():
     assert "pseudoposterior" in methods_text(made_up_run(3, likelihood="pseudo"))
     scored = methods_text(made_up_run(3, likelihood="ratio-log", generalized=True, audit=None))
     assert "generalized posterior" in scored and "Bissiri, P. G." in scored
+    assert "Hiraoka, K." in scored
+    marginal = methods_text(made_up_run(3, likelihood="pseudo-marginal"))
+    assert "arXiv:2510.03587" in marginal and "Lyne, A.-M." in marginal
     with pytest.raises(egm.InputError, match="got a str"):
         methods_text("run")
+
+
+def test_every_citation_has_its_reference():
+    cited = set()
+    for path in Path(egm.__file__).parent.rglob("*.py"):
+        if not re.search(r"\d{4}[);]", source := path.read_text("utf-8")):
+            continue
+        nodes = list(ast.walk(ast.parse(source)))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        for node in {node for node in nodes if isinstance(node, ast.Constant)} - docstrings:
+            cited |= {*re.findall(r"(?:\(|; )([A-Z][^(),;]*, \d{4})(?=[);])", str(node.value))}
+    assert {"Miller & Harrison, 2018", "Murray et al., 2006"} < cited <= REFERENCES.keys()
+    for citation, entry in REFERENCES.items():
+        assert entry.startswith(re.split("[ ,]", citation)[0]) and f"({citation[-4:]})" in entry
