@@ -259,7 +259,10 @@ def _analyze(parser: argparse.ArgumentParser) -> None:
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = 'In R: qgraph(as.matrix(read.csv("DIR/export/matrix_theta.csv")))'
+    parser.epilog = (
+        'In R: w <- as.matrix(read.csv("DIR/export/matrix_theta.csv", check.names = FALSE)); '
+        "qgraph::qgraph(w, labels = colnames(w))"
+    )
     add = parser.add_argument
     add("folder", metavar="DIR", type=Path, help="a folder that `sample` or `fit` wrote")
     add("-o", "--output", metavar="FOLDER", type=Path, help="default: DIR/export")
