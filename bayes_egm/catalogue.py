@@ -85,8 +85,8 @@ def selection_advice(result: "Fitted") -> str:
     graph, networks = result.graphs[0], result.networks
     family = graph.space.name.lower()
     grouped = len(networks) > 1 and all(other.names == graph.names for other in networks)
-    has_more = graph.by_row.space.has_free_shifts or bool(getattr(result, "outcomes", ()))
-    if has_more and graph.design.is_survey:
+    has_more = graph.has_own_shifts or bool(getattr(result, "outcomes", ()))
+    if (has_more or graph.varying) and graph.design.is_survey:
         return "select edges in a run without the survey's design, or without shifts and outcomes"
     shipped = ("ising", "ordinal") if grouped else ("ising", "ordinal", "mixed", "counts")
     plain = (grouped or len(networks) == 1) and graph.visible.all() and not has_more

@@ -14,10 +14,10 @@ _COMMAND_LINE = ContextVar("command_line", default=False)
 _SAME_NAME = """assume batch-size calibration cluster continuous counts covariates dates day effort
     exposure fdr gamma graph group hidden image-shape keep l1 learning-rate likelihood max-steps
     method min-total missing moderators nodes nominal offset ordinal random-effects reference
-    repeats sampler seed smallest smallest-edge step-size strata subject test time traits
+    repeats reverse sampler seed smallest smallest-edge step-size strata subject test time traits
     validation weights"""
-_OF_READER = """columns encoding exclude missing-codes order real-values reverse separator sheet
-    skip-rows threshold"""
+_OF_READER = """columns encoding exclude missing-codes order real-values separator sheet skip-rows
+    threshold"""
 #: What each flag is in Python.
 KEYWORDS = {
     **{flag: flag.replace("-", "_") + "=" for flag in _SAME_NAME.split()},

@@ -48,6 +48,7 @@ class Study:
     group: str | None = _option("NAME", "the column that gives each row's group")
     transpose: bool | None = _option("", "whether the file has variables in rows, as OTU tables do")
     keep: Items | None = _option("A,B", "columns that are no nodes, for the model file to read")
+    reverse: Items | None = _option("A,B", "reverse-keyed items, whose scales are to be turned")
     nominal: Items | None = _option("A,B", "categories with no order; labels need not be named")
     continuous: Items | None = _option("A,B", "measurements; fractions need not be named")
     counts: Items | None = _option("A,B", "counts of any size")

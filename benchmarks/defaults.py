@@ -1,4 +1,4 @@
-"""Whether default runs report false findings: under few or uneven clusters, and between groups.
+"""Whether default runs report false findings: under clusters, in groups, or as assumptions fail.
 
 Usage: python -m benchmarks.defaults [--only PART ...]
 """
@@ -16,6 +16,7 @@ import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.fitted import excludes_zero
 from benchmarks import measures
+from benchmarks.assumptions import innocent, relaxed, sampled, stopped
 from benchmarks.designs import compared
 
 _NUM_FITS, _NUM_RUNS, _NUM_COMPARISONS = 200, 40, 20
@@ -127,5 +128,5 @@ def groups(arguments: argparse.Namespace) -> Iterator[dict]:
 
 
 if __name__ == "__main__":
-    parts = (clusters, weights, posteriors, groups)
+    parts = (relaxed, stopped, sampled, innocent, clusters, weights, posteriors, groups)
     measures.main(__doc__, {part.__name__: part for part in parts})

@@ -1,6 +1,6 @@
 """A network of raw counts of any size, overdispersed or mostly zero, with edges of either sign.
 
-Give the log of the sampling effort or the library size to ``--covariates``.
+Give the sampling effort or the library size to ``--exposure``.
 """
 
 import numpyro

@@ -18,6 +18,7 @@ from bayes_egm.analysis.prior import prior_predictive
 from bayes_egm.analysis.ranking import centrality_differences
 from bayes_egm.analysis.sample_table import describe_sample
 from bayes_egm.analysis.sensitivity import prior_sensitivity
+from bayes_egm.analysis.variance import variance_explained
 
 __all__ = [
     "Communities",
@@ -53,6 +54,7 @@ __all__ = [
     "prior_predictive",
     "prior_sensitivity",
     "to_networkx",
+    "variance_explained",
     "what_if",
     "write_graphml",
     "write_matrix",

@@ -38,9 +38,31 @@ def to_arviz(
         for name, own in (("posterior_predictive", simulated), ("observed_data", groups)):
             own[name] = _with_totals(own[name], [graph.site for graph in posterior.graphs])
     groups |= simulated
+    groups |= {
+        name: _by_group(groups[name], posterior)
+        for name in ("posterior", "prior")
+        if name in groups
+    }
     # Before 1.0 ArviZ had a container of its own.
     old = arviz.__version__.startswith("0.")
     return arviz.InferenceData(**groups) if old else xr.DataTree.from_dict(groups)
+
+
+def _by_group(draws: xr.Dataset, posterior: Run) -> xr.Dataset:
+    """With one variable for what each of several graphs on the same columns has."""
+    graphs = posterior.networks if posterior.graphs else []
+    if len(graphs) < 2 or any(graph.names != graphs[0].names for graph in graphs):
+        return draws
+    labels, first = [graph.prefix for graph in graphs], f"{graphs[0].prefix}_"
+    for part in [str(name).removeprefix(first) for name in draws if str(name).startswith(first)]:
+        names = [f"{label}_{part}" for label in labels]
+        if all(name in draws for name in names) and len({draws[n].shape for n in names}) == 1:
+            own = draws[names[0]]
+            dims = ["statistic" if dim == f"{first}statistic" else dim for dim in own.dims]
+            values = np.stack([draws[name].values for name in names], axis=2)
+            joined = xr.DataArray(values, own.coords, (*dims[:2], "group", *dims[2:]))
+            draws = draws.drop_vars(names).assign({f"theta_{part}": joined})
+    return draws.assign_coords(group=labels)
 
 
 def _predictive(posterior: Run, num_draws: int, rng: np.random.Generator) -> xr.Dataset:

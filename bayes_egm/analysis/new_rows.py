@@ -31,14 +31,16 @@ def under_design(
         return *under(space, design), graph.pooled(num_draws)
     total = graph.draws[..., 0].size
     picks = spaced(total, num_draws) if total > 1 else np.zeros(num_draws, int)
-    thetas, own = [], graph.space
+    thetas, own = list[np.ndarray](), graph.space
     for at in zip(*np.unravel_index(picks, graph.draws.shape[:2]), strict=True):
         theta = graph.draws[at].astype(float)
         # A new label has the index −1, and so the zeros at the end.
         varying = jax.tree.map(lambda x, at=at: np.append(x[at], 0 * x[at][:1], 0), graph.varying)
         shifts = Shifts(varying=varying)
         if strangers:
-            shift = sum(_new_levels(graph, design, name, theta, shifts, rng) for name in strangers)
+            shift = np.sum(
+                [_new_levels(graph, design, n, theta, shifts, rng) for n in strangers], 0
+            )
             shifts = shifts._replace(shift=shift, unit=np.arange(len(shift)))
         if not thetas:
             index, counts = shifts.taken(design)

@@ -20,6 +20,7 @@ from bayes_egm.analysis.likelihood import has_likelihood
 from bayes_egm.analysis.misfit import VERDICT_SCOPE, describe_misfit
 from bayes_egm.analysis.odds import has_odds_ratios
 from bayes_egm.analysis.ranking import describe_ranking
+from bayes_egm.analysis.variance import has_sources
 from bayes_egm.cli.flags import EXTRAS
 from bayes_egm.cli.node_file import read_node_file
 from bayes_egm.cli.table_flags import file_with_flags
@@ -116,6 +117,8 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
         ratios = analysis.odds_ratios(result)
         yield "odds_ratios", ratios, "\n".join(ratios_in_words(strongest_first(ratios)))
     yield "predictability", analysis.predictability(result, seed=seed), ""
+    if all(map(has_sources, result.graphs)):
+        yield "variance_explained", analysis.variance_explained(result, seed=seed), ""
     if comparable_graphs(result):
         edges, strength = analysis.group_differences(result, level=arguments.level)
         yield "edge_differences", edges, f"{edges['differs'].sum():,} of {len(edges):,} differ."

@@ -35,8 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     with held_folder(arguments.output, arguments.force) as folder:
         result = (_fit_machine if is_machine else _fit_network)(arguments, table, options)
         result.save(folder, force=True)
-        print(result)
-        print("Verdict: ok. Every check passed." if result.ok else "Verdict: NOT ok.")
+        print(result.glance()._replace(steps=None).text())
         write_fit_report(result, folder / "report.html")
     print(f"Report: {folder / 'report.html'}")
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from bayes_egm.data.cells import default_name
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import SINGLE, Design
 from bayes_egm.data.design_columns import named_columns
 from bayes_egm.data.network import refuse_too_wide
 from bayes_egm.data.phrases import listed, quoted
@@ -78,10 +78,12 @@ def declared(study: Study, find: Callable[[Any, str], list[str]]) -> dict[str, s
 
 
 def find_columns(titles: Sequence[str], wanted: Items | None, flag: str) -> list[str]:
-    """The titles that a flag names."""
+    """The titles that a flag names. In a list, A:B stands for the columns from A to B."""
     known = dict.fromkeys(titles)
     whole = isinstance(wanted, str) and tidy(wanted) in known
     names = [tidy(str(wanted))] if whole else list(split_list(wanted))
+    if flag.removeprefix("--") not in (*SINGLE, "group", "reference"):
+        names = [name for item in names for name in _spelled_out(item, list(known))]
     for name in names:
         if name not in known:
             close = [title for title in known if title.casefold() == name.casefold()]
@@ -92,6 +94,19 @@ def find_columns(titles: Sequence[str], wanted: Items | None, flag: str) -> list
                 f"{listed([quoted(title) for title in known], most=12)}."
             )
     return names
+
+
+def _spelled_out(item: str, titles: list[str]) -> list[str]:
+    parts = item.split(":") if item not in titles else []
+    splits = [
+        [":".join(x).strip() for x in (parts[:at], parts[at:])] for at in range(1, len(parts))
+    ]
+    for ends in splits:
+        if {*ends} <= {*titles}:
+            first, last = map(titles.index, ends)
+            return titles[first : last + 1] or titles[last : first + 1][::-1]
+    # The message should name the end that is wrong.
+    return next((ends for ends in splits if {*ends} & {*titles}), [item])
 
 
 def refuse_duplicates(named: Sequence[tuple[str, int]]) -> None:

@@ -208,7 +208,7 @@ def code_of(label: str, known: Labels, cut: bool = True) -> float:
     if not known or math.isnan(number):
         return number
     if cut and (threshold := _threshold(known)) is not None:
-        return float(at_least(np.array(number), threshold))
+        return [*known.values()][int(at_least(np.array(number), threshold))]
     # Words may come as their codes, as they do from `simulate`.
     return number if not _are_numerals(known) and number in known.values() else math.nan
 
@@ -243,4 +243,4 @@ def _are_numerals(known: Labels) -> bool:
 def _threshold(known: Labels) -> float | None:
     """The cut that --threshold made in a column of numbers, which it leaves in the labels."""
     cut = parse_number("".join(list(known)[-1:]).removesuffix(" or more"))
-    return cut if known == threshold_labels(cut) else None
+    return cut if [*known] == [*threshold_labels(cut)] else None

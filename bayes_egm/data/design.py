@@ -18,8 +18,7 @@ HIDDEN_UNITS = (
 
 #: The options of ``read_table`` that describe a study: those that name one column, and all.
 SINGLE = ("weights", "strata", "cluster", "time", "day", "subject", "exposure")
-PARTS = ("covariates", "moderators", *SINGLE[:3], "min_total", *SINGLE[3:])
-PARTS += ("random_effects", "traits")
+PARTS = ("covariates", "moderators", *SINGLE, "min_total", "random_effects", "traits")
 #: The column that numbers a series' rows, so that a row follows the one that has one less.
 MOMENT = "(moment)"
 #: The column that counts the clusters in each row's stratum, before any rows were dropped.
@@ -35,6 +34,11 @@ POOLED_ROLES = ("curve", "trend", "subject", "random_effect")
 def lag_name(node: str) -> str:
     """The covariate that holds a node's value in the row before."""
     return f"{node} (before)"
+
+
+def missing_name(covariate: str) -> str:
+    """The indicator of the rows that lack it."""
+    return f"{covariate} (missing)"
 
 
 def lag_scores(column: np.ndarray, values: list[float], scores: list[float]) -> np.ndarray:
@@ -72,7 +76,8 @@ class Design:
     """The columns that describe each row and are no nodes, and the part that each plays.
 
     Attributes:
-        columns: (n,) floats, or labels in an object array. Only a kept one may have gaps.
+        columns: (n,) floats, or labels in an object array. A kept one may have gaps, and so may
+            a covariate until a model has the table.
         covariates: the columns that move only node terms.
         moderators: those that move the edges too.
         regressors: of every term, the moderators' first. ``terms.settled`` sets them.
@@ -91,6 +96,7 @@ class Design:
         shaping: the covariates that move every node term, and not only the score's.
         varies_by_subject: whether each subject's networks vary round the average.
         for_fit: whether the levels of the random effects are regressors, as a fit needs.
+        filled: what stands in for each covariate that some rows lack.
     """
 
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -122,6 +128,7 @@ class Design:
     shaping: tuple[str, ...] = ()
     varies_by_subject: bool = False
     for_fit: bool = False
+    filled: dict[str, Any] = field(default_factory=dict)
 
     @property
     def predictors(self) -> tuple[str, ...]:

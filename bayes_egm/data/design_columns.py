@@ -20,7 +20,7 @@ from bayes_egm.data.columns import (
     without_missing,
     written,
 )
-from bayes_egm.data.design import DRAWN, MOMENT, PROGRESS, SINGLE, Design
+from bayes_egm.data.design import DRAWN, MOMENT, PROGRESS, SINGLE, Design, missing_name
 from bayes_egm.data.numerals import AMOUNT, respelled, with_local_numbers
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.data.screening import is_identifier, may_name_people, suspect_code
@@ -76,7 +76,8 @@ def without_design_gaps(table: Table) -> Table:
         gaps = pd.isna(table.design.columns[name])
         if gaps.all():
             raise InputError(f"Column {quoted(name)} is empty. Name another for the design.")
-        table = table.drop_rows(gaps, f"a gap in column {quoted(name)}")
+        if name not in table.design.covariates:  # whose rows a model may be able to keep
+            table = table.drop_rows(gaps, f"a gap in column {quoted(name)}")
     if table.design.series:
         table = table.drop_rows(np.isnan(table.design.columns[MOMENT]), "a prompt that repeats")
     if table.design.weights is None:
@@ -104,7 +105,8 @@ def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Tab
     where the model's rows left it.
     """
     design, rows = table.design, table.rows
-    predictors = [name for name in design.predictors if name not in design.lags]
+    derived = *design.lags, *map(missing_name, design.filled)
+    predictors = [name for name in design.predictors if name not in derived]
     if absent := [name for name in dict.fromkeys(predictors + design.series) if name not in cells]:
         raise InputError(
             f"The new rows lack {columns_named(absent)}, on which the model depends. Give every "
@@ -126,6 +128,9 @@ def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Tab
             values = _identifiers(values, rows, Rules(real=("NA",)), design, [])
         else:
             values = merged_labels(with_local_numbers(values, rows, name not in design.levels))
+        if name in design.filled:
+            columns[missing_name(name)] = 1.0 * pd.isna(values)
+            values = np.where(pd.isna(values), design.filled[name], values)
         if (gaps := pd.isna(values)).any():
             raise InputError(
                 f"Column {quoted(name)} of the new rows has a gap in "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_egm.data.design_checks import check_cut_off
+from bayes_egm.data.missing_covariates import with_covariates_filled
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.data.signs import constant_in_groups, refuse_square_matrix
 from bayes_egm.data.survey_checks import check_survey
@@ -22,7 +23,8 @@ def usable_rows(table: Table, missing: str) -> Table:
         raise InputError(f"missing is {missing!r}. Choose 'keep' or 'drop'.")
     refuse_square_matrix(table)
     refuse_unread_ticks(table)
-    return table.drop_incomplete() if missing == "drop" else table.drop_empty_rows()
+    table = table.drop_incomplete() if missing == "drop" else table.drop_empty_rows()
+    return with_covariates_filled(table, missing == "keep")
 
 
 def check_network(table: Table) -> Table:

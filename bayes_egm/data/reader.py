@@ -15,6 +15,7 @@ from bayes_egm.data.columns import Rules, label_key, without_missing
 from bayes_egm.data.design import DRAWN, PARTS, Design
 from bayes_egm.data.design_columns import named_columns, with_design, without_design_gaps
 from bayes_egm.data.framing import Hints
+from bayes_egm.data.nodes.recoding import reversed_scales
 from bayes_egm.data.phrases import columns_named, quoted
 from bayes_egm.data.request import requested, settings
 from bayes_egm.data.screening import repeated_identifier
@@ -111,7 +112,12 @@ def read_table(
         refuse_unused_stamps(table, loaded.columns, choice.excluded)
     if choice.group is not None:
         table = with_groups(table, cells[choice.group], rules)
-    return without_design_gaps(table)
+    return without_design_gaps(_reversed(table, asked))
+
+
+def _reversed(table: Table, study: Study) -> Table:
+    names = find_columns(table.names, study.reverse, "--reverse")
+    return reversed_scales(table, list(dict.fromkeys(names))) if names else table
 
 
 def _orders(order: Any) -> tuple[tuple[str, ...], ...]:
@@ -142,7 +148,7 @@ def _restudied(table: Table, study: Study) -> Table:
         column = load(_written(table)[names], Hints()).columns[0]
         table = with_groups(_without(table, names), column, Rules())
     kinds = declared(study, partial(_find_kept, table.names))
-    return replace(table, kinds=table.kinds | kinds) if kinds else table
+    return _reversed(replace(table, kinds=table.kinds | kinds) if kinds else table, study)
 
 
 def _find_kept(names: Iterable[str], wanted: Items | None, flag: str) -> list[str]:

@@ -23,7 +23,7 @@ def requested(study: Study, find: Finder) -> Design:
         raise InputError(f"--min-total is {least!r}. Give a number, such as 4.")
     require_choice("--dates", study.dates or "dmy", ("dmy", "mdy"))
     require_choice("--repeats", study.repeats or "first", ("first", "last"))
-    single = {
+    single: dict[str, Any] = {
         part: _exposure(str(name), find) if part == "exposure" else find([name], f"--{part}")[0]
         for part, name in study.given.items()
         if part in SINGLE

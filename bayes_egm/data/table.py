@@ -13,8 +13,9 @@ from bayes_egm.data.cells import YES_NO, fold, parse_number
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
 from bayes_egm.errors import InputError
+from bayes_egm.glance import Glance, Shown
 
-_MOST_NAMED = 60
+_MOST_NAMED, _ROWS_SHOWN = 60, 5
 
 
 def name_row(rows: pd.Index, position: int) -> str:
@@ -34,8 +35,8 @@ def hidden_name(index: int) -> str:
     return f"hidden {index + 1}"
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Shown):
     """Observations in rows and nodes in columns, with a record of how they were read.
 
     Attributes:
@@ -167,6 +168,20 @@ class Table:
                 "gaps as missing at random. Pass --missing drop to leave those rows out."
             )
         return list(dict.fromkeys(notices))
+
+    def glance(self) -> Glance:
+        start = pd.DataFrame(self.values[:_ROWS_SHOWN], columns=self.names)
+        flags = [f"The study has {listed(self.design.flags, 12)}."] * bool(self.design.flags)
+        if self.groups is not None:
+            flags += [
+                f"{quoted(self.group_column)} gives {counted(len(set(self.groups)), 'group')}."
+            ]
+        steps = {
+            'egm.sample("mixed", table)': "the posterior; or name another model",
+            'egm.fit("mixed", table)': "a quick point estimate",
+        }
+        title = f"A table of {counted(self.num_rows, 'row')} and {counted(self.num_nodes, 'node')}."
+        return Glance(title, [start, *flags, *self.describe()], steps=steps, digits="{:.4g}")
 
     def select_rows(self, mask_or_indices: ArrayLike) -> Table:
         """The rows picked by a Boolean mask or by positions."""

@@ -261,18 +261,20 @@ def expected_statistics(
             means = means[space.slots >= 0][:, None]
     # A control variate of mean zero. Without it, averaging one node of a pair and not the other
     # adds noise in proportion to their mean scores, which piles up in sums over a node's pairs.
-    surprise = (scores - means) @ weights
-    centre = scores @ (abs(weights) / abs(weights).sum())
-    nodes = totals[:, :split]
-    control = space.pack(0 * nodes, surprise[..., None], centre[..., None])
-    weighted = means * weights[None, None]
-    packed = space.pack(nodes, weighted, scores) - control
-    summed = space.stack(codes, packed, weighted, scores, each, weights)
-    if not space.num_edge_regressors:
-        return summed
-    misses = scores * weights[None, None] - weighted
-    controls = [
-        space.pack(control[:0], (misses @ by)[..., None], centre[..., None])
-        for by in space.units.regressors_of(codes[-1], np.float32)[: space.num_edge_regressors]
-    ]
-    return summed.at[space.pairs.stop : space.pair_terms.stop].add(-jnp.concatenate(controls))
+    nodes, weighted, units = totals[:, :split], means * weights[None, None], space.units
+    misses, shares = scores * weights[None, None] - weighted, abs(weights) / abs(weights).sum()
+    summed = space.stack(
+        codes, space.pack(nodes, weighted, scores), weighted, scores, each, weights
+    )
+    centre = (scores @ shares)[..., None]
+    if not (units.num_edge_regressors or units.num_edge_shifts):
+        control = space.pack(0 * nodes, misses.sum(axis=-1, keepdims=True), centre)
+        return summed - jnp.pad(control, (0, space.size - len(control)))
+    if units.num_edge_shifts:  # each has a centre of its own
+        sums = units.totals(jnp.vstack([scores[:, 0] * shares[None], shares]), codes[-1], True)
+        centre = (sums[:, :-1] / sums[:, -1:].clip(1e-30))[units.index_of(codes[-1], True)].T[
+            :, None
+        ]
+    centre = jnp.broadcast_to(centre, scores.shape)
+    control = space.stack(codes, space.pack(nodes, misses, centre), misses, centre, each, weights)
+    return summed - control * space.on_pairs(np.ones(len(space.edge_set), bool))

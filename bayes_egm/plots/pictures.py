@@ -28,6 +28,7 @@ from bayes_egm.plots.replicates import check_chart
 from bayes_egm.plots.styles import Groups, Labels, NodeStyle
 from bayes_egm.plots.views import GraphView
 from bayes_egm.results import Run
+from bayes_egm.results.one_subject import of_subject
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +45,7 @@ def network(
     groups: Groups | None = None,
     labels: Labels | None = None,
     rings: bool = False,
+    subject: object = None,
 ) -> Axes:
     """The network: blue lines are positive, dashed orange ones negative, and width is size.
 
@@ -66,8 +68,9 @@ def network(
             the names. Short labels have up to 5 characters. By default they are the names if all
             of those fit, and else the numbers of the columns.
         rings: fill a ring round each node as far as its predictability. It needs a posterior.
+        subject: whose own network to draw, in place of the average.
     """
-    view = replace(_laid_out(posterior, graph, ax, layout, groups, labels), fdr=fdr)
+    view = replace(_laid_out(posterior, graph, ax, layout, groups, labels, subject), fdr=fdr)
     require_choice("edges", edges, ("supported", "present", "all"))
     if edges == "present" and not view.selects:
         raise InputError(
@@ -236,9 +239,10 @@ def temporal(
     layout: Layout = "auto",
     groups: Groups | None = None,
     labels: Labels | None = None,
+    subject: object = None,
 ) -> Axes:
     """Arrows from one moment to the next, where the 95% interval excludes zero. See ``network``."""
-    view = _laid_out(posterior, graph, ax, layout, groups, labels)
+    view = _laid_out(posterior, graph, ax, layout, groups, labels, subject)
     if not view.graph.design.lags:
         raise InputError(
             "This result's rows are no series. Run it with --time, --day or --subject."
@@ -290,10 +294,11 @@ def _laid_out(
     layout: Layout,
     groups: Groups | None,
     labels: Labels | None,
+    subject: object = None,
 ) -> GraphView:
     from bayes_egm.plots.axes import room_in
 
-    view = GraphView.of(result, graph)
+    view = GraphView.of(result if subject is None else of_subject(result, graph, subject), graph)
     plain = groups is None and (labels is None or labels is False)
     style = None if plain else NodeStyle.of(view.names, groups, labels)
     return replace(view, layout=layout, style=style, room=None if ax is None else room_in(ax))

@@ -8,6 +8,7 @@ from bayes_egm.analysis.edge_rows import held_by_sign, is_one_sided
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.plots.forests import edge_intervals, ranked_chart, summary_chart
 from bayes_egm.plots.graphs import MOST_EDGES, edge_heat_map, network_chart
+from bayes_egm.plots.parts import loading_charts
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.page import Block, Blocks, Figure, Heading, Table
 from bayes_egm.results import Run
@@ -46,7 +47,11 @@ def network(view: GraphView) -> Blocks:
             "and not as a test. edges.csv summarises the draws as they came."
         )
     hint = "Point at a line to see its weight." * bool(view.shown.any())
-    yield Figure([network_chart(view, view.shown)], network_caption(view) + hint)
+    charts = [network_chart(view, view.shown)]
+    if view.graph.design.traits and isinstance(view.result, Run):
+        charts += loading_charts(view, view.result.loadings)
+        hint += " Beside it stand the loadings, with 95% intervals."
+    yield Figure(charts, network_caption(view) + hint)
 
 
 def network_caption(view: GraphView) -> str:
@@ -70,7 +75,8 @@ def network_caption(view: GraphView) -> str:
             rule += (
                 ", less those with a fixed sign whose mean is within two standard deviations of it"
             )
-    caption = f"{rule}: {found}. "
+    caption = "The residual network, which the traits leave. " * bool(view.graph.design.traits)
+    caption += f"{rule}: {found}. "
     if unsure := int((view.shown & view.undecided).sum()):
         caption += f"Grey marks {counted(unsure, 'edge')} with a Bayes factor between 1 and 10. "
     if count < possible:

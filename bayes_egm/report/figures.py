@@ -17,10 +17,11 @@ from bayes_egm.plots import forests, questions
 from bayes_egm.plots.chart import Chart
 from bayes_egm.plots.evidence_charts import evidence_chart
 from bayes_egm.plots.graphs import network_chart
+from bayes_egm.plots.parts import loading_charts
 from bayes_egm.plots.replicates import check_chart
 from bayes_egm.plots.styles import NodeStyle
 from bayes_egm.plots.views import GraphView
-from bayes_egm.report import estimates, terms
+from bayes_egm.report import estimates, sources, terms
 from bayes_egm.report.convergence import convergence
 from bayes_egm.report.findings import MOST_NODES, PANELS_CAPTION, differences
 from bayes_egm.report.page import Block, Figure, Heading
@@ -146,6 +147,18 @@ def _temporal(subject: Subject, view: GraphView) -> Pictures:
         yield Picture(chart, caption)
 
 
+def _loadings(subject: Subject, view: GraphView) -> Pictures:
+    charts = loading_charts(view, subject.result.loadings) if view.graph.design.traits else []
+    for at, chart in enumerate(charts, 1):
+        yield Picture(chart, _nodes_caption(view, f"its loading on trait {at}"), [str(at)])
+
+
+def _section(section: Callable[[Run, list[GraphView]], Iterable[Block]]) -> Maker:
+    return of_runs(
+        lambda subject: pictures_in(section(subject.result, subject.views) if subject.views else ())
+    )
+
+
 def _centrality(subject: Subject, view: GraphView) -> Pictures:
     for measure, rows in centrality_of(view.graph).groupby("measure", sort=False):
         chart = forests.centrality_chart(view, rows, measure, MOST_NODES)
@@ -210,6 +223,10 @@ def _terms(name: str, subject: Subject) -> Pictures:
 FIGURES: dict[str, Maker] = {
     "network": each_view(_network),
     "temporal": each_view(_temporal),
+    "loadings": each_view(_loadings),
+    "between": _section(sources.between),
+    "variance": _section(sources.variance),
+    "curves": lambda subject: pictures_in(estimates.each_graph(subject.views, sources.curves)),
     "evidence": each_view(_evidence),
     "intervals": each_view(_intervals),
     "heat_map": each_view(_heat_map),

@@ -13,9 +13,11 @@ from bayes_egm.plots.graphs import heat_map_chart, network_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report import estimates, paper
 from bayes_egm.report.page import Block, Blocks, Facts, Figure, Table, Verdict, write_page
+from bayes_egm.report.sources import source_sections
 from bayes_egm.report.terms import term_sections
 from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
+from bayes_egm.terms.assumptions import in_one_line
 
 _MOST_NODES_DRAWN, _MOST_INTERVALS, _MOST_PATHS, _MOST_FILTERS = 120, 25, 150, 64
 _PICTURES_ACROSS, _PICTURE_WIDTH = 12, 840
@@ -36,6 +38,7 @@ def write_fit_report(fit: Fit, path: str | Path) -> None:
                 _network(view),
             ],
             **term_sections([view]),
+            **source_sections(fit, [view]),
             "Edges": _edges(fit, view),
             "Odds ratios": paper.odds_ratios(fit),
             "Choice of penalty" if fit.caution else "Choice of edges": _selection(fit),
@@ -47,7 +50,7 @@ def write_fit_report(fit: Fit, path: str | Path) -> None:
         path,
         f"Maximum likelihood: {fit._title}",
         f"{fit.num_rows:,} rows and {len(fit.names):,} columns",
-        Verdict(fit.ok, summary, fit.problems, fit.notices),
+        Verdict(fit.ok, summary, fit.problems, [*in_one_line(fit.assumptions), *fit.notices]),
         sections,
     )
 

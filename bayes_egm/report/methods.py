@@ -25,6 +25,7 @@ from bayes_egm.results.boltzmann_fit import BoltzmannFit
 from bayes_egm.results.fit import Fit
 from bayes_egm.results.run import SMALLEST_EDGE
 from bayes_egm.results.storage import dropped_rows
+from bayes_egm.terms.assumptions import in_sentences
 
 _SAMPLERS = {
     "NUTS": "the No-U-Turn sampler (Hoffman & Gelman, 2014)",
@@ -97,7 +98,7 @@ def _data(posterior: Run) -> Iterator[str]:
             "taken to be missing at random."
         )
     yield from dict.fromkeys(sentence for graph in graphs for sentence in _model(graph))
-    if any(graph.by_row.space.has_free_shifts for graph in graphs):
+    if any(graph.has_own_shifts for graph in graphs):
         yield (
             "Node terms or edges were shifted from row to row, and we report the network without "
             "those shifts. [Describe them here.]"
@@ -106,6 +107,7 @@ def _data(posterior: Run) -> Iterator[str]:
         yield f"The model also observed {listed(outcomes)}. [Describe that part here.]"
     rows = sum(len(graph.values) for graph in graphs)
     yield from joined_designs([graph.design for graph in graphs]).describe(rows)
+    yield from in_sentences(posterior.assumptions)
     if effects := found.get("design_effect"):
         how = "the curvature of the likelihood was adjusted by"
         if "by_row" in posterior.tree.children:
@@ -125,6 +127,7 @@ def _reading(
     """The size of the table, the rows that it lost, and its coding."""
     yield f"The data had {counted(rows, 'row')} and {counted(columns, 'variable')}."
     yield from (f"That is after leaving out {rows}." for rows in dropped)
+    yield from (f"We r{notice[1:]}" for notice in notices if notice.startswith("Reversed "))
     codings = [notice for notice in notices if notice.startswith("Coded ")]
     if len(codings) > _MOST_CODINGS:
         yield "[Give the coding of the variables, which the report lists.]"
@@ -144,6 +147,10 @@ def _model(graph: Graph) -> Iterator[str]:
     if space.kinds:
         yield "Edges were standardised, as 2θ times the standard deviations of the two nodes."
         yield from ["Counts were binned, and entered as log(1 + x)."] * ("count" in kinds)
+        if any(space.transforms):
+            yield "Continuous variables that were not normal went through a monotone transform."
+        if "piled" in kinds:
+            yield "Where answers piled up at a few values, each pile was a category of its own."
         yield from ["The edge of a nominal node has a size and no sign."] * ("nominal" in kinds)
     elif np.allclose(log_odds_per_weight(graph), 2):
         between = " between adjacent values" * (space.num_codes > 2)
@@ -153,8 +160,14 @@ def _model(graph: Graph) -> Iterator[str]:
         yield (
             "Each row was modelled given the one before it"
             + f" with the same {listed([quoted(name) for name in within])}" * bool(within)
-            + ", through a directed network of lag-1 effects. A row that followed no complete row "
+            + ", through a directed network of lag-1 effects. A row that followed no other "
             "served only as a predecessor, and is not counted above."
+        )
+    if count := graph.design.traits:
+        yield (
+            f"The model also had {counted(count, 'latent trait')} (Chen et al., 2018), and we "
+            "report "
+            "the residual network." + " Loadings were rotated by varimax." * (count > 1)
         )
     if space.negative_edges:
         yield "The family allows no positive edges."
@@ -285,6 +298,7 @@ def _fit(fit: Fit) -> Iterator[str]:
         yield "Rows with gaps were kept, and the gaps were taken to be missing at random."
     yield from _model(fit.graph())
     yield from fit.design.describe(fit.num_rows)
+    yield from in_sentences(fit.assumptions)
     how = "computed exactly" if fit.method == "exact" else f"simulated (method: {fit.method})"
     yield f"We estimated it by maximum likelihood, with the gradient {how}."
     if "ebic" in fit.tables:
@@ -299,7 +313,8 @@ def _fit(fit: Fit) -> Iterator[str]:
         yield f"The edges had an L1 penalty of {fit.l1:.3g} per row{chosen}."
     elif fit.edges["se"].notna().any():
         source = "the Fisher information"
-        if fit.design.is_survey:
-            source = f"the survey's design, and {_student(degrees_of_freedom(fit.design)[0])}"
+        if (design := fit.design.for_errors).is_survey:
+            source = "the survey's design" if fit.design.is_survey else "the spread among subjects"
+            source += f", and {_student(degrees_of_freedom(design)[0])}"
         yield f"We report 95% Wald intervals, with standard errors from {source}."
     yield "The software was bayes_egm. [Add its version, which a fit does not record.]"

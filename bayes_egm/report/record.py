@@ -11,6 +11,7 @@ from bayes_egm.report.page import Blocks, Facts, Figure, Heading, Table, Verdict
 from bayes_egm.results import Run
 from bayes_egm.samplers.audit import LARGEST_ERROR, LARGEST_PRECISION_ERROR, describe_edge
 from bayes_egm.samplers.edge_audit import LARGEST_SHIFT, LARGEST_WIDTH_ERROR
+from bayes_egm.terms.assumptions import in_one_line
 
 
 def subtitle(posterior: Run) -> str:
@@ -37,7 +38,8 @@ def verdict(posterior: Run) -> Verdict:
             f" This is a generalized posterior: the scoring rule {found['likelihood']} stands in "
             "for the likelihood, and it is judged by its calibration. "
         ) + " ".join(site.get("calibration", "") for site in found["details"].values())
-    return Verdict(found["ok"], summary, found["problems"], found["notices"])
+    notices = in_one_line(posterior.assumptions) + found["notices"]
+    return Verdict(found["ok"], summary, found["problems"], notices)
 
 
 def audit(posterior: Run) -> Blocks:

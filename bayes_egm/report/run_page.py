@@ -10,6 +10,7 @@ from bayes_egm.report.checks import checks_sections
 from bayes_egm.report.convergence import convergence
 from bayes_egm.report.estimates import each_graph
 from bayes_egm.report.page import Block, Code, write_page
+from bayes_egm.report.sources import source_sections
 from bayes_egm.report.terms import term_sections
 from bayes_egm.results import Run
 
@@ -38,6 +39,7 @@ def write_report(
     sections: dict[str, Iterable[Block]] = {
         "Network": each_graph(views, estimates.network),
         **term_sections(views),
+        **source_sections(posterior, views),
         "Edges": [*each_graph(views, estimates.edges), *cells],
         "Odds ratios": paper.odds_ratios(posterior),
         "Evidence": each_graph(views, findings.evidence),

@@ -21,7 +21,7 @@ _MEANINGS = {
     "its next value now. It counts once, where a same-time edge counts twice. The network above is "
     "what the row before leaves unexplained.",
     "effects": "An effect β is what one more unit of a covariate adds to a node's log odds of its "
-    "next value, given the other nodes. A level is set against its column's first. The network "
+    "next value, given the other nodes. A level is set against its reference. The network "
     "above is what the covariates leave unexplained.",
     "moderation": "γ is what one more unit of a moderator adds to an edge. The other sections show "
     "the edges at the moderators' mean.",
@@ -59,6 +59,8 @@ def term_section(name: str, views: list[GraphView]) -> Blocks:
     yield _MEANINGS[name]
     if name == "effects" and views[0].graph.space.kinds:
         yield _MIXED_EFFECTS
+    if "rate_ratio" in table:
+        yield "A rate ratio is what one more unit multiplies a count's mean by, given the rest."
     blocks_of = {"temporal": _lags, "effects": _effects, "moderation": _moderators}[name]
     yield from each_graph(views, lambda view: blocks_of(view, term_intervals(table, view.graph)))
     yield Table(table, f"The table in {name}.csv", folded=name != "effects" or len(table) > 10)

@@ -26,7 +26,7 @@ from bayes_egm.fitted import (
     roles_of,
     wald_intervals,
 )
-from bayes_egm.keywords import for_caller
+from bayes_egm.glance import Glance, Shown
 from bayes_egm.model import Rows, StateSpace, Theta
 from bayes_egm.results.folder import clear_results, held_folder
 from bayes_egm.results.storage import (
@@ -50,7 +50,7 @@ _OPTIONAL_FILES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Fitted):
+class Fit(Fitted, Shown):
     """A maximum-likelihood fit. Log-likelihoods are in nats per row.
 
     Attributes:
@@ -228,27 +228,34 @@ class Fit(Fitted):
         write_tree(folder / MODEL_FILE, xr.DataTree.from_dict(groups))
         write_json(folder / "fit.json", summary)
 
-    def __repr__(self) -> str:
+    def glance(self) -> Glance:
         edges = self.edges
         penalty = f", l1 = {self.l1:.3g}" if self.l1 else ""
         count = f": {(edges.estimate != 0).sum():,} of {len(edges):,} edges"
-        lines = [
+        title = (
             f"{self._title} on {len(self.names):,} columns and {self.num_rows:,} rows "
             f"({self.method}{penalty}){f'. {self.caution}' if self.caution else count}."
+        )
+        blocks = [
+            f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else "")
+            for label, value, error in (
+                ("log z", self.log_z.value, self.log_z.error),
+                ("Log-likelihood per row", self.log_likelihood, self.log_likelihood_error),
+                ("On the test rows", self.test_log_likelihood, self.test_log_likelihood_error),
+            )
+            if value is not None
         ]
-        for label, value, error in (
-            ("log z", self.log_z.value, self.log_z.error),
-            ("Log-likelihood per row", self.log_likelihood, self.log_likelihood_error),
-            ("On the test rows", self.test_log_likelihood, self.test_log_likelihood_error),
-        ):
-            if value is not None:
-                lines.append(f"{label}: {value:.4f}" + (f" ± {error:.4f}" if error else ""))
-        lines += [
-            *self.notices,
-            *in_one_line(self.assumptions),
-            *(f"Problem: {text}" for text in self.problems),
-        ]
-        return "\n".join(map(for_caller, lines))
+        steps = {"fit.log_prob(rows)": "score new rows", "fit.save(folder)": "write the tables"}
+        if self.graph().visible.all() and not self.caution:
+            sizes = edges.get("standardised", edges["estimate"]).abs()
+            blocks += [
+                "Strongest edges:",
+                edges.loc[sizes.nlargest(5).index].dropna(axis=1, how="all"),
+            ]
+            steps = {"fit.edges": "every edge", "egm.plots.network(fit)": "draw them"} | steps
+        return Glance(
+            title, [*blocks, *self.notices, *in_one_line(self.assumptions)], self.problems, steps
+        )
 
     @property
     def _title(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_egm.catalogue import selection_advice
 from bayes_egm.errors import InputError
 from bayes_egm.fitted import INTERVAL, Fitted, Graph, beyond_chance, describe
 from bayes_egm.keywords import for_caller
@@ -32,7 +33,7 @@ _STANDARDISED = {"mean": "standardised"} | {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run(Fitted):
     """A posterior as it is stored. ``tree`` is the ArviZ DataTree that ``posterior.nc`` holds."""
 
@@ -252,8 +253,7 @@ class Run(Fitted):
         """
         if "inclusion" not in self.edges:
             raise InputError(
-                "This run's prior selects no edges. Sample the model ising_selection, or use "
-                "`priors.spike_and_slab` in your own."
+                f"This run's prior selects no edges. For that, {selection_advice(self)}."
             )
         return discoveries(self.edges[self.edges["log10_bayes_factor"] > 0], fdr)
 
@@ -276,13 +276,6 @@ class Run(Fitted):
             table.insert(0, "parameter", element_labels(str(name), variable))
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
-
-    def __repr__(self) -> str:
-        found = self.diagnostics
-        return (
-            f"<Posterior of {self.tree.attrs['model_name']}: {found['likelihood']} likelihood, "
-            f"{found['chains']} × {found['draws']} draws, ok={found['ok']}>"
-        )
 
 
 def _standardised(graph: Graph) -> dict[str, np.ndarray]:

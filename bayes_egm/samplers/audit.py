@@ -49,7 +49,7 @@ from bayes_egm.samplers.runtime import Runtime, in_parallel
 from bayes_egm.samplers.simulator import Mixing, Simulator
 
 LARGEST_ERROR = 0.15
-LARGEST_PRECISION_ERROR = 0.20
+LARGEST_PRECISION_ERROR, _ROUGH_WIDTH = 0.20, 0.05
 #: Simulation then moves the audit's estimate of a mean by 1/√300, or 0.06 standard deviations.
 _ROWS_PER_DATA_ROW = 300
 #: Draws at which the true gradient is found. Without a fixed likelihood, r is far more variable.
@@ -103,6 +103,12 @@ class Audit:
     @property
     def untrusted_edges(self) -> list[dict[str, Any]]:
         return [record for severity, record in self.ranking if severity > 1]
+
+    @property
+    def rough_edges(self) -> list[str]:
+        """A sentence if some interval's width is off by enough to be worth an exact run."""
+        rough = (edge for _, edge in self.ranking if abs(edge["width"] - 1) > _ROUGH_WIDTH)
+        return [f"Exact sums can do better on {describe_edge(edge)}." for edge in rough][:1]
 
     @property
     def chains_agree(self) -> bool:

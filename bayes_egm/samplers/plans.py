@@ -16,7 +16,7 @@ from bayes_egm.scores.rules import as_rule
 #: An expansion is tried up to the first size, and up to the second if there are as many rows.
 _CHEAP_EXPANSION, _DEAREST_EXPANSION = 600, 2000
 #: With fewer rows for each free shift, its likelihood is far from a quadratic.
-_ROWS_PER_SHIFT = 100
+_ROWS_PER_SHIFT, _MOST_SUMMED_UNITS = 100, 384
 #: A method that fails its audit is tried once more, with more effort.
 _EFFORTS = (1.0, 3.0)
 
@@ -74,6 +74,9 @@ def _automatic(target: Target, runtime: Runtime) -> list[tuple[str, float]]:
     sites = target.sites
     size = max(site.space.size for site in sites)
     num_rows = min(site.rows.num_rows for site in sites)
+    # A sum for each row costs several times what a Gibbs sweep does.
+    if any(s.space.has_free_shifts and s.space.num_units > _MOST_SUMMED_UNITS for s in sites):
+        return [("persistent", effort) for effort in _EFFORTS]
     if all(runtime.sums(site, every_step(num_rows)) for site in sites):
         return [("exact", 1)]
     dearest = MOST_EXPANDED if target.slabs else _DEAREST_EXPANSION

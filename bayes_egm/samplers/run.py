@@ -70,6 +70,8 @@ def run_plan(
             pilot = method.pilot(target, pilot, runtime)
         attempt, metrics = _attempt(target, method, pilot, settings, runtime)
         attempts.append(attempt)
+        if method.audited and not methods[-1].audited and not attempt.faults:
+            attempt.faults = attempt.audit.rough_edges if attempt.audit else []
         if not attempt.faults:
             break
         if method is not methods[-1]:
@@ -89,7 +91,8 @@ def _cannot_help(method: Method, failed: Attempt, target: Target) -> bool:
         return False
     if not method.fixed:
         return not failed.convergence.mixed
-    return bool(failed.audit and failed.audit.untrusted_edges and len(failed.faults) == 1)
+    skewed = failed.audit and (failed.audit.untrusted_edges or not failed.audit.problems)
+    return bool(skewed and len(failed.faults) == 1)
 
 
 def _attempt(

@@ -53,7 +53,11 @@ class Term:
 
     def regressors(self, design: Design, names: list[str]) -> list[tuple[str, str | None]]:
         """The column and the level of each, given the ``names`` of its ``columns``."""
-        return [(name, level) for name in names for level in design.levels.get(name, [0, None])[1:]]
+        return [
+            (name, level)
+            for name in names
+            for level in (design.levels[name][1:] if name in design.levels else [None])
+        ]
 
     def pools(self, own: list[Regressor]) -> list[tuple[int, bool]]:
         """``Units.pools`` of its regressors."""

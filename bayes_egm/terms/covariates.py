@@ -39,6 +39,11 @@ class Covariates(Term):
                 "logarithm, with a slope that is learnt."
             ]
             * bool(design.exposure)
+            + [
+                f"Rows without {listed([quoted(name) for name in design.filled])} were kept, by "
+                "the missing-indicator method."
+            ]
+            * bool(design.filled)
             + self._shaping(design)
         )
 

@@ -23,7 +23,7 @@ class NoCutOff(Assumption):
     def applies(self, table: Table, space: StateSpace) -> bool:
         is_scale = not space.measured.any() and space.ordered.all()
         is_whole = not (np.nan_to_num(table.values) % 1).any()
-        return is_scale and is_whole and table.num_nodes >= _FEWEST_TOTALLED
+        return bool(is_scale and is_whole and table.num_nodes >= _FEWEST_TOTALLED)
 
     def is_relaxed(self, design: Design) -> bool:
         return design.min_total is not None

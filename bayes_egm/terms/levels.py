@@ -128,7 +128,7 @@ class RandomEffects(Term):
         return regressor.column, str(regressor.level), node
 
     def variables(self, name: str, design: Design) -> dict[str, tuple[str, ...]]:
-        found = {}
+        found: dict[str, tuple[str, ...]] = {}
         for factor in self.factors:
             site = site_of(name, factor)
             found |= spread_variables(site) | {f"{site}_levels": (factor_dim(factor), "score")}

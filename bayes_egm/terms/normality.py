@@ -56,7 +56,9 @@ class Normal(Assumption):
                 others = others[:, : max(0, seen.sum() // 4 - given.shape[1])]
                 found = _transform(column[seen], np.hstack([given, others])[seen])
                 scores[:, at] = (
-                    np.interp(column, *found) / np.nanstd(column) if found else scores[:, at]
+                    np.interp(column, found[0], found[1]) / np.nanstd(column)
+                    if found
+                    else scores[:, at]
                 )
                 transforms[name] = found or transforms.get(name, ())
             if not any(transforms.values()) and not attempt:

@@ -73,7 +73,7 @@ class Subjects(Term):
             return []
         own = self._deviations(name, data, space)
         numpyro.deterministic(f"{site}_offsets", own.nodes)
-        numpyro.deterministic(f"{site}_temporal", temporal[None] + own.slopes)
+        numpyro.deterministic(f"{site}_temporal", temporal[None] + jnp.asarray(own.slopes))
         if own.pairs is not None:
             numpyro.deterministic(f"{site}_edges", theta.pairs[None] + own.pairs)
         return [own]

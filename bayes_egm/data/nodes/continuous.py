@@ -53,7 +53,7 @@ class Continuous(NodeType):
     name, continuous = "continuous", True
 
     def measure(self, column: np.ndarray) -> np.ndarray:
-        return np.interp(column, *self.transform) if self.transform else column
+        return np.interp(column, self.transform[0], self.transform[1]) if self.transform else column
 
     def untransformed(self, heights: Any) -> Any:
         if not self.transform:

@@ -5,6 +5,7 @@ import numpy as np
 from bayes_egm.data.cells import parse_number
 from bayes_egm.data.nodes.base import NodeType, Support
 from bayes_egm.data.nodes.recoding import (
+    MOST_CATEGORIES,
     distinct_values,
     first_cell,
     label_of,
@@ -17,7 +18,6 @@ from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
 
 _OTHER_TYPES = "The model mixed takes counts with --counts, and measurements with --continuous."
-_MOST_CATEGORIES = 21  # a scale from 0 to 20
 _LONGEST_GAP = 2  # unchosen categories in a row; so a 9 is off a scale from 1 to 5
 
 
@@ -70,18 +70,18 @@ def as_ordinal(table: Table) -> Table:
 def _categories_in_use(table: Table, levels: list[np.ndarray]) -> set[float]:
     """The categories of all the items, as the user numbered them."""
     numerals = {parse_number(label) for mapping in table.coding.values() for label in mapping}
-    return numerals.union(*(seen for seen in levels if len(seen) <= _MOST_CATEGORIES))
+    return numerals.union(*(seen for seen in levels if len(seen) <= MOST_CATEGORIES))
 
 
 def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: set[float]) -> None:
     """A long run of unchosen categories is plausible if labels or other items show they exist."""
     column = table.values[:, j]
-    if len(seen) <= _MOST_CATEGORIES and not np.isin(seen, table.real_values).any():
+    if len(seen) <= MOST_CATEGORIES and not np.isin(seen, table.real_values).any():
         known = np.array([*in_use, *table.coding.get(table.names[j], {}).values()])
         breaks = [
             k
             for k in range(1, len(seen))
-            if seen[k] - seen[k - 1] > _MOST_CATEGORIES
+            if seen[k] - seen[k - 1] > MOST_CATEGORIES
             or len(np.setdiff1d(np.arange(seen[k - 1] + 1, seen[k]), known)) > _LONGEST_GAP
         ]
         if breaks:
@@ -95,11 +95,11 @@ def _refuse_implausible_scale(table: Table, j: int, seen: np.ndarray, in_use: se
                 "If it is real, name it with --real-values, or list the whole scale with --order. "
                 f"{_OTHER_TYPES}"
             )
-    if seen[-1] - seen[0] >= _MOST_CATEGORIES:
+    if seen[-1] - seen[0] >= MOST_CATEGORIES:
         raise InputError(
             f"Column {quoted(table.names[j])} runs from {number_text(seen[0])} to "
             f"{number_text(seen[-1])} (in {name_row(table.rows, int(np.nanargmax(column)))}), but "
-            f"an ordinal item has at most {_MOST_CATEGORIES} categories. {_OTHER_TYPES} Otherwise "
+            f"an ordinal item has at most {MOST_CATEGORIES} categories. {_OTHER_TYPES} Otherwise "
             "leave it out with --exclude, merge its categories, or name codes for missing answers "
             "with --missing-codes."
         )

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.data.phrases import columns_named, number_text, quoted
-from bayes_egm.data.table import Table, name_row
+from bayes_egm.data.table import Table, name_row, with_notices
 from bayes_egm.errors import InputError
+
+#: A scale from 0 to 20.
+MOST_CATEGORIES = 21
 
 
 def refuse_other_types(table: Table, model: str, suitable: str = "binary") -> None:
@@ -75,3 +78,20 @@ def as_levels(table: Table, keep_labels: bool = False) -> Table:
         if keep_labels or list(seen) != [*range(len(seen))]
     }
     return recode(table, maps)
+
+
+def reversed_scales(table: Table, names: list[str]) -> Table:
+    """These items with their highest category as the lowest, and so on."""
+    maps, levels = {}, distinct_values(table)
+    for name in names:
+        at = table.names.index(name)
+        scale = np.union1d(levels[at], [*table.coding.get(name, {}).values()])
+        is_rating = not (scale % 1).any() and np.ptp(scale) < MOST_CATEGORIES
+        if not is_rating or table.kinds.get(name, "ordinal") not in ("binary", "ordinal"):
+            raise InputError(
+                f"--reverse is for binary and ordinal items, and {quoted(name)} is neither. Leave "
+                "it out: turning a measurement round would only change the signs of its edges."
+            )
+        scale = scale if len(scale) == 2 else np.arange(scale[0], scale[-1] + 1)
+        maps[at] = dict(zip(scale.tolist(), scale[::-1].tolist(), strict=True))
+    return with_notices(recode(table, maps), [f"Reversed {columns_named(names)}."] if names else [])

@@ -1,0 +1,71 @@
+"""Charts of what a model has beside its network: loadings, curves and shares of variance."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_egm.analysis.edge_rows import own_rows
+from bayes_egm.model import gaussian
+from bayes_egm.plots.chart import SERIES, Axis, Chart, Curve, Mark, Segments
+from bayes_egm.plots.forests import furthest_from_zero, interval_chart
+from bayes_egm.plots.lettering import shortened
+from bayes_egm.plots.views import GraphView
+
+MOST_NODES = 50
+
+
+def _standardising(view: GraphView) -> np.ndarray:
+    """(A,) what turns an effect on a mixed node into one per standard deviation of that node."""
+    space = view.graph.space
+    spreads = gaussian.SCORE / abs(space.loadings[:, 0, 0]) if space.kinds else 1
+    return np.where(space.ordered, spreads, 1)[space.owners]
+
+
+def loading_charts(view: GraphView, loadings: pd.DataFrame) -> list[Chart]:
+    charts, title = [], "standardised " * bool(view.graph.space.kinds) + "loading on trait"
+    for trait, rows in own_rows(loadings, view.graph).groupby("trait"):
+        rows = rows.assign(**rows[["mean", "lower", "upper"]].mul(_standardising(view), axis=0))
+        rows = furthest_from_zero(rows, MOST_NODES).sort_index()
+        charts.append(interval_chart(rows, list(rows["node"]), f"{title} {trait}", width=200))
+    return charts
+
+
+def curve_charts(view: GraphView) -> list[Chart]:
+    """For each column that acts in a curve, the nodes that it moves most."""
+    graph, design, charts = view.graph, view.graph.design, []
+    slopes = graph.space.effects(graph.draws).mean(axis=(0, 1))
+    for source in dict.fromkeys(own[0] for own in design.curves.values() if own[1]):
+        grid = np.array(design.curves[design.curves_of(source)[-1]][1])
+        own = np.array(
+            [
+                regressor.level is None
+                and design.curves.get(regressor.column, [regressor.column])[0] == source
+                for regressor in design.regressors
+            ]
+        )
+        regressors = [r for r, taken in zip(design.regressors, own, strict=True) if taken]
+        heights = slopes[own].T @ replace(design, columns={source: grid}).matrix(regressors)
+        heights *= gaussian.SCORE if graph.space.kinds else 1
+        nodes = np.sort(np.argsort(-np.ptp(heights, axis=1))[: len(SERIES)])
+        names = shortened([graph.scores[at] for at in nodes])
+        each = zip(heights[nodes], SERIES, names, strict=False)
+        marks = [Curve(grid, line, colour, label=name) for line, colour, name in each]
+        x = Axis.around(grid, title=source.strip("()"), log=source == design.exposure)
+        y = Axis.around(heights[nodes], title="shift of the node's term")
+        charts.append(Chart(x, y, marks, f"How the nodes follow {source}", width=320, height=220))
+    return charts
+
+
+def variance_chart(table: pd.DataFrame) -> Chart:
+    """One bar for each node, from one graph's rows of ``variance_explained``."""
+    sources, nodes = table["source"].unique(), table["node"].unique()[:MOST_NODES]
+    shares = table["mean"].to_numpy().reshape(-1, len(sources))[: len(nodes)].T
+    ends, rows, marks = shares.cumsum(axis=0), np.arange(len(nodes)), list[Mark]()
+    for at, (name, own, end) in enumerate(zip(sources, shares, ends, strict=True)):
+        tips = [f"{node}: {share:.0%} by {name}" for node, share in zip(nodes, own, strict=True)]
+        colour = SERIES[at % len(SERIES)]
+        marks.append(Segments(end - own, rows, end, rows, colour, 10, label=name, tips=tips))
+    x, y = Axis(0, 1, "share of variance"), Axis.of_names(shortened(nodes, 64), downward=True)
+    height = max(60, 16 * len(nodes))
+    return Chart(x, y, marks, "What explains each node's variance", height=height, font_size=11)
