@@ -262,19 +262,13 @@ def expected_statistics(
     # A control variate of mean zero. Without it, averaging one node of a pair and not the other
     # adds noise in proportion to their mean scores, which piles up in sums over a node's pairs.
     nodes, weighted, units = totals[:, :split], means * weights[None, None], space.units
-    misses, shares = scores * weights[None, None] - weighted, abs(weights) / abs(weights).sum()
-    summed = space.stack(
-        codes, space.pack(nodes, weighted, scores), weighted, scores, each, weights
-    )
+    misses, shares = weighted - scores * weights[None, None], abs(weights) / abs(weights).sum()
     centre = (scores @ shares)[..., None]
-    if not (units.num_edge_regressors or units.num_edge_shifts):
-        control = space.pack(0 * nodes, misses.sum(axis=-1, keepdims=True), centre)
-        return summed - jnp.pad(control, (0, space.size - len(control)))
     if units.num_edge_shifts:  # each has a centre of its own
         sums = units.totals(jnp.vstack([scores[:, 0] * shares[None], shares]), codes[-1], True)
-        centre = (sums[:, :-1] / sums[:, -1:].clip(1e-30))[units.index_of(codes[-1], True)].T[
-            :, None
-        ]
-    centre = jnp.broadcast_to(centre, scores.shape)
-    control = space.stack(codes, space.pack(nodes, misses, centre), misses, centre, each, weights)
-    return summed - control * space.on_pairs(np.ones(len(space.edge_set), bool))
+        centres = sums[:, :-1] / sums[:, -1:].clip(1e-30)
+        centre = jnp.broadcast_to(centres[units.index_of(codes[-1], True)].T[:, None], scores.shape)
+    pooled = misses if units.num_edge_shifts else misses.sum(axis=-1, keepdims=True)
+    packed = space.pack(nodes, weighted, scores) + space.pack(0 * nodes, pooled, centre)
+    control = misses, jnp.broadcast_to(centre, scores.shape)
+    return space.stack(codes, packed, weighted, scores, each, weights, (control,))

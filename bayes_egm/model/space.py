@@ -157,24 +157,31 @@ class StateSpace(Layout):
         return self.stack(codes, packed, weighted, scores, nodes, weights)
 
     def stack(
-        self, codes: Array, packed: Array, left: Array, right: Array, nodes: Array, weights: Array
+        self,
+        codes: Array,
+        packed: Array,
+        left: Array,
+        right: Array,
+        nodes: Array,
+        weights: Array,
+        more: tuple[tuple[Array, Array], ...] = (),
     ) -> Array:
         """(d,) ``pack(..., left, right)``, and after it the sums that the units bring.
 
         ``left`` holds the weighted scores, and ``nodes`` the (p, S, rows) node statistics. Either
-        may be expectations.
+        may be expectations. ``more`` are further factors, whose products add to the pairs alone.
         """
         if not self.varies:
             return packed
-        units, (j, k) = self.units, self.cell_set.ends
-        by = units.regressors_of(codes[-1], left.dtype)
-        moderated = (left * w[None, None] for w in by[: self.num_edge_regressors])
-        parts = [packed, *(self.pack(packed[:0], own, right) for own in moderated)]
-        parts += [nodes @ (by[at] * weights) for at in units.shaped]
-        parts.append(by @ left[:, 0].T)
+        units, (j, k), factors = self.units, self.cell_set.ends, ((left, right), *more)
+        parts = [packed]
+        for by in units.moderators_of(codes[-1], left.dtype):
+            parts.append(sum(self.pack(packed[:0], a * by[None, None], b) for a, b in factors))
+        parts += [nodes @ (by * weights) for by in units.shaping(codes[-1], left.dtype)]
+        parts.append(units.weighted_totals(left[:, 0], codes[-1]))
         if units.num_edge_shifts:
-            signed = left * self.signs[None, :, None].astype(left.dtype)
-            products = (signed[j] * right[k] + signed[k] * right[j]).sum(axis=1)
+            signs = self.signs[None, :, None].astype(left.dtype)
+            products = sum(((a[j] * b[k] + a[k] * b[j]) * signs).sum(axis=1) for a, b in factors)
             parts.append(units.totals(products, codes[-1], True))
         if units.num_shifts:
             parts.append(units.totals(left[:, 0], codes[-1]))

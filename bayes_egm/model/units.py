@@ -13,6 +13,7 @@ from bayes_egm.model.arrays import Array, bucket, namespace, pytree, static, sum
 
 #: More units than this are padded with some that have no rows, so that programs are shared.
 FEW_UNITS = 8
+_FEW_REGRESSORS = 16
 
 
 @pytree
@@ -58,7 +59,11 @@ class Units:
 
     def regressors_of(self, unit: Array, dtype: type = np.float64) -> Array:
         """(T, rows)."""
-        return namespace(unit, self.regressors).asarray(self.regressors.astype(dtype))[:, unit]
+        return namespace(unit, self.regressors).asarray(self.regressors)[:, unit].astype(dtype)
+
+    def moderators_of(self, unit: Array, dtype: type = np.float64) -> Array:
+        own = self.regressors[: self.num_edge_regressors].astype(dtype)
+        return namespace(unit, own).asarray(own)[:, unit]
 
     def shaping(self, unit: Array, dtype: type = np.float64) -> Array:
         """(shaped, rows)."""
@@ -70,10 +75,19 @@ class Units:
 
     def shifts(self, slopes: Array, free: Array, unit: Array, of_edges: bool = False) -> Array:
         """(k, rows) from (T, k) slopes and (indices, k) free shifts."""
-        total = slopes.T @ self.regressors_of(unit, slopes.dtype)
-        if not len(free):
-            return total
-        return total + namespace(free, unit).asarray(free)[self.index_of(unit, of_edges)].T
+        by_unit = len(unit) >= self.index.shape[1]  # then one product for each unit is less work
+        own = slice(None) if by_unit else unit
+        xp = namespace(slopes, free, unit, self.index)
+        total = xp.asarray(self.regressors)[:, own].astype(slopes.dtype).T @ slopes
+        if len(free):
+            total += xp.asarray(free)[xp.asarray(self.index)[int(of_edges), own]]
+        return (total[unit] if by_unit else total).T
+
+    def weighted_totals(self, values: Array, unit: Array) -> Array:
+        """(T, k) the sums of (k, rows) values times each regressor."""
+        if len(unit) < (count := self.index.shape[1]) or len(self.regressors) <= _FEW_REGRESSORS:
+            return self.regressors_of(unit, values.dtype) @ values.T
+        return self.regressors.astype(values.dtype) @ _sums(values, unit, count)
 
     def pull(self, couplings: Array, scores: Array, unit: Array) -> Array:
         """Each row's own couplings times its (A, R × rows) scores.
@@ -87,7 +101,7 @@ class Units:
         )
         unit = xp.tile(unit, scores.shape[1] // max(len(unit), 1))  # for each factor of the pairs
         # XLA is several times slower at one sum over the first axis.
-        for at, by in enumerate(self.regressors_of(unit, scores.dtype)[:count]):
+        for at, by in enumerate(self.moderators_of(unit, scores.dtype)):
             total += (couplings[1 + at] @ scores) * by.reshape(*[1] * (total.ndim - 1), -1)
         if not self.num_edge_shifts:
             return total
@@ -96,8 +110,11 @@ class Units:
 
     def totals(self, values: Array, unit: Array, of_edges: bool = False) -> Array:
         """(indices, k) the sums of (k, rows) values over the rows that take each free shift."""
-        index = self.index_of(unit, of_edges)
         count = self.num_edge_shifts if of_edges else self.num_shifts
-        if namespace(values, index) is np:
-            return summing(index, np.ones(len(index), values.dtype), count) @ values.T
-        return jax.ops.segment_sum(values.T, index, count)
+        return _sums(values, self.index_of(unit, of_edges), count)
+
+
+def _sums(values: Array, index: Array, count: int) -> Array:
+    if namespace(values, index) is np:
+        return summing(index, np.ones(len(index), values.dtype), count) @ values.T
+    return jax.ops.segment_sum(values.T, index, count)

@@ -22,7 +22,7 @@ from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
 #: Stiff directions that are kept beyond that: a general factor makes about one for each node.
-_RANK = 256
+_RANK, _PROBES = 256, 16
 #: A ridge is only long under many edges, and each scalar site costs a set of gradients.
 _LEAST_FOR_RIDGES, _MOST_RIDGES = 400, 4
 #: Chains that have yet to meet overstate a scalar's spread, so it is held within this many
@@ -123,6 +123,10 @@ def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> M
     """A cautious metric, which holds both at the start and near the data's own moments."""
     rows = information_rows(target, np.stack([position] * 2), (0, 1), runtime)
     prior = prior_curvature(target, position[None]) if target.graphs else np.ones(target.size)
+    if target.has_free_shifts:  # a spread that governs many shifts is as stiff as they are many
+        around = position + runtime.rng.normal(size=(_PROBES, target.size))
+        slopes = target.density.gradients(around) - target.density.gradients(position[None])
+        prior = np.fmax(prior, np.median(abs(slopes), axis=0).clip(max=target.size))
     return assembled((row * 2**0.5 for row in rows), prior, None, runtime)
 
 
