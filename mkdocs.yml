@@ -17,28 +17,36 @@ plugins:
               warn_missing_types: false
 nav:
   - index.md
-  - Manual:
+  - Start:
       - tutorial.md
+      - diary_study.md
+      - species_study.md
+  - Guides:
       - data.md
-      - models.md
-      - knowledge.md
-      - families.md
       - mixed.md
-      - likelihoods.md
-      - report.md
+      - assumptions.md
       - selection.md
+      - traits.md
       - designs.md
       - groups.md
       - diaries.md
       - findings.md
       - questions.md
+      - report.md
       - fitting.md
+  - Writing models:
+      - models.md
+      - knowledge.md
+      - families.md
       - boltzmann.md
-      - studies.md
       - scores.md
-      - runs.md
-  - Reference:
-      - api.md
-      - glossary.md
-      - benchmarks.md
+  - How it is computed:
+      - likelihoods.md
       - architecture.md
+  - Reference:
+      - runs.md
+      - from_r.md
+      - studies.md
+      - benchmarks.md
+      - glossary.md
+      - api.md
