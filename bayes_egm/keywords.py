@@ -13,7 +13,7 @@ _COMMAND_LINE = ContextVar("command_line", default=False)
 
 _SAME_NAME = """assume batch-size calibration cluster continuous counts covariates dates day effort
     exposure fdr gamma graph group hidden image-shape keep l1 learning-rate likelihood max-steps
-    method min-total missing moderators nodes nominal offset ordinal random-effects reference
+    method min-total missing moderators nodes nominal ordinal random-effects reference
     repeats reverse sampler seed smallest smallest-edge step-size strata subject test time traits
     validation weights"""
 _OF_READER = """columns encoding exclude missing-codes order real-values separator sheet skip-rows

@@ -8,6 +8,7 @@ from bayes_egm.data.network import refuse_unusable, usable_rows
 from bayes_egm.data.table import with_notices
 from bayes_egm.model import Family, StateSpace
 from bayes_egm.terms.assumptions import OF_COLUMNS, OF_ROWS, examined, require_known
+from bayes_egm.terms.independence import with_nested_levels
 from bayes_egm.terms.lags import with_lags
 from bayes_egm.terms.regressors import settled, under
 from bayes_egm.terms.traits import one_trait_hint
@@ -41,6 +42,6 @@ def prepare(
         under(space_of(table), table.design)
     table = check_network(table)
     if checked:
-        table = examined(table, OF_ROWS, space_of)
+        table = examined(with_nested_levels(table, space_of(table)), OF_ROWS, space_of)
         table = with_notices(table, one_trait_hint(table, space_of(table)))
     return replace(table, identifiers={})

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
 from bayes_egm.analysis.new_rows import under_design
@@ -17,6 +18,8 @@ from bayes_egm.fitted import Fitted, Graph, chosen_graph, graphs_of
 from bayes_egm.model import GAP, StateSpace
 from bayes_egm.options import Items, split_list
 from bayes_egm.results import Run
+
+_QUANTILES = ndtri(np.arange(0.5, 500) / 500)
 
 
 class _Problem(NamedTuple):
@@ -98,10 +101,10 @@ def predict_each(
             "predict_each needs every other node of a row, and these rows have gaps, or the model "
             "has hidden units. Leave such rows out, or use `predict`."
         )
-    centres, means, scores = space.summaries[0], 0.0, np.array(-np.inf)
+    means, scores = 0.0, np.array(-np.inf)
     for theta in problem.thetas:
         logits = space.conditional_logits(theta, codes)
-        means = means + np.einsum("pk,pkr->rp", centres, space.masses(logits))
+        means = means + _moments(space, space.masses(logits))[0].T
         scores = np.logaddexp(scores, (space.chosen(logits, codes) - space.log_sums(logits)).T)
     scores = scores - np.log(len(problem.thetas)) + space.log_within_cells(problem.values)
     cells = pd.MultiIndex.from_product([problem.rows, names], names=["row", "node"])
@@ -216,14 +219,24 @@ def _probabilities(problem: _Problem, wanted: np.ndarray, rng: np.random.Generat
     return _with_moments(table, space, found, cells)
 
 
+def _moments(space: StateSpace, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(p, rows) the mean and the sd of each node's values, from (p, K, rows) masses."""
+    centres, within, _ = space.summaries
+    means = np.einsum("pk,pkr->pr", centres, masses)
+    squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
+    spreads = np.sqrt((squares * masses).sum(axis=1).clip(0))
+    for node in np.flatnonzero([*map(bool, space.transforms)]):  # normal on its transformed scale
+        values = space.types[node].untransformed(means[node] + np.outer(_QUANTILES, spreads[node]))
+        means[node], spreads[node] = values.mean(axis=0), values.std(axis=0)
+    return means, spreads
+
+
 def _with_moments(
     table: pd.DataFrame, space: StateSpace, found: Conditionals, cells: tuple[np.ndarray, ...]
 ) -> pd.DataFrame:
     """``cells`` holds the node, the code and the distinct row of each line of the table."""
-    (node, code, row), (centres, within, highest) = cells, space.summaries
-    means = np.einsum("pk,pkr->pr", centres, found.probabilities)
-    squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
-    spreads = np.sqrt((squares * found.probabilities).sum(axis=1))
+    (node, code, row), (centres, _, highest) = cells, space.summaries
+    means, spreads = _moments(space, found.probabilities)
     errors = np.einsum("pk,pkr->pr", abs(centres - centres[:, 1:2]), found.errors)
     is_continuous, is_number = space.continuous[node], space.measured[node]
     return table.assign(

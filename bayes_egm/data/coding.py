@@ -130,7 +130,7 @@ class Coding:
             known = self.labels.get(title) or self.design.levels.get(title, ())
             column = without_missing(column, Rules(split_list(missing_codes), (tuple(known),)))
             if title in self.names:
-                numeric = title not in self.labels or _threshold(self.labels[title]) is not None
+                numeric = title not in self.labels or threshold_of(self.labels[title]) is not None
                 cells[title] = cell_labels(
                     with_local_numbers(column, sheet.rows, units=True) if numeric else column
                 )
@@ -140,7 +140,7 @@ class Coding:
 
     def _coded_already(self, cells: dict[str, _Cells]) -> bool:
         """Whether the columns that --threshold cut come as its 0 and 1, as simulated rows do."""
-        cuts = {name: _threshold(self.labels.get(name, {})) for name in cells}
+        cuts = {name: threshold_of(self.labels.get(name, {})) for name in cells}
         doubtful = [
             cells[name] for name, cut in cuts.items() if cut is not None and not 0 < cut <= 1
         ]
@@ -207,8 +207,8 @@ def code_of(label: str, known: Labels, cut: bool = True) -> float:
     number = parse_number(label)
     if not known or math.isnan(number):
         return number
-    if cut and (threshold := _threshold(known)) is not None:
-        return [*known.values()][int(at_least(np.array(number), threshold))]
+    if cut and (threshold := threshold_of(known)) is not None:
+        return float(at_least(np.array(number), threshold))
     # Words may come as their codes, as they do from `simulate`.
     return number if not _are_numerals(known) and number in known.values() else math.nan
 
@@ -240,7 +240,7 @@ def _are_numerals(known: Labels) -> bool:
     return numbers and len(set(known.values())) == len(known)
 
 
-def _threshold(known: Labels) -> float | None:
+def threshold_of(known: Labels) -> float | None:
     """The cut that --threshold made in a column of numbers, which it leaves in the labels."""
     cut = parse_number("".join(list(known)[-1:]).removesuffix(" or more"))
-    return cut if [*known] == [*threshold_labels(cut)] else None
+    return cut if known == threshold_labels(cut) else None

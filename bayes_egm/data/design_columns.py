@@ -1,5 +1,6 @@
 """Reading the columns that a study design names, in a model's own rows and in later ones."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -105,7 +106,8 @@ def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Tab
     where the model's rows left it.
     """
     design, rows = table.design, table.rows
-    derived = *design.lags, *map(missing_name, design.filled)
+    pairs = {f"{a}/{b}": (a, b) for a, b in itertools.combinations(design.random_effects, 2)}
+    derived = *design.lags, *map(missing_name, design.filled), *pairs
     predictors = [name for name in design.predictors if name not in derived]
     if absent := [name for name in dict.fromkeys(predictors + design.series) if name not in cells]:
         raise InputError(
@@ -142,6 +144,9 @@ def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Tab
         positions, distinct = pd.factorize(values)
         known = [covariate_value(design, name, value, strangers) for value in distinct]
         columns[name] = np.array(known, object if name in design.levels else float)[positions]
+    columns |= {
+        n: columns[a] + "/" + columns[b] for n, (a, b) in pairs.items() if n in design.levels
+    }
     columns |= {PROGRESS: np.ones(table.num_rows)} if design.series else {}
     design = replace(design, columns=columns, weights=weights, strata=None, cluster=None, keep=())
     table = with_moments(replace(table, design=design))
@@ -264,13 +269,13 @@ def _covariate(raw: Column, rows: pd.Index, rules: Rules, notices: list[str]) ->
         notices += suspect
     elif counts_up:
         notices.append(
-            f"The covariate {title} counts up as an ID does, and was taken as a straight-line "
-            "trend. If it names people or places, pass it as --cluster."
+            f"The covariate {title} counts up as an ID does, and was taken as a quantity. "
+            "If it names people or places, pass it as --cluster or --random-effects."
         )
     elif 2 < len(numbers) <= _FEW_LEVELS and not (np.floor(numbers) < numbers).any():
         notices.append(
             f"The covariate {title} holds {len(numbers)} whole numbers, and was taken as a "
-            "straight-line trend. If they are codes for categories, write them as words."
+            "quantity. If they are codes for categories, name it with --nominal."
         )
     return _numbers(column, rows, "a covariate whose other cells are numbers")
 

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_egm.data.choice import Choice, declared, find_columns
-from bayes_egm.data.coding import Coding
+from bayes_egm.data.coding import Coding, threshold_of
 from bayes_egm.data.columns import Rules, label_key, without_missing
 from bayes_egm.data.design import DRAWN, PARTS, Design
 from bayes_egm.data.design_columns import named_columns, with_design, without_design_gaps
@@ -96,7 +96,10 @@ def read_table(
     cells = {column.title: column for column in loaded.columns}
     taken = {*table.names, choice.group, *named_columns(design)}
     others = [without_missing(c, rules) for c in loaded.columns if c.title not in taken]
-    found = {c.title: repeated_identifier(c, bool(design.series)) for c in others}
+    found = {
+        c.title: repeated_identifier(c, c.position not in choice.modelled or bool(design.series))
+        for c in others
+    }
     table = replace(table, identifiers={name: x for name, x in found.items() if x is not None})
     if design.exposure == TOTAL and TOTAL not in cells:
         table, cells[TOTAL] = with_totals(table, others)
@@ -117,6 +120,11 @@ def read_table(
 
 def _reversed(table: Table, study: Study) -> Table:
     names = find_columns(table.names, study.reverse, "--reverse")
+    if cut := [name for name in names if threshold_of(table.coding.get(name, {})) is not None]:
+        raise InputError(
+            f"--reverse and --threshold both act on {columns_named(cut)}, and the result depends "
+            "on which comes first. Reverse the answers in the file, or model them as ordinal."
+        )
     return reversed_scales(table, list(dict.fromkeys(names))) if names else table
 
 

@@ -66,7 +66,7 @@ def settings(study: Study, find: Finder) -> dict[str, Any]:
     """The fields of a design that need no column to be read, as far as the study gives them."""
     if study.offset is not None:
         raise InputError(
-            "There is no --offset. Give depth, effort or time at risk to --exposure, as typed and "
+            "No offset is taken. Give depth, effort or time at risk to --exposure, as typed and "
             "not as a logarithm."
         )
     found: dict[str, Any] = {}

@@ -134,5 +134,5 @@ def metric_and_overlap(
     # What an edge shares with others is preconditioned only as far as it is sure to be there.
     diagonal = prior + own * (1 - weights**2)
     scale = (prior + own) ** -0.5 * (weights > 0)
-    inner = assembled(iter(kept), diagonal[core], None, runtime)
+    inner = assembled(iter(kept), diagonal[core], None, target, runtime)
     return PartialMetric(scale, core, inner), float(top / _PROBES)

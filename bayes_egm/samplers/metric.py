@@ -22,7 +22,11 @@ from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
 #: Above this many unknowns no square matrix of them is formed.
 MOST_DENSE = 2500
 #: Stiff directions that are kept beyond that: a general factor makes about one for each node.
-_RANK, _PROBES = 256, 16
+_RANK = 256
+#: Under free shifts: the unknowns that get a square matrix, and the points that probe the prior.
+_CORE, _PROBES = 1200, 16
+#: Simulation can make a gradient vary this many times as much as the information says.
+_NOISE = 2.5
 #: A ridge is only long under many edges, and each scalar site costs a set of gradients.
 _LEAST_FOR_RIDGES, _MOST_RIDGES = 400, 4
 #: Chains that have yet to meet overstate a scalar's spread, so it is held within this many
@@ -92,6 +96,12 @@ class PartialMetric:
         own = self.inner.pull(gradient[self.core])
         return jnp.asarray(self.scale * gradient).at[self.core].set(own)
 
+    def unpull(self, rows: np.ndarray) -> np.ndarray:
+        scale, core = jax.device_get((self.scale, self.core))
+        gradients = rows / scale
+        gradients[:, core] = self.inner.unpull(rows[:, core])
+        return gradients
+
 
 @pytree
 class SlowedMetric:
@@ -116,7 +126,7 @@ class SlowedMetric:
         return self.base.unpull(self.damping.unpull(rows))
 
 
-Metric = DenseMetric | LowRankMetric
+Metric = DenseMetric | LowRankMetric | PartialMetric
 
 
 def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> Metric:
@@ -127,7 +137,7 @@ def starting_metric(target: Target, position: np.ndarray, runtime: Runtime) -> M
         around = position + runtime.rng.normal(size=(_PROBES, target.size))
         slopes = target.density.gradients(around) - target.density.gradients(position[None])
         prior = np.fmax(prior, np.median(abs(slopes), axis=0).clip(max=target.size))
-    return assembled((row * 2**0.5 for row in rows), prior, None, runtime)
+    return assembled((row * 2**0.5 for row in rows), prior, None, target, runtime)
 
 
 def _scalars(target: Target) -> np.ndarray:
@@ -151,7 +161,7 @@ def adapted_metric(
     if not target.graphs:  # nothing to simulate, so the gradients speak for the likelihood too
         rows = (gradients - gradients.mean(axis=0)) / len(gradients) ** 0.5
         ridge = observed * target.size / len(gradients) + 1e-8
-        return assembled(iter([rows]), ridge, None, runtime)
+        return assembled(iter([rows]), ridge, None, target, runtime)
     curvature = prior_curvature(target, positions)
     blocks = information_rows(target, runtime.rng.permutation(positions), (4,), runtime)
     # Bounded edges are on a log scale, where information varies as it does in a funnel. Their
@@ -164,8 +174,8 @@ def adapted_metric(
         if (information.mean(axis=0) > 2 * cap).any():
             shares = np.minimum(1, cap / (information + 1e-12))
             blocks = (block * share**0.5 for block, share in zip(kept, shares, strict=True))
-            return assembled(blocks, curvature, None, runtime)
-    return assembled(blocks, curvature, observed, runtime)
+            return assembled(blocks, curvature, None, target, runtime)
+    return assembled(blocks, curvature, observed, target, runtime)
 
 
 def prior_curvature(target: Target, positions: np.ndarray) -> np.ndarray:
@@ -252,27 +262,49 @@ def information_rows(
 
 
 def assembled(
-    blocks: Iterator[np.ndarray], prior: np.ndarray, observed: np.ndarray | None, runtime: Runtime
+    blocks: Iterator[np.ndarray],
+    prior: np.ndarray,
+    observed: np.ndarray | None,
+    target: Target,
+    runtime: Runtime,
 ) -> Metric:
-    """``observed`` is each coordinate's variance of the gradient, where there are draws."""
+    """``observed`` is each coordinate's variance of the gradient, where there are draws.
 
-    def diagonal_part(information: np.ndarray) -> np.ndarray:
-        # Curvature that the two parts miss, as where an edge presses on a bound, shows as a
-        # gradient that varies more than they explain. The factor allows for gradient noise.
-        return prior if observed is None else np.maximum(prior, observed - 2.5 * information)
+    Among very many shifts, most are held by their prior, and a scale for each will do. The rest
+    lie on long ridges with the edges, which no few stiff directions describe.
+    """
+
+    def with_observed(information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The diagonal part, and what multiplies the whole precision's diagonal.
+
+        Curvature that the two parts miss, as where an edge presses on a bound, shows as a gradient
+        that varies more than they explain. To add it would cut short the ridges of free shifts.
+        """
+        if observed is None:
+            return prior, np.ones(len(prior))
+        diagonal = np.maximum(prior, observed - _NOISE * information)
+        if target.has_free_shifts:
+            return prior, (information + diagonal) / (information + prior)
+        return diagonal, np.ones(len(prior))
 
     if len(prior) <= MOST_DENSE:
         precision = np.zeros((len(prior),) * 2)
         for block in blocks:
             precision += block.T @ block
-        precision[np.diag_indices(len(prior))] += diagonal_part(precision.diagonal())
-        return _dense(precision)
+        diagonal, excess = with_observed(precision.diagonal())
+        return _dense((precision + np.diag(diagonal)) * np.outer(excess, excess) ** 0.5)
 
     rows = np.concatenate(
         [np.zeros((0, len(prior)), np.float32), *(b.astype(np.float32) for b in blocks)]
     )
     information = np.einsum("ij,ij->j", rows, rows, dtype=float)
-    return _low_rank(rows, diagonal_part(information), runtime.rng)
+    diagonal, excess = with_observed(information)
+    if not target.has_free_shifts:
+        return _low_rank(rows, diagonal, runtime.rng)
+    core = np.sort(np.argsort(diagonal / (information + diagonal))[:_CORE])
+    precision = np.diag(diagonal[core]) + rows[:, core].T @ rows[:, core]
+    inner = _dense(precision * np.outer(excess[core], excess[core]) ** 0.5)
+    return PartialMetric(((information + diagonal) * excess) ** -0.5, core, inner)
 
 
 def _low_rank(rows: np.ndarray, diagonal: np.ndarray, rng: np.random.Generator) -> LowRankMetric:

@@ -34,10 +34,11 @@ class NoCutOff(Assumption):
             return
         totals = rows.sum(axis=1)
         width = max(1, round(_BIN_WIDTH * totals.std()))
-        for end, possible, side in (
-            (totals.min(), rows.min(axis=0).sum(), "less"),
-            (totals.max(), rows.max(axis=0).sum(), "more"),
+        for end, extremes, side in (
+            (totals.min(), rows.min(axis=0), "less"),
+            (totals.max(), rows.max(axis=0), "more"),
         ):
+            possible = extremes.sum()
             bins = np.abs(totals - end) // width
             last, before = int((bins == 0).sum()), int((bins == 1).sum())
             tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
@@ -46,6 +47,8 @@ class NoCutOff(Assumption):
                 or abs(end - possible) < width
                 or cliff_evidence(last, before) <= BEYOND_CHANCE
             ):
+                continue
+            if abs(end - possible) < width + _exclusions(rows == extremes):
                 continue
             least = end if side == "less" else possible - end
             how = "Pass" if side == "less" else "Name every column in --reverse, and pass"
@@ -57,3 +60,17 @@ class NoCutOff(Assumption):
                 + ", with the model ising or ordinal" * bool(space.kinds)
                 + ".",
             )
+
+
+def _exclusions(at_end: np.ndarray) -> int:
+    """How far short of one end the total must stay, since some columns never reach it together.
+
+    That is so for the indicators of one question's answers, and needs no cut-off.
+    """
+    apart, sets = at_end.T.astype(np.float32) @ at_end == 0, list[list[int]]()
+    for column, others in enumerate(apart):
+        if own := next((members for members in sets if others[members].all()), None):
+            own.append(column)
+        else:
+            sets.append([column])
+    return len(apart) - len(sets)

@@ -1,12 +1,17 @@
 """Rows that come from one person or place, in a study that does not say so."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from bayes_egm.data import Table
 from bayes_egm.data.design import Design
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.model import EdgeSet, StateSpace, spaced, summing
 from bayes_egm.terms.base import Assumption
+from bayes_egm.terms.regressors import settled
 from bayes_egm.terms.residuals import Residuals
 
 _MOST_SCORES, _MOST_ROWS, _SHUFFLES = 20, 20_000, 40
@@ -24,12 +29,7 @@ class Independent(Assumption):
         return bool(design.cluster or design.factors)
 
     def examine(self, table: Table, space: StateSpace) -> None:
-        residuals = Residuals.of(table, space)
-        whitened = (
-            np.nan_to_num(residuals.values)
-            @ np.linalg.inv(np.linalg.cholesky(residuals.covariance)).T
-        )
-        whitened = whitened[:, spaced(space.num_scores, _MOST_SCORES)]
+        whitened = _whitened(table, space)
         for name, labels in table.identifiers.items():
             rows = np.argsort(labels, kind="stable")[(labels < 0).sum() :][:_MOST_ROWS]
             if _are_alike(whitened[rows], np.unique(labels[rows], return_inverse=True)[1]):
@@ -40,6 +40,34 @@ class Independent(Assumption):
                     f"Pass --cluster {quoted(name)} for the network of the population, "
                     "--random-effects for the one within each ID, or --subject for a diary.",
                 )
+
+
+def with_nested_levels(table: Table, space: StateSpace) -> Table:
+    """The table with a further random effect where rows that share two labels are alike.
+
+    Plots that are numbered within each site look crossed with the sites, and only this can tell.
+    """
+    design, rows = table.design, slice(_MOST_ROWS)
+    for outer, inner in itertools.combinations(
+        design.random_effects * (not design.assumes(Independent.name)), 2
+    ):
+        labels = design.columns[outer] + "/" + design.columns[inner]
+        index, name = pd.factorize(labels)[0], f"{outer}/{inner}"
+        is_new = index.max() >= max(len(design.levels[own]) for own in (outer, inner))
+        if is_new and _are_alike(_whitened(table, space)[rows], index[rows]):
+            own = replace(
+                table.design,
+                columns=table.design.columns | {name: labels},
+                random_effects=(*table.design.random_effects, name),
+            )
+            table = settled(replace(table, design=own))
+    return table
+
+
+def _whitened(table: Table, space: StateSpace) -> np.ndarray:
+    residuals = Residuals.of(table, space)
+    root = np.linalg.inv(np.linalg.cholesky(residuals.covariance))
+    return np.nan_to_num(residuals.values) @ root[spaced(len(root), _MOST_SCORES)].T
 
 
 def _are_alike(scores: np.ndarray, index: np.ndarray) -> bool:

@@ -146,6 +146,16 @@ class Subjects(Term):
         return node, str(regressor.level)
 
 
+def short_panel(table: Table) -> list[str]:
+    """The problem of a fit whose subjects have too few rows to be given their estimated levels."""
+    count = 1 + len(table.design.of_role("subject"))
+    return [
+        f"The subjects have {table.num_rows / count:.3g} modelled rows each. With under "
+        f"{SHORT_PANEL}, a fit takes some of their levels for each node's effect on itself. Use "
+        "`bayes-egm sample`, which allows for that."
+    ] * (count > 1 and table.num_rows < SHORT_PANEL * count)
+
+
 def _from_first_rows(name: str, design: Design, units: np.ndarray) -> Array:
     """(subjects, A) levels in proportion to each subject's first row, which is never modelled.
 
@@ -172,7 +182,7 @@ def _about_zero(
     """(count, ...) normal deviations and their sds, centred as far as the data are strong."""
     usual = numpyro.sample(f"{site}_usual_sd", dist.HalfNormal(_USUAL_SD))
     own = numpyro.sample(f"{site}_sd_base", dist.Normal().expand(units.shape).to_event())
-    sd = usual * units * jnp.exp(_UNEVENNESS * own)
+    sd = usual * units * jnp.exp(_UNEVENNESS * (own - own.mean()))
     width = jnp.sqrt(1 + information * sd**2)
     standard = numpyro.sample(
         f"{site}_base", dist.Normal(0.0, width).expand((count, *units.shape)).to_event()

@@ -24,6 +24,7 @@ from bayes_egm.results.fit import Fit
 from bayes_egm.study import Study, takes_study
 from bayes_egm.terms.exposure import rate_slopes
 from bayes_egm.terms.regressors import rows_of
+from bayes_egm.terms.subjects import short_panel
 from bayes_egm.workflows.family_source import FamilyLike, nominal_of
 from bayes_egm.workflows.fitter import Fitter
 from bayes_egm.workflows.penalties import cross_validate, extended_bic
@@ -120,7 +121,7 @@ def fit(
     elif not solver.collapsed:
         errors, unbounded, doubts = uncertainty(fitter, solver)
         problems += doubts + survey_problems(replace(table, design=table.design.for_errors))
-    problems = no_estimate(fitter, unbounded) + problems
+    problems = no_estimate(fitter, unbounded) + problems + short_panel(table)
 
     measured = log_likelihoods(fitter.data, test_rows, theta, log_z, enumeration, rng)
     if not fitter.exact:

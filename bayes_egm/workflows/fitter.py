@@ -107,8 +107,8 @@ def _groups_as_moderator(table: Table) -> Table:
     name, design = table.group_column, table.design
     if name == design.subject:
         raise InputError(
-            f"Column {quoted(name)} is both the group and the subject. Subjects share their "
-            "networks: leave --group out, or fit each person's rows on their own."
+            f"Column {quoted(name)} is both the group and the subject. Leave --group out. "
+            "For each person's own networks, use `bayes-egm sample`."
         )
     design = replace(
         design,

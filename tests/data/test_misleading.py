@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_egm as egm
-from bayes_egm import InputError, read_table
+from bayes_egm import InputError, families, read_table
 from bayes_egm.cli.main import main
 from bayes_egm.data import check_network, empty_cells
+from bayes_egm.preparation import prepare
 
 
 def items(low=1, high=5, num_rows=600, width=3, seed=0):
@@ -22,6 +23,10 @@ def items(low=1, high=5, num_rows=600, width=3, seed=0):
 def with_codes(frame, codes, share=0.05):
     rng = np.random.default_rng(1)
     return frame.mask(rng.random(frame.shape) < share, rng.choice(codes, frame.shape))
+
+
+def assumptions(data, **options):
+    return prepare(read_table(data, **options), families.ordinal, "keep").assumptions
 
 
 def notices(data, **options):
@@ -101,31 +106,33 @@ def test_two_stata_codes_may_share_a_label(tmp_path):
 
 
 @pytest.mark.parametrize(("levels", "low", "high"), [(2, 4, 8), (2, 0, 4), (5, 17, 99)])
-def test_totals_that_are_cut_off_get_a_notice(levels, low, high):
+def test_totals_that_are_cut_off_stop_the_run(levels, low, high):
     rows = np.random.default_rng(0).integers(levels, size=(1000, 8))
-    assert "cut off" not in notices(rows)
+    assert assumptions(rows)["no-cut-off"] == "holds"
     totals = rows.sum(axis=1)
-    assert "totals look cut off" in notices(rows[(low <= totals) & (totals <= high)])
+    with pytest.raises(InputError, match="totals look cut off"):
+        assumptions(rows[(low <= totals) & (totals <= high)])
 
 
-def test_two_tight_clusters_of_totals_are_not_cut_off():
+def test_tight_clusters_of_totals_and_exclusive_answers_are_not_cut_off():
     rng = np.random.default_rng(0)
     rows = rng.binomial(10, np.repeat(rng.choice([0.05, 0.9], (500, 1)), 7, axis=1))
     rows[:, 0] = 10 - rows[:, 0]
-    assert "cut off" not in notices(rows)
+    ticks = np.hstack([np.eye(4)[rng.integers(4, size=500), :3] for _ in range(3)])
+    assert assumptions(rows)["no-cut-off"] == assumptions(ticks)["no-cut-off"] == "holds"
 
 
 @pytest.mark.parametrize(
     ("name", "pattern", "options"),
     [("id", "{}", {}), ("id", "{}", {"exclude": "id"}), ("code", "P{}", {}), ("pp", "10{}", {})],
 )
-def test_ids_that_repeat_get_a_notice(name, pattern, options):
-    frame = items(0, 1, 200)
+def test_ids_that_repeat_stop_the_run(name, pattern, options):
+    frame = pd.concat([items(0, 1, 100)] * 2, ignore_index=True)
     once = frame.assign(**{name: [pattern.format(i) for i in range(200)]})
     twice = frame.assign(**{name: [pattern.format(i % 100) for i in range(200)]})
-    assert "repeat" not in notices(once, **options)
-    assert "100 values in 200 rows" in notices(twice, **options)
-    assert read_table(twice, **options).names == tuple(frame)
+    assert "independent" not in assumptions(once, **options)
+    with pytest.raises(InputError, match="100 values in 200 rows"):
+        assumptions(twice, **options)
 
 
 @pytest.mark.parametrize("verb", ["sample", "fit"])

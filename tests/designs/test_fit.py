@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,7 @@ def test_folds_keep_clusters_whole(survey):
     once = survey.frame[survey.names].dropna()[:150]
     copies = once.assign(person=once.index).loc[once.index.repeat(5)]
     tables = [
-        egm.fit("ising", rows, l1="cv", cluster=cluster).tables["cross_validation"]
+        egm.fit("ising", rows, l1="cv", cluster=cluster, assume="all").tables["cross_validation"]
         for rows, cluster in ((once, None), (copies, "person"))
     ]
     best = [table.log_likelihood.max() for table in tables]
@@ -109,14 +110,14 @@ def test_folds_keep_clusters_whole(survey):
 
 
 def test_groups_are_a_moderator_and_separation_is_named(survey):
-    frame = survey.frame[[*survey.names, "arm"]].dropna()
-    grouped = egm.fit("ising", egm.read_table(frame, group="arm"))
-    apart = [egm.fit("ising", rows[survey.names]).edges for _, rows in frame.groupby("arm")]
+    frame, fit = survey.frame[[*survey.names, "arm"]].dropna(), partial(egm.fit, assume="all")
+    grouped = fit("ising", egm.read_table(frame, group="arm"))
+    apart = [fit("ising", rows[survey.names]).edges for _, rows in frame.groupby("arm")]
     np.testing.assert_allclose(
         grouped.moderation.estimate, apart[1].estimate - apart[0].estimate, atol=1e-5
     )
     separated = frame.assign(v0=frame.v0.where(frame.arm == "a", 0))
     for enumeration in (True, False):
         with pytest.warns(egm.UntrustedResultWarning, match="'arm=b' on 'v0'"):
-            fit = egm.fit("ising", separated, covariates="arm", enumeration=enumeration)
-        assert fit.effects.estimate.isna().tolist() == [True, False, False, False]
+            found = fit("ising", separated, covariates="arm", enumeration=enumeration)
+        assert found.effects.estimate.isna().tolist() == [True, False, False, False]

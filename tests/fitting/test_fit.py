@@ -133,7 +133,7 @@ def test_an_empty_triangle_is_found_from_the_counts_of_pairs(pattern):
     rows = rows_of(ising(4), 600)
     rows = rows[(rows[:, :3] != pattern).sum(axis=1) % 3 > 0]
     with pytest.warns(egm.UntrustedResultWarning, match="3 edges"):
-        blank = fit("ising", rows).edges.estimate.isna()
+        blank = fit("ising", rows, assume="no-cut-off").edges.estimate.isna()
     found = empty_triangles(Rows.from_values(ising(4).space, rows))
     assert found.tolist() == blank.tolist() == [True, True, False, True, False, False]
 

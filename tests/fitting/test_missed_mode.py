@@ -44,8 +44,10 @@ def test_the_true_maximum_is_found():
 
 def test_a_fit_below_a_nested_model_is_not_ok():
     with pytest.warns(egm.UntrustedResultWarning, match="without covariates would do better"):
-        fit = egm.fit(FAMILY, FRAME, covariates="age", method=egm.fitting.Persistent())
-    assert fit.log_likelihood < egm.fit(FAMILY, FRAME[["a", "b"]]).log_likelihood
+        fit = egm.fit(
+            FAMILY, FRAME, covariates="age", method=egm.fitting.Persistent(), assume="poisson"
+        )
+    assert fit.log_likelihood < egm.fit(FAMILY, FRAME[["a", "b"]], assume="poisson").log_likelihood
 
 
 @pytest.mark.parametrize(("effect", "is_missed"), [(0.0, False), (0.1, True)])

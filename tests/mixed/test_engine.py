@@ -119,7 +119,7 @@ def test_bins_hold_every_count(counts):
     assert max(counts) < starts[-1] and len(starts) <= 52
     assert starts[1] == 1 or 0 not in counts
     codes = np.arange(len(starts)).repeat(3)
-    drawn = count.quantiles(starts, codes, np.tile([0, 0.5, 0.999], len(starts)))
+    drawn = count.Count().within(starts, codes, np.tile([0, 0.5, 0.999], len(starts)))
     assert (np.searchsorted(starts, drawn, "right") - 1 == codes).all()
 
 

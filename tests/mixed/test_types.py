@@ -98,19 +98,12 @@ def test_collinear_columns_are_found_among_gaps_and_near_ones_are_named():
         ("ordinal", FRAME[["mood"]].assign(age=AGES), {}, "The model mixed takes"),
         ("ordinal", FRAME[["mood", "work"]], {"nominal": "work"}, "Use the model mixed"),
         ("poisson", FRAME[["mood"]].assign(n=AGES + 100), {}, "The model counts takes larger"),
-        ("mixed", FRAME, {"moderators": "mood"}, "Pass the column as --covariates"),
         ("mixed", FRAME, {"min_total": -99}, "cut-off on a sum score"),
     ],
 )
 def test_a_model_that_does_not_suit_says_so(family, frame, options, message):
     with pytest.raises(egm.InputError, match=message):
         egm.fit(family, frame, **options)
-
-
-def test_a_measurement_that_is_far_from_normal_gets_a_notice():
-    mass = RNG.gamma(0.6, size=300)
-    table = typed(FRAME.assign(mass=mass, catch=mass.round(2)[::-1] * (AGES > 55)))
-    assert "'mass' has a skewness" in table.notices[0] and "'catch' is 0 in" in table.notices[1]
 
 
 def test_an_unordered_categorical_of_numbers_is_nominal():

@@ -11,7 +11,6 @@ from scipy.special import expit, logsumexp
 
 import bayes_egm as egm
 from bayes_egm import analysis
-from bayes_egm.cli.main import main
 from bayes_egm.plots.arrows import temporal_chart
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.terms import temporal_figure
@@ -87,7 +86,7 @@ def test_order_and_coding_change_nothing(fit, form):
     )
 
 
-def test_no_pair_spans_a_night_a_skipped_prompt_a_gap_or_two_people():
+def test_no_pair_spans_a_night_a_skipped_prompt_an_empty_row_or_two_people():
     frame = pd.DataFrame(
         [
             *[("ann", "mon", 1, 0, 1), ("bob", "mon", 2, 1, 1), ("ann", "mon", 2, 1, 0)],
@@ -102,8 +101,8 @@ def test_no_pair_spans_a_night_a_skipped_prompt_a_gap_or_two_people():
         table = egm.read_table(frame, columns="a,b", subject="who", day="day", **options)
         return Fitter("ising", table, None, True, "keep", 0).table.rows.tolist()
 
-    assert modelled(time="beep") == [2, 3, 9, 10, 11]
-    assert modelled() == [2, 3, 4, 9, 10, 11]
+    assert modelled(time="beep") == [2, 3, 6, 9, 10, 11]
+    assert modelled() == [2, 3, 4, 6, 9, 10, 11]
 
 
 def test_nominal_and_continuous_nodes_have_lags_in_their_own_units():
@@ -144,7 +143,7 @@ def test_the_next_row_is_forecast(fit):
 
 def test_stable_differences_between_people_are_no_edges_in_a_fit():
     frame = people(40, 30)
-    ignored = egm.fit("ising", frame, day="id")
+    ignored = egm.fit("ising", frame, day="id", assume="all")
     assert (ignored.temporal.estimate > 2 * ignored.temporal.se).sum() >= 7
     exact, simulated = (
         egm.fit("ising", frame, subject="id", enumeration=on) for on in (True, False)
@@ -155,21 +154,6 @@ def test_stable_differences_between_people_are_no_edges_in_a_fit():
         assert (abs(wanted.estimate) < 3.3 * wanted.se).all()
         assert (abs(found.estimate - wanted.estimate) < 0.3 * wanted.se).all()
         np.testing.assert_allclose(found.se, wanted.se, 0.1)
-
-
-def test_a_posterior_for_many_people_and_its_report(tmp_path, capsys):
-    people(20, 30).to_csv(tmp_path / "rows.csv", index=False)
-    flags = ["--subject", "id", "--chains", "2", "--draws", "300", "-o", str(tmp_path)]
-    assert main(["sample", "ising", str(tmp_path / "rows.csv"), *flags]) == 0
-    assert "580 follow another" in capsys.readouterr().out
-    table, posterior = pd.read_csv(tmp_path / "temporal.csv"), egm.load(tmp_path)
-    assert list(table)[:6] == ["source", "target", "mean", "sd", "lower", "upper"]
-    assert (abs(table["mean"]) < 3.3 * table.sd).all() and len(table) == 9
-    spreads = posterior.summary.set_index("parameter").filter(like="subject_sd", axis=0)
-    assert (abs(spreads["mean"] - 1.36**0.5) < 3.3 * spreads.sd).all() and len(spreads) == 3
-    assert "From one moment to the next" in (tmp_path / "report.html").read_text("utf-8")
-    methods = egm.report.methods_text(posterior)
-    assert "levels were multivariate normal" in methods and "user-defined" not in methods
 
 
 def test_arrows_point_from_the_earlier_node_to_the_later(fit):

@@ -47,7 +47,7 @@ def test_the_likelihood_and_its_simulated_gradient_under_gaps_and_weights(name):
     space, own = field.under(Design())
     rows, flat = (
         Rows.from_codes(space, space.encode(values, unit=own), weights),
-        field.flat_theta(space),
+        field.flat_theta(space, Design(), own),
     )
 
     def naive_total(flat):
@@ -91,8 +91,8 @@ def test_a_shift_of_a_mixed_node_is_per_unit_as_typed():
     shift = np.array([[0.0], [0.5]]) / table.values.std(axis=0)
     theta = egm.Theta(np.zeros(family.space(2).node_shape), np.zeros(1))
     field = egm.MarkovField(family, theta, shift)
-    space = field.under(Design())[0]
-    logits = space.local.node_logits(space.localise(field.flat_theta(space), 1))
+    space, unit = field.under(Design())
+    logits = space.local.node_logits(space.localise(field.flat_theta(space, Design(), unit), 1))
     means = (space.masses(logits) * space.values).sum(axis=1)
     np.testing.assert_allclose(means, table.values.mean(0) + shift[1] * table.values.var(0))
 
