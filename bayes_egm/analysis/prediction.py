@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import softmax
 
 from bayes_egm.analysis.graphs import each_graph, labels_of, row_labels
 from bayes_egm.analysis.new_rows import under_design
@@ -19,7 +19,9 @@ from bayes_egm.model import GAP, StateSpace
 from bayes_egm.options import Items, split_list
 from bayes_egm.results import Run
 
-_QUANTILES = ndtri(np.arange(0.5, 500) / 500)
+#: Of a standard normal, for sums that stand in for integrals.
+_POINTS = np.linspace(-6, 6, 241)
+_MASSES = softmax(-(_POINTS**2) / 2)
 
 
 class _Problem(NamedTuple):
@@ -226,8 +228,9 @@ def _moments(space: StateSpace, masses: np.ndarray) -> tuple[np.ndarray, np.ndar
     squares = (centres[..., None] - means[:, None]) ** 2 + within[..., None]
     spreads = np.sqrt((squares * masses).sum(axis=1).clip(0))
     for node in np.flatnonzero([*map(bool, space.transforms)]):  # normal on its transformed scale
-        values = space.types[node].untransformed(means[node] + np.outer(_QUANTILES, spreads[node]))
-        means[node], spreads[node] = values.mean(axis=0), values.std(axis=0)
+        values = space.types[node].untransformed(means[node] + np.outer(_POINTS, spreads[node]))
+        means[node] = _MASSES @ values
+        spreads[node] = np.sqrt(_MASSES @ (values - means[node]) ** 2)
     return means, spreads
 
 

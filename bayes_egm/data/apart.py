@@ -113,7 +113,9 @@ def _apart(tally: Tally, others: Sequence[Tally]) -> list[float]:
                 continue
             found += outer.tolist()
             break
-    return [value for value in found if not _ends_slider(value, values)]
+    ends = [value for value in found if _ends_slider(value, values)]
+    middle = np.median(values)  # what lies between it and a slider's end is on the slider
+    return [x for x in found if not any((x - middle) * (end - x) >= 0 for end in ends)]
 
 
 def _ends_slider(end: float, values: np.ndarray) -> bool:

@@ -21,6 +21,8 @@ TermPrior: TypeAlias = dist.Distribution | Callable[[tuple[int, int]], Array] | 
 #: For binary nodes, per standard deviation of a regressor: the sd of an effect's normal prior, and
 #: the median of a scale that many small effects share.
 EFFECT_SCALE, _USUAL_SCALE = 2.5, 0.05
+#: As shares of its scale: where a spread starts, and how near to zero it can come.
+_FIRST_SPREAD, _LEAST_SPREAD = 0.5, 0.01
 
 
 class Term:
@@ -139,6 +141,15 @@ def drawn(
     if about:
         note_part(about[0], [], None)
     return jnp.asarray(values)
+
+
+def spread(site: str, scale: Array) -> jax.Array:
+    """Half-normal standard deviations, as the size of a normal variable with a rounded kink.
+
+    A spread may well be nil, and its logarithm would then have a tail that is slow to explore.
+    """
+    law = dist.Normal(np.full(np.shape(scale), -_FIRST_SPREAD), 1.0).to_event()
+    return scale * jnp.hypot(numpyro.sample(site, law) + _FIRST_SPREAD, _LEAST_SPREAD)
 
 
 def shrunken(

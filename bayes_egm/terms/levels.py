@@ -15,7 +15,7 @@ from bayes_egm.data.phrases import listed, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.files import SLASH
 from bayes_egm.model import Array, EdgeSet, StateSpace, Theta, Varying
-from bayes_egm.terms.base import Term
+from bayes_egm.terms.base import Term, spread
 from bayes_egm.terms.notes import note_part
 from bayes_egm.terms.residuals import Residuals
 
@@ -57,7 +57,7 @@ def normal_levels(
     """
     sites = [f"{site}_{part}_base" for part in ("sd", "correlation", "levels")]
     size, scale = space.num_scores, share * _SPREAD * residuals.units(space)
-    spreads = numpyro.sample(sites[0], dist.HalfNormal(scale).to_event(1))
+    spreads = spread(sites[0], scale)
     root = spreads[:, None] * numpyro.sample(sites[1], dist.LKJCholesky(size, 1.0))
     information = residuals.covariance * len(residuals.values) / count
     left = jnp.linalg.cholesky(jnp.linalg.inv(np.eye(size) + root.T @ information @ root))

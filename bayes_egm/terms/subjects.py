@@ -12,7 +12,7 @@ from bayes_egm.data.design import MOMENT, PROGRESS, Design, Regressor
 from bayes_egm.data.phrases import quoted
 from bayes_egm.errors import InputError
 from bayes_egm.model import Array, StateSpace, Theta, Varying
-from bayes_egm.terms.base import Assumption, Term, drawn, scatter
+from bayes_egm.terms.base import Assumption, Term, drawn, scatter, spread
 from bayes_egm.terms.levels import normal_levels, record_spread, spread_variables
 from bayes_egm.terms.notes import note_part
 from bayes_egm.terms.residuals import Residuals, label_means
@@ -109,10 +109,10 @@ class Subjects(Term):
         numpyro.deterministic(f"{site}_temporal_sd", jnp.sqrt(sd**2 @ change**2) / scales)
         pairs = None
         if not space.negative_edges and self.allowed is not None and self.allowed.any():
-            unit, spread = (
+            unit, product = (
                 space.cell_set.pairs(np.outer(x, x))[self.allowed] for x in (units, spreads)
             )
-            cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * spread**2)
+            cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * product**2)
             pairs, centres = scatter(cells, self.allowed), label_means(residuals.scores, index)
             nodes -= 2 * jnp.einsum(
                 "nab,nb->na", space.cell_set.matrix(pairs), centres * space.signs
@@ -124,7 +124,7 @@ class Subjects(Term):
             "Each subject's same-time and temporal edges were normal about the average. An edge's "
             "standard deviation was log-normal about its network's, which was half-normal."
         )
-        parts = ("usual_sd", "sd_base", "base")
+        parts = ("usual_base", "sd_base", "base")
         note_part(
             name,
             [f"{site}_{kind}_{part}" for kind in ("edges", "temporal") for part in parts],
@@ -180,7 +180,7 @@ def _about_zero(
     site: str, count: int, units: np.ndarray, information: np.ndarray
 ) -> tuple[Array, Array]:
     """(count, ...) normal deviations and their sds, centred as far as the data are strong."""
-    usual = numpyro.sample(f"{site}_usual_sd", dist.HalfNormal(_USUAL_SD))
+    usual = numpyro.deterministic(f"{site}_usual_sd", spread(f"{site}_usual_base", _USUAL_SD))
     own = numpyro.sample(f"{site}_sd_base", dist.Normal().expand(units.shape).to_event())
     sd = usual * units * jnp.exp(_UNEVENNESS * (own - own.mean()))
     width = jnp.sqrt(1 + information * sd**2)

@@ -60,7 +60,7 @@ def test_labels_are_told_from_numbers(values, terms):
     assert [term.name for term in table.design.regressors] == terms and table.num_rows == 60
     again = egm.read_table(table, covariates="d")
     assert settled(again).design.regressors[:-1] == table.design.regressors
-    assert ("straight-line" in " ".join(table.notices)) == (terms == ["k"])
+    assert ("as a quantity" in " ".join(table.notices)) == (terms == ["k"])
 
 
 def test_a_misspelt_level_is_pointed_out():

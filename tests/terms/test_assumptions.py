@@ -61,7 +61,7 @@ def scale_use(size, rng):
 
 def skewed(size, rng):
     values = normal_chain(rng)
-    return "mixed", frame(np.expm1(size * values) if size else values), {}
+    return "mixed", frame(np.expm1(0.6 * size * values) if size else values), {}
 
 
 def piled(size, rng):

@@ -128,7 +128,7 @@ def test_the_total_is_over_counts_that_are_not_modelled_too():
 @pytest.mark.parametrize(
     ("study", "message"),
     [
-        ({"offset": "year"}, "--exposure, as typed"),
+        ({"offset": "a"}, "--exposure, as typed"),
         ({"exposure": "a"}, "an exposure is above 0"),
         ({"covariates": "site", "reference": "site=z"}, "which no row has"),
         ({"covariates": "site", "random_effects": "site"}, "Name it once"),
@@ -136,7 +136,7 @@ def test_the_total_is_over_counts_that_are_not_modelled_too():
 )
 def test_a_bad_study_is_refused(study, message):
     with pytest.raises(egm.InputError, match=message):
-        egm.fit("ising", SURVEY, exclude="year", **study)
+        egm.fit("ising", SURVEY.drop(columns="year"), **study)
 
 
 def questionnaire(effect):
