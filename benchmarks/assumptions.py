@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import bayes_egm as egm
-from bayes_egm.fitted import excludes_zero
 from bayes_egm.workflows.fitter import Fitter
 from benchmarks import made_up, measures
 from benchmarks.made_up import Made
@@ -55,10 +54,10 @@ def _false(maker: Maker, size: float, seed: int, verb: Callable) -> tuple[float,
         stopped = time.process_time() - began
         if "--assume" not in str(error):
             raise
-        if not made.remedy:
+        if not made.remedy or "fixed total" in str(error):
             return np.nan, stopped, np.nan, np.nan
         result = _result(made, verb, **made.remedy)
-    share = excludes_zero(getattr(result, made.table))[made.absent].mean()
+    share = getattr(result, made.table).eval("lower * upper > 0").to_numpy()[made.absent].mean()
     return share, stopped, "relaxed" in result.assumptions.values(), result.ok
 
 

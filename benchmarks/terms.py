@@ -14,7 +14,6 @@ from scipy.special import expit
 
 import bayes_egm as egm
 from bayes_egm import analysis
-from bayes_egm.fitted import excludes_zero
 from benchmarks import made_up, measures
 
 _PLANTED = {(0, 1): 0.5, (3, 7): -0.5, (5, 9): 0.5}
@@ -156,7 +155,11 @@ def _panel(verb: str, waves: int, seed: int) -> tuple:
     rows = made_up.diaries(np.random.default_rng(seed), 150, waves)[0]
     result = getattr(egm, verb)("mixed", rows, seed=seed, **_DIARY)
     own = result.temporal.query("source == target").iloc[:, 2].mean()
-    return result.ok, own, excludes_zero(pd.concat([result.edges, _cross_lags(result)])).mean()
+    return (
+        result.ok,
+        own,
+        pd.concat([result.edges, _cross_lags(result)]).eval("lower * upper > 0").mean(),
+    )
 
 
 def panels(arguments: argparse.Namespace) -> Iterator[dict]:

@@ -26,7 +26,7 @@ DRAWN = "(clusters drawn)"
 #: The columns of a series that say how far through its subject's diary a row is, from 0 to 1, and
 #: where in its day.
 PROGRESS, TIME_OF_DAY = "(progress)", "(time of day)"
-NO_END = 1e300
+NO_END, _MANY_LEVELS = 1e300, 30
 #: Of the shipped terms whose effects only a prior tells apart.
 POOLED_ROLES = ("curve", "trend", "subject", "random_effect")
 
@@ -155,7 +155,13 @@ class Design:
 
     @property
     def for_errors(self) -> "Design":
-        """In a fit, subjects whose networks differ are clusters."""
+        """In a fit, subjects whose networks differ are clusters.
+
+        So are the labels of a large random effect, whose many estimated levels fit too well.
+        """
+        finest = max(self.random_effects, key=lambda name: len(self.levels[name]), default="")
+        if len(self.levels.get(finest, ())) >= _MANY_LEVELS and not (self.cluster or self.subject):
+            return replace(self, cluster=finest)
         return replace(self, cluster=self.subject) if self.varies_by_subject else self
 
     def of_role(self, role: str) -> list[Regressor]:

@@ -21,7 +21,12 @@ _MOST_IN_ONE_BLOCK = 48
 
 
 def sweep(
-    space: StateSpace, theta: Array, codes: Array, key: jax.Array, free: Array | None = None
+    space: StateSpace,
+    theta: Array,
+    codes: Array,
+    key: jax.Array,
+    free: Array | None = None,
+    tables: tuple = (),
 ) -> jax.Array:
     """Redraw each node in turn from its conditional, in all (p, chains) ``codes`` at once.
 
@@ -29,7 +34,7 @@ def sweep(
     provided that the chains share their edges and their variances.
     """
     codes = jnp.asarray(codes, jnp.int32)
-    codes = _sweep(space, _tables(space, theta, codes), codes, key, free)
+    codes = _sweep(space, tables or _tables(space, theta, codes), codes, key, free)
     units = space.units
     differ = units.num_edge_regressors or units.num_edge_shifts or units.shaped
     if space.continuous.sum() < 2 or differ:
@@ -219,11 +224,13 @@ def sweeps(
     free: Array | None = None,
 ) -> jax.Array:
     """``count`` sweeps. The count may be traced, so changing it compiles nothing."""
+    codes = jnp.asarray(codes, jnp.int32)
+    tables = _tables(space, theta, codes)
     return jax.lax.fori_loop(
         0,
         count,
-        lambda index, codes: sweep(space, theta, codes, jax.random.fold_in(key, index), free),
-        jnp.asarray(codes, jnp.int32),
+        lambda at, x: sweep(space, theta, x, jax.random.fold_in(key, at), free, tables),
+        codes,
     )
 
 

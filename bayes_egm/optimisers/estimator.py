@@ -100,12 +100,24 @@ class Estimator:
             )
         return information, checked
 
-    def influence(self, solver: Solver, free: np.ndarray, information: np.ndarray) -> np.ndarray:
-        """(distinct rows, d) how far one more of each row would move the estimate of u."""
+    def influence(
+        self,
+        solver: Solver,
+        free: np.ndarray,
+        information: np.ndarray,
+        own: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """(distinct rows, d) how far one more of each row would move the estimate of u.
+
+        ``own`` marks the regressors that are each one cluster's, in which its prior cancels its
+        rows' pull.
+        """
         if self.exact:
             gradients = exact_gradients(self.data, solver.theta)
         else:
             gradients = simulated_gradients(self.data, solver.theta, self.rng)
+        if own is not None:
+            gradients[:, self.space.effects(np.arange(self.space.size))[own].ravel()] = 0
         covariance = inverse(information)
         for part in np.array_split(gradients, 1 + gradients.size // 2**22):
             part[:, free] = self.coordinates.pull_back(part)[:, free] @ covariance

@@ -99,6 +99,9 @@ class Pooling:
                 variances = np.linalg.inv(information + precision)
                 means = (variances @ evidence)[..., 0]
                 covariance = (means.T @ means + variances[-size:].sum(axis=0)) / size
+                # Few members cannot show how the nodes go together, and would seem to agree.
+                trust = size / (size + 2 * len(covariance))
+                covariance = trust * covariance + (1 - trust) * np.diag(covariance.diagonal())
                 precision = np.linalg.inv(covariance)
             floor = _FLOOR * np.linalg.inv(information.mean(axis=0))
             precisions[own] = np.linalg.inv(covariance + floor)

@@ -266,7 +266,7 @@ def _diagnostics(found: dict[str, Any], hidden: bool) -> Iterator[str]:
         yield f"Over {over}, {listed(figures)} (Vehtari et al., 2021)."
     if (error := found.get("largest_mcse")) is not None:
         yield (
-            "With so many parameters we judged convergence by the Monte Carlo error of the "
+            "Where parameters were many, we judged convergence by the Monte Carlo error of the "
             f"posterior means, which was at most {error:.2f} posterior standard deviations."
         )
     if "HMC" in found["sampler"] or found["sampler"] == "NUTS":
@@ -314,7 +314,8 @@ def _fit(fit: Fit) -> Iterator[str]:
     elif fit.edges["se"].notna().any():
         source = "the Fisher information"
         if (design := fit.design.for_errors).is_survey:
-            source = "the survey's design" if fit.design.is_survey else "the spread among subjects"
+            source = f"the spread over {quoted(design.cluster)}"
+            source = "the survey's design" if fit.design.is_survey else source
             source += f", and {_student(degrees_of_freedom(design)[0])}"
         yield f"We report 95% Wald intervals, with standard errors from {source}."
     yield "The software was bayes_egm. [Add its version, which a fit does not record.]"

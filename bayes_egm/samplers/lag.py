@@ -28,6 +28,8 @@ _NUM_THETAS, _BURN_IN, _NUM_SWEEPS, _LAG = 8, 8, 40, 3
 #: Heat that the thermostat and the friction absorb, and the most that a direction is slowed.
 _TOLERATED_HEAT, _MOST_SLOWING = 0.5, 8
 _MOST_SWEEPS = 24
+#: Sweeps for each of autocorrelation time, where each unit has slow directions of its own.
+_UNDER_EDGE_SHIFTS = 3.0
 
 
 def undamped(metric: Any, target: Target) -> SlowedMetric:
@@ -55,7 +57,10 @@ def slowed(
     modes = {site.name: slow_modes(site, thetas[site.name], runtime) for site in target.graphs}
     times = {name: (1 + own.memory) / (1 - own.memory) for name, own in modes.items()}
     slowest = max(map(np.max, times.values()))
-    num_sweeps = int(np.clip(np.ceil(sweeps_per_time * slowest), 1, _MOST_SWEEPS))
+    wanted = sweeps_per_time * slowest
+    if any(site.space.units.num_edge_shifts for site in target.graphs):
+        wanted = max(wanted, _UNDER_EDGE_SHIFTS * (slowest - 1.25))
+    num_sweeps = int(np.clip(np.ceil(wanted), 1, _MOST_SWEEPS))
     for site in target.graphs:
         heat = (times[site.name] - 1) * heat_per_sweep / num_sweeps
         factors = (heat / _TOLERATED_HEAT).clip(0, _MOST_SLOWING)

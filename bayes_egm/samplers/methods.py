@@ -309,6 +309,7 @@ class PersistentMethod(Method):
         count = _per_row(site, each, least // 2 if site.space.kinds else least, most)
         # A free shift learns of its z from its own unit's chains alone.
         units = np.count_nonzero(site.rows.unit_shares)
+        each = 1 if site.space.units.num_edge_shifts else each  # whose sweeps cost far more
         return max(count, each * int(units) * site.space.has_free_shifts)
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
@@ -329,8 +330,9 @@ class PersistentMethod(Method):
         damps = self.damps or bool(target.slabs)
         heat = damps * step_size * (1 + 1 / ratio) / (2 * num_sweeps)
         # The chains then forget while θ moves by one standard deviation, or less with more effort.
-        is_mixed = damps and any(site.space.kinds for site in target.sites)
-        sweeps = step_size * self.effort if is_mixed else None
+        spaces = [site.space for site in target.sites]
+        is_slow = damps and any(own.kinds or own.units.num_edge_shifts for own in spaces)
+        sweeps = step_size * self.effort if is_slow else None
         dynamics = target.density, Joint.of(likelihoods), step_size, heat, sweeps
         if not target.slabs:
             return NoisyHamiltonian(*dynamics)

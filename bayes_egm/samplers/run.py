@@ -10,7 +10,7 @@ from bayes_egm.binding.target import Target
 from bayes_egm.options import Settings
 from bayes_egm.samplers.audit import Audit, run_audit
 from bayes_egm.samplers.chains import Chains, Pilot, join
-from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence, is_large
+from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence, among_many
 from bayes_egm.samplers.kernel import BATCH, Draws
 from bayes_egm.samplers.limits import USUAL_DRAWS, most_draws
 from bayes_egm.samplers.methods import Method
@@ -141,8 +141,8 @@ def _attempt(
 
 
 def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Convergence:
-    judged, large = identified(target, variables), is_large(target)
-    return Convergence.of(variables, draws.statistics["diverging"], judged, large)
+    judged, many = identified(target, variables), among_many(target, variables)
+    return Convergence.of(variables, draws.statistics["diverging"], judged, many)
 
 
 def _extend(attempt: Attempt, chains: Chains, cap: int) -> None:

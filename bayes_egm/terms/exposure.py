@@ -15,8 +15,8 @@ from bayes_egm.terms.traits import PRICE
 
 #: With fewer counts, a common cause cannot be told from a few edges.
 _FEWEST = 4
-#: In squared z-scores, which chance gives 1 time in 200 and in 700.
-_RISING, _FALLING = 6.6, 9.0
+#: In squared z-scores, of which chance gives one or the other in under 1% of tables.
+_RISING, _FALLING = 6.0, 7.5
 #: A smaller shift in every pair's z-score leaves under 7% of them false.
 _LEAST_SHIFT = 0.4
 #: A total is fixed if it has less than this share of the variance that independence would give.

@@ -5,6 +5,7 @@ missing term makes false edges in proportion to its square, and shows here in pr
 A strict test therefore finds whatever could matter.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ FEWEST_ROWS = 30
 _MOST_ROWS, _MOST_NEIGHBOURS, _ROWS_PER_NEIGHBOUR, _MOST_LEVELS = 20_000, 20, 10, 500
 #: On each standardised slope, which keeps it finite.
 _RIDGE, _MOST_STEPS = 0.05, 40
-_MOST_APART = 9.0
 
 #: (n, k) columns, each of which multiplies one of a node's features.
 _Blocks = list[tuple[np.ndarray, int]]
@@ -118,16 +118,25 @@ class Conditional:
         ratio = (self.residuals[own] ** 2).sum() / (self.covariance[own, own].sum() + 1e-12)
         return ratio * self.rows.sum() / self.spare
 
-    def test(self, columns: np.ndarray, on_statistics: bool, apart: bool) -> Test:
-        features = self.statistics if on_statistics else self.scores
+    def scores_test(self, columns: np.ndarray) -> np.ndarray:
+        """(k, scores) the z-score of each column on each of its scores, or 0 if it has none."""
+        slope, variance, least = self._beyond(columns, self.scores)
+        sizes = np.where(variance.diagonal() > least, variance.diagonal(), np.inf)
+        return (slope / np.sqrt(sizes)).reshape(len(self.scores), -1).T
+
+    def shape_test(self, columns: np.ndarray) -> Test:
+        slope, variance, least = self._beyond(columns, self.statistics)
+        sizes, axes = np.linalg.eigh(variance)
+        kept = sizes > least
+        return Test(((slope @ axes[:, kept]) ** 2 / sizes[kept]).sum(), kept.sum())
+
+    def _beyond(self, columns: np.ndarray, features: range) -> tuple[np.ndarray, np.ndarray, float]:
+        """The slope in further terms, its covariance, and the least variance that is not nil."""
         blocks = [(columns[self.rows], feature) for feature in features]
         own, cross = self._cross(blocks, blocks), self._cross(blocks, self._blocks)
         slope = self._slope(blocks) - cross @ self._inverse @ self._slope(self._blocks)
-        left = own - cross @ self._inverse @ cross.T
-        sizes, axes = (left.diagonal(), np.eye(len(left))) if apart else np.linalg.eigh(left)
-        kept = sizes > max(1e-4 * own.diagonal().max(), 4 * _RIDGE)
-        squares = (slope @ axes[:, kept]) ** 2 / sizes[kept] / max(self.dispersion, 1)
-        return Test(squares.clip(max=_MOST_APART if apart else None).sum(), kept.sum())
+        least = max(1e-4 * own.diagonal().max(), 4 * _RIDGE)
+        return slope / max(self.dispersion, 1) ** 0.5, own - cross @ self._inverse @ cross.T, least
 
 
 class Nodewise:
@@ -160,13 +169,33 @@ class Nodewise:
             if (codes != GAP).sum() >= FEWEST_ROWS:
                 self.nodes.append(Conditional(space, node, codes, controls))
 
-    def test(self, columns: np.ndarray, on_statistics: bool = False, apart: bool = False) -> Test:
-        """Of (n, k) columns on every node's scores, or on all its statistics.
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        """Of the nodes' residuals. What all nodes share is mostly hidden by the other nodes, and
+        shows only against the small variance that its own direction then has."""
+        columns = []
+        for node in self.nodes:
+            columns += [np.zeros((len(node.scores), len(node.rows)))]
+            columns[-1][:, node.rows] = node.residuals[list(node.scores)]
+        residuals = np.vstack(columns)
+        residuals /= np.linalg.norm(residuals, axis=1, keepdims=True).clip(min=1e-12)
+        sizes, axes = np.linalg.eigh(residuals @ residuals.T)
+        share = min(1, 0.02 + 2 * len(sizes) / residuals.shape[1])  # few rows give a noisy matrix
+        return axes * (share + (1 - share) * sizes) ** -0.5 @ axes.T
 
-        Columns that are ``apart`` share no rows, and no single one can decide the test.
+    def test(self, columns: np.ndarray, largest: float = np.inf) -> Test:
+        """Of (n, k) columns that share no rows, on every node's scores.
+
+        No squared z-score counts for more than ``largest``.
         """
-        each = [node.test(columns, on_statistics, apart) for node in self.nodes]
-        return Test(*np.sum([(0.0, 0.0), *each], axis=0))
+        if not self.nodes:
+            return Test(0.0, 0.0)
+        z = np.hstack([node.scores_test(columns) for node in self.nodes])
+        return Test(((z @ self._whitening) ** 2).clip(max=largest).sum(), np.count_nonzero(z))
+
+    def shape_test(self, columns: np.ndarray) -> Test:
+        """Of (n, k) columns on all of every node's statistics."""
+        return Test(*np.sum([(0.0, 0.0), *(x.shape_test(columns) for x in self.nodes)], axis=0))
 
 
 def indicators(index: np.ndarray) -> np.ndarray:

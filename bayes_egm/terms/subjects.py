@@ -23,6 +23,8 @@ SHORT_PANEL = 15
 #: For binary nodes: the scale of the half-normal prior on the usual sd of an edge among subjects.
 #: Then the sd of the logarithm of one edge's own, about that.
 _USUAL_SD, _UNEVENNESS = 0.3, 0.5
+#: How far a subject's answers range, in their sds, and the sd of what deviations add beyond that.
+_RANGE, _MOST_NATS = 2.5, 2.5
 
 
 class Subjects(Term):
@@ -112,8 +114,10 @@ class Subjects(Term):
             unit, product = (
                 space.cell_set.pairs(np.outer(x, x))[self.allowed] for x in (units, spreads)
             )
-            cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * product**2)
-            pairs, centres = scatter(cells, self.allowed), label_means(residuals.scores, index)
+            centres = label_means(residuals.scores, index)
+            limits = _limits(space, residuals.scores, index)[:, self.allowed]
+            cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * product**2, limits)
+            pairs = scatter(cells, self.allowed)
             nodes -= 2 * jnp.einsum(
                 "nab,nb->na", space.cell_set.matrix(pairs), centres * space.signs
             )
@@ -122,7 +126,8 @@ class Subjects(Term):
             pairs = space.typed_cells(pairs)
         words = (
             "Each subject's same-time and temporal edges were normal about the average. An edge's "
-            "standard deviation was log-normal about its network's, which was half-normal."
+            "standard deviation was log-normal about its network's, which was half-normal. It was "
+            "held lower for a subject who kept to one end of the scales."
         )
         parts = ("usual_base", "sd_base", "base")
         note_part(
@@ -176,18 +181,37 @@ def _from_first_rows(name: str, design: Design, units: np.ndarray) -> Array:
     return (before - before.mean(axis=0)) @ slopes
 
 
+def _limits(space: StateSpace, scores: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """(subjects, cells) the largest sd of each deviation.
+
+    For someone at the floor of every scale, slightly stronger edges would make the far corner the
+    likeliest state. The likelihood forbids that, but by a wall that no Gibbs chain gets to see. So
+    the deviations may add only a few nats beyond the range of a subject's own answers.
+    """
+    centres, rows = label_means(scores, index), np.bincount(index)[:, None]
+    squares = (scores - centres[index]) ** 2
+    variances = (rows * label_means(squares, index) + 3 * np.nanmean(squares, axis=0)) / (rows + 2)
+    table = np.where(space.by_score(space.possible), space.scores[..., 0], np.nan)
+    reach = np.maximum(np.nanmax(table, axis=1) - centres, centres - np.nanmin(table, axis=1))
+    usual = np.where(
+        space.by_score(space.continuous), reach, reach.clip(max=_RANGE * variances**0.5)
+    )
+    j, k = space.cell_set.ends
+    beyond = reach[:, j] * reach[:, k] - usual[:, j] * usual[:, k]
+    return _MOST_NATS / (2 * len(j) ** 0.5 * beyond.clip(min=1e-6))
+
+
 def _about_zero(
-    site: str, count: int, units: np.ndarray, information: np.ndarray
+    site: str, count: int, units: np.ndarray, information: np.ndarray, limits: Array = np.inf
 ) -> tuple[Array, Array]:
-    """(count, ...) normal deviations and their sds, centred as far as the data are strong."""
+    """(count, ...) normal deviations, centred as far as the data are strong, and their sds."""
     usual = numpyro.deterministic(f"{site}_usual_sd", spread(f"{site}_usual_base", _USUAL_SD))
     own = numpyro.sample(f"{site}_sd_base", dist.Normal().expand(units.shape).to_event())
-    sd = usual * units * jnp.exp(_UNEVENNESS * (own - own.mean()))
-    width = jnp.sqrt(1 + information * sd**2)
-    standard = numpyro.sample(
-        f"{site}_base", dist.Normal(0.0, width).expand((count, *units.shape)).to_event()
-    )
-    return standard * (sd / width)[None], sd
+    sd = usual * units[None] * jnp.exp(_UNEVENNESS * (own - own.mean()))[None]
+    sd = sd / (1 + (sd / limits) ** 4) ** 0.25
+    width = jnp.sqrt(1 + information[None] * sd**2)
+    law = dist.Normal(0.0, width).expand((count, *units.shape)).to_event()
+    return numpyro.sample(f"{site}_base", law) * sd / width, jnp.sqrt((sd**2).mean(axis=0))
 
 
 class SameEdges(Assumption):

@@ -62,5 +62,5 @@ class SameThresholds(Assumption):
         for name in _candidates(table):
             own = nodewise.table.design.matrix([r for r in design.regressors if r.column == name])
             chance = _OF_MODERATOR if name in design.moderators else _CHANCE
-            found += [name] * (nodewise.test(own.T, on_statistics=True).chance < chance)
+            found += [name] * (nodewise.shape_test(own.T).chance < chance)
         return replace(table, design=replace(design, shaping=tuple(found))) if found else None

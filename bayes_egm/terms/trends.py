@@ -28,6 +28,8 @@ _MOST_ORDERS, _ROWS_PER_ORDER, _MOST_PARAMETERS = 6, 5, 3000
 #: Slow changes look this much too large where subjects differ in their carry-over, and where the
 #: trends that were taken out have made it seem smaller.
 _ALLOWANCES = 1.1, 1.4
+#: In squared z-scores, so that one odd subject does not give everyone a trend.
+_MOST_OF_ONE = 9.0
 
 
 class Trends(Curves):
@@ -85,7 +87,7 @@ def _with_personal(table: Table, nodewise: Nodewise, space: StateSpace) -> Table
     (knots, heights), rows = smooth_basis(design.columns[PROGRESS]), nodewise.table.design
     people = indicators(rows.index(str(design.subject)))
     waves = (np.interp(rows.columns[PROGRESS], knots, own)[:, None] for own in heights[have:most])
-    tests = [nodewise.test(people * wave, apart=True) for wave in waves]
+    tests = [nodewise.test(people * wave, _MOST_OF_ONE) for wave in waves]
     tests = [Test(statistic / _ALLOWANCES[bool(have)], degrees) for statistic, degrees in tests]
     if not (more := shown(tests, FURTHER_CHANCE if have else CHANCE)):
         return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bayes_egm.data import Table, empty_cells
-from bayes_egm.data.design import Design
+from bayes_egm.data.design import POOLED_ROLES, Design, Regressor
 from bayes_egm.data.network import never_together
 from bayes_egm.data.phrases import columns_named, counted, listed, quoted
 from bayes_egm.model import StateSpace
@@ -50,9 +50,9 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
         errors, unbounded = standard_errors(information, coordinates, free, wanted)
         unbounded = unbounded[: space.size]
         if (design := table.design.for_errors).is_survey:
-            influence = in_theta(
-                fitter.influence(solver, free, information), coordinates, free, wanted
-            )
+            own = np.array([_is_own(regressor, design) for regressor in design.regressors], bool)
+            influence = fitter.influence(solver, free, information, own)
+            influence = in_theta(influence, coordinates, free, wanted)
             found = np.sqrt(design_covariance([Sample(fitter.data, design, influence)])[:, 0, 0])
             least = errors * np.pad(_held_by_levels(space, design), (0, len(errors) - space.size))
             errors = np.maximum(found, least)
@@ -70,6 +70,13 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
         unbounded, space.cell_set.partition.any(unbounded[space.pairs])[~space.signed]
     )
     return np.where(blank, np.nan, errors), unbounded, [] if checked else [doubt]
+
+
+def _is_own(regressor: Regressor, design: Design) -> bool:
+    """Whether it is a cluster's level or trend."""
+    is_personal = regressor.role == "trend" and regressor.level is not None
+    whose = design.subject if is_personal else regressor.column
+    return regressor.role in POOLED_ROLES and whose == design.cluster
 
 
 def _held_by_levels(space: StateSpace, design: Design) -> np.ndarray:

@@ -117,7 +117,9 @@ def test_a_large_graph_is_judged_by_the_errors_of_its_means():
     draws[0, :6, 0] = 1  # an edge that was there only briefly
 
     def problems(draws, large):
-        return Convergence.of({"edges": draws}, calm, ["edges"], large).problems
+        return Convergence.of(
+            {"edges": draws}, calm, ["edges"], {"edges": True} if large else {}
+        ).problems
 
     assert problems(draws, False)
     assert not problems(draws, True)

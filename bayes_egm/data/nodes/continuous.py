@@ -25,8 +25,8 @@ _STEP, _ZERO = 2.0**-20, 2**30
 #: share below which the user is told. The first allows for a sum that was rounded.
 _LEAST_OWN_VARIANCE, _LITTLE_OWN_VARIANCE = 1e-4, 0.1
 _SPARE_ROWS = 5
-#: Among cells that are more skewed than this, one far beyond the rest is no surprise.
-_LONG_TAIL = 1.5
+#: Among cells with more skewness or kurtosis than this, one far beyond the rest is no surprise.
+_LONG_TAIL, _HEAVY_TAILS = 1.5, 3.0
 
 #: Rising values, and the rising heights to which they map, with straight lines between; or ().
 Transform: TypeAlias = tuple[tuple[float, ...], ...]
@@ -98,7 +98,7 @@ def _refuse_outlier(table: Table, name: str) -> None:
     far = int(squares.idxmax())
     rest = column.drop(far)
     has_tail = rest.skew() * np.sign(column[far] - rest.mean()) > _LONG_TAIL
-    if has_tail and not table.design.assumes("normal"):
+    if (has_tail or rest.kurt() > _HEAVY_TAILS) and not table.design.assumes("normal"):
         return
     if squares[far] > squares.sum() / 2 and column[far] not in table.real_values:
         raise InputError(
