@@ -267,7 +267,7 @@ class Run(Fitted):
             kinds += ["together"] * self.has_clusters(prefix)
             edges |= {f"{prefix}_{kind}" for kind in kinds}
             own = recorded_variables(prefix, self.graph(site).design)
-            edges |= {n for n, dims in own.items() if dims not in (("score",), ("pair",))}
+            edges |= {n for n, dims in own.items() if dims not in ((), ("score",), ("pair",))}
         tables = []
         for name, variable in self.tree["posterior"].data_vars.items():
             if name in edges:

@@ -87,6 +87,8 @@ class Subjects(Term):
             "temporal": ("subject", "lag", "score"),
             "edges_sd": ("edge",),
             "temporal_sd": ("lag", "score"),
+            "edges_usual_sd": (),
+            "temporal_usual_sd": (),
         }
         site = f"{name}_subject"
         return spread_variables(site) | {f"{site}_{part}": dims for part, dims in own.items()}
