@@ -46,3 +46,13 @@ def test_a_damaged_file_is_named(tmp_path):
     damaged.write_bytes(damaged.read_bytes()[:2000])
     with pytest.raises(egm.InputError, match="damaged"):
         egm.load(tmp_path)
+
+
+def test_arviz_gets_a_dimension_for_the_groups_of_a_stored_run():
+    posterior = egm.load(Path(__file__).parent / "fixtures" / "run_v2")
+    draws, labels = posterior.to_arviz()["posterior"], [g.prefix for g in posterior.networks]
+    assert draws["theta_edges"].dims == ("chain", "draw", "group", "edge")
+    for label in labels:
+        own = posterior.tree["posterior"][f"{label}_edges"]
+        np.testing.assert_array_equal(draws["theta_edges"].sel(group=label), own)
+        assert f"{label}_edges" not in draws
