@@ -38,8 +38,8 @@ def by_row(target: Target, positions: np.ndarray, seed: int) -> xr.Dataset:
     shifts, outcomes = target.density.at(positions[:, kept], part)
     arrays: dict[str, tuple] = {}
     for site in shifted:
-        counts = {"counts": [site.space.units.num_shifts, site.space.units.num_edge_shifts]}
-        counts["own"] = [int(site.field.unit is not None)]
+        units, own = site.space.units, int(site.field.unit is not None)
+        counts = {"counts": [units.num_shifts, units.num_edge_shifts], "own": own}
         arrays[f"{site.name}_shifts"] = (*_DIMS, f"{site.name}_shift"), shifts[site.name], counts
         for kind, index in zip(("unit", "edge_unit"), site.index, strict=True):
             arrays[f"{site.name}_{kind}"] = f"{site.name}_row", index
