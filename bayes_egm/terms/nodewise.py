@@ -119,10 +119,11 @@ class Conditional:
         return ratio * self.rows.sum() / self.spare
 
     def scores_test(self, columns: np.ndarray) -> np.ndarray:
-        """(k, scores) the z-score of each column on each of its scores, or 0 if it has none."""
+        """(k, scores) uncorrelated z-scores, as near as can be to each column's own."""
         slope, variance, least = self._beyond(columns, self.scores)
-        sizes = np.where(variance.diagonal() > least, variance.diagonal(), np.inf)
-        return (slope / np.sqrt(sizes)).reshape(len(self.scores), -1).T
+        sizes, axes = np.linalg.eigh(variance)
+        z = axes * np.where(sizes > least, sizes, np.inf) ** -0.5 @ (slope @ axes)
+        return (z * (variance.diagonal() > least)).reshape(len(self.scores), -1).T
 
     def shape_test(self, columns: np.ndarray) -> Test:
         slope, variance, least = self._beyond(columns, self.statistics)

@@ -24,7 +24,7 @@ from bayes_egm.terms.splines import smooth_basis
 
 _STEMS = {PROGRESS: "(trend", TIME_OF_DAY: "(time of day"}
 #: A subject's own functions: at most, the rows that each needs, and the parameters of them all.
-_MOST_ORDERS, _ROWS_PER_ORDER, _MOST_PARAMETERS = 6, 5, 3000
+_MOST_ORDERS, _ROWS_PER_ORDER, _MOST_PARAMETERS = 6, 5, 1500
 #: Slow changes look this much too large where subjects differ in their carry-over, and where the
 #: trends that were taken out have made it seem smaller.
 _ALLOWANCES = 1.1, 1.4
