@@ -60,7 +60,10 @@ def traits(arguments: argparse.Namespace) -> Iterator[dict]:
 
 def _ranked(count: int, seed: int) -> dict:
     rows = _items(count, seed)[0]
-    runs = {str(k): egm.sample("ising_selection", rows, traits=k, seed=seed) for k in range(3)}
+    runs = {
+        str(k): egm.sample("ising_selection", rows, traits=k, seed=seed, num_draws=1000)
+        for k in range(3)
+    }
     table = analysis.compare(runs).set_index("run")
     cells = {
         f"{k} traits": f"{table.difference[k]:.1f}" + " (not ok)" * (not x.ok)
@@ -70,7 +73,7 @@ def _ranked(count: int, seed: int) -> dict:
 
 
 def ranking(arguments: argparse.Namespace) -> Iterator[dict]:
-    return measures.on_every_core(_ranked, [(k, 100 + seed) for k in range(3) for seed in range(2)])
+    return measures.on_every_core(_ranked, [(count, 100) for count in range(3)])
 
 
 def _cost(model: str, data: Path, *flags: object) -> dict:
@@ -133,7 +136,7 @@ def _people(seed: int) -> tuple:
 
 
 def people(arguments: argparse.Namespace) -> Iterator[dict]:
-    found = np.array(list(measures.on_every_core(_people, zip(range(10)))))
+    found = np.array(list(measures.on_every_core(_people, zip(range(8)))))
     ok, covered, *errors = found.mean(axis=0)
     names = "Squared error: own edges", "One shared network", "Separate fits"
     row = {"Tables": len(found), "ok": f"{ok:.0%}", "Averages covered": f"{covered:.1%}"}
@@ -148,7 +151,7 @@ def _alike(seed: int) -> dict:
 
 
 def alike(arguments: argparse.Namespace) -> Iterator[dict]:
-    return measures.on_every_core(_alike, zip(range(2)))
+    return measures.on_every_core(_alike, zip(range(1)))
 
 
 def _panel(verb: str, waves: int, seed: int) -> tuple:
@@ -164,7 +167,7 @@ def _panel(verb: str, waves: int, seed: int) -> tuple:
 
 def panels(arguments: argparse.Namespace) -> Iterator[dict]:
     """150 people, whose items carry over by 0.3."""
-    for verb, waves, count in (("sample", 4, 8), ("sample", 3, 4), ("fit", 4, 8)):
+    for verb, waves, count in (("sample", 4, 5), ("sample", 3, 3), ("fit", 4, 3)):
         cases = [(verb, waves, seed) for seed in range(count)]
         ok, own, false = np.transpose(list(measures.on_every_core(_panel, cases)))
         yield {

@@ -17,7 +17,7 @@ from bayes_egm.terms.notes import note_part
 from bayes_egm.terms.residuals import Residuals
 
 #: The root of the expected sum of one trait's squared weights, over standardised scores.
-_SCALE = 2.0
+_SCALE, _FIRST_SIZE = 2.0, 1.0
 #: What an edge must gain in squared z-scores to be worth a parameter of its own.
 PRICE = 6.0
 
@@ -34,13 +34,16 @@ class Traits:
         sizes, axes = sizes[::-1], axes[:, ::-1]
         # A rotation of the traits changes nothing. Along the data's principal axes W is triangular
         # with a positive diagonal, and Bartlett's chi laws keep WᵀW as it is for normal entries.
+        # The last is the size of a normal variable whose sign does not matter, so it can cross 0.
         self._sites = [f"{name}_trait_{part}_base" for part in ("sizes", "directions")]
-        diagonal = numpyro.sample(
-            self._sites[0], dist.Chi2(1.0 * np.arange(count, 0, -1)).to_event(1)
-        )
         above = np.triu_indices(count, 1, size)
-        rest = numpyro.sample(self._sites[1], dist.Normal().expand(above[0].shape).to_event(1))
-        triangle = (jnp.sqrt(diagonal)[:, None] * np.eye(count, size)).at[above].set(rest)
+        start = np.append(_FIRST_SIZE, np.zeros(len(above[0])))
+        rest = start + numpyro.sample(self._sites[1], dist.Normal(-start).to_event(1))
+        diagonal = rest[:1]
+        if count > 1:
+            law = dist.Chi2(1.0 * np.arange(count, 1, -1)).to_event(1)
+            diagonal = jnp.append(jnp.sqrt(numpyro.sample(self._sites[0], law)), diagonal)
+        triangle = (diagonal[:, None] * np.eye(count, size)).at[above].set(rest[1:])
         self.weights = triangle @ (_SCALE / size**0.5 * axes.T / spreads)
         self._aim = _varimax(axes[:, :count] * sizes[:count] ** 0.5).T * spreads
 
