@@ -75,7 +75,7 @@ def other_families(arguments: argparse.Namespace) -> Iterator[dict]:
         ("ordinal", "wenchuan"),
     ):
         data = pd.read_csv(arguments.data / f"{name}.csv")
-        posterior = egm.sample(model, data)
+        posterior = egm.sample(model, data, assume="poisson")
         simulated = egm.simulate(posterior, 40_000).astype(float)
         worst = ((simulated.mean() - data.mean()) / data.sem()).abs().max()
         misses = (simulated.corr() - data.corr()).to_numpy()[np.triu_indices(data.shape[1], 1)]

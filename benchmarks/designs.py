@@ -54,6 +54,7 @@ def _terms(result: egm.Fit | egm.Posterior) -> pd.DataFrame:
 def references(arguments: argparse.Namespace) -> Iterator[dict]:
     for name, (model, table, log_likelihood) in _cases(arguments.data).items():
         known = pd.read_csv(arguments.reference / f"{name}.csv", keep_default_na=False)
+        table = egm.read_table(table, assume="all")
         known, fit = known.set_index(_KEYS), egm.fit(model, table)
         fitted = _terms(fit).loc[known.index]
         exact = egm.sample(model, table, likelihood="exact", num_draws=4000, progress=False)
@@ -107,7 +108,8 @@ def _study(design: str, seed: int) -> tuple[pd.DataFrame, dict, np.ndarray]:
 
 def _covered(design: str, method: str, declared: bool, seed: int) -> tuple[float, bool]:
     rows, options, truth = _study(design, seed)
-    table = egm.read_table(rows, **options if declared else {"exclude": options.get("cluster")})
+    ignoring = {"exclude": options.get("cluster"), "assume": "all"}
+    table = egm.read_table(rows, **options if declared else ignoring)
     if method == "fit":
         result = egm.fit("ising", table)
     else:

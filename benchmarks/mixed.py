@@ -45,7 +45,7 @@ def fits(arguments: argparse.Namespace) -> Iterator[dict]:
         table = egm.read_table(arguments.data / f"{name}.csv", columns=columns)
         cases.append((name, "counts", table, lognormal))
     for name, family, table, reference in cases:
-        fit = egm.fit(family, table)
+        fit = egm.fit(family, table, assume="all")
         yield {
             "Data": f"{name}, {table.num_nodes} columns",
             "Log-likelihood": f"{fit.log_likelihood:.6f}",

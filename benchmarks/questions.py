@@ -22,7 +22,7 @@ _NUM_REFITS = 4
 def diary(arguments: argparse.Namespace) -> Iterator[dict]:
     path, items = arguments.data / "mood_diary.csv", "relaxed,satisfi,cheerf,strong"
     table = egm.read_table(path, columns=items, threshold=5, day="date", time="beep")
-    fit = egm.fit("ising", table, missing="drop")
+    fit = egm.fit("ising", table, missing="drop", assume="all")
     known = pd.read_csv(arguments.reference / "mood_lagged.csv")
     lagged = known.kind == "effect"
     known = known.assign(
@@ -54,7 +54,9 @@ def _people(seed: int) -> pd.DataFrame:
 
 
 def _false_edges(seed: int, option: str, is_fit: bool) -> tuple[float, float, float, bool]:
-    table = egm.read_table(_people(seed), **{option: "person"})
+    table = egm.read_table(
+        _people(seed), **{option: "person"}, assume=None if option == "subject" else "all"
+    )
     result = egm.fit("ising", table) if is_fit else egm.sample("ising", table, progress=False)
     temporal, edges = (
         abs(x.estimate) > 1.96 * x.se if is_fit else (x.lower > 0) | (x.upper < 0)

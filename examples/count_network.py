@@ -58,6 +58,7 @@ def main() -> None:
         posterior = egm.sample(
             "truncated_poisson",
             counts,
+            assume="poisson",  # as the paper does
             output=arguments.output,
             num_draws=arguments.draws,
             model_arguments={"max_count": largest},

@@ -107,7 +107,7 @@ def main() -> None:
         found = egm.analysis.predict_each(fit, rows)[["mean", "log_probability"]]
         return found.to_numpy().T.reshape(2, *new.shape)
 
-    fit = egm.fit("poisson", levels[training], l1=arguments.poisson_l1, progress=True)
+    fit = egm.fit("poisson", levels[training], l1=arguments.poisson_l1, assume="all", progress=True)
     record("Poisson model", (fit.edges.estimate != 0).sum(), *predicted(fit, new))
     stable = stability_selection(
         "poisson", levels[training], num_subsamples=arguments.subsamples, progress=True

@@ -140,7 +140,9 @@ def fit(
         problems=tuple(problems),
         notices=tuple(notices),
         dropped=table.dropped,
-        assumptions=table.assumptions,
+        assumptions=table.assumptions | {"same-edges": "assumed"}
+        if l1 and table.design.varies_by_subject
+        else table.assumptions,
         rate_slopes=tuple(np.nan_to_num(rate_slopes(fitter.data, theta)).tolist())
         if fitter.space.counts.any() and fitter.space.varies
         else (),

@@ -218,7 +218,14 @@ def test_piles_are_reproduced():
     drawn = egm.simulate(fit, 5000)
     for pile in (0, 50, 100):
         np.testing.assert_allclose((drawn == pile).mean(), (rows == pile).mean(), atol=0.02)
-    assert fit.ok and (fit.edges.lower > 0).tolist() == [True, False, False, True, False, True]
+    assert fit.ok and (fit.edges.standardised > 0.3).tolist() == [
+        True,
+        False,
+        False,
+        True,
+        False,
+        True,
+    ]
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
