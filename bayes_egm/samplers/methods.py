@@ -19,7 +19,6 @@ from bayes_egm.likelihoods.geyer import Geyer, diagonal_bank
 from bayes_egm.likelihoods.joint import Joint
 from bayes_egm.likelihoods.likelihood import Likelihood, Pseudolikelihood
 from bayes_egm.model import bucket
-from bayes_egm.samplers.audit import normalizer_gradients
 from bayes_egm.samplers.birth_death import BirthDeath
 from bayes_egm.samplers.candidates import Candidates
 from bayes_egm.samplers.chains import Chains, Pilot
@@ -32,6 +31,7 @@ from bayes_egm.samplers.noisy import NoisyHamiltonian
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.samplers.selection import Selection
 from bayes_egm.samplers.simulator import NUM_CHAINS, Simulator
+from bayes_egm.samplers.true_gradients import normalizer_gradients
 
 _MORE_EFFORT = "Use --likelihood auto, or spend more on this method with --effort 4."
 #: Above this many parameters, the covariance matrix of an expansion takes too much memory.
