@@ -94,7 +94,11 @@ class Subjects(Term):
         return spread_variables(site) | {f"{site}_{part}": dims for part, dims in own.items()}
 
     def _deviations(self, name: str, data: Table, space: StateSpace) -> Varying:
-        """They act about each subject's own means, and so leave the subject's level alone."""
+        """They act about each subject's own means, and so leave the subject's level alone.
+
+        What all of them share acts as the average does. Otherwise it could cancel a large average,
+        through which each subject's own mean would pass for their level.
+        """
         design, site, residuals = data.design, f"{name}_subject", self._residuals
         index, before = design.index(str(design.subject)), design.matrix(design.of_role("lag")).T
         means, count = label_means(before, index), index.max() + 1
@@ -106,10 +110,8 @@ class Subjects(Term):
         slopes, sd = _about_zero(
             f"{site}_temporal", count, np.outer(0.5 / within, units), information
         )
-        nodes, change = (
-            -jnp.einsum("nl,nla->na", means, slopes),
-            space.typed_scores(np.eye(len(units))),
-        )
+        shares, change = np.bincount(index) / len(index), space.typed_scores(np.eye(len(units)))
+        nodes = -jnp.einsum("nl,nla->na", means, slopes - jnp.tensordot(shares, slopes, 1)[None])
         numpyro.deterministic(f"{site}_temporal_sd", jnp.sqrt(sd**2 @ change**2) / scales)
         pairs = None
         if not space.negative_edges and self.allowed is not None and self.allowed.any():
@@ -120,9 +122,9 @@ class Subjects(Term):
             limits = _limits(space, residuals.scores, index)[:, self.allowed]
             cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * product**2, limits)
             pairs = scatter(cells, self.allowed)
-            nodes -= 2 * jnp.einsum(
-                "nab,nb->na", space.cell_set.matrix(pairs), centres * space.signs
-            )
+            own, shared = space.cell_set.matrix(pairs), space.cell_set.matrix(shares @ pairs)
+            pulls = jnp.einsum("nab,nb->na", own, centres) - (centres - shares @ centres) @ shared
+            nodes -= 2 * space.signs[0] * pulls
             sizes = space.edge_sizes(scatter(sd, self.allowed)) * abs(space.edge_units)
             numpyro.deterministic(f"{site}_edges_sd", sizes)
             pairs = space.typed_cells(pairs)
