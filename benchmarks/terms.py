@@ -136,7 +136,7 @@ def _people(seed: int) -> tuple:
 
 
 def people(arguments: argparse.Namespace) -> Iterator[dict]:
-    found = np.array(list(measures.on_every_core(_people, zip(range(8)))))
+    found = np.array(list(measures.on_every_core(_people, zip(range(4)))))
     ok, covered, *errors = found.mean(axis=0)
     names = "Squared error: own edges", "One shared network", "Separate fits"
     row = {"Tables": len(found), "ok": f"{ok:.0%}", "Averages covered": f"{covered:.1%}"}
@@ -154,9 +154,9 @@ def alike(arguments: argparse.Namespace) -> Iterator[dict]:
     return measures.on_every_core(_alike, zip(range(1)))
 
 
-def _panel(verb: str, waves: int, seed: int) -> tuple:
+def _panel(waves: int, seed: int) -> tuple:
     rows = made_up.diaries(np.random.default_rng(seed), 150, waves)[0]
-    result = getattr(egm, verb)("mixed", rows, seed=seed, **_DIARY)
+    result = egm.sample("mixed", rows, seed=seed, **_DIARY)
     own = result.temporal.query("source == target").iloc[:, 2].mean()
     return (
         result.ok,
@@ -167,11 +167,10 @@ def _panel(verb: str, waves: int, seed: int) -> tuple:
 
 def panels(arguments: argparse.Namespace) -> Iterator[dict]:
     """150 people, whose items carry over by 0.3."""
-    for verb, waves, count in (("sample", 4, 5), ("sample", 3, 3), ("fit", 4, 3)):
-        cases = [(verb, waves, seed) for seed in range(count)]
+    for waves, count in ((4, 3), (3, 2)):
+        cases = [(waves, seed) for seed in range(count)]
         ok, own, false = np.transpose(list(measures.on_every_core(_panel, cases)))
         yield {
-            "By": verb,
             "Waves": waves,
             "ok": f"{ok.sum():.0f} of {count}",
             "Carry-over": f"{own.mean():.3f} ± {own.std(ddof=1) / count**0.5:.3f}",

@@ -309,7 +309,8 @@ class PersistentMethod(Method):
         count = _per_row(site, each, least // 2 if site.space.kinds else least, most)
         # A free shift learns of its z from its own unit's chains alone.
         units = np.count_nonzero(site.rows.unit_shares)
-        each = 1 if site.space.units.num_edge_shifts else each  # whose sweeps cost far more
+        if site.space.units.num_edge_shifts and each * units > site.rows.num_rows:
+            return max(least, site.rows.num_rows)  # whose sweeps cost far more
         return max(count, each * int(units) * site.space.has_free_shifts)
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
