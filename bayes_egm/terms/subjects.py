@@ -102,7 +102,12 @@ class Subjects(Term):
         design, site, residuals = data.design, f"{name}_subject", self._residuals
         index, before = design.index(str(design.subject)), design.matrix(design.of_role("lag")).T
         means, count = label_means(before, index), index.max() + 1
-        within = (before - means[index]).std(axis=0).clip(min=0.3)
+        within, centres = (
+            (before - means[index]).std(axis=0).clip(min=0.3),
+            label_means(residuals.scores, index),
+        )
+        if data.num_rows < SHORT_PANEL * count:  # such a mean gives away the rows that it is of
+            means, centres = 0 * means, 0 * centres + centres.mean(axis=0)
         units, spreads = residuals.units(space), residuals.covariance.diagonal() ** 0.5
         rows, scales = data.num_rows / count, np.array([[r.scale] for r in design.of_role("lag")])
 
@@ -118,7 +123,6 @@ class Subjects(Term):
             unit, product = (
                 space.cell_set.pairs(np.outer(x, x))[self.allowed] for x in (units, spreads)
             )
-            centres = label_means(residuals.scores, index)
             limits = _limits(space, residuals.scores, index)[:, self.allowed]
             cells, sd = _about_zero(f"{site}_edges", count, unit, 4 * rows * product**2, limits)
             pairs = scatter(cells, self.allowed)
