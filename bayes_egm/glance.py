@@ -60,12 +60,11 @@ class Glance(NamedTuple):
                 f"<b>{self._verdict}</b>{f'<ul>{items}</ul>' * bool(items)}</div>"
             )
         for own in self.blocks:
-            is_text = isinstance(own, str)
             parts.append(
                 f"<p>{escape(for_caller(own))}</p>"
-                if is_text
+                if isinstance(own, str)
                 else own.to_html(border=0, **self._options(own))
-            )  # type: ignore[union-attr]
+            )
         if self.steps:
             items = "".join(
                 f"<li><code>{escape(c)}</code>: {escape(x)}</li>" for c, x in self.steps.items()

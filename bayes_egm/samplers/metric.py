@@ -86,7 +86,7 @@ class PartialMetric:
 
     scale: Array
     core: Array
-    inner: DenseMetric | LowRankMetric
+    inner: "Metric"
 
     def push(self, whitened: Array) -> jax.Array:
         own = self.inner.push(whitened[self.core])

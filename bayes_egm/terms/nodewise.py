@@ -192,7 +192,8 @@ class Nodewise:
         if not self.nodes:
             return Test(0.0, 0.0)
         z = np.hstack([node.scores_test(columns) for node in self.nodes])
-        return Test(((z @ self._whitening) ** 2).clip(max=largest).sum(), np.count_nonzero(z))
+        squares = (z @ self._whitening) ** 2
+        return Test(squares.clip(max=largest).sum(), float(np.count_nonzero(z)))
 
     def shape_test(self, columns: np.ndarray) -> Test:
         """Of (n, k) columns on all of every node's statistics."""
