@@ -15,6 +15,7 @@ _FEWEST_TOTALLED = 4
 _BIN_WIDTH = 1 / 3
 #: At a cliff, the outer third of the last bin holds this share of it; in a tight cluster, less.
 _LEAST_AT_EDGE = 0.1
+_SHUFFLES = 10
 
 
 class NoCutOff(Assumption):
@@ -50,6 +51,8 @@ class NoCutOff(Assumption):
                 continue
             if abs(end - possible) < width + _exclusions(rows == extremes):
                 continue
+            if _is_rare_anyway(rows if side == "more" else -rows):
+                continue
             least = end if side == "less" else possible - end
             how = "Pass" if side == "less" else "Name every column in --reverse, and pass"
             raise self.stop(
@@ -60,6 +63,17 @@ class NoCutOff(Assumption):
                 + ", with the model ising or ordinal" * bool(space.kinds)
                 + ".",
             )
+
+
+def _is_rare_anyway(rows: np.ndarray) -> bool:
+    """Whether chance explains that no total is greater, as after a steep tail of negative edges.
+
+    Where totals vary less than those of independent columns, such columns overstate the tail.
+    """
+    totals = rows.sum(axis=1)
+    shuffled = np.random.default_rng(0).permuted(np.tile(rows, (_SHUFFLES, 1)), axis=0)
+    expected = (shuffled.sum(axis=1) > totals.max()).sum() / _SHUFFLES
+    return bool(totals.var() <= rows.var(axis=0).sum() and expected <= BEYOND_CHANCE)
 
 
 def _exclusions(at_end: np.ndarray) -> int:
