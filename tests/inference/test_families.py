@@ -23,7 +23,8 @@ def test_poisson_edges_that_press_on_zero_keep_long_steps():
     rng = np.random.default_rng(0)
     rows = rng.binomial(10, np.repeat(rng.choice([0.05, 0.9], (500, 1)), 7, axis=1))
     rows[:, 0] = 10 - rows[:, 0]  # a few edges are truly negative, so the prior is not tight
-    posterior = egm.sample("poisson", rows, likelihood="persistent", num_chains=1, num_draws=20)
+    short = {"num_chains": 1, "num_draws": 20}
+    posterior = egm.sample("poisson", rows, likelihood="persistent", assume="all", **short)
     # A draw takes at least 8 steps, and more where the metric misses some curvature.
     steps = float(posterior.tree["sample_stats"]["n_steps"].median())
     assert steps < 40
