@@ -21,8 +21,16 @@ from bayes_egm.terms.trends import NoTrend
 
 #: Those of single columns, which come before a series is paired, and then those of the rows.
 OF_COLUMNS: tuple[Assumption, ...] = (NoCutOff(), Normal())
-OF_ROWS = Linear(), NoTrend(), SameThresholds(), SameEdges()
-OF_ROWS += Independent(), FreeTotal(), EqualExposure(), Poisson()  # type: ignore[assignment]
+OF_ROWS: tuple[Assumption, ...] = (
+    Linear(),
+    NoTrend(),
+    SameThresholds(),
+    SameEdges(),
+    Independent(),
+    FreeTotal(),
+    EqualExposure(),
+    Poisson(),
+)
 WORDS = {own.name: own.words for own in (*OF_COLUMNS, *OF_ROWS)}
 #: A large fault hides a smaller one, so a relaxed model is looked at again, up to this many times.
 _LOOKS = 5
