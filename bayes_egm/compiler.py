@@ -11,7 +11,7 @@ from typing import Any
 
 import jaxlib
 
-#: A product that is fused with a sum goes wrong past 16,384 rows (jax-ml/jax issue 39103).
+#: A product that is fused with a sum goes wrong past 16,384 rows, in this release of XLA.
 _UNFUSED = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 #: Halves the time to compile, which is most of a small run's. But no loop is then vectorised.
 _QUICKLY = "xla_cpu_use_fusion_emitters", False
