@@ -25,6 +25,8 @@ Source = Run | Estimate | str | Path
 
 #: The standard error of a difference in elpd is too small when the difference is below this.
 _LEAST_DIFFERENCE = 4.0
+#: Of a trait. With two, it is one edge under another name.
+_FEWEST_INDICATORS = 3
 _REMEDY = "Run both on the same rows and columns, with the same options for reading them."
 
 
@@ -42,8 +44,8 @@ def compare(
     best), difference_se, verdict, unreliable_rows and problems.
 
     The verdict is "best", "tie" or "worse". A run is worse only if it trails by more than 4 nats
-    and by more than twice the combined error: difference_se and both runs' log_z_error. Among
-    runs within 4 nats of the highest, the one with the fewest traits is the best.
+    and by more than twice the combined error: difference_se and both runs' log_z_error. Of the
+    runs that tie with the highest, the best has the most traits that the data need.
 
     Runs and ``scores.Estimate``s of users' densities are ranked by the log score if every one of
     them has it, and otherwise by ratio-log under common moves. A last column, score, says which.
@@ -62,24 +64,27 @@ def compare(
     results = {name: cross_validate(run, *options) for name, run in named.items()}
     improper = {n: not all(own.proper for own in densities_of(run)) for n, run in named.items()}
     ranking = sorted(results, key=lambda name: (improper[name], -results[name].elpd))
-    if not of_densities:  # a trait that is not needed fades, and then costs next to nothing
-        least = results[ranking[0]].elpd - _LEAST_DIFFERENCE
-        close = [name for name in ranking if results[name].elpd > least]
-        simplest = min(close, key=lambda name: named[name].graphs[0].design.traits or 0)
-        ranking.sort(key=simplest.__ne__)
     rows = {name: results[name].pointwise["elpd"].to_numpy()[orders[name]] for name in ranking}
-    best, table = results[ranking[0]], []
+
+    def against(name: str, other: str) -> tuple[float, float, bool]:
+        """The difference, its standard error, and whether the first run is worse."""
+        gains = rows[name] - rows[other]
+        se = error_of_sum(gains, results[other].pointwise.iloc[orders[other]])
+        error = np.linalg.norm([se, results[name].log_z_error, results[other].log_z_error])
+        return gains.sum(), se, -gains.sum() > max(_LEAST_DIFFERENCE / nats, 2 * float(error))
+
+    if not of_densities:
+        tied = [name for name in ranking if not against(name, ranking[0])[2]]
+        ranking.sort(key=max(tied, key=lambda name: _needed_traits(named[name])).__ne__)
+    table = []
     for name in ranking:
-        result, gains = results[name], rows[name] - rows[ranking[0]]
-        se = error_of_sum(gains, best.pointwise.iloc[orders[ranking[0]]])
-        error = np.linalg.norm([se, result.log_z_error, best.log_z_error])
-        worse = -gains.sum() > max(_LEAST_DIFFERENCE / nats, 2 * float(error))
-        verdict = "best" if result is best else "worse" if worse else "tie"
+        result, (difference, se, worse) = results[name], against(name, ranking[0])
+        verdict = "best" if name == ranking[0] else "worse" if worse else "tie"
         table.append(
             {
                 "run": name,
                 **{key: getattr(result, key) for key in ("elpd", "se", "p_loo", "log_z_error")},
-                "difference": gains.sum(),
+                "difference": difference,
                 "difference_se": se,
                 "verdict": "improper" if improper[name] else verdict,
                 "unreliable_rows": result.unreliable_rows,
@@ -89,6 +94,19 @@ def compare(
     if doubts := [f"{row['run']}: {row['problems']}" for row in table if row["problems"]]:
         warnings.warn(" ".join(doubts), UntrustedResultWarning, stacklevel=2)
     return pd.DataFrame(table).assign(**{"score": score} if of_densities else {})
+
+
+def _needed_traits(posterior: Run) -> int:
+    """How many traits the run has, or −1 if one of them has too few clear loadings.
+
+    Prediction hardly tells a trait from the edges that could stand in for it, and a needless trait
+    costs next to nothing. But the posterior weighs the two, and lets a needless trait fade.
+    """
+    if not len(loadings := posterior.loadings):
+        return 0
+    clear = loadings[loadings["lower"] * loadings["upper"] > 0].groupby("trait")["node"].nunique()
+    count = loadings["trait"].nunique()
+    return count if (clear >= _FEWEST_INDICATORS).sum() == count else -1
 
 
 def _named(runs: Mapping[str, Source] | Sequence[Source]) -> dict[str, Any]:

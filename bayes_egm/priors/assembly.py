@@ -33,11 +33,13 @@ def from_edges(
     effects: TermPrior = None,
     moderation: TermPrior = None,
     lags: CrossedPrior | None = None,
+    traits: Traits | None = None,
 ) -> Theta:
     """θ from edges that you drew yourself, with a normal prior on the node terms.
 
     ``edges`` has one entry for each pair j < k that the mask allows, row by row. In a mixed family
     these are standardised weights, and the edge of a nominal node has one for each of its cells.
+    ``lags`` and ``traits`` are for the shipped priors.
     """
     space = family.space(data.num_nodes)
     allowed = allowed_pairs(mask, data.names)[space.cell_set.edge_of]
@@ -47,7 +49,7 @@ def from_edges(
             f"free {'cells' if space.has_blocks else 'pairs'}. Give a vector with one entry for "
             "each."
         )
-    traits = Traits(name, data, space) if data.design.traits else None
+    traits = traits or (Traits(name, data, space) if data.design.traits else None)
     flat = with_node_terms(name, [data], space, scatter(edges, allowed), node_scale, traits)
     theta = recorded(name, space, flat, traits)
     return with_covariates(

@@ -40,12 +40,12 @@ def bayesian_lasso(
     moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Laplace(location, 1/λ) with one λ for all edges, and λ² ~ Gamma(shape, rate)."""
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     location = known.locations(location)
     squared = numpyro.sample(f"{name}_lambda_base", dist.Gamma(shape, rate))
     penalty = numpyro.deterministic(f"{name}_lambda", jnp.sqrt(squared))
     edges = lasso_cells(name, known, location, 1 / penalty)
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = (
         f"a Bayesian lasso prior (Park & Casella, 2008): Laplace with mean {value_text(location)} "
         f"and one rate λ, where λ² was gamma with shape {value_text(shape)} and rate "
@@ -74,7 +74,7 @@ def double_pareto(
     The λ_jk are integrated out, which leaves the generalised double Pareto density and halves
     the number of unknowns.
     """
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     exponent = laplace_edges(name, known, 0.0, 1 / shape)
     edges = rate * odd(jnp.expm1, exponent)
     note_densities(name, known, jnp.log(shape / (2 * rate)) - (shape + 1) * jnp.abs(exponent))
@@ -82,7 +82,7 @@ def double_pareto(
         blocks = known.space.cell_set.partition.select(marked)
         cells = numpyro.sample(f"{name}_blocks_base", GroupPareto(blocks, rate, shape))
         edges = merged(edges, cells, marked[known.allowed][known.partition.block_of])
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = (
         "a generalised double Pareto prior (Armagan et al., 2013): Laplace with mean 0 and its "
         f"own rate, which was gamma with shape {value_text(shape)} and rate {value_text(rate)}"
@@ -109,10 +109,10 @@ def laplace(
 
     The edge of a nominal node is shrunk as a whole, by the group lasso.
     """
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     location, scale = known.locations(location), known.per_edge("scale", scale, 0.5)
     edges = lasso_cells(name, known, location, scale)
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = f"a Laplace prior with mean {value_text(location)} and scale {value_text(scale)}"
     return known.noted(theta, words, _GROUP_LASSO)
 
@@ -133,9 +133,9 @@ def normal(
     moderation: TermPrior = None,
 ) -> Theta:
     """θ_jk ~ Normal(location, scale)."""
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     location, scale = known.locations(location), known.per_edge("scale", scale, 1.0)
     edges = normal_cells(name, known, location, scale)
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = f"a normal prior with mean {value_text(location)} and sd {value_text(scale)}"
     return known.noted(theta, words, EACH_CELL)

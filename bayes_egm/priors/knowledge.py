@@ -20,6 +20,7 @@ from bayes_egm.priors.pairs import OTHERS, Pairs, is_table
 from bayes_egm.terms.base import TermPrior
 from bayes_egm.terms.lags import CrossedPrior
 from bayes_egm.terms.notes import note, value_text
+from bayes_egm.terms.traits import Traits
 
 #: Pairs of column names, a labelled table that marks them, or its file.
 NamedPairs: TypeAlias = Iterable | pd.DataFrame | os.PathLike | None
@@ -41,10 +42,12 @@ class Knowledge:
     Attributes:
         allowed: (pairs,) those that are not fixed at zero.
         signs: (pairs,) 1 or −1 where the user or the family fixes the sign, and otherwise 0.
+        traits: drawn before the edges, whose latent variables follow them.
     """
 
     def __init__(
         self,
+        name: str,
         data: Table,
         family: Family,
         mask: ArrayLike | None,
@@ -53,7 +56,8 @@ class Knowledge:
         negative: NamedPairs,
     ) -> None:
         self.data, self.family, self.space = data, family, family.space(data.num_nodes)
-        self._sentences: list[str] = []
+        self._name, self._sentences = name, list[str]()
+        self.traits = Traits(name, data, self.space) if data.design.traits else None
         self._masked = ~allowed_pairs(mask, data.names)
         given = {"zero": zero, "positive": positive, "negative": negative}
         rest = [name for name, pairs in given.items() if isinstance(pairs, str) and pairs == OTHERS]
@@ -183,7 +187,6 @@ class Knowledge:
 
     def theta(
         self,
-        name: str,
         edges: Array,
         node_scale: float,
         effects: TermPrior,
@@ -191,7 +194,7 @@ class Knowledge:
         lags: CrossedPrior | None = None,
     ) -> Theta:
         return from_edges(
-            name,
+            self._name,
             self.data,
             edges,
             self.family,
@@ -200,6 +203,7 @@ class Knowledge:
             effects=effects,
             moderation=moderation,
             lags=lags,
+            traits=self.traits,
         )
 
     def noted(self, theta: Theta, prior: str, nominal: str = "", *latents: str) -> Theta:

@@ -16,6 +16,8 @@ from bayes_egm.terms.base import score_moments
 _MANY_ROWS = 5000
 #: A usual size for edges. It shapes the latent variables, and has no effect on any prior.
 _USUAL_SCALE = 0.2
+#: Of the map from a standard logistic variable to a standard Laplace one.
+_MEAN_SLOPE = 0.75
 
 
 def normal_cells(name: str, known: Knowledge, location: Array, scale: Array) -> Array:
@@ -27,7 +29,10 @@ def normal_cells(name: str, known: Knowledge, location: Array, scale: Array) -> 
     free = cells[~signed[cells]]
     edges: Array = np.zeros(0)
     if free.size or not signed.any():
-        edges = draw_edges(name, len(free), dist.Normal(_at(location, free), _at(scale, free)))
+        own = _at(scale, free)
+        marked = (known.allowed & (known.signs == 0))[known.space.cell_set.edge_of]
+        shear = _shear(known, marked, own)
+        edges = draw_edges(name, len(free), dist.Normal(_at(location, free) + shear, own)) - shear
     if not signed.any():
         return edges
     bounded = _signed_edges(name, known, dist.Normal, location, scale)
@@ -65,20 +70,35 @@ def laplace_edges(name: str, known: Knowledge, location: Array, scale: Array) ->
     single, signed = known.allowed & known.space.signed, known.allowed & (known.signs != 0)
     free = single & ~signed
     count, own = int(free.sum()), _at(scale, free[known.allowed])
+    shear = _shear(known, free[known.space.cell_set.edge_of], 2**0.5 * own)
     edges: Array
     if signed.any() and not count:
         edges = np.zeros(0)
     elif known.data.num_rows > _MANY_ROWS:
-        edges = draw_edges(name, count, dist.Laplace(0.0, own))
+        edges = draw_edges(name, count, dist.Laplace(shear, own)) - shear
     else:
         latent_scale = _latent_scale(known, free, own)
-        smooth = draw_edges(name, count, dist.Logistic(0.0, latent_scale))
+        shear = shear * latent_scale / (_MEAN_SLOPE * own) if known.traits else 0.0
+        smooth = draw_edges(name, count, dist.Logistic(shear, latent_scale)) - shear
         edges = own * odd(lambda size: jax.nn.softplus(size) - np.log(2), smooth / latent_scale)
     if not _is_zero(location):
         edges = edges + _at(location, free[known.allowed])
     if not signed.any():
         return edges
     return merged(edges, _signed_edges(name, known, dist.Laplace, location, scale), signed[single])
+
+
+def _shear(known: Knowledge, marked: np.ndarray, sd: Array) -> Array:
+    """What the latent variables of the marked cells hold beyond the cells themselves.
+
+    The data fix the sum of an edge and the traits' coupling, which puts the posterior on a curved
+    ridge. Taking the bend into the latent edge straightens that, as far as the data outweigh a
+    prior with this ``sd``. The Jacobian is 1.
+    """
+    if not known.traits:
+        return 0.0
+    strength = information(known)[known.space.cell_set.edge_of][marked] * sd**2
+    return known.traits.bend[marked] * strength / (1 + strength)
 
 
 def _signed_edges(name: str, known: Knowledge, kind: type, location: Array, scale: Array) -> Array:

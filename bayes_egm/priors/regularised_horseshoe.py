@@ -67,7 +67,7 @@ def horseshoe(
             gamma variable. The slab is then like Student's t with this scale.
         slab_df: the degrees of freedom of that t.
     """
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     for argument, value in (("scale", scale), ("slab_scale", slab_scale), ("slab_df", slab_df)):
         require_positive(f"The horseshoe's {argument}", value)
     overall = numpyro.sample(f"{name}_global_base", dist.HalfNormal(1.0)) * scale
@@ -81,7 +81,7 @@ def horseshoe(
     note_density(
         f"{name}_edges", jnp.log(_plain_density(edges / overall) / overall) + form.log_slab(edges)
     )
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = (
         "a regularised horseshoe prior (Piironen & Vehtari, 2017), as the product of a horseshoe "
         "and a normal slab (Nishimura & Suchard, 2023). Its global scale was "

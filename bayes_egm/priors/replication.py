@@ -152,7 +152,7 @@ def from_run(
             f"The earlier run is {quoted(earlier)}. Open it first, with `bayes_egm.load(FOLDER)`."
         )
     source = chosen_graph(earlier, graph)
-    known, table = Knowledge(data, family, None, None, None, None), family.prepare(data)
+    known, table = Knowledge(name, data, family, None, None, None, None), family.prepare(data)
     study = Network(table.names, known.space, table.coding, table.design, table.values)
     order = matching_nodes(Network.of(earlier, source), study)
     require_positive("The weight of the earlier run", weight)
@@ -163,7 +163,7 @@ def from_run(
     # Whitened, since a metric learns only the diagonal of the prior's curvature.
     standard = draw_edges(name, draws.shape[1], dist.Normal())
     edges = draws.mean(axis=0) + _root(draws) / weight**0.5 @ standard
-    theta = known.theta(name, edges, node_scale, effects, moderation)
+    theta = known.theta(edges, node_scale, effects, moderation)
     words = (
         "a normal prior, jointly with the others, with the posterior mean and covariance from an "
         f"earlier study of {len(source.values):,} rows"

@@ -86,14 +86,14 @@ def spike_and_slab(
     by four times the mean variance of scores that vary more. In a series, the effects of each node
     on the others are selected too.
     """
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     if is_table(inclusion) and not (isinstance(inclusion, str) and "." not in inclusion):
         rate, chance = _own_rates(name, known, inclusion)
     else:
         rate, shapes = shared_rate(name, inclusion)
         chance = inclusion_text(shapes or rate)
     edges, slab = _selected_edges(name, known, rate, scale)
-    theta = known.theta(name, edges, node_scale, effects, moderation, selected_lags)
+    theta = known.theta(edges, node_scale, effects, moderation, selected_lags)
     words = (
         f"a spike-and-slab prior (Mitchell & Beauchamp, 1988): it was present {chance}, and "
         f"otherwise exactly zero. {slab}"
@@ -143,11 +143,11 @@ def block_model(
             Those that hold a node are the clusters.
         concentration: of the symmetric Dirichlet prior on the components' shares of the nodes.
     """
-    known = Knowledge(data, family, mask, zero, positive, negative)
+    known = Knowledge(name, data, family, mask, zero, positive, negative)
     clustering = Clustering.of(data.num_nodes, within, between, components, concentration)
     rate = clustering.draw_rates(name)[known.allowed]
     edges, slab = _selected_edges(name, known, rate, scale, clustering)
-    theta = known.theta(name, edges, node_scale, effects, moderation, selected_lags)
+    theta = known.theta(edges, node_scale, effects, moderation, selected_lags)
     words = (
         "a spike-and-slab prior under a stochastic block model (Geng et al., 2019). "
         f"{clustering.words} An absent edge was exactly zero. {slab}"

@@ -23,7 +23,10 @@ PRICE = 6.0
 
 
 class Traits:
-    """Draws the (traits, A) ``weights`` W, under the sample sites of this name."""
+    """Draws the (traits, A) ``weights`` W, under the sample sites of this name.
+
+    ``bend`` is the (cells,) part of their couplings that is not linear about a guess at W.
+    """
 
     def __init__(self, name: str, data: Table, space: StateSpace) -> None:
         count, size = data.design.traits or 0, space.num_scores
@@ -45,6 +48,8 @@ class Traits:
             diagonal = jnp.append(jnp.sqrt(numpyro.sample(self._sites[0], law)), diagonal)
         triangle = (diagonal[:, None] * np.eye(count, size)).at[above].set(rest[1:])
         self.weights = triangle @ (_SCALE / size**0.5 * axes.T / spreads)
+        guess = (axes[:, :count] * np.sqrt(1 - 1 / sizes[:count].clip(min=1))).T / spreads
+        self.bend = space.through_traits(self.weights - guess)
         self._aim = _varimax(axes[:, :count] * sizes[:count] ** 0.5).T * spreads
 
     def record(self, name: str) -> Array:
