@@ -116,8 +116,8 @@ class MarkovField(Distribution):
             codes = space.node_codes(np.asarray(rows, float).reshape(-1, space.num_nodes))
             if (codes == GAP).any():
                 raise InputError(
-                    "log_prob needs complete rows, and these have gaps. Drop those rows, or run "
-                    "the model with `bayes_egm.sample` or `bayes_egm.bind`."
+                    "log_prob needs complete rows, and these have missing values. Drop those rows, "
+                    "or run the model with `bayes_egm.sample` or `bayes_egm.bind`."
                 )
         unit = np.resize(unit, codes.shape[1])
         log_q = space.log_q(theta, space.with_units(codes, unit))

@@ -296,7 +296,9 @@ def _kept_draws(graphs: list[Graph], num_draws: int | None, enumeration: bool) -
         hard = any(simulates(graph.rows, graph.draws, budget) for graph in graphs)
         num_draws = _DRAWS[hard]
         if hard:
-            logger.info("Simulating log z at each draw. With many gaps this takes minutes.")
+            logger.info(
+                "Simulating log z at each draw. With many missing values this takes minutes."
+            )
     require_count("The number of draws", num_draws, 1)
     num_chains, length = graphs[0].draws.shape[:2]
     return spaced(length, -(-num_draws // num_chains))

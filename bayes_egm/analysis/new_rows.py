@@ -24,7 +24,8 @@ def under_design(
     if graph.has_own_shifts:
         raise InputError(
             "Only the model file knows the shifts of new rows, and a run never runs it again. Add "
-            "the rows to the data, with gaps to predict, sample, and call `missing_cells`."
+            "the rows to the data, with missing values to predict, sample, and call "
+            "`missing_cells`."
         )
     strangers = [n for n in design.factors if n in design.levels and (design.index(n) < 0).any()]
     if not (strangers or graph.varying):

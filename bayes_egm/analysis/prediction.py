@@ -80,8 +80,8 @@ def predict(
         wanted = np.broadcast_to(np.isin(problem.graph.columns, split_list(chosen)), wanted.shape)
     if not wanted.any():
         raise InputError(
-            "The new rows have no gaps, so nothing is left to predict. Name the columns to "
-            "predict with --nodes."
+            "The new rows have no missing values, so nothing is left to predict. Name the columns "
+            "to predict with --nodes."
         )
     problem = problem._replace(values=np.where(wanted, np.nan, problem.values))
     return _probabilities(problem, wanted, generator(seed))
@@ -100,8 +100,8 @@ def predict_each(
     space, codes, names = problem.space, problem.codes(), problem.graph.columns
     if (codes == GAP).any():
         raise InputError(
-            "predict_each needs every other node of a row, and these rows have gaps, or the model "
-            "has hidden units. Leave such rows out, or use `predict`."
+            "predict_each needs every other node of a row, and these rows have missing values, or "
+            "the model has hidden units. Leave such rows out, or use `predict`."
         )
     means, scores = 0.0, np.array(-np.inf)
     for theta in problem.thetas:

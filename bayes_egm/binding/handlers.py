@@ -40,7 +40,7 @@ class ReplaceLikelihood(Messenger):
         if masked or message["scale"] is not None:
             raise InputError(
                 f"The site {name!r} is masked, scaled or subsampled, which its likelihood cannot "
-                "follow. Select the rows that you want in `obs=`, and mark gaps with NaN."
+                "follow. Select the rows that you want in `obs=`, and mark missing values with NaN."
             )
         factor = dist.Unit(self.log_likelihood(name, distribution, message["value"]))
         message.update(fn=factor, value=jnp.empty(0), cond_indep_stack=[])

@@ -265,5 +265,5 @@ class Target:
                     raise InputError(
                         f"The {what} of the site {name!r} is NaN or infinite where sampling "
                         "starts. Check its arguments for a log, a root or a scale of zero or less. "
-                        "If it reads a kept column that has gaps, pass --missing drop."
+                        "If it reads a kept column that has missing values, pass --missing drop."
                     )

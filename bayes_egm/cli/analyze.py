@@ -160,7 +160,7 @@ def _extras(posterior: Run, arguments: argparse.Namespace) -> Findings:
     gaps = any(np.isnan(g.values[:, g.visible]).any() for g in posterior.graphs)
     if arguments.missing_cells or (everything and gaps):
         table = analysis.missing_cells(posterior, seed=seed)
-        yield "missing_cells", table, "" if gaps else "The data have no gaps."
+        yield "missing_cells", table, "" if gaps else "The data have no missing values."
     if not (posterior.graphs or arguments.checks or arguments.loo or arguments.sensitivity):
         everything = True  # a density has no other findings than its checks and its held-out loss
     if arguments.sensitivity or arguments.all:

@@ -24,7 +24,7 @@ EXTRAS = {
     "checks": "posterior predictive checks",
     "loo": "leave-one-out cross-validation",
     "sensitivity": "how much each parameter owes to the prior",
-    "missing_cells": "the posterior probabilities of the data's gaps",
+    "missing_cells": "the posterior probabilities of the data's missing values",
 }
 
 
@@ -48,7 +48,7 @@ def _sample(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--effort", type=float, default=1.0, metavar="X", help="spend X times as much on accuracy")
     add("--no-enumeration", action="store_true", help="simulate even where states can be summed")
-    add("--missing", choices=MISSING, default="keep", help="what to do with rows that have gaps")
+    add("--missing", choices=MISSING, default="keep", help="what to do with incomplete rows")
     add("--calibration", choices=CALIBRATIONS, default="curvature", help="for a scoring rule")
     add("--learning-rate", type=float, metavar="W", help="a fixed one, in place of a calibration")
     add("--smallest-edge", type=float, metavar="X", help="a selected edge below it is negligible")
@@ -98,7 +98,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="DIR", required=True, help="the folder for the results")
     add("--test", metavar="FILE", help="held-out rows, whose log-likelihood is reported")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
-    add("--missing", choices=MISSING, default="keep", help="for rows that have gaps")
+    add("--missing", choices=MISSING, default="keep", help="for rows that have missing values")
     add("--force", action="store_true", help="replace the results in DIR")
 
     add = parser.add_argument_group("networks").add_argument
@@ -236,7 +236,7 @@ def _analyze(parser: argparse.ArgumentParser) -> None:
     for name, meaning in EXTRAS.items():
         add(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
     add("--all", action="store_true", help="each of those four that applies to the run")
-    add("--predict", metavar="FILE", help="new rows, whose gaps or --nodes are predicted")
+    add("--predict", metavar="FILE", help="new rows, whose missing values or --nodes are predicted")
     add("--nodes", metavar="A,B", help="the columns of FILE to predict from the others")
     add("--graph", metavar="GROUP", help="the group that the rows of FILE belong to")
     add("--missing-codes", metavar="A,B", help="values in FILE that mean a missing answer")

@@ -140,7 +140,7 @@ def code_column(
     orders = [order for order in rules.orders if has_text or column.labels or _numeric(order)]
     if has_text or orders or column.labels or column.categories != ():
         values, coding, is_yes_no = _code_labels(column, orders, rows)
-    reason = "which is no answer. Correct it, or read it as a gap with --missing-codes=inf,-inf."
+    reason = "which is no answer. Correct it, or read it as missing with --missing-codes=inf,-inf."
     refuse_cell(column, rows, np.isinf(values), reason)
     if rules.threshold is None or is_yes_no:
         return values, coding

@@ -78,7 +78,7 @@ def without_design_gaps(table: Table) -> Table:
         if gaps.all():
             raise InputError(f"Column {quoted(name)} is empty. Name another for the design.")
         if name not in table.design.covariates:  # whose rows a model may be able to keep
-            table = table.drop_rows(gaps, f"a gap in column {quoted(name)}")
+            table = table.drop_rows(gaps, f"a missing value in column {quoted(name)}")
     if table.design.series:
         table = table.drop_rows(np.isnan(table.design.columns[MOMENT]), "a prompt that repeats")
     if table.design.weights is None:
@@ -135,7 +135,7 @@ def for_new_rows(table: Table, cells: Mapping[str, Any], strangers: bool) -> Tab
             values = np.where(pd.isna(values), design.filled[name], values)
         if (gaps := pd.isna(values)).any():
             raise InputError(
-                f"Column {quoted(name)} of the new rows has a gap in "
+                f"Column {quoted(name)} of the new rows has a missing value in "
                 f"{name_row(rows, int(gaps.argmax()))}. Fill it in, or leave the row out."
             )
         if name not in (*predictors, weights):

@@ -174,8 +174,8 @@ def _wrong_length(row: Row, names: list[str], hints: Hints) -> InputError:
     return InputError(
         f"{hints.unit.capitalize()} {row[0]} has {counted(len(row[1]), 'cell')}, but the table has "
         f"{counted(len(names), 'column')}. It starts with {quoted(row[1][0])}. Give it one cell "
-        "per column (an empty one for a gap), put quotes around text that holds the separator, "
-        "or name another separator with --separator."
+        "per column (an empty one for a missing value), put quotes around text that holds the "
+        "separator, or name another separator with --separator."
     )
 
 

@@ -27,7 +27,10 @@ def with_covariates_filled(table: Table, keep: bool) -> Table:
         hints = {name: _objection(table, name) if keep else "" for name in wanting}
         if (name := next((n for n in wanting if hints[n] is not None), None)) is None:
             break
-        missing, reason = pd.isna(table.design.columns[name]), f"a gap in column {quoted(name)}"
+        missing, reason = (
+            pd.isna(table.design.columns[name]),
+            f"a missing value in column {quoted(name)}",
+        )
         table = table.drop_rows(missing, reason, hints[name] or "")
     marks = np.ones((table.num_rows, 1))
     for name in wanting:

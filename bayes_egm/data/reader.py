@@ -52,8 +52,8 @@ def read_table(
 
     Numbers stay as they are; yes/no, y/n and true/false become 1/0; ordered labels become
     0, 1, 2 and so on. Text and ID columns are skipped with a notice. Each list may also be one
-    comma-separated string. A `Table` is returned as it is, but for the study. That names columns
-    which are then not modelled, and gives types. With any of the types given, even as
+    comma-separated string. A `Table` takes only the study, which names columns
+    that are then not modelled, and gives types. With any of the types given, even as
     `nominal=()`, columns of unordered labels are read as nominal and not skipped.
 
     Args:
@@ -77,6 +77,12 @@ def read_table(
     """
     asked = Study(**study)
     if isinstance(source, Table):
+        reading = columns, exclude, missing_codes, threshold, order, real_values
+        if tick_boxes or any(option is not None for option in reading):
+            raise InputError(
+                "This table was read already, so its columns and their coding are settled. Give "
+                "those options where the file is read, or call the table's `select_columns`."
+            )
         return _restudied(source, asked)
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
         raise InputError(f"The threshold is {threshold!r}. Give --threshold a finite number.")

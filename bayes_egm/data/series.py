@@ -222,11 +222,11 @@ def paired(
         "given it. The rest serve at most as the row before."
     )
     if lost := int((follows & ~usable).sum()):
-        notice += f" That includes {counted(lost, 'row')} after a row with a gap."
+        notice += f" That includes {counted(lost, 'row')} after a row with a missing value."
     if estimated := int(gaps[usable].any(axis=1).sum()):
         notice += (
-            f" For {counted(estimated, 'row')}, a gap in the row before was estimated from the "
-            "rest of that row."
+            f" For {counted(estimated, 'row')}, a missing value in the row before was estimated "
+            "from the rest of that row."
         )
     design = replace(coded.design, columns=coded.design.columns | columns, lags=tables)
     return with_notices(replace(coded, design=design), [notice])

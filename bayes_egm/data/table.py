@@ -112,8 +112,9 @@ class Table(Shown):
         cells = self._other(name)
         if (gaps := pd.isna(cells)).any():
             raise InputError(
-                f"Column {quoted(name)} has a gap in {name_row(self.rows, int(gaps.argmax()))}, "
-                "which no label stands for. Fill it in, or pass --missing drop."
+                f"Column {quoted(name)} has a missing value in "
+                f"{name_row(self.rows, int(gaps.argmax()))}, which no label stands for. Fill it "
+                "in, or pass --missing drop."
             )
         return pd.Index(sorted_levels(cells)).get_indexer(cells)
 
@@ -164,8 +165,8 @@ class Table(Shown):
         notices += self.design.describe(self.num_rows)
         if incomplete := int(np.isnan(self.values).any(axis=1).sum()):
             notices.append(
-                f"Kept {incomplete:,} of {self.num_rows:,} rows that have gaps, and treated the "
-                "gaps as missing at random. Pass --missing drop to leave those rows out."
+                f"Kept {incomplete:,} of {self.num_rows:,} rows that have missing values, and "
+                "treated them as missing at random. Pass --missing drop to leave those rows out."
             )
         return list(dict.fromkeys(notices))
 
@@ -224,7 +225,7 @@ class Table(Shown):
     def drop_incomplete(self) -> Table:
         """The rows without a gap, in a node or in a kept column."""
         kept = [pd.isna(self.design.columns[name]) for name in self.design.keep]
-        return self.drop_rows(np.any([*np.isnan(self.values.T), *kept], axis=0), "a gap")
+        return self.drop_rows(np.any([*np.isnan(self.values.T), *kept], axis=0), "a missing value")
 
     def drop_empty_rows(self) -> Table:
         """The rows with at least one value."""
@@ -242,8 +243,8 @@ class Table(Shown):
             where = listed([f"{quoted(self.names[j])} ({gaps[j]:,})" for j in worst])
             raise InputError(
                 f"Dropping the rows with {reason} leaves {left} of {self.num_rows:,}, and a model "
-                f"needs at least 2.{f' The most gaps are in {where}.' * bool(worst)} Leave such "
-                "columns out with --exclude, and check --missing-codes."
+                f"needs at least 2.{f' The most missing values are in {where}.' * bool(worst)} "
+                "Leave such columns out with --exclude, and check --missing-codes."
             )
         first = name_row(self.rows, int(unwanted.argmax()))
         lost = f"{counted(dropped, 'row')} with {reason}"

@@ -194,8 +194,8 @@ def exact_normalizer(rows: Rows) -> Normalizer:
         return ExactForRows(space, rows.unit_shares) if space.varies else Exact(space)
     if (count := completions(rows.space, partial.codes).sum()) > MOST_STATES:
         raise InputError(
-            f"The gaps can be filled in {count:.3g} ways, and the exact likelihood sums over at "
-            "most 2^30. Use --likelihood auto, which simulates."
+            f"The missing values can be filled in {count:.3g} ways, and the exact likelihood sums "
+            "over at most 2^30. Use --likelihood auto, which simulates."
         )
     sizes = _padded_sizes(rows.space, partial.codes)
     groups = [partial.select(sizes == size) for size in np.unique(sizes)]

@@ -124,11 +124,11 @@ def _missing_cells(posterior: Run) -> Blocks:
     cell = [column for column in ("graph", "row", "node") if column in table]
     ranked = table.sort_values("probability", ascending=False, kind="stable")
     yield (
-        f"The data have {counted(gaps, 'gap')}, taken as missing at random. The analyze command "
-        "writes the probability of every value of each."
+        f"The data have {counted(gaps, 'missing value')}, taken as missing at random. The analyze "
+        "command writes the probability of every value of each."
     )
     likeliest = ranked.drop_duplicates(cell).sort_index()
-    yield Table(likeliest, "The most probable value of each gap", folded=True)
+    yield Table(likeliest, "The most probable value of each missing cell", folded=True)
 
 
 def _sensitivity(posterior: Run) -> Blocks:

@@ -94,7 +94,7 @@ def _data(posterior: Run) -> Iterator[str]:
     if gaps := sum(int(x.sum()) for x in seen):
         yield (
             f"Of the modelled values, {gaps:,} ({gaps / sum(x.size for x in seen):.2%}) "
-            f"{'was' if gaps == 1 else 'were'} missing. Their rows were kept, and the gaps were "
+            f"{'was' if gaps == 1 else 'were'} missing. Their rows were kept, and the values were "
             "taken to be missing at random."
         )
     yield from dict.fromkeys(sentence for graph in graphs for sentence in _model(graph))
@@ -294,8 +294,8 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
 
 def _fit(fit: Fit) -> Iterator[str]:
     yield from _reading(fit.num_rows, len(fit.names), fit.notices, fit.dropped)
-    if any(notice.startswith("Kept ") and "gaps" in notice for notice in fit.notices):
-        yield "Rows with gaps were kept, and the gaps were taken to be missing at random."
+    if any("missing at random" in notice for notice in fit.notices):
+        yield "Incomplete rows were kept, and their values were taken to be missing at random."
     yield from _model(fit.graph())
     yield from fit.design.describe(fit.num_rows)
     yield from in_sentences(fit.assumptions)

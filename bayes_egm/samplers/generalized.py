@@ -56,7 +56,7 @@ class ScoreMethod(Deterministic):
             raise InputError(
                 gaps_message(self.name, site)
                 if site.is_graph
-                else f"A scoring rule needs whole rows, and the site {site.name!r} has gaps. "
+                else f"A scoring rule needs whole rows, and the site {site.name!r} lacks values. "
                 "Pass --missing drop."
             )
         self.check_design(site)

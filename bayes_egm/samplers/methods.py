@@ -130,7 +130,8 @@ class Method(ABC):
 
 
 def gaps_message(name: str, site: Site) -> str:
-    what, drop = ("hidden units", "") if site.hidden.any() else ("gaps", ", or pass --missing drop")
+    hidden = site.hidden.any()
+    what, drop = ("hidden units", "") if hidden else ("missing values", ", or pass --missing drop")
     return (
         f"The {name} likelihood cannot handle {what}. Use auto, exact, expansion, "
         f"diagonal or persistent{drop}."

@@ -124,8 +124,9 @@ def graph_loss(rule: Rule, observations: Rows) -> Loss:
     if observations.has_gaps:
         raise InputError(
             f"{rule.name} needs every node of a row, but {observations.incomplete().num_rows:,} of "
-            f"{observations.num_rows:,} rows have gaps or hidden nodes. Drop the rows with gaps, "
-            "or use the default likelihood, which sums over what was not observed."
+            f"{observations.num_rows:,} rows have missing values or hidden nodes. Drop the rows "
+            "with missing values, or use the default likelihood, which sums over what was not "
+            "observed."
         )
     flips = space.num_codes == 2
     targets = np.stack([1 - codes] if flips else [codes + 1, codes - 1])
@@ -274,8 +275,8 @@ def _checked_values(values: ArrayLike) -> np.ndarray:
         )
     if (wrong := np.argwhere(~np.isfinite(array))).size:
         raise InputError(
-            f"Data row {wrong[0, 0] + 1} has a gap or an infinite value, and a scoring rule needs "
-            "whole rows. Drop such rows."
+            f"Data row {wrong[0, 0] + 1} has a missing or an infinite value, and a scoring "
+            "rule needs whole rows. Drop such rows."
         )
     return array
 

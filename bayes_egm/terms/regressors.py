@@ -136,7 +136,7 @@ def _checked(name: str, given: Array, term: Term, table: Table) -> np.ndarray:
     if cells.shape != (table.num_rows,) or pd.isna(cells).any():
         raise InputError(
             f"The column {quoted(name)} of the term {term.role} needs a value in each of the "
-            f"{table.num_rows:,} rows. If a kept column has gaps, pass --missing drop."
+            f"{table.num_rows:,} rows. If a kept column has missing values, pass --missing drop."
         )
     if len(set(cells)) < 2 and not term.pooled:
         value = cells[0] if cells.dtype == object else number_text(cells[0])

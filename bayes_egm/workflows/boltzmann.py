@@ -60,7 +60,7 @@ def fit_boltzmann(
         max_steps: the most steps before those last ones; for a bm, in each of its two stages.
         image_shape: (height, width), if each row is an image. The report then shows pictures.
         enumeration: False anneals the reported log-likelihoods even where they could be exact.
-        missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
+        missing: "keep" incomplete rows, under the observed-data likelihood, or "drop" them.
         progress: whether to show a progress bar on a terminal.
 
     Raises:

@@ -21,7 +21,7 @@ from bayes_egm.optimisers.exact import ExactSolver
 from bayes_egm.optimisers.methods import Method
 from bayes_egm.optimisers.monte_carlo import MOST_ERROR, MonteCarloSolver
 from bayes_egm.results.fit import Fit
-from bayes_egm.study import Study, takes_study
+from bayes_egm.study import takes_study
 from bayes_egm.terms.exposure import rate_slopes
 from bayes_egm.terms.regressors import rows_of
 from bayes_egm.terms.subjects import short_panel
@@ -66,11 +66,12 @@ def fit(
         method: ``Persistent()`` or ``Diagonal()``. By default, sums are exact where that is
             quick, and ``Persistent()`` elsewhere.
         enumeration: False simulates even where the states could be summed.
-        missing: "keep" rows with gaps, under the observed-data likelihood, or "drop" them.
+        missing: "keep" incomplete rows, under the observed-data likelihood, or "drop" them.
         num_folds: for cross-validation.
         gamma: γ of the extended BIC. More gives a sparser graph, and 0 the plain BIC.
         progress: whether to show a progress bar on a terminal.
-        study: the fields of ``Study``, such as ``covariates`` and ``weights``.
+        study: the fields of ``Study``, such as ``covariates`` and ``weights``, and any other
+            keyword of ``read_table``.
 
     Raises:
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
@@ -82,7 +83,7 @@ def fit(
         )
     if not _is_size(gamma):
         raise InputError(f"--gamma is {gamma!r}. Give a number from 0 up, such as 0.25 or 0.5.")
-    study["nominal"] = nominal_of(family, Study(**study).nominal)
+    study["nominal"] = nominal_of(family, study.get("nominal"))
     data = read_table(data, **study)
     fitter = Fitter(family, data, method, enumeration, missing, seed)
     table, rng = fitter.table, fitter.rng

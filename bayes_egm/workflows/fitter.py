@@ -64,8 +64,8 @@ class Fitter(Estimator):
             design.refuse("The diagonal method", "it has no terms for that. Use the default one.")
             if rows.has_gaps:
                 raise InputError(
-                    "The diagonal method cannot use rows with gaps. The default method and "
-                    "--method persistent can; or pass --missing drop."
+                    "The diagonal method cannot use rows with missing values. The default method "
+                    "and --method persistent can; or pass --missing drop."
                 )
         super().__init__(rows, method, enumeration, rng)
         self._clusters = design.clusters(self.table.num_rows)[0]

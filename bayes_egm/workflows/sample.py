@@ -37,7 +37,7 @@ from bayes_egm.samplers.plans import plan
 from bayes_egm.samplers.run import run_plan
 from bayes_egm.samplers.runtime import Runtime
 from bayes_egm.scores import Rule
-from bayes_egm.study import Study, takes_study
+from bayes_egm.study import takes_study
 from bayes_egm.workflows.densities import inspect_densities
 from bayes_egm.workflows.posterior import Posterior
 from bayes_egm.workflows.survey import adjust_for_design, widen_for_design
@@ -85,7 +85,7 @@ def sample(
         seed: the same seed on the same machine gives the same draws.
         effort: multiplies what is spent on accuracy: more simulated rows, and shorter steps.
         enumeration: False keeps "auto" and the audit from summing over states.
-        missing: "keep" rows with gaps, as missing at random, or "drop" them.
+        missing: "keep" incomplete rows, as missing at random, or "drop" them.
         calibration: for a scoring rule, "curvature", "scalar" or "none".
         learning_rate: multiplies the summed score, in place of a calibration.
         smallest_edge: under a prior that selects edges, the size below which one is negligible: θ,
@@ -94,7 +94,8 @@ def sample(
         force: replace finished results in ``output``.
         resume: continue an interrupted run in ``output``.
         progress: show progress bars in a terminal.
-        study: the fields of ``Study``, such as ``covariates``, ``group`` and ``keep``.
+        study: the fields of ``Study``, such as ``covariates``, ``group`` and ``keep``, and
+            any other keyword of ``read_table``.
     """
     settings = Settings(
         likelihood=likelihood,
@@ -114,7 +115,7 @@ def sample(
     if resume and jax.process_count() > 1:
         raise InputError("A run over several hosts keeps no checkpoints. Start it with --force.")
     loaded = load_model(model, model_arguments)
-    study["nominal"] = nominal_for(loaded, Study(**study).nominal)
+    study["nominal"] = nominal_for(loaded, study.get("nominal"))
     data = read_table(data, **study)
     runtime = Runtime(np.random.default_rng(seed), progress, enumeration)
     with jax.enable_x64(), ExitStack() as stack:

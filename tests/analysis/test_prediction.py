@@ -132,5 +132,5 @@ def test_each_cell_is_predicted_from_the_rest_of_its_row(stated, name):
         own = (mass * (states[:, node, None] == run.rows[:, node])).sum(axis=0)
         np.testing.assert_allclose(found["mean"], states[:, node] @ mass, atol=1e-6)
         np.testing.assert_allclose(found.log_probability, np.log(own), atol=1e-6)
-    with pytest.raises(InputError, match="gaps"):
+    with pytest.raises(InputError, match="missing values"):
         analysis.predict_each(run.posterior, np.where(np.eye(*run.rows.shape), np.nan, run.rows))

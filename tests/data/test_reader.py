@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import bayes_egm as egm
 from bayes_egm.cli.table_flags import add_table_flags, read_with_flags
 from bayes_egm.data import (
     Table,
@@ -246,3 +247,10 @@ def test_every_flag_reaches_the_reader(tmp_path):
     assert "1 or more" in table.coding["3"]
     with pytest.raises(InputError, match="sheet="):
         read_with_flags(path, parser.parse_args(["--sheet", "A"]))
+
+
+def test_the_verbs_take_the_options_for_reading_unless_the_table_was_read():
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (60, 3)), columns=list("abc"))
+    assert egm.fit("ising", frame, columns="c,a", threshold=2).names == ("c", "a")
+    with pytest.raises(InputError, match="read already"):
+        egm.sample("ordinal", read_table(frame), exclude="b")

@@ -16,7 +16,9 @@ GAPPY = Table(
 def test_dropping_rows_is_counted_and_keeps_rows_and_groups_aligned():
     complete = GAPPY.drop_incomplete()
     assert (list(complete.rows), list(complete.groups)) == ([0, 3], ["u", "v"])
-    assert complete.notices == ("Dropped 2 rows with a gap (the first is row 1); 2 of 4 remain.",)
+    assert complete.notices == (
+        "Dropped 2 rows with a missing value (the first is row 1); 2 of 4 remain.",
+    )
     assert complete.drop_incomplete() is complete
     assert list(GAPPY.drop_empty_rows().rows) == [0, 1, 3]
     assert "Dropped 1 row with no values" in GAPPY.drop_empty_rows().notices[0]

@@ -77,7 +77,10 @@ def test_a_missing_code_among_the_weights_is_dropped_or_pointed_out():
 def test_rows_with_a_gap_in_the_design_are_counted():
     frame = FRAME.assign(age=FRAME.age.mask(FRAME.index < 3), w=FRAME.w.mask(FRAME.index == 9, 0))
     table = usable_rows(egm.read_table(frame, covariates="age", weights="w"), "keep")
-    assert table.dropped == ("1 row with a weight of 0", "3 rows with a gap in column 'age'")
+    assert table.dropped == (
+        "1 row with a weight of 0",
+        "3 rows with a missing value in column 'age'",
+    )
     assert table.num_rows == 56
 
 

@@ -195,7 +195,7 @@ def test_a_subject_or_day_written_once_for_each_block():
         who=frame.who.mask(frame.who.duplicated()), day=frame.day.mask(frame.day.diff() == 0)
     )
     assert pairs(merged, time="beep", day="day") == true_pairs(frame)
-    with pytest.raises(InputError, match="rows with a gap in column 'arm'"):
+    with pytest.raises(InputError, match="rows with a missing value in column 'arm'"):
         rows = frame.drop(columns="stamp").assign(arm=frame.tag.mask(frame.day.diff() == 0) % 5)
         egm.fit(
             "mixed", read_table(rows, columns="tag,a", subject="who", day="day", covariates="arm")

@@ -29,7 +29,7 @@ class Nominal(Ordinal):
                     f"level {label_of(table, j, lonely[0])} in the nominal column {quoted(name)}"
                     f"{f' (likewise {also})' * bool(also)}, and one row says nothing of a "
                     "level's edges. Correct it if it is a slip, merge it with another level, or "
-                    "read it as a gap with --missing-codes."
+                    "read it as missing with --missing-codes."
                 )
         return as_levels(table, keep_labels=True)
 
