@@ -29,8 +29,8 @@ _STOPPED: dict[Maker, tuple[float, float, int]] = {
     made_up.repeated: (1.0, 0.35, 60),
     made_up.repeated_levels: (1.0, 0.35, 30),
     made_up.unequal_depth: (0.7, 0.13, 30),
-    made_up.rarefied: (1.0, 0.15, 30),
-    made_up.overdispersed: (2.0, 0.15, 40),
+    made_up.rarefied: (1.0, 0.15, 100),
+    made_up.overdispersed: (2.0, 0.15, 100),
 }
 _INNOCENT = dict.fromkeys([*_RELAXED, *_STOPPED], 0.0) | {
     made_up.sparse: 0.4,

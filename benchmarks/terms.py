@@ -73,7 +73,9 @@ def _ranked(count: int, seed: int) -> dict:
 
 
 def ranking(arguments: argparse.Namespace) -> Iterator[dict]:
-    return measures.on_every_core(_ranked, [(count, 100) for count in range(3)])
+    return measures.on_every_core(
+        _ranked, [(count, seed) for count in range(3) for seed in (100, 101)]
+    )
 
 
 def _cost(model: str, data: Path, *flags: object) -> dict:

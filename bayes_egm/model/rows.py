@@ -156,9 +156,9 @@ class Rows:
         if not self.space.varies:
             return self.resample(num_rows, rng), np.full(num_rows, 1 / num_rows)
         shares, order = self.unit_shares, np.argsort(self.codes[-1], kind="stable")
-        sizes = np.ceil(shares * num_rows - 1e-9).astype(int).clip(min=shares > 0)
+        sizes = (shares * num_rows + 1e-9).astype(int).clip(min=shares > 0)
         neediest = np.argsort(-shares / sizes.clip(min=1), kind="stable")[: np.count_nonzero(sizes)]
-        np.add.at(sizes, np.resize(neediest, bucket(sizes.sum()) - sizes.sum()), 1)
+        np.add.at(sizes, np.resize(neediest, bucket(max(sizes.sum(), num_rows)) - sizes.sum()), 1)
         unit = rng.permutation(np.arange(len(sizes)).repeat(sizes))
         points = np.cumsum(shares)[unit] - rng.random(len(unit)) * shares[unit]
         rows = np.searchsorted(np.cumsum(self.counts[order])[:-1] / self.counts.sum(), points)

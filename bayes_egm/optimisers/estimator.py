@@ -22,7 +22,9 @@ _POOLING_ROUNDS = 3
 
 
 class Estimator:
-    """``exact`` says whether the solvers enumerate."""
+    """``exact`` says whether the solvers enumerate. ``constrained`` is for ``Pooling``."""
+
+    constrained = True
 
     def __init__(
         self,
@@ -41,22 +43,21 @@ class Estimator:
         return Curvature.from_data(self.data, self.coordinates, self.rng)
 
     @cached_property
-    def _pooling(self) -> Pooling | None:
+    def pooling(self) -> Pooling | None:
         if not (self.space.units.pools or self.space.units.shaped):
             return None
         solver, pooling = self._unpooled(None), Pooling.loose(self.data, self.rng)
         for _ in range(_POOLING_ROUNDS * bool(self.space.units.pools)):
             solver.pooling = pooling
             # One row's worth of penalty keeps an edge with an empty cell finite.
-            pooling = pooling.updated(
-                solver.solve(1 / self.data.num_rows, True), self.data.num_rows
-            )
+            theta = solver.solve(1 / self.data.num_rows, True)
+            pooling = pooling.updated(theta, self.data.num_rows, self.constrained)
         return pooling
 
     def solver(self, counts: np.ndarray | None = None) -> Solver:
         """For all rows, or for the subsample that has ``counts`` of each distinct row."""
         solver = self._unpooled(counts)
-        solver.pooling = self._pooling
+        solver.pooling = self.pooling
         return solver
 
     def _unpooled(self, counts: np.ndarray | None) -> Solver:
@@ -94,11 +95,19 @@ class Estimator:
             self.data, self.coordinates, free, solver.chains, solver.theta, self.rng
         )
         if solver.pooling:
-            pull = self.coordinates.pull_back
-            information += (
-                self.data.num_rows * pull(pull(solver.pooling.hessian()).T)[np.ix_(free, free)]
-            )
+            information += self._information_of(solver.pooling, free)
         return information, checked
+
+    def under_prior(self, information: np.ndarray, free: np.ndarray, share: float) -> np.ndarray:
+        """``information`` with this share of the pools' prior in place of their penalty."""
+        pooling = self.pooling
+        assert pooling
+        change = replace(pooling, precision=share * pooling.prior - pooling.precision, ridge=0.0)
+        return information + self._information_of(change, free)
+
+    def _information_of(self, pooling: Pooling, free: np.ndarray) -> np.ndarray:
+        pull = self.coordinates.pull_back
+        return self.data.num_rows * pull(pull(pooling.hessian()).T)[np.ix_(free, free)]
 
     def influence(
         self,

@@ -3,7 +3,13 @@
 Free levels would bias each node's effect on itself downwards, by about one over a subject's rows,
 and would be infinite for anyone who never varies. So the effects in a pool are penalised by their
 normal density, whose covariance is estimated from them (empirical Bayes, with a Laplace
-approximation). Shapes get a wide prior, which keeps them finite where a level lacks a category.
+approximation).
+
+Levels that are shrunk in full vary less than the true ones, and the rest would pass for edges.
+Where that is the greater danger they are shrunk by the root of the usual factor, which leaves them
+the right spread (constrained Bayes: Louis, 1984).
+
+Shapes get a wide prior, which keeps them finite where a level lacks a category.
 """
 
 from dataclasses import replace
@@ -16,7 +22,7 @@ import scipy.linalg
 from bayes_egm.likelihoods.fresh import NoisyGradient
 from bayes_egm.model import Array, Rows, StateSpace, namespace, pytree
 
-_EM_STEPS = 200
+_EM_STEPS, _LEAST_SPARE = 200, 0.05
 #: A pool's least covariance, as a share of that of an average member's own estimate.
 _FLOOR = 0.1
 #: Of the prior on each shape, per standard deviation of its regressor.
@@ -29,16 +35,20 @@ class Pooling:
 
     Attributes:
         contrasts: (members, pooled regressors) from the terms of θ to each member's effects.
-        precision: (members, A, A) of those, over the number of rows.
+        prior: (members, A, A) the precision of those, over the number of rows.
+        precision: the same of the penalty.
         information: (members, A, A) that the rows hold on each, over the number of rows.
         ridge: the precision of each shape, over the number of rows.
+        spare: the share of the rows that would be left over if the members' effects were free.
     """
 
     space: StateSpace
     contrasts: Array
+    prior: Array
     precision: Array
     information: Array
     ridge: Array
+    spare: Array
 
     @classmethod
     def loose(cls, data: Rows, rng: np.random.Generator) -> "Pooling":
@@ -47,8 +57,9 @@ class Pooling:
         codes, roots = data.filled(data.codes, rng), np.sqrt(data.counts / data.num_rows)[:, None]
         basis = np.vstack([units.regressors_of(codes[-1]), np.ones(len(roots))]).T * roots
         scores = space.scores_at(codes)[:, 0].T * roots
-        residuals = scores - basis @ np.linalg.lstsq(basis, scores)[0]
-        within = residuals.T @ residuals + np.diag((scores**2).sum(axis=0)) / data.num_rows
+        slopes, _, rank, _ = np.linalg.lstsq(basis, scores)
+        residuals, spare = scores - basis @ slopes, max(1 - rank / data.num_rows, _LEAST_SPARE)
+        within = residuals.T @ residuals / spare + np.diag((scores**2).sum(axis=0)) / data.num_rows
 
         blocks, shares, start = [np.zeros((0, 0))], [np.zeros(0)], -units.num_pooled
         for size, from_first in units.pools:
@@ -64,7 +75,8 @@ class Pooling:
         information = np.concatenate(shares)[:, None, None] * within
         precision = np.broadcast_to(within / data.num_rows, information.shape)
         ridge = np.float64(1 / (_SHAPE_SCALE**2 * data.num_rows))
-        return cls(space, scipy.linalg.block_diag(*blocks), precision, information, ridge)
+        contrasts = scipy.linalg.block_diag(*blocks)
+        return cls(space, contrasts, precision, precision, information, ridge, spare)
 
     def _effects(self, theta: Array) -> Array:
         return self.contrasts @ theta[self.space.pooled_terms].reshape(-1, self.space.num_scores)
@@ -87,7 +99,7 @@ class Pooling:
         whole = np.pad(block.reshape(size, size), (self.space.pooled_terms.start, 0))
         return whole + np.diag(self._ridges)
 
-    def updated(self, theta: np.ndarray, num_rows: int) -> "Pooling":
+    def updated(self, theta: np.ndarray, num_rows: int, constrained: bool) -> "Pooling":
         """With the covariances that suit the maximum ``theta`` of this penalised likelihood."""
         effects, precisions, start = self._effects(theta), num_rows * self.precision, 0
         for size, from_first in self.space.units.pools:
@@ -105,7 +117,13 @@ class Pooling:
                 precision = np.linalg.inv(covariance)
             floor = _FLOOR * np.linalg.inv(information.mean(axis=0))
             precisions[own] = np.linalg.inv(covariance + floor)
-        return replace(self, precision=precisions / num_rows)
+        prior = precision = precisions / num_rows
+        if constrained:
+            roots = np.linalg.cholesky(self.information)
+            sizes, axes = np.linalg.eigh(np.linalg.solve(roots, np.linalg.solve(roots, prior).mT))
+            axes = roots @ axes
+            precision = (axes * (np.sqrt(1 + sizes) - 1)[:, None]) @ axes.mT
+        return replace(self, prior=prior, precision=precision)
 
 
 @pytree

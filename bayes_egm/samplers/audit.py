@@ -197,7 +197,7 @@ def _audit(
         wanted = _DRAWS_IF_SUMMED if summed else _DRAWS_IF_NOISY * (1 + 1.5 * size / total)
         wanted *= effort**0.5
     picked = np.linspace(0, total - 1, min(int(wanted), total)).round().astype(int)
-    points = positions.reshape(total, -1)[picked]
+    points = positions.reshape(total, -1)[picked if len(picked) < total else slice(None)]
     gradients, twins, mixing = gradient_residuals(target, points, fixed, runtime, effort)
     residuals = twins[0] if len(twins) == 1 else np.mean(twins, axis=0)
     selection = (

@@ -48,7 +48,7 @@ class Candidates:
     def taken(self, positions: Array) -> Array:
         """(..., cells), by slices, since XLA vectorises nothing that follows a gather."""
         parts = [positions[..., start:stop] for start, stop in self.spans]
-        return namespace(positions).concatenate(parts, axis=-1)
+        return namespace(positions).concatenate(parts, axis=-1) if parts[1:] else parts[0]
 
     def placed(self, position: Array, values: Array) -> Array:
         for start, stop in self.spans:
@@ -77,6 +77,8 @@ class Candidates:
 
     def folded(self, positions: np.ndarray) -> np.ndarray:
         """With |u| for each one-sided edge, which leaves θ as it is."""
+        if not self.one_sided.any():
+            return positions
         sided = np.zeros(positions.shape[-1], bool)
         sided[self.cells] = self.by_cell(self.one_sided)
         return np.where(sided, abs(positions), positions)

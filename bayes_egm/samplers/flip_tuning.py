@@ -40,7 +40,7 @@ def flips_for(
     each = (edges.taken(_cumulants(target, site, positions, runtime)) for site in target.graphs)
     slope, curvature, third = reduce(np.add, each)
     curvature = curvature.clip(min=1e-6)
-    skew, values = third / curvature, positions[:, edges.cells]
+    skew, values = third / curvature, edges.taken(positions)
     precision = curvature + edges.by_cell(_slab_rates(target, edges, positions)) ** 2 / 2
     guess = (slope + curvature * values.mean(axis=0)) / precision
     count = (values != 0).sum(axis=0) + _PRIOR_DRAWS

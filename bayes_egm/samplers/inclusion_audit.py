@@ -79,14 +79,10 @@ class SelectionScores(NamedTuple):
         doubt = np.flatnonzero(abs(shares[firsts] - 0.5) <= 0.5 - LEAST_SHARE)
         present = positions[:, firsts[doubt]] != 0
 
-        points = positions[picked]
-        held = jax.device_put(
-            (
-                target.density,
-                edges,
-                flips_for(target, edges, points, expit(odds).mean(axis=(0, 1)), runtime),
-            )
-        )
+        points = positions if len(picked) == len(positions) else positions[picked]
+        included = np.mean([expit(chain).mean(axis=0) for chain in odds], axis=0)
+        flips = flips_for(target, edges, points, included, runtime)
+        held = jax.device_put((target.density, edges, flips))
         calls = (
             (*held, np.float64(u), g, runtime.key()) for u, g in zip(points, gradients, strict=True)
         )

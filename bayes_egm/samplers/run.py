@@ -100,7 +100,8 @@ def _attempt(
 ) -> tuple[Attempt, Any]:
     prepared = method.prepare_all(target, pilot, runtime)
     faults, hidden = list(prepared.problems), target.has_hidden_units
-    costly = target.slabs or (not method.fixed and (hidden or target.size > MOST_DENSE))
+    is_slow = hidden or target.size > MOST_DENSE or can_explode(target)
+    costly = target.slabs or (is_slow and not method.fixed)
     pooled = settings.num_chains > 2 and not hidden
     num_warmup = _SHORT_WARMUP if pilot.settled or (pooled and not method.fixed) else _WARMUP
     num_draws = max(250, USUAL_DRAWS * (1 if costly else 2) // settings.num_chains)

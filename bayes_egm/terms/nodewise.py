@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, logsumexp
+from scipy.special import chdtrc
 
 from bayes_egm.data import Table
 from bayes_egm.data.nodes.continuous import positions
@@ -82,10 +82,11 @@ class Conditional:
         def at(point: np.ndarray) -> tuple[float, np.ndarray]:
             parts = zip(self._blocks, np.split(point, ends[:-1]), strict=True)
             natural = np.column_stack([columns @ own for (columns, _), own in parts])
-            logits = natural @ table.T + log_base
-            totals = logsumexp(logits, axis=1, keepdims=True)
-            height = (natural * observed).sum() - totals.sum() - _RIDGE * point @ point / 2
-            return height, np.exp(logits - totals)
+            logits = table @ natural.T + log_base[:, None]
+            masses = np.exp(logits - (tops := logits.max(axis=0)))
+            log_totals = tops + np.log(totals := masses.sum(axis=0))
+            height = (natural * observed).sum() - log_totals.sum() - _RIDGE * point @ point / 2
+            return height, (masses / totals).T
 
         point, products = np.zeros(ends[-1]), table[:, :, None] * table[:, None]
         height, masses = at(point)
@@ -105,13 +106,18 @@ class Conditional:
         return np.concatenate([self.residuals[feature] @ columns for columns, feature in blocks])
 
     def _cross(self, left: _Blocks, right: _Blocks) -> np.ndarray:
-        return np.block([[(x.T * self.covariance[f, g]) @ y for y, g in right] for x, f in left])
+        parts = [[(x.T * self.covariance[f, g]) @ y for y, g in right] for x, f in left]
+        return np.concatenate([np.concatenate(row, axis=1) for row in parts])
 
     def _information(self) -> np.ndarray:
         own = self._cross(self._blocks, self._blocks)
         return own + _RIDGE * np.eye(len(own))
 
-    @property
+    @cached_property
+    def _last_step(self) -> np.ndarray:
+        return self._inverse @ self._slope(self._blocks)
+
+    @cached_property
     def dispersion(self) -> float:
         """The variance of its scores about their expectations, over the model's."""
         own = list(self.scores)
@@ -135,7 +141,7 @@ class Conditional:
         """The slope in further terms, its covariance, and the least variance that is not nil."""
         blocks = [(columns[self.rows], feature) for feature in features]
         own, cross = self._cross(blocks, blocks), self._cross(blocks, self._blocks)
-        slope = self._slope(blocks) - cross @ self._inverse @ self._slope(self._blocks)
+        slope = self._slope(blocks) - cross @ self._last_step
         least = max(1e-4 * own.diagonal().max(), 4 * _RIDGE)
         return slope / max(self.dispersion, 1) ** 0.5, own - cross @ self._inverse @ cross.T, least
 

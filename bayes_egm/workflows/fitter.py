@@ -68,6 +68,7 @@ class Fitter(Estimator):
                     "and --method persistent can; or pass --missing drop."
                 )
         super().__init__(rows, method, enumeration, rng)
+        self.constrained = not design.lags  # whose bias only the full prior removes
         self._clusters = design.clusters(self.table.num_rows)[0]
         self.num_clusters = int(self._clusters.max()) + 1
 

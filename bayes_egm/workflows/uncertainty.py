@@ -22,6 +22,8 @@ from bayes_egm.optimisers.information import (
 from bayes_egm.optimisers.linearization import Sample, design_covariance
 from bayes_egm.workflows.fitter import Fitter
 
+#: The share of their prior that keeps such levels finite.
+_FREE_LEVELS = 0.02
 _REMEDY = (
     "Use a penalty (--l1 ebic for the graph, --l1 cv to predict) or a prior (bayes-egm sample)."
 )
@@ -47,15 +49,7 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
     errors, unbounded, checked = np.full(wanted.shape[0], np.nan), np.zeros(space.size, bool), False
     if fitter.exact or free.sum() <= MOST_PARAMETERS:
         information, checked = fitter.information(solver, free)
-        errors, unbounded = standard_errors(information, coordinates, free, wanted)
-        unbounded = unbounded[: space.size]
-        if (design := table.design.for_errors).is_survey:
-            own = np.array([_is_own(regressor, design) for regressor in design.regressors], bool)
-            influence = fitter.influence(solver, free, information, own)
-            influence = in_theta(influence, coordinates, free, wanted)
-            found = np.sqrt(design_covariance([Sample(fitter.data, design, influence)])[:, 0, 0])
-            least = errors * np.pad(_held_by_levels(space, design), (0, len(errors) - space.size))
-            errors = np.maximum(found, least)
+        errors, unbounded = _errors(fitter, solver, information, free, wanted)
     if not fitter.exact:
         unbounded |= always_unbounded(fitter) | (free & _empty_cells(space, table))
         unbounded |= space.on_pairs(_empty_levels(space, table))
@@ -72,19 +66,47 @@ def uncertainty(fitter: Fitter, solver: Solver) -> tuple[np.ndarray, np.ndarray,
     return np.where(blank, np.nan, errors), unbounded, [] if checked else [doubt]
 
 
+def _errors(
+    fitter: Fitter,
+    solver: Solver,
+    information: np.ndarray,
+    free: np.ndarray,
+    wanted: sparse.csr_array,
+) -> tuple[np.ndarray, np.ndarray]:
+    """``standard_errors``, under the design and any levels.
+
+    How levels go together would tell of the edges if their covariance were known. It is estimated
+    from those very levels, so the errors of both networks take the levels as all but free,
+    and each costs a row.
+    """
+    space, coordinates, design = fitter.space, fitter.coordinates, fitter.table.design.for_errors
+
+    def linearized(information: np.ndarray, own: np.ndarray | None = None) -> np.ndarray:
+        influence = fitter.influence(solver, free, information, own)
+        influence = in_theta(influence, coordinates, free, wanted)
+        return np.sqrt(design_covariance([Sample(fitter.data, design, influence)])[:, 0, 0])
+
+    whole = fitter.under_prior(information, free, 1) if space.units.pools else information
+    errors, unbounded = standard_errors(whole, coordinates, free, wanted)
+    if not (design.factors and fitter.pooling):
+        return linearized(information) if design.is_survey else errors, unbounded[: space.size]
+    loose = fitter.pooling.spare * fitter.under_prior(information, free, _FREE_LEVELS)
+    if design.is_survey:  # no row's influence shows the error that comes from the prior on levels
+        own = np.array([_is_own(regressor, design) for regressor in design.regressors], bool)
+        errors, within = np.maximum(linearized(information, own), errors), linearized(loose)
+    else:
+        within = standard_errors(loose, coordinates, free, wanted)[0]
+    networks = np.arange(len(errors)) >= space.size
+    networks[space.pair_terms] = True
+    space.effects(networks)[design.has_role("lag")] = True
+    return np.where(networks, within, errors), unbounded[: space.size]
+
+
 def _is_own(regressor: Regressor, design: Design) -> bool:
     """Whether it is a cluster's level or trend."""
     is_personal = regressor.role == "trend" and regressor.level is not None
     whose = design.subject if is_personal else regressor.column
     return regressor.role in POOLED_ROLES and whose == design.cluster
-
-
-def _held_by_levels(space: StateSpace, design: Design) -> np.ndarray:
-    """(d,) the terms with an error from a prior on levels, which no row's influence shows."""
-    held = np.full(space.size, bool(design.factors))
-    held[space.pair_terms] = False
-    space.effects(held)[design.has_role("lag")] = False
-    return held
 
 
 def _size_slopes(space: StateSpace, theta: np.ndarray) -> sparse.csr_array:

@@ -165,3 +165,16 @@ def test_rows_without_a_strong_covariate_are_dropped_with_the_reason():
     rows = questionnaire(2.0)
     table = Fitter("ising", egm.read_table(rows, covariates="age"), None, True, "keep", 0).table
     assert table.num_rows == rows.age.count() and "would have moved" in " ".join(table.notices)
+
+
+def test_a_fit_with_four_rows_to_a_level_has_the_edges_and_errors_of_the_rows_within():
+    """For normal columns those have a closed form. The levels go together, and the rows do not."""
+    rng, plot = np.random.default_rng(0), np.arange(480) // 4
+    rows = rng.multivariate_normal(np.zeros(3), [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]], 480)
+    frame = pd.DataFrame(rows + (rng.normal(size=(120, 3)) + rng.normal(size=(120, 1)))[plot])
+    within, (j, k) = frame - frame.groupby(plot).transform("mean"), np.triu_indices(3, 1)
+    precision = np.linalg.inv(within.T @ within / 360)
+    errors = np.sqrt((precision[j, j] * precision[k, k] + precision[j, k] ** 2) / 360) / 2
+    edges = egm.fit("mixed", frame.add_prefix("x").assign(plot=plot), random_effects="plot").edges
+    assert (abs(edges.estimate + precision[j, k] / 2) < 0.6 * errors).all()
+    np.testing.assert_allclose(edges.se, errors, rtol=3 / np.sqrt(2 * 120))

@@ -2,9 +2,12 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro.infer import Predictive
+from scipy import stats
 from scipy.special import logsumexp
 
 import bayes_egm as egm
@@ -91,3 +94,29 @@ def test_the_hint_tells_a_trait_from_a_chain(seed):
 def test_traits_that_cannot_be_told_are_refused(verb, count, message):
     with pytest.raises(egm.InputError, match=message):
         verb("ising", answers(LOADINGS, np.zeros(21))[0], traits=count)
+
+
+@pytest.mark.parametrize(("clear", "best"), [(7, "trait"), (2, "none")])
+def test_of_runs_that_predict_alike_the_one_whose_trait_is_needed_is_best(run, clear, best):
+    """Both have the same draws, so only their loadings tell them apart."""
+    runs = {name: egm.Posterior(run[0].tree) for name in ("none", "trait")}
+    loadings = run[0].loadings
+    vars(runs["none"])["loadings"] = loadings[:0]
+    vars(runs["trait"])["loadings"] = loadings.assign(
+        lower=np.where(np.arange(7) < clear, loadings.lower, -1)
+    )
+    for order in (runs, dict(reversed(runs.items()))):
+        table = analysis.compare(order, num_draws=400)
+        assert table.run[0] == best and table.verdict.tolist() == ["best", "tie"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("prior", [egm.priors.laplace, egm.priors.normal])
+def test_the_latent_edges_follow_the_traits_and_keep_their_prior(prior, count):
+    table = egm.read_table(answers(LOADINGS, np.zeros(21))[0], traits=count)
+    draws = Predictive(lambda: prior("theta", table, scale=0.3), num_samples=2000)
+    draws = draws(jax.random.key(0))
+    edges, latent = (np.asarray(draws[f"theta_edges{end}"]).ravel() for end in ("", "_base"))
+    law = stats.laplace(0, 0.3) if prior is egm.priors.laplace else stats.norm(0, 0.3)
+    assert stats.kstest(edges, law.cdf).pvalue > 1e-4
+    assert stats.spearmanr(edges, latent)[0] < 0.95
