@@ -23,10 +23,7 @@ PRICE = 6.0
 
 
 class Traits:
-    """Draws the (traits, A) ``weights`` W, under the sample sites of this name.
-
-    ``bend`` is the (cells,) part of their couplings that is not linear about a guess at W.
-    """
+    """Draws the (traits, A) ``weights`` W, under the sample sites of this name."""
 
     def __init__(self, name: str, data: Table, space: StateSpace) -> None:
         count, size = data.design.traits or 0, space.num_scores
@@ -42,23 +39,12 @@ class Traits:
         above = np.triu_indices(count, 1, size)
         start = np.append(_FIRST_SIZE, np.zeros(len(above[0])))
         rest = start + numpyro.sample(self._sites[1], dist.Normal(-start).to_event(1))
-        unit, diagonal, straight = _SCALE / size**0.5, rest[:1], rest[:1]
-        guess = np.sqrt(1 - 1 / sizes[:count].clip(min=1.1)) / unit
+        diagonal = rest[:1]
         if count > 1:
             law = dist.Chi2(1.0 * np.arange(count, 1, -1)).to_event(1)
-            roots = jnp.sqrt(numpyro.sample(self._sites[0], law))
-            diagonal = jnp.append(roots, diagonal)
-            # Samplers move their logarithms, in which this is the tangent at the guess.
-            straight = jnp.append(guess[:-1] * (1 + jnp.log(roots / guess[:-1])), straight)
-
-        def weights(diagonal: Array) -> Array:
-            triangle = (diagonal[:, None] * np.eye(count, size)).at[above].set(rest[1:])
-            return triangle @ (unit * axes.T / spreads)
-
-        self.weights, couplings = weights(diagonal), space.through_traits
-        self.bend = couplings(weights(straight - guess))
-        if count > 1:
-            self.bend += couplings(self.weights) - couplings(weights(straight))
+            diagonal = jnp.append(jnp.sqrt(numpyro.sample(self._sites[0], law)), diagonal)
+        triangle = (diagonal[:, None] * np.eye(count, size)).at[above].set(rest[1:])
+        self.weights = triangle @ (_SCALE / size**0.5 * axes.T / spreads)
         self._aim = _varimax(axes[:, :count] * sizes[:count] ** 0.5).T * spreads
 
     def record(self, name: str) -> Array:
