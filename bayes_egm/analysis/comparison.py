@@ -102,11 +102,15 @@ def _needed_traits(posterior: Run) -> int:
     Prediction hardly tells a trait from the edges that could stand in for it, and a needless trait
     costs next to nothing. But the posterior weighs the two, and lets a needless trait fade.
     """
-    if not len(loadings := posterior.loadings):
+    graph = posterior.graphs[0]
+    if not graph.design.traits:
         return 0
-    clear = loadings[loadings["lower"] * loadings["upper"] > 0].groupby("trait")["node"].nunique()
-    count = loadings["trait"].nunique()
-    return count if (clear >= _FEWEST_INDICATORS).sum() == count else -1
+    draws = np.concatenate(posterior.tree["posterior"][f"{graph.prefix}_loadings"].values)
+    draws = draws / np.linalg.norm(draws.std(axis=0), axis=0)
+    # The reported rotation can share one trait out among several, so take the weakest axis.
+    weakest = np.linalg.svd(draws.mean(axis=0))[0][:, -1] @ draws
+    lower, upper = np.quantile(weakest, [0.025, 0.975], axis=0)
+    return graph.design.traits if (lower * upper > 0).sum() >= _FEWEST_INDICATORS else -1
 
 
 def _named(runs: Mapping[str, Source] | Sequence[Source]) -> dict[str, Any]:

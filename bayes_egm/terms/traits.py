@@ -23,7 +23,10 @@ PRICE = 6.0
 
 
 class Traits:
-    """Draws the (traits, A) ``weights`` W, under the sample sites of this name."""
+    """Draws the (traits, A) ``weights`` W, under the sample sites of this name.
+
+    ``bend`` is the (cells,) part of their couplings that is not linear about a guess at W.
+    """
 
     def __init__(self, name: str, data: Table, space: StateSpace) -> None:
         count, size = data.design.traits or 0, space.num_scores
@@ -32,19 +35,14 @@ class Traits:
         spreads = self._covariance.diagonal() ** 0.5
         sizes, axes = np.linalg.eigh(self._covariance / np.outer(spreads, spreads))
         sizes, axes = sizes[::-1], axes[:, ::-1]
-        # A rotation of the traits changes nothing. Along the data's principal axes W is triangular
-        # with a positive diagonal, and Bartlett's chi laws keep WᵀW as it is for normal entries.
-        # The last is the size of a normal variable whose sign does not matter, so it can cross 0.
-        self._sites = [f"{name}_trait_{part}_base" for part in ("sizes", "directions")]
-        above = np.triu_indices(count, 1, size)
-        start = np.append(_FIRST_SIZE, np.zeros(len(above[0])))
-        rest = start + numpyro.sample(self._sites[1], dist.Normal(-start).to_event(1))
-        diagonal = rest[:1]
-        if count > 1:
-            law = dist.Chi2(1.0 * np.arange(count, 1, -1)).to_event(1)
-            diagonal = jnp.append(jnp.sqrt(numpyro.sample(self._sites[0], law)), diagonal)
-        triangle = (diagonal[:, None] * np.eye(count, size)).at[above].set(rest[1:])
+        # A rotation of the traits changes nothing, so W is triangular along the principal axes.
+        self._site, upper = f"{name}_traits_base", np.triu_indices(count, 0, size)
+        start = _FIRST_SIZE * np.equal(*upper)
+        entries = start + numpyro.sample(self._site, dist.Normal(-start).to_event(1))
+        triangle = jnp.zeros((count, size)).at[upper].set(entries)
         self.weights = triangle @ (_SCALE / size**0.5 * axes.T / spreads)
+        guess = (axes[:, :count] * np.sqrt(1 - 1 / sizes[:count].clip(min=1))).T / spreads
+        self.bend = space.through_traits(self.weights - guess)
         self._aim = _varimax(axes[:, :count] * sizes[:count] ** 0.5).T * spreads
 
     def record(self, name: str) -> Array:
@@ -58,10 +56,11 @@ class Traits:
         numpyro.deterministic(f"{name}_loadings", typed(left @ right @ loadings))
         numpyro.deterministic(f"{name}_trait_weights", typed(left @ right @ weights))
         words = (
-            "The weights that give the traits from the standardised nodes had normal priors with "
-            f"mean 0 and sd {_SCALE / self._space.num_scores**0.5:.2g}."
+            "The weights that give the traits from the standardised nodes were triangular along "
+            "the principal axes, and had normal priors with mean 0 and sd "
+            f"{_SCALE / self._space.num_scores**0.5:.2g}."
         )
-        note_part(name, self._sites, words)
+        note_part(name, [self._site], words)
         return typed(self.weights)
 
 

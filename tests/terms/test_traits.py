@@ -1,6 +1,7 @@
 """A latent trait beside a residual network."""
 
 import itertools
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -96,16 +97,18 @@ def test_traits_that_cannot_be_told_are_refused(verb, count, message):
         verb("ising", answers(LOADINGS, np.zeros(21))[0], traits=count)
 
 
-@pytest.mark.parametrize(("clear", "best"), [(7, "trait"), (2, "none")])
-def test_of_runs_that_predict_alike_the_one_whose_trait_is_needed_is_best(run, clear, best):
-    """Both have the same draws, so only their loadings tell them apart."""
-    runs = {name: egm.Posterior(run[0].tree) for name in ("none", "trait")}
-    loadings = run[0].loadings
-    vars(runs["none"])["loadings"] = loadings[:0]
-    vars(runs["trait"])["loadings"] = loadings.assign(
-        lower=np.where(np.arange(7) < clear, loadings.lower, -1)
-    )
-    for order in (runs, dict(reversed(runs.items()))):
+@pytest.mark.parametrize(("second", "best"), [(7, "two"), (2, "one"), (0, "one")])
+def test_of_runs_that_predict_alike_the_best_has_the_traits_that_are_needed(run, second, best):
+    """Both runs have the same likelihood. One has a further trait, which loads on some nodes."""
+    tree, rng = run[0].tree.copy(deep=True), np.random.default_rng(0)
+    first = tree["posterior"]["theta_loadings"]
+    more = rng.normal(0, 0.15, first.shape) + (np.arange(7) < second) * (-1) ** np.arange(7)
+    turned = np.array([[0.6, 0.8], [0.8, -0.6]]) @ np.concatenate([first, more], axis=2)
+    two = egm.Posterior(tree)
+    (graph,) = two.graphs
+    vars(two)["graphs"] = [replace(graph, design=replace(graph.design, traits=2))]
+    tree["posterior"]["theta_loadings"] = ("chain", "draw", "pair", "node"), turned
+    for order in ({"one": run[0], "two": two}, {"two": two, "one": run[0]}):
         table = analysis.compare(order, num_draws=400)
         assert table.run[0] == best and table.verdict.tolist() == ["best", "tie"]
 
