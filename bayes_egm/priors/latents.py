@@ -92,13 +92,13 @@ def _shear(known: Knowledge, marked: np.ndarray, sd: Array) -> Array:
     """What the latent variables of the marked cells hold beyond the cells themselves.
 
     The data fix the sum of an edge and the traits' coupling, which puts the posterior on a curved
-    ridge. Taking the bend into the latent edge straightens that, as far as the data outweigh a
+    ridge. Taking the coupling into the latent edge straightens that, as far as the data outweigh a
     prior with this ``sd``. The Jacobian is 1.
     """
     if not known.traits:
         return 0.0
     strength = information(known)[known.space.cell_set.edge_of][marked] * sd**2
-    return known.traits.bend[marked] * strength / (1 + strength)
+    return known.space.through_traits(known.traits.weights)[marked] * strength / (1 + strength)
 
 
 def _signed_edges(name: str, known: Knowledge, kind: type, location: Array, scale: Array) -> Array:

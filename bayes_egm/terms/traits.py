@@ -23,10 +23,7 @@ PRICE = 6.0
 
 
 class Traits:
-    """Draws the (traits, A) ``weights`` W, under the sample sites of this name.
-
-    ``bend`` is the (cells,) part of their couplings that is not linear about a guess at W.
-    """
+    """Draws the (traits, A) ``weights`` W, under the sample sites of this name."""
 
     def __init__(self, name: str, data: Table, space: StateSpace) -> None:
         count, size = data.design.traits or 0, space.num_scores
@@ -41,8 +38,6 @@ class Traits:
         entries = start + numpyro.sample(self._site, dist.Normal(-start).to_event(1))
         triangle = jnp.zeros((count, size)).at[upper].set(entries)
         self.weights = triangle @ (_SCALE / size**0.5 * axes.T / spreads)
-        guess = (axes[:, :count] * np.sqrt(1 - 1 / sizes[:count].clip(min=1))).T / spreads
-        self.bend = space.through_traits(self.weights - guess)
         self._aim = _varimax(axes[:, :count] * sizes[:count] ** 0.5).T * spreads
 
     def record(self, name: str) -> Array:
