@@ -175,6 +175,10 @@ def adapted_metric(
             shares = np.minimum(1, cap / (information + 1e-12))
             blocks = (block * share**0.5 for block, share in zip(kept, shares, strict=True))
             return assembled(blocks, curvature, None, target, runtime)
+        # Closely linked counts or measurements forget slowly. Their gradients' noise would pass for
+        # curvature, and cut the long ridge between such an edge and its nodes' variances.
+        if any(site.space.measured.any() for site in target.graphs) and not target.has_free_shifts:
+            return assembled(blocks, curvature, None, target, runtime)
     return assembled(blocks, curvature, observed, target, runtime)
 
 
