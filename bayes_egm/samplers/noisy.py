@@ -139,7 +139,10 @@ class NoisyHamiltonian(Kernel):
         heat = (moving * ((kicked**2 + momentum**2) / 2 - 1)).sum()
         friction = state.friction + step * heat / (_INERTIA * moving.sum()).clip(_LEAST_INERTIA)
         friction = friction.clip(_FRICTION / 2, _MOST_FRICTION)
-        stepped, slopes, worth = noisy_gradient(self.density, position, state.likelihoods, key)
+        # The sweeps were counted for the longest step, and a shorter one needs only its share.
+        count = jnp.ceil(metric.num_sweeps * state.step_size / self.step_size - 1e-9)
+        tuned = state.likelihoods.updated(partial(self._with_tuning, count), metric.modes, key)[0]
+        stepped, slopes, worth = noisy_gradient(self.density, position, tuned, key)
         steepest = jnp.where(adapt, _STEEPEST, np.inf)
         gradient = metric.pull(self._moving(position) * slopes).clip(-steepest, steepest)
         momentum += step / 2 * gradient
@@ -156,9 +159,6 @@ class NoisyHamiltonian(Kernel):
     def run(self, state: NoisyState, metric: SlowedMetric, batch: Batch) -> tuple[Any, Draws]:
         duration = jnp.float64(self._duration(metric, batch.adapt))
         longest = duration / jnp.ceil(duration / self.step_size - 1e-9)
-        tuned = partial(self._with_tuning, metric.num_sweeps)
-        likelihoods = state.likelihoods.updated(tuned, metric.modes, batch.key)[0]
-        state = state._replace(likelihoods=likelihoods)
 
         def draw(carry: tuple[NoisyState, Array], key: jax.Array) -> tuple[tuple, Draws]:
             old, started = carry
