@@ -48,15 +48,16 @@ def _result(made: Made, verb: Callable = egm.fit, **more: Any) -> Any:
 def _false(maker: Maker, size: float, seed: int, verb: Callable) -> tuple[float, ...]:
     """The false share with any remedy, whether the run stopped, how soon, and whether it is ok."""
     made, began, stopped = maker(size, np.random.default_rng(seed)), time.process_time(), np.nan
-    try:
-        result = _result(made, verb)
-    except egm.InputError as error:
-        stopped = time.process_time() - began
-        if "--assume" not in str(error):
-            raise
-        if not made.remedy or "fixed total" in str(error):
-            return np.nan, stopped, np.nan, np.nan
-        result = _result(made, verb, **made.remedy)
+    for remedy in ({}, made.remedy):  # which can itself meet a chance stop of another kind
+        try:
+            result = _result(made, verb, **remedy)
+            break
+        except egm.InputError as error:
+            stopped = np.fmin(stopped, time.process_time() - began)
+            if "--assume" not in str(error):
+                raise
+    else:
+        return np.nan, stopped, np.nan, np.nan
     share = getattr(result, made.table).eval("lower * upper > 0").to_numpy()[made.absent].mean()
     return share, stopped, "relaxed" in result.assumptions.values(), result.ok
 
