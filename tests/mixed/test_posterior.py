@@ -15,9 +15,13 @@ from scipy.special import expit, logsumexp
 import bayes_egm as egm
 from bayes_egm import analysis
 from bayes_egm.analysis.nodes import centrality_of
+from bayes_egm.binding.model_file import load_model
+from bayes_egm.binding.target import Target
 from bayes_egm.fitted import Graph
 from bayes_egm.model import Partition
 from bayes_egm.priors.blocks import BlockSlab, GroupLaplace, GroupPareto
+from bayes_egm.samplers.metric import adapted_metric
+from bayes_egm.samplers.runtime import Runtime
 
 FRAME = survey(250).mask(np.random.default_rng(1).random((250, 6)) < 0.02)
 
@@ -64,6 +68,26 @@ def test_continuous_columns_give_the_graphical_lasso():
     found = egm.sample(model, rows, progress=False)
     assert found.ok and found.diagnostics["likelihood"] == "exact"
     assert_close(found.edges, *wanted.moments(wanted.draws[:, :3]))
+
+
+def test_the_gradients_noise_does_not_cut_the_ridge_of_closely_linked_columns():
+    """The sd of a precision matrix's entry is √((K₁₁ K₂₂ + K₁₂²) / n), however near to singular."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 1)) + 0.2 * rng.normal(size=(300, 2))
+    precision = np.linalg.inv(np.corrcoef(rows.T))
+    with jax.enable_x64():
+        model = load_model(with_prior(egm.priors.normal, scale=100.0))
+        target = Target(model, egm.read_table(rows, nominal=()))
+        position, (edge,) = np.zeros(target.size), target.indices("theta_edges_base")
+        position[edge] = -precision[0, 1]
+        position[target.indices("theta_precisions_base")] = np.log([precision[0, 0], 1])
+        positions = position + 0.05 * (1 + 19 * (np.arange(target.size) == edge)) * rng.normal(
+            size=(40, target.size)
+        )
+        noise = 100 * rng.normal(size=positions.shape)
+        metric = adapted_metric(target, positions, noise, Runtime(rng), typical=True)
+    sd = np.sqrt((precision[0, 0] * precision[1, 1] + precision[0, 1] ** 2) / 300)
+    assert np.linalg.norm(metric.factor[edge]) == pytest.approx(sd, rel=0.2)
 
 
 def test_a_block_is_selected_as_a_whole():
