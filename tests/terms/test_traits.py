@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpyro.infer import Predictive
 from scipy import stats
 from scipy.special import logsumexp
@@ -107,7 +108,9 @@ def test_of_runs_that_predict_alike_the_best_has_the_traits_that_are_needed(run,
     two = egm.Posterior(tree)
     (graph,) = two.graphs
     vars(two)["graphs"] = [replace(graph, design=replace(graph.design, traits=2))]
-    tree["posterior"]["theta_loadings"] = ("chain", "draw", "pair", "node"), turned
+    tree["posterior"]["theta_loadings"] = xr.DataArray(
+        turned, dims=("chain", "draw", "pair", "node")
+    )
     for order in ({"one": run[0], "two": two}, {"two": two, "one": run[0]}):
         table = analysis.compare(order, num_draws=400)
         assert table.run[0] == best and table.verdict.tolist() == ["best", "tie"]
