@@ -57,5 +57,7 @@ def test_rows_with_gaps_give_the_marginalised_posterior():
         assert posterior.diagnostics["rows"] == (~np.isnan(rows)).any(axis=1).sum()
         assert any("missing at random" in notice for notice in posterior.diagnostics["notices"])
         truth.assert_matches(posterior.tree["posterior"]["theta_edges"], expected, 0.05)
-    with pytest.raises(egm.InputError, match=r"cannot handle missing.*persistent.*--missing drop"):
+    with pytest.raises(
+        egm.InputError, match=r"cannot handle missing values.*persistent.*--missing drop"
+    ):
         egm.sample("ising", rows, likelihood="anchored")

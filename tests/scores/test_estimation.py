@@ -215,7 +215,7 @@ def fit_normal(*transformations, x=None, rule="ratio-log", bounds=None, support=
         (lambda: fit_normal(Shift([1, 2])), "vectors of length 2"),
         (lambda: fit_normal(support=constraints.positive), "row 2, .* outside the density's"),
         (lambda: fit_normal(Shift(99), support=constraints.interval(-9, 9)), "nothing to compare"),
-        (lambda: fit_normal(x=[1.5, np.nan, 2]), "row 2 has a missing"),
+        (lambda: fit_normal(x=[1.5, np.nan, 2]), "row 2 has a missing or an infinite"),
         (lambda: fit_normal(x=draws().round(), rule="score-matching"), "needs continuous data"),
         (lambda: fit_normal(rule="log"), "no rule 'log'"),
         (lambda: fit_normal(bounds={"scale": (0, 1)}), "parameters are mean, sd"),
