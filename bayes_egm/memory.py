@@ -1,15 +1,17 @@
-"""Refusing work that would not fit in memory, before it starts."""
+"""Making room for work before it starts, and refusing what would not fit in memory."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import jax
 import psutil
 
 from bayes_egm.errors import InputError
 
 #: Bytes that Python, JAX and the other libraries hold before any work.
 _LIBRARIES = 0.7e9
+_MAPS, _MAP_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[float]:
@@ -41,3 +43,12 @@ def require_memory(arrays: float, remedy: str = "Use fewer rows or fewer columns
             f"This needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB are "
             f"available. {remedy}"
         )
+
+
+def release_programs() -> None:
+    """Drop the compiled programs once they hold half the memory maps that Linux allows a process.
+
+    Each analysis of a new shape adds about 600 maps, and at the limit XLA crashes the interpreter.
+    """
+    if _MAP_LIMIT.exists() and 2 * _MAPS.read_bytes().count(b"\n") > int(_MAP_LIMIT.read_text()):
+        jax.clear_caches()

@@ -5,6 +5,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from bayes_egm.engine.policy import Budget
+from bayes_egm.memory import release_programs
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,6 +25,12 @@ def compilation_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     jax.config.update("jax_compilation_cache_max_size", 2**30)  # which makes workers take a lock
     return jax.config.jax_compilation_cache_dir
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    """Many tests compile below `sample` and `fit`, which do this for themselves."""
+    release_programs()
 
 
 @pytest.fixture

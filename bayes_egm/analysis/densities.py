@@ -99,7 +99,7 @@ def simulate_density(
     draws = rng.integers(len(masses.table), size=num_rows)
     for draw in np.unique(draws):
         own = np.flatnonzero(draws == draw)
-        drawn = masses.draw(draw, masses.patterns[picks[own]], rng, allowed)
+        drawn = masses.draw(int(draw), masses.patterns[picks[own]], rng, allowed)
         values[np.ix_(own, record.free)] = drawn
     return Coding(record.names, result.coding if labels else {}).write(values)
 

@@ -103,7 +103,7 @@ def predict_each(
             "predict_each needs every other node of a row, and these rows have missing values, or "
             "the model has hidden units. Leave such rows out, or use `predict`."
         )
-    means, scores = 0.0, np.array(-np.inf)
+    means, scores = np.array(0.0), np.array(-np.inf)
     for theta in problem.thetas:
         logits = space.conditional_logits(theta, codes)
         means = means + _moments(space, space.masses(logits))[0].T

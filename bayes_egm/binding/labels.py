@@ -36,7 +36,8 @@ class Cells(np.ndarray):
         is_block = tuple(map(len, picked)) == result.shape
         return self._passed_on(result, (table, *picked)) if is_block else result
 
-    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, *arguments: Any, **options: Any) -> Any:
+        ufunc, method, *inputs = arguments
         if "out" in options:
             options["out"] = tuple(map(np.asarray, options["out"]))
         result = getattr(ufunc, method)(*(_plain(x) for x in inputs), **options)

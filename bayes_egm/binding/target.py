@@ -30,6 +30,7 @@ from bayes_egm.data import Table
 from bayes_egm.data.design import HIDDEN_UNITS
 from bayes_egm.distributions import MarkovField
 from bayes_egm.errors import InputError
+from bayes_egm.memory import release_programs
 from bayes_egm.model import Array, Family
 from bayes_egm.preparation import prepare
 from bayes_egm.priors.selection import Slab
@@ -57,6 +58,7 @@ class Target:
         self, model: Model, table: Table, missing: str = "keep", can_select: bool = True
     ) -> None:
         compile_safely()
+        release_programs()
         self.model, self._can_select, self.table = model, can_select, table.select_rows([])
         self.adjustment: Callable[[BySite], BySite] | None = None
         self._inspect(prepare(table, self._family_of, missing, self._is_whole))

@@ -70,7 +70,7 @@ def _refuse_stray(table: Table, j: int, seen: np.ndarray) -> None:
     stray, kind = np.floor(column) < column, "ordinal"
     if len(seen) == 3 and not stray.any():
         stray, kind = column == min(seen, key=lambda value: (column == value).sum()), "binary"
-    count, most = int(stray.sum()), np.isfinite(column).sum() // MANY_CELLS
+    count, most = int(stray.sum()), int(np.isfinite(column).sum()) // MANY_CELLS
     if 0 < count <= (min(1, most) if kind == "binary" else most) and np.ptp(seen) <= WIDEST_RATING:
         raise InputError(
             f"Column {quoted(table.names[j])} would be {kind} but for {counted(count, 'cell')}, "

@@ -18,7 +18,7 @@ def refuse_square_matrix(table: Table) -> None:
     lower, upper = (side[np.tri(size, k=-1, dtype=bool)] for side in (values, values.T))
     if (
         (np.allclose(lower, upper, equal_nan=True) and lower.any() and np.ptp(values) != 0)
-        or np.isnan([lower, upper]).all(axis=1).any()
+        or np.isnan(np.array([lower, upper])).all(axis=1).any()
         or (size > 3 and lower.any() != upper.any())
         or tuple(map(str, table.rows)) == table.names
     ):

@@ -129,7 +129,7 @@ class Particles(NamedTuple):
         codes, log_weights = run_annealing(
             self.space, self.theta, theta, self.codes, num_steps, rng
         )
-        log_mean, error = log_mean_weight(log_weights)
+        log_mean, error = map(float, log_mean_weight(log_weights))
         codes = resampled(codes, log_weights, rng.random())
         return Particles(
             self.space, theta, codes, self.log_z + log_mean, np.hypot(self.error, error)

@@ -218,7 +218,7 @@ def _shared_values(space: StateSpace) -> tuple[np.ndarray, np.ndarray]:
     Nodes of mixed types share no values, and keep their codes.
     """
     if space.kinds:
-        return np.arange(space.num_codes), np.indices(space.values.shape)[1]
+        return np.arange(space.num_codes), np.tile(np.arange(space.num_codes), (space.num_nodes, 1))
     values = np.unique(space.values[space.possible])
     matches = (space.values[..., None] == values) & space.possible[..., None]
     return values, np.where(matches.any(axis=1), matches.argmax(axis=1), -1)

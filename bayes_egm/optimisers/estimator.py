@@ -24,15 +24,15 @@ _POOLING_ROUNDS = 3
 class Estimator:
     """``exact`` says whether the solvers enumerate. ``constrained`` is for ``Pooling``."""
 
-    constrained = True
-
     def __init__(
         self,
         data: Rows,
         method: Persistent | Diagonal | None,
         enumeration: bool,
         rng: np.random.Generator,
+        constrained: bool = True,
     ) -> None:
+        self.constrained = constrained
         self.data, self.space, self.enumeration, self.rng = data, data.space, enumeration, rng
         self.exact = method is None and OFTEN.allowed(enumeration).sums_likelihood(data)
         self.method, self._is_automatic = method or Persistent(), method is None

@@ -119,6 +119,8 @@ def design_factors(samples: Sequence[Sample]) -> np.ndarray:
     merged = []
     for part in _deviations(samples):
         rng, count = np.random.default_rng(0), part.shape[1]
-        merging = summing(rng.permutation(count) % _MOST_FACTORS, rng.choice([-1.0, 1.0], count))
+        merging = summing(
+            rng.permutation(count) % _MOST_FACTORS, rng.choice(np.array([-1.0, 1.0]), size=(count,))
+        )
         merged.append([merging @ own for own in part])
     return np.concatenate(merged, axis=-1)

@@ -295,7 +295,7 @@ def _audit(audit: dict[str, Any], selections: set[str]) -> Iterator[str]:
 def _fit(fit: Fit) -> Iterator[str]:
     yield from _reading(fit.num_rows, len(fit.names), fit.notices, fit.dropped)
     if any("missing at random" in notice for notice in fit.notices):
-        yield "Incomplete rows were kept, and their values were taken to be missing at random."
+        yield "Incomplete rows were kept, and the missing values taken to be missing at random."
     yield from _model(fit.graph())
     yield from fit.design.describe(fit.num_rows)
     yield from in_sentences(fit.assumptions)

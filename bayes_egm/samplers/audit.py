@@ -89,7 +89,7 @@ class Audit:
         for site, errors in self.edges.items():
             noise = errors.excess_noise * errors.width.clip(min=1) ** 3 / 2
             columns = errors.severity, errors.shift, errors.shift_noise, errors.width, noise
-            for at in np.flatnonzero(np.isfinite(columns).all(axis=0)):
+            for at in np.flatnonzero(np.isfinite(np.array(columns)).all(axis=0)):
                 severity, *row = (float(column[at]) for column in columns)
                 names = ("shift", "shift_noise", "width", "width_noise")
                 record = {n: round(x, 4) for n, x in zip(names, row, strict=True)}

@@ -1,7 +1,9 @@
 """One run: a pilot where needed, then each planned method until one passes the audit."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,9 @@ _NEAR_MISS = 0.5
 _PILOT_COST = 1000
 #: A run without --draws stops at this many per chain, or sooner where they would fill memory.
 MOST_DRAWS = 8000
+#: Draws under a fixed likelihood are cheap. Such a run may make this many times as many, as long
+#: as its ESS promises that they will be enough.
+_GRACE = 4
 #: With this share of divergent transitions, more draws cannot make a run ok.
 _HOPELESS = 0.05
 #: For each chain, under a likelihood that has failed before sampling.
@@ -41,7 +46,10 @@ _FUTILE_DRAWS = 10
 
 @dataclass(eq=False)
 class Attempt:
-    """What one method gave. ``faults`` are its departures from the true posterior."""
+    """What one method gave. ``faults`` are its departures from the true posterior.
+
+    ``earlier`` has a record of each attempt that was set aside before it.
+    """
 
     method: Method
     sampler: str
@@ -52,33 +60,34 @@ class Attempt:
     audit: Audit | None = None
     faults: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
+    earlier: list[dict[str, Any]] = field(default_factory=list)
 
 
 def run_plan(
     target: Target, methods: list[Method], settings: Settings, runtime: Runtime
-) -> list[Attempt]:
-    """Every attempt that was made. The last is the result."""
-    pilot = Pilot.at_start(target, settings.num_chains, runtime)
-    attempts: list[Attempt] = []
-    for method in methods:
-        if attempts and _cannot_help(method, attempts[-1], target):
-            continue
+) -> Attempt:
+    """The first attempt without a fault, or else the last that was worth making."""
+    pilot, earlier = Pilot.at_start(target, settings.num_chains, runtime), list[dict[str, Any]]()
+    while True:
+        method, *methods = methods
         more = f", with effort {method.effort:g}" * (method.effort != settings.effort)
         logger.info("Likelihood: %s%s.", method.name, more)
         if not pilot.settled:
             runtime.expect(_PILOT_COST)
             pilot = method.pilot(target, pilot, runtime)
         attempt, metrics = _attempt(target, method, pilot, settings, runtime)
-        attempts.append(attempt)
-        if method.audited and not methods[-1].audited and not attempt.faults:
-            attempt.faults = attempt.audit.rough_edges if attempt.audit else []
-        if not attempt.faults:
-            break
-        if method is not methods[-1]:
-            logger.info("That attempt is set aside. %s", " ".join(attempt.faults))
+        if attempt.audit and methods and not methods[-1].audited and not attempt.faults:
+            attempt.faults = attempt.audit.rough_edges
+        methods = list(dropwhile(partial(_cannot_help, failed=attempt, target=target), methods))
+        if not (attempt.faults and methods):
+            return replace(attempt, earlier=earlier)
+        logger.info("That attempt is set aside. %s", " ".join(attempt.faults))
+        earlier += [
+            {"likelihood": method.name, "effort": method.effort, "problems": attempt.faults}
+        ]
         if not pilot.settled or (attempt.audit and attempt.audit.error < _NEAR_MISS):
             pilot = Pilot(attempt.draws.positions, metrics)
-    return attempts
+        del attempt  # whose draws would double the next one's memory
 
 
 def _cannot_help(method: Method, failed: Attempt, target: Target) -> bool:
@@ -105,7 +114,8 @@ def _attempt(
     pooled = settings.num_chains > 2 and not hidden
     num_warmup = _SHORT_WARMUP if pilot.settled or (pooled and not method.fixed) else _WARMUP
     num_draws = max(250, USUAL_DRAWS * (1 if costly else 2) // settings.num_chains)
-    cap = min(MOST_DRAWS, max(_FUTILE_DRAWS, most_draws(target) // settings.num_chains))
+    room = max(_FUTILE_DRAWS, most_draws(target) // settings.num_chains)
+    cap = min(MOST_DRAWS, room)
     num_draws = min(num_draws, cap)
     if futile := bool(faults) and method.audited:
         logger.info("%s Only a few draws will be made.", " ".join(faults))
@@ -128,7 +138,7 @@ def _attempt(
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
 
     if settings.num_draws is None and not futile:
-        _extend(attempt, chains, cap)
+        _extend(attempt, chains, cap, min(room, _GRACE * MOST_DRAWS) if method.fixed else cap)
     figures, doubts = method.review(attempt.draws)
     attempt.details = {name: own | figures for name, own in prepared.details.items()}
     faults += doubts
@@ -146,14 +156,16 @@ def _judge(target: Target, draws: Draws, variables: dict[str, np.ndarray]) -> Co
     return Convergence.of(variables, draws.statistics["diverging"], judged, many)
 
 
-def _extend(attempt: Attempt, chains: Chains, cap: int) -> None:
-    """Draw on until ESS and R-hat are met, or the cap is."""
+def _extend(attempt: Attempt, chains: Chains, cap: int, utmost: int) -> None:
+    """Draw on until ESS and R-hat are met, or the cap is, or ``utmost`` if that would meet them."""
     target = chains.target
-    while not attempt.convergence.mixed and (done := attempt.draws.positions.shape[1]) < cap:
-        if attempt.draws.statistics["diverging"].mean() > _HOPELESS:
+    while not attempt.convergence.mixed:
+        done, shortfall = attempt.draws.positions.shape[1], attempt.convergence.shortfall
+        most = utmost if done >= cap and done * shortfall <= utmost else cap
+        if done >= most or attempt.draws.statistics["diverging"].mean() > _HOPELESS:
             return
-        growth = np.clip(1.3 * attempt.convergence.shortfall, 1.6, 3)
-        count = min(cap, int(BATCH * np.ceil(done * growth / BATCH))) - done
+        growth = np.clip(1.3 * shortfall, 1.6, 3)
+        count = min(most, int(BATCH * np.ceil(done * growth / BATCH))) - done
         chains.runtime.expect(count, done)
         more = chains.sample(count)
         variables = posterior_variables(target, more.positions, chains.runtime)

@@ -82,8 +82,8 @@ def _default_scale(slope: float, squared_moves: np.ndarray, num_columns: int) ->
 
 def _some_pairs(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Map and row indices of a sample of the terms that are present."""
-    pairs = np.argwhere(inside)
-    return tuple(np.random.default_rng(0).permutation(pairs)[:_NUM_CHECKED_PAIRS].T)
+    pairs = np.random.default_rng(0).permutation(np.argwhere(inside))[:_NUM_CHECKED_PAIRS]
+    return pairs[:, 0], pairs[:, 1]
 
 
 @dataclass(frozen=True)

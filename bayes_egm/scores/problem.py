@@ -14,6 +14,7 @@ from bayes_egm.data import Table, check_network, read_table
 from bayes_egm.data.cells import default_name
 from bayes_egm.data.network import usable_rows
 from bayes_egm.errors import InputError
+from bayes_egm.memory import release_programs
 from bayes_egm.model import Family, Rows, StateSpace
 from bayes_egm.scores.loss import Loss, density_loss, graph_loss
 from bayes_egm.scores.newton import Optimum, optimise
@@ -66,6 +67,7 @@ def _announced(table: Table) -> Table:
 
 def density_problem(density: Unnormalized, data: Any, rule: Rule, bounds: Bounds | None) -> Problem:
     compile_safely()
+    release_programs()
     shapes = ParameterShapes.of(density.parameters)
     start = np.asarray(density.flat_theta, float)
     lower, upper = _flat_bounds(shapes.by_name(), bounds or {})

@@ -258,7 +258,7 @@ def _check(
     def place(wrong: np.ndarray) -> tuple[tuple[int, int], str]:
         pair, point = min(np.argwhere(wrong), key=lambda at: abs(grid[at[1]]))
         at_row = "" if rows is None else f" and x = {rows[pair].round(4).tolist()}"
-        return (pair, point), f"α = {np.exp(grid[point]):.3g}{at_row}"
+        return (int(pair), int(point)), f"α = {np.exp(grid[point]):.3g}{at_row}"
 
     if weighted:
         if not ((left >= 0).all() and left.any() and np.isfinite(left).all()):

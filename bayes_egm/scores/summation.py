@@ -72,7 +72,7 @@ def grid_for(support: Support, thetas: np.ndarray) -> Grid:
     given = support.rows[support.telling_rows(1 if support.free.all() else 32)]
     if len(free) > 1:
         return _box(support, thetas[spaced(len(thetas), 8)], given[:8])
-    edges = _line(support, free[0])
+    edges = _line(support, int(free[0]))
     grid, most = Grid((edges,), bool(support.discrete[free[0]])), np.zeros(len(edges) - 1)
     some = thetas[spaced(len(thetas), 1000 // len(given))]
     for *_, masses, _ in sums(support, grid, some, given):

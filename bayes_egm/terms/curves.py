@@ -1,6 +1,7 @@
 """Curves: what a covariate does to the nodes beyond a straight line."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +65,8 @@ def with_curves(table: Table, nodewise: Nodewise, source: str, stem: str, line: 
     With ``line``, the first is the straight line. Otherwise the model has that already.
     """
     design = table.design
-    scale, back = (np.log, np.exp) if source == design.exposure else (np.asarray,) * 2
+    scale: Callable = np.log if source == design.exposure else np.asarray
+    back: Callable = np.exp if source == design.exposure else np.asarray
     knots, heights = smooth_basis(scale(design.columns[source]))
     heights = heights[1 - line :][: min(_MOST_FUNCTIONS, table.num_rows // _ROWS_PER_FUNCTION)]
     have, column = len(design.curves_of(source)), nodewise.table.design.columns[source]

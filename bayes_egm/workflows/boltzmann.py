@@ -17,6 +17,7 @@ from bayes_egm.data.phrases import columns_named, counted
 from bayes_egm.data.table import with_notices
 from bayes_egm.engine import ONCE, clamped_log_z, generator
 from bayes_egm.errors import InputError, distrust, require_count, require_positive
+from bayes_egm.memory import release_programs
 from bayes_egm.model import Machine, Rows, layer_sizes
 from bayes_egm.optimisers.assessment import log_likelihoods, normalize
 from bayes_egm.optimisers.limits import check_machine_size
@@ -67,6 +68,7 @@ def fit_boltzmann(
         InputError: for bad data or a bad setting. A doubtful fit is returned, with its
             ``problems`` and an ``UntrustedResultWarning``.
     """
+    release_programs()
     sizes, method, rng = layer_sizes(kind, hidden), method or Persistent(), generator(seed)
     if not isinstance(method, Method):
         raise InputError(

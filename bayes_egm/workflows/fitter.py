@@ -11,6 +11,7 @@ from bayes_egm.data.reader import read_table
 from bayes_egm.data.table import Table, with_notices
 from bayes_egm.engine import generator
 from bayes_egm.errors import InputError
+from bayes_egm.memory import release_programs
 from bayes_egm.model import GAP, Family
 from bayes_egm.optimisers.estimator import Estimator
 from bayes_egm.optimisers.limits import check_size
@@ -67,8 +68,9 @@ class Fitter(Estimator):
                     "The diagonal method cannot use rows with missing values. The default method "
                     "and --method persistent can; or pass --missing drop."
                 )
-        super().__init__(rows, method, enumeration, rng)
-        self.constrained = not design.lags  # whose bias only the full prior removes
+        release_programs()
+        # Only the full prior removes the bias of lags.
+        super().__init__(rows, method, enumeration, rng, constrained=not design.lags)
         self._clusters = design.clusters(self.table.num_rows)[0]
         self.num_clusters = int(self._clusters.max()) + 1
 

@@ -177,7 +177,7 @@ def extended_bic(fitter: Fitter, gamma: float, progress: bool) -> tuple[pd.DataF
 
     largest, noise = _largest_penalty(fitter), np.median(_noise(fitter))
     count = 1 + np.ceil(np.log(min(1, noise / largest) / 4) / np.log(_FINE_RATIO))
-    last, stalls = np.zeros(0), 0
+    last, stalls = np.zeros(0, bool), 0
     for l1 in _shown(largest * _FINE_RATIO ** np.arange(count), "Extended BIC", progress):
         _edges(fitter, lasso, l1)
         refitted(squares(lasso) > 0)

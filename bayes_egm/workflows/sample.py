@@ -146,22 +146,22 @@ def sample(
             logger.warning("%s", notice)
         # Between small products, idle BLAS threads spin on the cores that the chains need.
         with threadpool_limits(1 if target.size <= MOST_DENSE else None, "blas"):
-            attempts = run_plan(target, methods, settings, runtime)
+            attempt = run_plan(target, methods, settings, runtime)
         if target.table.design.is_survey and not survey:
-            survey = widen_for_design(target, attempts[-1], runtime)
+            survey = widen_for_design(target, attempt, runtime)
             notices.append(survey.describe())
             logger.warning("%s", notices[-1])
-        densities = inspect_densities(target, attempts[-1])
+        densities = inspect_densities(target, attempt)
         for notice in densities.notices:
             logger.warning("%s", notice)
         notices += densities.notices
         problems = densities.problems + survey_problems(target.table)
-        diagnostics = diagnose(target, attempts, likelihood == "auto", notices, problems)
+        diagnostics = diagnose(target, attempt, likelihood == "auto", notices, problems)
         diagnostics["design_effect"] = survey and survey.summary
-        posterior = Posterior(build_tree(target, attempts[-1], record, diagnostics))
+        posterior = Posterior(build_tree(target, attempt, record, diagnostics))
         for name, group in (densities.groups | (survey.groups if survey else {})).items():
             posterior.tree[name] = group
-        del attempts
+        del attempt
         if folder:
             save(posterior, folder, force=True)
     distrust("This posterior", posterior.problems)

@@ -21,12 +21,11 @@ _MIXING_REMEDY = (
 
 def diagnose(
     target: Target,
-    attempts: list[Attempt],
+    result: Attempt,
     automatic: bool,
     notices: list[str],
     other_problems: list[str],
 ) -> dict[str, Any]:
-    result = attempts[-1]
     convergence = result.convergence
     problems = list(result.faults)
     if problems:
@@ -63,10 +62,7 @@ def diagnose(
         "divergences": convergence.num_divergent,
         "audit": _audit(result.audit),
         "details": result.details,
-        "earlier_attempts": [
-            {"likelihood": a.method.name, "effort": a.method.effort, "problems": a.faults}
-            for a in attempts[:-1]
-        ],
+        "earlier_attempts": result.earlier,
     }
 
 
