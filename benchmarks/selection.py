@@ -112,6 +112,11 @@ def hundreds(arguments: argparse.Namespace) -> Iterator[dict]:
     yield row | {"Selected": len(real), "False": f"{1 - real.mean():.1%}"}
 
 
+def reuters(arguments: argparse.Namespace) -> Iterator[dict]:
+    """889 words in 1,028 articles, which takes over an hour."""
+    yield _timed("ising_selection", arguments.data / "reuters889.csv.gz")[0]
+
+
 def _likert(seed: int) -> tuple:
     """15 items of 5 levels in 800 rows, with 20 edges of 0.07 to 0.16."""
     rng, pairs = np.random.default_rng(seed), np.zeros(105)
@@ -164,5 +169,6 @@ if __name__ == "__main__":
         "spider": partial(speed, "counts", "spider", spider),
         "jester": partial(speed, "ising", "jester_train", ()),
         "hundreds": hundreds,
+        "reuters": reuters,
     }
     measures.main(__doc__, parts)

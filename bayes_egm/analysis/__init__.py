@@ -7,6 +7,7 @@ from bayes_egm.analysis.differences import GroupDifferences, group_differences, 
 from bayes_egm.analysis.export import to_networkx, write_graphml
 from bayes_egm.analysis.inclusion import edges_given_inclusion, negligible_edges
 from bayes_egm.analysis.interventions import WhatIf, what_if
+from bayes_egm.analysis.lagged import cross_lagged
 from bayes_egm.analysis.likelihood import Loo, log_likelihood, loo
 from bayes_egm.analysis.matrices import edge_draws, edge_matrix, write_matrix
 from bayes_egm.analysis.nodes import centrality, predictability
@@ -34,6 +35,7 @@ __all__ = [
     "communities",
     "compare",
     "complete",
+    "cross_lagged",
     "describe_sample",
     "edge_draws",
     "edge_matrix",

@@ -138,6 +138,12 @@ class Target:
         def at_origin(site: dict[str, Any]) -> Array | None:
             if site["type"] != "sample" or site["is_observed"]:
                 return None
+            is_by_row = site["fn"].shape()[:1] == (self.table.num_rows,)
+            if is_by_row and site["name"] in self.table.design.keep:
+                raise InputError(
+                    f"The site {site['name']!r} has the name of a kept column, and no data. Add "
+                    f"`obs=data.column({site['name']!r})` to it or, if it is latent, rename it."
+                )
             if site["fn"].support.is_discrete:
                 raise InputError(
                     f"The latent site {site['name']!r} is discrete, and Hamiltonian Monte Carlo "

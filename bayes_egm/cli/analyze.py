@@ -119,6 +119,8 @@ def _findings(result: Any, arguments: argparse.Namespace) -> Findings:
     yield "predictability", analysis.predictability(result, seed=seed), ""
     if all(map(has_sources, result.graphs)):
         yield "variance_explained", analysis.variance_explained(result, seed=seed), ""
+    if all(graph.design.lags for graph in result.graphs):
+        yield "cross_lagged", analysis.cross_lagged(result, seed=seed), ""
     if comparable_graphs(result):
         edges, strength = analysis.group_differences(result, level=arguments.level)
         yield "edge_differences", edges, f"{edges['differs'].sum():,} of {len(edges):,} differ."

@@ -1,6 +1,5 @@
 """Which of a source's columns the user has named, and for what."""
 
-import difflib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from bayes_egm.data.cells import default_name
 from bayes_egm.data.design import SINGLE, Design
 from bayes_egm.data.design_columns import named_columns
 from bayes_egm.data.network import refuse_too_wide
-from bayes_egm.data.phrases import listed, quoted
+from bayes_egm.data.phrases import did_you_mean, listed, quoted
 from bayes_egm.data.request import requested
 from bayes_egm.data.screening import may_name_people
 from bayes_egm.errors import InputError
@@ -86,11 +85,9 @@ def find_columns(titles: Sequence[str], wanted: Items | None, flag: str) -> list
         names = [name for item in names for name in _spelled_out(item, list(known))]
     for name in names:
         if name not in known:
-            close = [title for title in known if title.casefold() == name.casefold()]
-            close = close or difflib.get_close_matches(name, list(known), n=1)
-            hint = f"Did you mean {quoted(close[0])}? " if close else ""
             raise InputError(
-                f"{flag} names {quoted(name)}, which is not a column. {hint}The columns are "
+                f"{flag} names {quoted(name)}, which is not a "
+                f"column.{did_you_mean(name, list(known))} The columns are "
                 f"{listed([quoted(title) for title in known], most=12)}."
             )
     return names

@@ -1,5 +1,6 @@
 """Counts, lists and numbers, written as the messages about data write them."""
 
+import difflib
 from collections.abc import Sequence
 
 
@@ -29,3 +30,10 @@ def columns_named(names: Sequence[str]) -> str:
 def number_text(value: float) -> str:
     """The shortest text that reads back as the number: '2', not '2.0'."""
     return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def did_you_mean(name: str, known: Sequence[str]) -> str:
+    """A sentence, after a space, if some known name is near."""
+    close = [other for other in known if other.casefold() == name.casefold()]
+    close = close or difflib.get_close_matches(name, known, n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""

@@ -1,8 +1,9 @@
 """The one way in for data."""
 
+import inspect
 import math
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -16,7 +17,7 @@ from bayes_egm.data.design import DRAWN, PARTS, Design
 from bayes_egm.data.design_columns import named_columns, with_design, without_design_gaps
 from bayes_egm.data.framing import Hints
 from bayes_egm.data.nodes.recoding import reversed_scales
-from bayes_egm.data.phrases import columns_named, quoted
+from bayes_egm.data.phrases import columns_named, did_you_mean, quoted
 from bayes_egm.data.request import requested, settings
 from bayes_egm.data.screening import repeated_identifier
 from bayes_egm.data.series import counters, refuse_unused_stamps
@@ -75,6 +76,9 @@ def read_table(
     Raises:
         InputError: naming the column, the row and the remedy.
     """
+    known = list(inspect.signature(read_table).parameters)
+    for name in study.keys() - {option.name for option in fields(Study)}:
+        raise TypeError(f"There is no keyword {name!r}.{did_you_mean(name, known)}")
     asked = Study(**study)
     if isinstance(source, Table):
         reading = columns, exclude, missing_codes, threshold, order, real_values
@@ -108,7 +112,9 @@ def read_table(
     }
     table = replace(table, identifiers={name: x for name, x in found.items() if x is not None})
     if design.exposure == TOTAL and TOTAL not in cells:
-        table, cells[TOTAL] = with_totals(table, others)
+        present = sorted(loaded.columns, key=lambda column: column.position)
+        titles = [column.title for column in present if column.position not in choice.excluded]
+        table, cells[TOTAL] = with_totals(table, [c for c in others if c.title in titles], titles)
     for name in kinds.keys() & named_columns(design):  # a covariate's numbers may be codes too
         cells[name] = replace(cells[name], is_categorical=kinds[name] == "nominal")
     own = {name: cells[name] for name in named_columns(design)}
@@ -212,7 +218,8 @@ def _redesigned(table: Table, study: Study) -> Table:
         else {}
     )
     if design.exposure == TOTAL and TOTAL not in cells:
-        table, cells[TOTAL] = with_totals(_without(table, names), [])
+        table = _without(table, names)
+        table, cells[TOTAL] = with_totals(table, [], list(table.names))
     nodes = replace(_without(table, names), design=Design())
     table = with_design(nodes, design, cells, Rules())
     if DRAWN in old.columns and (old.strata, old.cluster) == (design.strata, design.cluster):

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_egm.data.cells import YES_NO, fold, parse_number
-from bayes_egm.data.design import Design
-from bayes_egm.data.phrases import columns_named, counted, listed, number_text, quoted
+from bayes_egm.data.design import DRAWN, Design
+from bayes_egm.data.phrases import columns_named, counted, did_you_mean, listed, number_text, quoted
 from bayes_egm.errors import InputError
 from bayes_egm.glance import Glance, Shown
 
@@ -133,7 +133,8 @@ class Table(Shown):
         if name not in self.other_columns:
             cause = "is a node" if name in self.names else "was not kept"
             raise InputError(
-                f"The model reads the column {quoted(name)}, which {cause}. Name it with --keep."
+                f"The model reads the column {quoted(name)}, which {cause}."
+                + f" Name it with --keep.{did_you_mean(name, list(self.other_columns))}"
             )
         return self.other_columns[name]
 
@@ -172,7 +173,8 @@ class Table(Shown):
 
     def glance(self) -> Glance:
         start = pd.DataFrame(self.values[:_ROWS_SHOWN], columns=self.names)
-        flags = [f"The study has {listed(self.design.flags, 12)}."] * bool(self.design.flags)
+        others = [name for name in self.design.columns if name != DRAWN]
+        flags = [f"The study also uses {columns_named(others)}."] * bool(others)
         if self.groups is not None:
             flags += [
                 f"{quoted(self.group_column)} gives {counted(len(set(self.groups)), 'group')}."

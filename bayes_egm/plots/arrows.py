@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from bayes_egm.analysis.graphs import term_intervals
 from bayes_egm.data.design import lag_name
@@ -20,9 +21,13 @@ _BOW, _HEAD = 11.0, 6.0
 _HEAD_ANGLE, _LOOP = 0.45, 0.55 + np.exp(1j * np.linspace(-2.3, 2.3, 15))
 
 
-def _weights(view: GraphView) -> np.ndarray:
-    """(p, p) B where its interval excludes zero or it is present, standardised for mixed nodes."""
-    space, table = view.graph.space, term_intervals(view.result.temporal, view.graph)
+def _weights(view: GraphView, cross_lagged: pd.DataFrame | None) -> np.ndarray:
+    """(p, p) the effects whose intervals exclude zero, or which are present.
+
+    Unless they are given, they are B, standardised for mixed nodes.
+    """
+    space, is_direct = view.graph.space, cross_lagged is None
+    table = term_intervals(view.result.temporal if is_direct else cross_lagged, view.graph)
     shown = excludes_zero(table)
     if "verdict" in table:
         shown = np.where(table["verdict"] == "always", shown, table["verdict"] == "present")
@@ -30,17 +35,18 @@ def _weights(view: GraphView) -> np.ndarray:
     if not space.kinds:
         return cells
     terms = view.graph.design.of_role("lag")
-    targets = gaussian.SCORE / np.abs(space.loadings[:, 0, 0])
-    targets = np.where(~space.ordered, 0.5, targets)[space.owners]
-    cells = cells * np.outer([term.scale for term in terms], targets)
+    if is_direct:
+        targets = gaussian.SCORE / np.abs(space.loadings[:, 0, 0])
+        targets = np.where(~space.ordered, 0.5, targets)[space.owners]
+        cells = cells * np.outer([term.scale for term in terms], targets)
     sources = np.equal.outer([*map(lag_name, view.names)], [term.column for term in terms])
     sums, squares = (sources @ space.by_node(x.T).T for x in (cells, cells**2))
     ordered = space.ordered
     return np.where(np.outer(ordered, ordered), sums, np.sqrt(squares))
 
 
-def temporal_chart(view: GraphView) -> Chart:
-    weights, size = _weights(view).ravel(), len(view.names)
+def temporal_chart(view: GraphView, cross_lagged: pd.DataFrame | None = None) -> Chart:
+    weights, size = _weights(view, cross_lagged).ravel(), len(view.names)
     ordered, largest = view.graph.space.ordered, np.abs(weights).max()
     widest = 0.6 * view.placement.widest
     marks: list[Mark] = []
@@ -48,7 +54,8 @@ def temporal_chart(view: GraphView) -> Chart:
         widths = HAIRLINE + widest * np.abs(weights[chosen]) / largest
         marks += _arrows(view.placement, chosen, weights[chosen], widths, colour, label)
     if marks:
-        marks += width_key(largest, widest, "size" if view.graph.space.kinds else "size of B")
+        is_b = cross_lagged is None and not view.graph.space.kinds
+        marks += width_key(largest, widest, "size of B" if is_b else "size")
     count = min(int(np.count_nonzero(weights)), MOST_EDGES)
     description = f"A directed network of {size} nodes and {count} arrows"
     return view.placement.chart(marks, view.hidden, description)

@@ -27,7 +27,9 @@ def loading_charts(view: GraphView, loadings: pd.DataFrame) -> list[Chart]:
     for trait, rows in own_rows(loadings, view.graph).groupby("trait"):
         rows = rows.assign(**rows[["mean", "lower", "upper"]].mul(_standardising(view), axis=0))
         rows = furthest_from_zero(rows, MOST_NODES).sort_index()
-        charts.append(interval_chart(rows, list(rows["node"]), f"{title} {trait}", width=200))
+        charts.append(
+            interval_chart(rows, view.titled(rows["node"]), f"{title} {trait}", width=200)
+        )
     return charts
 
 
@@ -51,15 +53,16 @@ def curve_charts(view: GraphView) -> list[Chart]:
         names = shortened([graph.scores[at] for at in nodes])
         each = zip(heights[nodes], SERIES, names, strict=False)
         marks = [Curve(grid, line, colour, label=name) for line, colour, name in each]
-        x = Axis.around(grid, title=source.strip("()"), log=source == design.exposure)
+        title = source.strip("()")
+        x = Axis.around(grid, title=title, log=source == design.exposure)
         y = Axis.around(heights[nodes], title="shift of the node's term")
-        charts.append(Chart(x, y, marks, f"How the nodes follow {source}", width=320, height=220))
+        charts.append(Chart(x, y, marks, f"How the nodes follow {title}", width=320, height=220))
     return charts
 
 
-def variance_chart(table: pd.DataFrame) -> Chart:
+def variance_chart(view: GraphView, table: pd.DataFrame) -> Chart:
     """One bar for each node, from one graph's rows of ``variance_explained``."""
-    sources, nodes = table["source"].unique(), table["node"].unique()[:MOST_NODES]
+    sources, nodes = table["source"].unique(), view.titled(table["node"].unique()[:MOST_NODES])
     shares = table["mean"].to_numpy().reshape(-1, len(sources))[: len(nodes)].T
     ends, rows, marks = shares.cumsum(axis=0), np.arange(len(nodes)), list[Mark]()
     for at, (name, own, end) in enumerate(zip(sources, shares, ends, strict=True)):

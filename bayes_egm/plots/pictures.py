@@ -240,14 +240,21 @@ def temporal(
     groups: Groups | None = None,
     labels: Labels | None = None,
     subject: object = None,
+    cross_lagged: bool = False,
 ) -> Axes:
-    """Arrows from one moment to the next, where the 95% interval excludes zero. See ``network``."""
+    """Arrows from one moment to the next, where the 95% interval excludes zero. See ``network``.
+
+    They are the direct effects B, or with ``cross_lagged`` those of ``analysis.cross_lagged``.
+    """
+    if cross_lagged and subject is not None:
+        raise InputError("Cross-lagged effects are of the average network. Leave `subject` out.")
     view = _laid_out(posterior, graph, ax, layout, groups, labels, subject)
     if not view.graph.design.lags:
         raise InputError(
             "This result's rows are no series. Run it with --time, --day or --subject."
         )
-    return _draw(temporal_chart(view), ax)
+    found = analysis.cross_lagged(cast(Run, posterior)) if cross_lagged else None
+    return _draw(temporal_chart(view, found), ax)
 
 
 def what_if(

@@ -59,7 +59,7 @@ class GraphView:
 
     def titled(self, names: Iterable[str]) -> list[str]:
         titles = dict(zip(self.names, self.style.full if self.style else self.names, strict=True))
-        return [titles[name] for name in names]
+        return [titles.get(name, name) for name in names]
 
     def with_rings(self, predictability: pd.DataFrame) -> "GraphView":
         """Each node's ring is its mean in that table. A hidden unit has none."""

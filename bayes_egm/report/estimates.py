@@ -168,11 +168,13 @@ def heat_map_figure(view: GraphView) -> Figure:
 
 
 def parameters(posterior: Run) -> list[Block]:
-    """Everything but the edges. With no graph this is the main result, so it gets pictures."""
-    table = posterior.summary
+    """Everything but the edges. What a model is about beside its graphs gets pictures too."""
+    table, shown = posterior.beside_graphs, Table(posterior.summary)
     if posterior.graphs:
         text = "Node terms and the prior's own parameters, with 95% intervals (parameters.csv)"
-        return [Table(table, text, folded=len(table) > 10)]
+        shown = Table(posterior.summary, text, folded=len(posterior.summary) > 10)
+        if not (posterior.outcomes and len(table)):
+            return [shown]
     variables = table.groupby(table["parameter"].str.partition("[")[0], sort=False)
     charts = [
         summary_chart(rows.head(_NAMED_INTERVALS), name, width=340)
@@ -182,4 +184,4 @@ def parameters(posterior: Run) -> list[Block]:
     caption = "Posterior means and 95% intervals."
     if drawn < len(table):
         caption += f" {drawn} of {len(table):,} parameters are drawn; parameters.csv has them all."
-    return [Table(table), Figure(charts, caption)]
+    return [shown, Figure(charts, caption)]

@@ -64,6 +64,10 @@ class Subject:
         return analysis.communities(self.result, seed=self.seed)
 
     @cached_property
+    def cross_lagged(self) -> pd.DataFrame:
+        return analysis.cross_lagged(self.result, seed=self.seed)
+
+    @cached_property
     def what_if(self) -> analysis.WhatIf:
         return analysis.what_if(self.result, seed=self.seed)
 
@@ -113,7 +117,9 @@ def pictures_in(section: Iterable[Block]) -> Pictures:
 
 def _network(subject: Subject, view: GraphView) -> Pictures:
     caption = estimates.network_caption(view)
-    caption += "Solid blue lines are positive, and dashed orange ones negative."
+    caption += "Solid blue lines are positive, and dashed orange ones negative." * bool(
+        view.shown.any()
+    )
     caption += " Green ones, of nominal nodes, have no sign." * (not view.graph.space.signed.all())
     caption += " The weights are standardised." * bool(view.graph.space.kinds)
     if subject.rings and view.style and isinstance(subject.result, Run):
@@ -144,6 +150,12 @@ def _heat_map(subject: Subject, view: GraphView) -> Pictures:
 def _temporal(subject: Subject, view: GraphView) -> Pictures:
     if view.graph.design.lags:
         (chart,), caption = terms.temporal_figure(view)
+        yield Picture(chart, caption)
+
+
+def _cross_lagged(subject: Subject, view: GraphView) -> Pictures:
+    if view.graph.design.lags:
+        (chart,), caption = terms.cross_lagged_figure(view, subject.cross_lagged)
         yield Picture(chart, caption)
 
 
@@ -216,12 +228,13 @@ def _checks(subject: Subject) -> Pictures:
 
 
 def _terms(name: str, subject: Subject) -> Pictures:
-    return pictures_in(terms.term_section(name, GraphView.all_of(subject.result)))
+    return pictures_in(terms.term_section(name, subject.views))
 
 
 #: Each figure's name, and what makes its pictures: none where it does not apply.
 FIGURES: dict[str, Maker] = {
     "network": each_view(_network),
+    "cross_lagged": of_runs(each_view(_cross_lagged)),
     "temporal": each_view(_temporal),
     "loadings": each_view(_loadings),
     "between": _section(sources.between),

@@ -103,8 +103,10 @@ def _data(posterior: Run) -> Iterator[str]:
             "Node terms or edges were shifted from row to row, and we report the network without "
             "those shifts. [Describe them here.]"
         )
-    if outcomes := [quoted(name) for name in posterior.outcomes]:
-        yield f"The model also observed {listed(outcomes)}. [Describe that part here.]"
+    for name in posterior.outcomes:
+        lacking = int(posterior.tree["observed_data"][name].isnull().sum())
+        own = f", which had {counted(lacking, 'missing value')}" * bool(lacking)
+        yield f"The model also observed {quoted(name)}{own}. [Describe that part here.]"
     rows = sum(len(graph.values) for graph in graphs)
     yield from joined_designs([graph.design for graph in graphs]).describe(rows)
     yield from in_sentences(posterior.assumptions)
@@ -128,6 +130,7 @@ def _reading(
     yield f"The data had {counted(rows, 'row')} and {counted(columns, 'variable')}."
     yield from (f"That is after leaving out {rows}." for rows in dropped)
     yield from (f"We r{notice[1:]}" for notice in notices if notice.startswith("Reversed "))
+    yield from (notice for notice in notices if notice.startswith("Each row's total "))
     codings = [notice for notice in notices if notice.startswith("Coded ")]
     if len(codings) > _MOST_CODINGS:
         yield "[Give the coding of the variables, which the report lists.]"
@@ -160,8 +163,10 @@ def _model(graph: Graph) -> Iterator[str]:
         yield (
             "Each row was modelled given the one before it"
             + f" with the same {listed([quoted(name) for name in within])}" * bool(within)
-            + ", through a directed network of lag-1 effects. A row that followed no other "
-            "served only as a predecessor, and is not counted above."
+            + ", through a directed network of lag-1 effects. Each is a direct effect, given the "
+            "other nodes in both rows. Cross-lagged coefficients, as in a vector autoregression, "
+            "are those effects times the conditional covariance of the later row. A row that "
+            "followed no other served only as a predecessor, and is not counted above."
         )
     if count := graph.design.traits:
         yield (

@@ -47,7 +47,10 @@ def _assumptions(result: Fitted) -> Blocks:
 
 def curves(view: GraphView) -> Blocks:
     if charts := parts.curve_charts(view):
-        caption = "Estimates given the other nodes, for the nodes that move most."
+        caption = (
+            "Estimates given the other nodes, for the nodes that move most. The curves serve to "
+            "keep false edges out. Their small bends and their ends are uncertain."
+        )
         yield Figure(
             charts,
             caption
@@ -121,7 +124,7 @@ def variance(posterior: Run, views: list[GraphView]) -> Blocks:
     )
 
     def bars(view: GraphView) -> Blocks:
-        yield Figure([parts.variance_chart(own_rows(table, view.graph))], caption)
+        yield Figure([parts.variance_chart(view, own_rows(table, view.graph))], caption)
 
     yield from each_graph(views, bars)
     yield Table(table, "The shares, with 95% intervals", folded=True)

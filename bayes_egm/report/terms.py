@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_egm.analysis.graphs import term_intervals
+from bayes_egm.analysis.lagged import cross_lagged
 from bayes_egm.data.phrases import counted, quoted
 from bayes_egm.fitted import excludes_zero, roles_of
 from bayes_egm.plots.arrows import temporal_chart
@@ -12,14 +13,17 @@ from bayes_egm.plots.graphs import changes_network
 from bayes_egm.plots.views import GraphView
 from bayes_egm.report.estimates import each_graph
 from bayes_egm.report.page import Blocks, Figure, Heading, Table
+from bayes_egm.results import Run
 from bayes_egm.terms import Term
 from bayes_egm.terms.regressors import term_with_role
 
 _MOST_TERMS, _MOST_NAMED, _MOST_PAIRS = 12, 30, 15
 _MEANINGS = {
-    "temporal": "B is what one more unit of a node in the row before adds to a node's log odds of "
-    "its next value now. It counts once, where a same-time edge counts twice. The network above is "
-    "what the row before leaves unexplained.",
+    "temporal": "A cross-lagged effect says what a node predicts at the next prompt, as in a "
+    "vector autoregression. The direct effect B is what one more unit of a node adds to another's "
+    "log odds of a higher value at the next prompt, given the other nodes at that prompt too. It "
+    "can have the opposite sign where two nodes go together at the same time. B counts once, where "
+    "a same-time edge counts twice. The network above is what the row before leaves unexplained.",
     "effects": "An effect β is what one more unit of a covariate adds to a node's log odds of its "
     "next value, given the other nodes. A level is set against its reference. The network "
     "above is what the covariates leave unexplained.",
@@ -61,6 +65,8 @@ def term_section(name: str, views: list[GraphView]) -> Blocks:
         yield _MIXED_EFFECTS
     if "rate_ratio" in table:
         yield "A rate ratio is what one more unit multiplies a count's mean by, given the rest."
+    if name == "temporal" and isinstance(views[0].result, Run):
+        yield from _cross_lagged(views[0].result, views)
     blocks_of = {"temporal": _lags, "effects": _effects, "moderation": _moderators}[name]
     yield from each_graph(views, lambda view: blocks_of(view, term_intervals(table, view.graph)))
     yield Table(table, f"The table in {name}.csv", folded=name != "effects" or len(table) > 10)
@@ -84,8 +90,27 @@ def temporal_figure(view: GraphView) -> Figure:
             f"{(table['verdict'] != 'always').sum():,}. A loop is a node's effect on itself, drawn "
             "if its 95% interval excludes zero."
         )
-    caption = f"An arrow runs from a node in one row to a node in the next{rule}"
+    caption = (
+        f"Direct effects. An arrow runs from a node in one row to a node in the next{rule} Each is "
+        "given the other nodes in both rows, so its sign need not be that of a prediction."
+    )
     return Figure([temporal_chart(view)], caption)
+
+
+def cross_lagged_figure(view: GraphView, table: pd.DataFrame) -> Figure:
+    clear = excludes_zero(term_intervals(table, view.graph))
+    caption = (
+        "Cross-lagged effects. An arrow shows what a node predicts at the next prompt, given the "
+        f"other nodes at its own, where the 95% interval excludes zero: {clear.sum():,} of "
+        f"{len(clear):,}. Width shows the standardised coefficient."
+    )
+    return Figure([temporal_chart(view, table)], caption)
+
+
+def _cross_lagged(posterior: Run, views: list[GraphView]) -> Blocks:
+    table = cross_lagged(posterior)
+    yield from each_graph(views, lambda view: iter([cross_lagged_figure(view, table)]))
+    yield Table(table, "Table of cross-lagged effects", folded=True)
 
 
 def _lags(view: GraphView, table: pd.DataFrame) -> Blocks:
@@ -101,8 +126,9 @@ def _effects(view: GraphView, table: pd.DataFrame, role: str = "covariate") -> B
     terms, charts = list(table.groupby(role, sort=False)), []
     for name, rows in terms[:_MOST_TERMS]:
         rows = furthest_from_zero(rows, _MOST_NAMED).sort_index()
-        charts += [interval_chart(rows, list(rows["node"]), f"β of {name}", width=270)]
-    caption = "Estimates and 95% intervals."
+        charts += [interval_chart(rows, view.titled(rows["node"]), f"β of {name}", width=270)]
+    caption = "Each effect is on the node's log odds of a higher value, given the other nodes."
+    caption += " Bars are 95% intervals."
     if len(view.names) > _MOST_NAMED or len(terms) > _MOST_TERMS:
         caption += f" At most {_MOST_TERMS} terms are drawn, with {_MOST_NAMED} nodes each."
     yield Figure(charts, caption)

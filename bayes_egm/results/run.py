@@ -277,6 +277,12 @@ class Run(Fitted):
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
 
+    @property
+    def beside_graphs(self) -> pd.DataFrame:
+        """The rows of ``summary`` that belong to no θ, such as an outcome's slopes."""
+        stems = tuple(f"{prefix}_" for prefix in self.record("graphs").values())
+        return self.summary[~self.summary["parameter"].str.startswith(stems)]
+
 
 def _standardised(graph: Graph) -> dict[str, np.ndarray]:
     space = graph.space

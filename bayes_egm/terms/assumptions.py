@@ -79,7 +79,7 @@ def in_sentences(found: Mapping[str, str]) -> list[str]:
     """For the methods text."""
     openings = {
         "holds": "Our checks found nothing against the assumption{} that",
-        "relaxed": "The model did without the assumption{} that",
+        "relaxed": "We relaxed the assumption{} that",
         "assumed": "We did not check the assumption{} that",
     }
     return [

@@ -14,7 +14,7 @@ from bayes_egm.terms.assumptions import in_one_line
 
 _TABLES = {
     "effects": "what the covariates do",
-    "temporal": "the network from one moment to the next",
+    "temporal": "the direct effects on the next moment, given the rest of it",
     "loadings": "how the nodes follow the traits",
     "between": "the network between people or sites",
 }
@@ -40,16 +40,18 @@ def glance_at(posterior: Run) -> Glance:
     for name in ("effects", "moderation", "temporal") if posterior.record("graphs") else ():
         if "inclusion" in (terms := getattr(posterior, name)):
             counts = terms["verdict"][terms["verdict"] != "always"].value_counts()
-            lines += [f"In {name}.csv: {', '.join(f'{n} {word}' for word, n in counts.items())}."]
+            lines += [f"{name.title()}: {', '.join(f'{n} {word}' for word, n in counts.items())}."]
         elif len(terms):
             clear = ((terms["lower"] > 0) | (terms["upper"] < 0)).sum()
-            lines += [f"In {name}.csv, {clear:,} of {len(terms):,} intervals exclude zero."]
+            lines += [f"{name.title()}: {clear:,} of {len(terms):,} intervals exclude zero."]
+    if posterior.outcomes and len(own := posterior.beside_graphs):
+        lines += ["The model's other parameters:", own.head(12)]
     lines += cluster_lines(posterior)
     if has_group_evidence(posterior):
         differs = group_differences(posterior).edges["differs"]
         lines += [
             describe_group_evidence(posterior),
-            f"In differences.csv, {differs.sum():,} of {len(differs):,} are selected at a 5% false "
+            f"Of {len(differs):,} differences, {differs.sum():,} are selected at a 5% false "
             "discovery rate.",
         ]
     if found["generalized"]:
@@ -57,14 +59,15 @@ def glance_at(posterior: Run) -> Glance:
         lines += [site["calibration"] for site in found["details"].values()]
     if (audit := found["audit"]) and None not in (audit["error"], audit["precision_error"]):
         lines += [
-            f"Audit: on average, the means are off by {max(audit['error'], audit['noise']):.2f} sd "
-            f"and the precision by {max(abs(audit['precision_error']), 0.01):.0%}."
+            "Audit: on average, the means are off by up to "
+            f"{max(audit['error'], audit['noise']):.2f} sd, and the precision by up to "
+            f"{max(abs(audit['precision_error']), 0.01):.0%}."
         ]
         if (error := audit.get("inclusion_error")) is not None:
             error = max(error, audit["inclusion_noise"], 0.01)
             lines += [f"The inclusion probabilities in doubt are off by {error:.2f}."]
         if audit["worst_edge"]:
-            lines += [f"The worst edge is {describe_edge(audit['worst_edge'])}."]
+            lines += [f"The worst estimate is {describe_edge(audit['worst_edge'])}."]
     lines += in_one_line(posterior.assumptions)
     lines += [notice for notice in found["notices"] if "--traits 1" in notice]
     heading = (
@@ -81,11 +84,15 @@ def _steps(posterior: Run) -> dict[str, str]:
         steps = {"posterior.summary": "every parameter"}
     else:
         steps = {"posterior.plot()": "draw the network", "posterior.edges": "every edge"}
+        if posterior.outcomes:
+            steps["posterior.summary"] = "every other parameter"
         steps |= {
             f"posterior.{name}": use
             for name, use in _TABLES.items()
             if len(getattr(posterior, name))
         }
+        if len(posterior.temporal):
+            steps["egm.analysis.cross_lagged(posterior)"] = "what each node predicts"
         if has_group_evidence(posterior):
             steps["egm.analysis.group_differences(posterior)"] = "which edges differ"
         steps["egm.analysis.predictive_checks(posterior)"] = "whether the model suits the data"

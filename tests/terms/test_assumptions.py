@@ -160,7 +160,7 @@ def test_a_curve_or_a_drift_leaves_no_edge(maker, tmp_path):
     scores = fit.edges.estimate / fit.edges.se
     assert fit.ok and (scores**2).sum() < stats.chi2.isf(1e-3, len(scores))
     assert "relaxed" in json.loads((tmp_path / "fit.json").read_text())["assumptions"].values()
-    assert "did without the assumption" in egm.report.methods_text(fit)
+    assert "relaxed the assumption" in egm.report.methods_text(fit)
     naive = egm.fit(model, rows, assume="all", **study).edges
     assert (naive.estimate / naive.se).mean() > 2
 

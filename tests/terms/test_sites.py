@@ -123,6 +123,8 @@ def test_the_total_is_over_counts_that_are_not_modelled_too():
     table = egm.read_table(counts.assign(id=range(50)), columns="a:c", exposure="total")
     assert table.names == ("a", "b", "c")
     np.testing.assert_array_equal(table.column("total"), counts.sum(axis=1))
+    again = egm.read_table(egm.read_table(counts), exposure="total")
+    np.testing.assert_array_equal(again.column("total"), counts.sum(axis=1))
 
 
 @pytest.mark.parametrize(
@@ -178,3 +180,18 @@ def test_a_fit_with_four_rows_to_a_level_has_the_edges_and_errors_of_the_rows_wi
     edges = egm.fit("mixed", frame.add_prefix("x").assign(plot=plot), random_effects="plot").edges
     assert (abs(edges.estimate + precision[j, k] / 2) < 0.6 * errors).all()
     np.testing.assert_allclose(edges.se, errors, rtol=3 / np.sqrt(2 * 120))
+
+
+@pytest.mark.parametrize("stray", ["year", "humidity"])
+def test_a_measurement_in_whole_numbers_stays_out_of_the_total(stray):
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame(rng.poisson(5, (40, 4)), columns=list("abcd"))
+    frame = counts.assign(
+        year=rng.integers(2019, 2022, 40), wind=rng.random(40), humidity=rng.integers(40, 99, 40)
+    )
+    study = {"columns": "a:b", "exposure": "total"}
+    with pytest.raises(egm.InputError, match=f"would add column '{stray}'"):
+        egm.read_table(frame, exclude=[*{"year", "humidity"} - {stray}], **study)
+    table = egm.read_table(frame, exclude="year,humidity", **study)
+    np.testing.assert_array_equal(table.column("total"), counts.sum(axis=1))
+    assert "Each row's total is over 4 columns of counts: 'a' to 'd'." in table.notices
