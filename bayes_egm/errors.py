@@ -49,8 +49,8 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 def distrust(subject: str, problems: Sequence[str], stacklevel: int = 3) -> None:
     """If there are problems, warn the caller of the public function that calls this."""
     if problems:
-        message = f"{subject} cannot be trusted. {' '.join(problems)}"
-        warnings.warn(for_caller(message), UntrustedResultWarning, stacklevel=stacklevel)
+        message = f"{subject} cannot be trusted. {' '.join(map(for_caller, problems))}"
+        warnings.warn(message, UntrustedResultWarning, stacklevel=stacklevel)
 
 
 @contextmanager

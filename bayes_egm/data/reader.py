@@ -114,7 +114,7 @@ def read_table(
     if design.exposure == TOTAL and TOTAL not in cells:
         present = sorted(loaded.columns, key=lambda column: column.position)
         titles = [column.title for column in present if column.position not in choice.excluded]
-        table, cells[TOTAL] = with_totals(table, [c for c in others if c.title in titles], titles)
+        table, cells[TOTAL] = with_totals(table, others, titles)
     for name in kinds.keys() & named_columns(design):  # a covariate's numbers may be codes too
         cells[name] = replace(cells[name], is_categorical=kinds[name] == "nominal")
     own = {name: cells[name] for name in named_columns(design)}

@@ -21,9 +21,11 @@ TOTAL = "total"
 def with_totals(table: Table, others: Sequence[Column], titles: list[str]) -> tuple[Table, Column]:
     """The table with a notice, and the column.
 
-    ``others`` play no other part. They and the ``titles`` of all columns, in the file's order, are
-    without those that the user excluded.
+    ``others`` play no other part. ``titles`` are of all the columns that the user has not
+    excluded, in the file's order.
     """
+    empty = {c.title for c in others if np.isnan(c.numbers).all() and not c.is_text.any()}
+    titles = [title for title in titles if title not in empty]
     columns = {
         name: values
         for name, values in zip(table.names, table.values.T, strict=True)
@@ -32,7 +34,7 @@ def with_totals(table: Table, others: Sequence[Column], titles: list[str]) -> tu
     columns |= {
         c.title: c.numbers
         for c in others
-        if not (c.is_text.any() or c.labels or is_identifier(c, True, False))
+        if c.title in titles and not (c.is_text.any() or c.labels or is_identifier(c, True, False))
     }
     counts = {n: x for n, x in columns.items() if not ((x < 0) | (np.floor(x) < x)).any()}
     if not counts:

@@ -192,6 +192,6 @@ def test_a_measurement_in_whole_numbers_stays_out_of_the_total(stray):
     study = {"columns": "a:b", "exposure": "total"}
     with pytest.raises(egm.InputError, match=f"would add column '{stray}'"):
         egm.read_table(frame, exclude=[*{"year", "humidity"} - {stray}], **study)
-    table = egm.read_table(frame, exclude="year,humidity", **study)
+    table = egm.read_table(frame.assign(blank=np.nan), exclude="year,humidity", **study)
     np.testing.assert_array_equal(table.column("total"), counts.sum(axis=1))
     assert "Each row's total is over 4 columns of counts: 'a' to 'd'." in table.notices
