@@ -6,7 +6,8 @@ broad summaries such as a node's strength. Shrinking the metric there divides th
 same factor, and costs little, since no single edge has much of its variance in one direction.
 
 Counts and measurements can be so strongly linked that the spreads along those directions lag too,
-and there are too many of those to damp. Their chains get more sweeps at each step.
+and there are too many of those to damp. Their chains get more sweeps at each step, and so do those
+of a graph whose edges are born and die.
 """
 
 from typing import Any

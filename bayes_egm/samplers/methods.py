@@ -22,6 +22,7 @@ from bayes_egm.model import bucket
 from bayes_egm.samplers.birth_death import BirthDeath
 from bayes_egm.samplers.candidates import Candidates
 from bayes_egm.samplers.chains import Chains, Pilot
+from bayes_egm.samplers.convergence import is_large
 from bayes_egm.samplers.estimated import EstimatedHamiltonian
 from bayes_egm.samplers.hamiltonian import REJECTION_RATE, Hamiltonian
 from bayes_egm.samplers.kernel import Draws, Kernel
@@ -334,6 +335,9 @@ class PersistentMethod(Method):
         # The chains then forget while θ moves by one standard deviation, or less with more effort.
         spaces = [site.space for site in target.sites]
         is_slow = damps and any(own.kinds or own.units.num_edge_shifts for own in spaces)
+        # Flips shake the slowest direction, and chains that lag there miss how it bends. In a large
+        # graph the further sweeps would be most of the cost.
+        is_slow |= self.damps and bool(target.slabs) and not is_large(target)
         sweeps = step_size * self.effort if is_slow else None
         dynamics = target.density, Joint.of(likelihoods), step_size, heat, sweeps
         if not target.slabs:
