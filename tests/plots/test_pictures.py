@@ -106,7 +106,7 @@ def test_names_keep_clear_of_the_lines(size, stem, most):
 
 @pytest.mark.parametrize("layout", ["spring", "circle"])
 def test_no_arrow_or_loop_crosses_a_name(layout, monkeypatch):
-    monkeypatch.setattr(arrows, "_weights", lambda _: np.eye(8) + np.eye(8, k=1))
+    monkeypatch.setattr(arrows, "_weights", lambda *_: np.eye(8) + np.eye(8, k=1))
     view = replace(GraphView.of(made_up_run(8), None), layout=layout)
     ax = draw(arrows.temporal_chart(view), Figure(figsize=(8, 7)).add_subplot())
     assert crossed_names(ax) == []
