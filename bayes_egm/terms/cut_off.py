@@ -16,6 +16,8 @@ _BIN_WIDTH = 1 / 3
 #: At a cliff, the outer third of the last bin holds this share of it; in a tight cluster, less.
 _LEAST_AT_EDGE = 0.1
 _SHUFFLES = 10
+#: A cut-off among four or more like columns gives correlations of −1/3 at worst.
+_OPPOSED = -0.6
 
 
 class NoCutOff(Assumption):
@@ -77,11 +79,16 @@ def _is_rare_anyway(rows: np.ndarray) -> bool:
 
 
 def _exclusions(at_end: np.ndarray) -> int:
-    """How far short of one end the total must stay, since some columns never reach it together.
+    """How far short of one end the total must stay, since some columns seldom reach it together.
 
-    That is so for the indicators of one question's answers, and needs no cut-off.
+    That is so for the indicators of one question's answers, and for items that are keyed in
+    opposite ways, and needs no cut-off.
     """
-    apart, sets = at_end.T.astype(np.float32) @ at_end == 0, list[list[int]]()
+    both = at_end.T.astype(np.float32) @ at_end / len(at_end)
+    shares = both.diagonal()
+    spreads = np.sqrt(shares * (1 - shares))
+    opposed = both - np.outer(shares, shares) < _OPPOSED * np.outer(spreads, spreads)
+    apart, sets = (both == 0) | opposed, list[list[int]]()
     for column, others in enumerate(apart):
         if own := next((members for members in sets if others[members].all()), None):
             own.append(column)

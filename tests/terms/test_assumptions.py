@@ -3,6 +3,7 @@
 import itertools
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -243,3 +244,11 @@ def test_a_skipped_id_counts_only_if_its_rows_are_alike():
     shuffled = {"id": np.random.default_rng(0).permutation(table.identifiers["id"])}
     fitter = Fitter("ordinal", replace(table, identifiers=shuffled), None, True, "keep", 0)
     assert fitter.table.assumptions["independent"] == "holds"
+
+
+def test_items_keyed_in_opposite_ways_are_no_cut_off_and_hide_none():
+    path = Path(__file__).parents[2] / "examples/housevotes84.csv"
+    votes = egm.read_table(path, columns="V1,V2,V3,V4,V5,V7,V9,V11")
+    assert egm.fit("ising", votes).assumptions["no-cut-off"] == "holds"
+    with pytest.raises(egm.InputError, match="--min-total 4"):
+        egm.fit("ising", votes.select_rows(votes.values.sum(axis=1) >= 4))
