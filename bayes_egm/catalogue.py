@@ -38,13 +38,13 @@ METHODS = {
     ),
     "expansion": Entry(
         "methods.ExpansionMethod",
-        "methods.ExpansionMethod",
+        "methods.SelectingExpansion",
         "The likelihood's intractable log normalizing constant was replaced by a quadratic "
         "expansion, from moments that were simulated around a pilot estimate.",
     ),
     "persistent": Entry(
         "methods.PersistentMethod",
-        "methods.SelectingMethod",
+        "methods.SelectingPersistent",
         f"{_CONSTANT} handled by simulation, with persistent Gibbs chains that followed the "
         "parameters.",
     ),

@@ -36,8 +36,11 @@ def loading_charts(view: GraphView, loadings: pd.DataFrame) -> list[Chart]:
 def curve_charts(view: GraphView) -> list[Chart]:
     """For each column that acts in a curve, the nodes that it moves most, with any 95% bands."""
     graph, design, charts = view.graph, view.graph.design, []
+    sources = dict.fromkeys(own[0] for own in design.curves.values() if own[1])
+    if not sources:
+        return []
     slopes = graph.space.effects(graph.pooled(_DRAWS))
-    for source in dict.fromkeys(own[0] for own in design.curves.values() if own[1]):
+    for source in sources:
         grid = np.array(design.curves[design.curves_of(source)[-1]][1])
         own = np.array(
             [

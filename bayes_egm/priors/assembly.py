@@ -86,7 +86,8 @@ def with_node_terms(
         means = np.array([score_moments(space, table)[0] * space.signs for table in tables])
         pull = 2 * edges @ means.reshape(*batch, *means.shape[1:])
         shift = jnp.einsum("psr,...pr->...ps", _score_weights(space), pull)[..., free]
-    centred = numpyro.sample(f"{name}_nodes_base", dist.Normal(shift, node_scale).to_event())
+    prior = dist.Normal(shift, node_scale).to_event()
+    centred = numpyro.sample(f"{name}_nodes_base", prior, infer={"node_terms": True})
     words = f"Node terms had normal priors with mean 0 and sd {value_text(node_scale)}."
     note_part(name, [f"{name}_nodes_base"], words)
     nodes = scatter(centred - shift, free.ravel())

@@ -43,7 +43,9 @@ MOST_EXPANDED = 6000
 _LONGEST_STEP = 0.2
 #: More chains allow steps this much longer. At 2, the audit sees a bias in rare, skewed edges.
 _MOST_STRETCH = 1.5
-_HIDDEN_SWEEPS, _CHAINS_PER_SHIFT, _FEW_NODES = 4, 2, 32
+_HIDDEN_SWEEPS, _CHAINS_PER_SHIFT = 4, 2
+#: Up to this many nodes, selection with one chain a row is visibly less accurate than with two.
+_FEW_NODES = 32
 #: In one draw of a large graph under selection, which keeps any such run to about an hour.
 _MOST_STEPS = 100
 #: The acceptance test has this many times the draws of a gradient, and runs twice a trajectory.
@@ -194,30 +196,39 @@ class ExpansionMethod(Deterministic):
                 f"its limit is {MOST_EXPANDED:,} parameters. Use --likelihood auto or persistent."
             )
 
-    def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
-        """The covariance's noise counts for as far as the posterior lies from the pilot's mean.
-
-        Among thousands of edges, births and deaths leave that too far. A rough expansion goes on.
-        """
-        pilot = super().pilot(target, start, runtime)
-        if not target.slabs or target.size <= MOST_DENSE:
-            return pilot
-        rough = replace(self, effort=_ROUGH_EFFORT).prepare_all(target, pilot, runtime)
-        chains = Chains(self.kernel(target, rough.likelihoods), target, pilot, runtime)
-        return chains.as_pilot(_ROUGH_WARMUP)
+    def _most_rounds(self, site: Site) -> float:
+        return 4 * self.effort
 
     def prepare(self, site: Site, thetas: np.ndarray, runtime: Runtime) -> Prepared:
         simulator = Simulator(site, runtime)
         mixing = simulator.mixing(thetas)
         # Rare pairs need many more simulated rows than data rows, for the covariance too.
-        most = self.effort * (4 if site.space.size <= MOST_DENSE else 1)
-        rounds = int(np.clip(self.effort * site.rows.num_rows / 2000, 1, most))
+        rounds = int(np.clip(self.effort * site.rows.num_rows / 2000, 1, self._most_rounds(site)))
         thetas = np.tile(thetas, (max(rounds, 1), 1))
         num_sweeps = simulator.sweeps_for(_ROWS_PER_DATA_ROW * self.effort, 2 * len(thetas), mixing)
         runs = simulator.runs(thetas.repeat(2, axis=0), mixing.burn_in, num_sweeps, "expanding")
         expansion = Expansion.from_twins(thetas, zip(runs, runs, strict=True))
         count = 2 * len(thetas) * num_sweeps * simulator.num_chains
         return Prepared.of(site, Likelihood.of(site.rows, expansion), simulated_rows=count)
+
+
+class SelectingExpansion(ExpansionMethod):
+    """The covariance's noise counts for as far as the posterior lies from the pilot's mean.
+
+    Among thousands of edges, births and deaths leave that too far. A second pilot under a rough
+    expansion comes nearer, and then one round of simulation is enough.
+    """
+
+    def _most_rounds(self, site: Site) -> float:
+        return super()._most_rounds(site) if site.space.size <= MOST_DENSE else self.effort
+
+    def pilot(self, target: Target, start: Pilot, runtime: Runtime) -> Pilot:
+        pilot = super().pilot(target, start, runtime)
+        if target.size <= MOST_DENSE:
+            return pilot
+        rough = replace(self, effort=_ROUGH_EFFORT).prepare_all(target, pilot, runtime)
+        chains = Chains(self.kernel(target, rough.likelihoods), target, pilot, runtime)
+        return chains.as_pilot(_ROUGH_WARMUP)
 
 
 class AnchoredMethod(Deterministic):
@@ -364,7 +375,7 @@ class PersistentMethod(Method):
         return BirthDeath(*dynamics, edges=edges, flips=flips, effort=spread, most_steps=steps)
 
 
-class SelectingMethod(PersistentMethod):
+class SelectingPersistent(PersistentMethod):
     """Among many nodes flips set the number of steps, so more chains would not lengthen them."""
 
     def _num_chains(self, site: Site, each: int = 2) -> int:

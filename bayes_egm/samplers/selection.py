@@ -106,8 +106,8 @@ class Selection(Kernel):
         # Differences between groups are many and faint.
         learnt = [s.name for s in target.slabs.values() if s.groups and s.shapes]
         rates = np.array([target.indices(f"{name}_inclusion_rate")[0] for name in learnt], int)
-        own = [target.indices(name) for name in target.shapes if name.endswith("_nodes_base")]
-        nodes = np.concatenate([rates[:0], *own])
+        own = [name for name in target.shapes if "node_terms" in target.trace[name]["infer"]]
+        nodes = np.concatenate([rates[:0], *map(target.indices, own)])
         return cls(target.density, Joint.of(likelihoods), edges, nodes, rates, length)
 
     def _densities(self, position: Array) -> jax.Array:
@@ -160,9 +160,10 @@ class Selection(Kernel):
         spectrum, directions = np.linalg.eigh(rest)
         factor = directions / np.sqrt(np.abs(spectrum).clip(min=0.01))
         # A scan takes the slabs as they are at its start, so nothing that sets one may follow.
-        across = precision[np.ix_(self.nodes, cells)] * (of_slabs[self.nodes] == 0)[:, None]
+        may_follow = of_slabs[self.nodes] == 0
+        across = precision[np.ix_(self.nodes, cells)] * may_follow[:, None]
         inverse = np.linalg.pinv(precision[np.ix_(self.nodes, self.nodes)].astype(float))
-        follow = -across.T @ inverse * (of_slabs[self.nodes] == 0)
+        follow = -across.T @ inverse * may_follow
         among = precision[np.ix_(cells, cells)] + np.float32(follow) @ across
         among = (among + among.T) / 2
         np.fill_diagonal(among, among.diagonal().clip(min=1e-6))

@@ -59,6 +59,20 @@ def test_a_large_expansion_is_anchored_at_the_draws_of_a_rough_one(posterior, mo
     np.testing.assert_allclose(edges["inclusion"], posterior.edges["inclusion"], atol=0.04)
 
 
+@pytest.mark.parametrize(("model", "rounds"), [("ising", 4), ("ising_selection", 1)])
+def test_only_an_expansion_with_a_second_pilot_saves_rounds(model, rounds, monkeypatch):
+    def stop(thetas, twins):
+        raise TimeoutError(len(thetas))
+
+    monkeypatch.setattr(methods, "MOST_DENSE", 1)
+    monkeypatch.setattr(methods.PilotMethod, "short_run", lambda self, target, start, _: start)
+    monkeypatch.setattr(methods.Expansion, "from_twins", stop)
+    monkeypatch.setattr(methods, "_ROUGH_EFFORT", 1)
+    with pytest.raises(TimeoutError) as stopped:
+        egm.sample(model, np.tile(ROWS, (40, 1)), likelihood="expansion", assume="all")
+    assert stopped.value.args == (rounds * methods.ExpansionMethod.num_pilot_draws,)
+
+
 @pytest.mark.parametrize(("width", "helps"), [(0.97, True), (0.8, False)])
 def test_more_effort_is_tried_for_a_shifted_edge_but_not_for_a_skewed_one(width, helps):
     method = methods.ExpansionMethod("expansion")
