@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from scipy.stats import poisson
 
 import bayes_egm as egm
-from bayes_egm.fitting import stability_selection
+from bayes_egm.fitting import Persistent, stability_selection
 
 MEAN_LEVEL, NUM_HUBS, NUM_STEPS = 2, 8, 300
 
@@ -82,7 +82,7 @@ def main() -> None:
         parser.exit(2, f"Error: {error}\n")
     reads = pd.DataFrame(table.values, columns=table.names)
     if not ((reads >= 0) & (reads % 1 == 0)).all(axis=None):
-        parser.exit(2, "Error: every cell must hold a raw count, with no gaps.\n")
+        parser.exit(2, "Error: every cell must hold a raw count, with none missing.\n")
     training, logs = np.arange(len(reads)) % 5 != 4, np.log1p(reads)
     # The median ratio to each gene's usual level, which a few huge genes cannot sway.
     size = (logs - logs[training].mean()).median(axis=1)
@@ -116,7 +116,9 @@ def main() -> None:
     stable_edges = stable[stable.selected].assign(estimate=-1)
 
     options = {"l1": arguments.counts_l1, "covariates": "log library size", "progress": True}
-    fit = egm.fit("counts", reads[training], test=reads[~training], **options)
+    # With one sweep a step, the fit stops at the very limit of its Monte Carlo error.
+    method = Persistent(num_sweeps=2)
+    fit = egm.fit("counts", reads[training], test=reads[~training], method=method, **options)
     means = predicted(fit, reads[~training])[0] / np.exp(size[~training].to_numpy())[:, None]
     record("counts", (fit.edges.estimate != 0).sum(), means, None)
 
