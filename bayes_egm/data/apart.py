@@ -45,12 +45,19 @@ def cliff_evidence(last: float, before: float) -> float:
 
 
 def refuse_values_apart(
-    columns: Sequence[Column], rules: Rules, rows: pd.Index, kinds: Mapping[str, str]
+    columns: Sequence[Column],
+    rules: Rules,
+    rows: pd.Index,
+    kinds: Mapping[str, str],
+    units: np.ndarray | None,
 ) -> None:
-    """Stop at any value or label that looks like a missing answer and was not declared real."""
+    """Stop at any value or label that looks like a missing answer and was not declared real.
+
+    ``units`` labels each row's cluster or subject, if the study has any.
+    """
     real = {label_key(value) for value in rules.real}
     real |= {label_key(label) for order in rules.orders for label in order if not _is_number(label)}
-    tallies = {column: _tally(column, real, rules) for column in columns}
+    tallies = {column: _tally(column, real, rules, units) for column in columns}
     # A nominal column has no scale, and counts and measurements share theirs with no other.
     tallies |= {
         c: tally.iloc[:0] for c, tally in tallies.items() if kinds.get(c.title) == "nominal"
@@ -82,9 +89,12 @@ def _is_number(label: str) -> bool:
     return label_key(label).lstrip("-").isdecimal()
 
 
-def _tally(column: Column, real: set[str], rules: Rules) -> Tally:
+def _tally(column: Column, real: set[str], rules: Rules, units: np.ndarray | None) -> Tally:
     """Empty unless the column holds whole numbers on a scale that the user did not spell out."""
-    tally = pd.Series(column.numbers).value_counts().sort_index()
+    numbers = pd.Series(column.numbers)
+    if units is not None and (by_unit := numbers.groupby(units, dropna=False)).nunique().max() == 1:
+        numbers = by_unit.first()  # each unit gave one answer, however many rows repeat it
+    tally = numbers.value_counts().sort_index()
     if (tally.index % 1 != 0).any():
         return tally.iloc[:0]
     keys = [number_text(value) for value in tally.index]

@@ -142,6 +142,11 @@ class Design:
         """The columns whose labels are a sample from many, so that a new row may have another."""
         return (*self.random_effects, *filter(None, [self.subject]))
 
+    @property
+    def unit(self) -> str | None:
+        """The column within whose labels rows may repeat each other."""
+        return self.cluster or self.subject or next(iter(self.random_effects), None)
+
     def assumes(self, name: str) -> bool:
         return bool({name, "all"} & {*self.assume})
 
@@ -216,6 +221,14 @@ class Design:
         )
         keys, clusters = np.unique(strata * num_rows + clusters, return_inverse=True)
         return clusters, keys // num_rows
+
+    def effect(self, values: np.ndarray) -> float:
+        """Kish's design effect of the clusters on the means of (n, k) values, and at least 1."""
+        if self.cluster is None:
+            return 1.0
+        centred = pd.DataFrame(values - values.mean(axis=0))
+        totals = centred.groupby(self.clusters(len(values))[0]).sum()
+        return max(1.0, (totals**2).sum(axis=None) / max((centred**2).sum(axis=None), 1e-300))
 
     def drawn(self, num_rows: int) -> np.ndarray:
         """(strata,) how many clusters each had in the whole sample, with rows left or not."""

@@ -101,9 +101,10 @@ def read_table(
     if source.transpose is None:
         refuse_unturned(loaded)
     modelled = [column for column in loaded.columns if column.position in choice.modelled]
-    table = code_sheet(replace(loaded, columns=modelled), rules, columns is not None, choice.kinds)
     design, kinds = choice.design, choice.kinds or {}
     cells = {column.title: column for column in loaded.columns}
+    nodes, unit = replace(loaded, columns=modelled), cells[design.unit] if design.unit else None
+    table = code_sheet(nodes, rules, columns is not None, choice.kinds, unit)
     taken = {*table.names, choice.group, *named_columns(design)}
     others = [without_missing(c, rules) for c in loaded.columns if c.title not in taken]
     found = {

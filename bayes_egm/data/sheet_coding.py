@@ -30,8 +30,13 @@ from bayes_egm.errors import InputError
 _MOST_SKIP_NOTICES = 8
 
 
-def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, str] | None) -> Table:
-    """``stated`` holds the types that the user gave, and is None unless types are wanted."""
+def code_sheet(
+    sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, str] | None, unit: Column | None
+) -> Table:
+    """``stated`` holds the types that the user gave, and is None unless types are wanted.
+
+    ``unit`` is the column that names each row's cluster or subject.
+    """
     values = np.empty((len(sheet.columns), len(sheet.rows)))
     kept: list[Column] = []
     has_header = any(column.name for column in sheet.columns)
@@ -77,7 +82,7 @@ def code_sheet(sheet: Sheet, rules: Rules, asked_for: bool, stated: dict[str, st
         remedy = notices or ["Check --columns and --exclude."]
         raise InputError(" ".join(["No column is left to model.", *remedy]))
     refuse_duplicates([(column.title, column.position) for column in kept])
-    refuse_values_apart(kept, rules, sheet.rows, kinds)
+    refuse_values_apart(kept, rules, sheet.rows, kinds, written(unit) if unit else None)
     unnamed = [column.title for column in kept if not column.name]
     if unnamed and has_header:
         notices.append(f"The header gives no name to {columns_named(unnamed)}, named by position.")

@@ -1,5 +1,7 @@
 """A cut-off: rows that were admitted by their total."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_egm.data import Table
@@ -33,9 +35,10 @@ class NoCutOff(Assumption):
 
     def examine(self, table: Table, space: StateSpace) -> None:
         """Stop if the totals of the complete rows end at a cliff, short of what is possible."""
-        if not len(rows := table.values[~np.isnan(table.values).any(axis=1)]):
+        complete = ~np.isnan(table.values).any(axis=1)
+        if not len(rows := table.values[complete]):
             return
-        totals = rows.sum(axis=1)
+        totals, design = rows.sum(axis=1), table.design.select_rows(complete)
         width = max(1, round(_BIN_WIDTH * totals.std()))
         for end, extremes, side in (
             (totals.min(), rows.min(axis=0), "less"),
@@ -45,11 +48,10 @@ class NoCutOff(Assumption):
             bins = np.abs(totals - end) // width
             last, before = int((bins == 0).sum()), int((bins == 1).sum())
             tapers = (np.abs(totals - end) < width / 3).sum() < _LEAST_AT_EDGE * last
-            if (
-                tapers
-                or abs(end - possible) < width
-                or cliff_evidence(last, before) <= BEYOND_CHANCE
-            ):
+            if tapers or abs(end - possible) < width:
+                continue
+            copies = _copies(rows, bins == 0, design)
+            if cliff_evidence(last / copies, before / copies) <= BEYOND_CHANCE:
                 continue
             if abs(end - possible) < width + _exclusions(rows == extremes):
                 continue
@@ -65,6 +67,21 @@ class NoCutOff(Assumption):
                 + ", with the model ising or ordinal" * bool(space.kinds)
                 + ".",
             )
+
+
+def _copies(rows: np.ndarray, chosen: np.ndarray, design: Design) -> float:
+    """How many chosen rows are worth one, since clusters repeat rows more than chance would.
+
+    The design effect would overstate that, and hide a cliff, where large clusters differ in level.
+    """
+    if design.unit is None:
+        return 1.0
+    clusters = replace(design, cluster=design.unit).clusters(len(rows))[0]
+    by_chance, found = (
+        len(np.unique(np.column_stack([labels, rows])[chosen], axis=0))
+        for labels in (np.random.default_rng(0).permutation(clusters), clusters)
+    )
+    return max(1.0, by_chance / found)
 
 
 def _is_rare_anyway(rows: np.ndarray) -> bool:

@@ -33,10 +33,11 @@ def _common_gain(table: Table, space: StateSpace, sign: int) -> float:
     own = space.slots[space.counts, 0]
     if len(own) < _FEWEST:
         return 0.0
-    z = (
-        sign
-        * Residuals.of(table, space).associations[np.ix_(own, own)][np.triu_indices(len(own), 1)]
-    )
+    residuals = Residuals.of(table, space)
+    z = sign * residuals.associations[np.ix_(own, own)][np.triu_indices(len(own), 1)]
+    # Clusters widen the intervals of edges by about as much as those of these products' means.
+    partial = residuals.partial[:, own]
+    z /= table.design.effect(partial * np.roll(partial, 1, axis=1)) ** 0.5
     # Where the shift is large, the pairs differ in proportion to it.
     shifts = np.linspace(0, max(np.median(z), 0), 21)[:, None]
     misses = (z - shifts) ** 2 / (1 + (shifts / 4) ** 2)

@@ -65,6 +65,12 @@ class Residuals(NamedTuple):
         return (axes * sizes.clip(0) @ axes.T + 2 * whole) / (max(self.degrees, 0) + 2)
 
     @property
+    def partial(self) -> np.ndarray:
+        """(n, A) what the other scores leave of each one, standardised. A gap counts as 0."""
+        precision = np.linalg.inv(self.covariance)
+        return np.nan_to_num(self.values) @ precision / precision.diagonal() ** 0.5
+
+    @property
     def associations(self) -> np.ndarray:
         """(A, A) the z-score of each partial correlation."""
         spare, matrix = self.degrees - self.scores.shape[1], self.covariance

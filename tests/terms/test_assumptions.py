@@ -140,6 +140,60 @@ def test_what_only_the_user_can_tell_stops_the_run(maker, name, remedy):
     assert prepared(maker, 1, assume="all").assumptions[name] == "assumed"
 
 
+def in_clusters_of_copies(model, rows, copies):
+    rows = rows.loc[rows.index.repeat(copies)].reset_index(names="home")
+    return Fitter(model, egm.read_table(rows, cluster="home"), None, True, "keep", 0).table
+
+
+@pytest.mark.parametrize(
+    ("model", "draw"),
+    [
+        ("ising", lambda rng: 1 * (rng.random((400, 8)) < 0.2)),
+        ("counts", lambda rng: rng.poisson(rng.gamma(3, 5, (100, 6)))),
+    ],
+)
+def test_rows_that_a_cluster_repeats_are_no_more_evidence_than_one(model, draw):
+    for seed in range(15):
+        table = in_clusters_of_copies(model, frame(draw(np.random.default_rng(seed))), 12)
+        assert {name for name, x in table.assumptions.items() if x != "holds"} == {"independent"}
+
+
+@pytest.mark.parametrize(
+    ("maker", "name"),
+    [(screened, "no-cut-off"), (unequal_depth, "equal-exposure"), (rarefied, "free-total")],
+)
+def test_clusters_hide_no_failed_assumption(maker, name):
+    model, rows, _ = maker(1, np.random.default_rng(1))
+    with pytest.raises(egm.InputError, match=f"--assume {name}"):
+        in_clusters_of_copies(model, rows, 4)
+
+
+def test_large_clusters_that_differ_in_level_hide_no_cut_off():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        site = rng.integers(4, size=3000)
+        values = 1 * (rng.logistic(size=(3000, 4)) < rng.normal(size=4)[site, None] - 0.4)
+        rows = frame(values, site=site)[values.sum(axis=1) >= 2][:500]
+        with pytest.raises(egm.InputError, match="--min-total 2"):
+            egm.fit("ising", rows, cluster="site")
+
+
+def test_one_person_who_always_gives_the_same_high_answers_is_no_cut_off():
+    values = ratings(np.zeros((1200, 5)), np.random.default_rng(0))
+    values[:60] = 4, 4, 4, 3, 3
+    rows = frame(values, who=np.arange(1200) // 60, t=np.arange(1200) % 60)
+    table = egm.read_table(rows, subject="who", time="t")
+    fitter = Fitter("ordinal", table, None, True, "keep", 0)
+    assert fitter.table.assumptions["no-cut-off"] == "holds"
+
+
+def test_a_missing_code_is_seen_in_a_column_that_clusters_share():
+    answers = np.random.default_rng(0).integers(1, 6, (200, 3))
+    answers[:10, 0] = 9
+    with pytest.raises(egm.InputError, match="--missing-codes=9"):
+        in_clusters_of_copies("ordinal", frame(answers), 4)
+
+
 def test_a_model_file_gets_the_stops_and_the_command_exits_with_2(tmp_path, capsys):
     screened(1, np.random.default_rng(0))[1].to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "own.py").write_text(
