@@ -12,7 +12,8 @@ from bayes_egm.fitted import Graph, describe, graphs_of
 from bayes_egm.model import GAP, StateSpace, spaced
 from bayes_egm.results import Run
 
-_DRAWS, _MOST_ROWS = 60, 2000
+#: A draw costs in proportion to its rows, so a small table affords more of them.
+_MOST_DRAWS, _MOST_ROWS, _ROWS_IN_ALL = 1000, 2000, 120_000
 _SOURCES = {"covariate": "covariates", "curve": "covariates", "trend": "trends"}
 _BEFORE, _TRAITS, _NODES = "the row before", "traits", "other nodes"
 
@@ -44,7 +45,8 @@ def _explained(graph: Graph, rng: np.random.Generator) -> pd.DataFrame:
     codes = graph.codes[:, rows].astype(np.int32)
     if (codes == GAP).any():
         codes = filled(graph.space, graph.pooled(1), codes, rng)[0]
-    picks = np.unravel_index(spaced(graph.draws[..., 0].size, _DRAWS), graph.draws.shape[:2])
+    count = min(_MOST_DRAWS, _ROWS_IN_ALL // len(rows))
+    picks = np.unravel_index(spaced(graph.draws[..., 0].size, count), graph.draws.shape[:2])
     for at in zip(*picks, strict=True):
         sources, fields, bends = _sources(graph, at, rows, codes, rng)
         shares.append(_shares(graph.space, graph.draws[at] * 1.0, codes, sources, fields, bends))
