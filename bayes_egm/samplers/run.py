@@ -81,7 +81,7 @@ def run_plan(
         attempt, metrics = _attempt(target, method, pilot, settings, runtime)
         if attempt.audit and methods and not methods[-1].audited and not attempt.faults:
             attempt.faults = attempt.audit.rough_edges
-        methods = list(dropwhile(partial(_cannot_help, failed=attempt, target=target), methods))
+        methods = list(dropwhile(partial(_cannot_help, failed=attempt), methods))
         if not (attempt.faults and methods):
             return replace(attempt, earlier=earlier)
         logger.info("That attempt is set aside. %s", " ".join(attempt.faults))
@@ -93,12 +93,12 @@ def run_plan(
         del attempt  # whose draws would double the next one's memory
 
 
-def _cannot_help(method: Method, failed: Attempt, target: Target) -> bool:
+def _cannot_help(method: Method, failed: Attempt) -> bool:
     """No simulation helps Gibbs chains that do not mix, shorter steps do not raise the ESS, and
     no effort makes a quadratic follow a skewed edge, which shows in its width."""
     if method.audited and failed.audit and not failed.audit.chains_agree:
-        # A quadratic cannot see where z explodes, so the chains may have failed only there.
-        return method.quadratic or not (failed.method.quadratic and can_explode(target))
+        # A quadratic cannot see where z soars, so the chains may have failed only where it strayed.
+        return method.quadratic or not failed.method.quadratic
     if method.name != failed.method.name:
         return False
     if not method.fixed:

@@ -16,7 +16,7 @@ from bayes_egm.samplers.runtime import Runtime, in_parallel
 #: can call for more, in random order, so that the first so many are still a fair sample.
 NUM_CHAINS = 512
 MOST_SWEEPS = 1024
-_MIXING_DRAWS = 8
+_MIXING_DRAWS, _MOST_REGRESSED = 8, 8
 #: Standard errors by which two starts may differ: chance passes it once in 40,000 comparisons.
 _CHANCE = 4.2
 
@@ -60,7 +60,10 @@ class Simulator:
     def deviations(self, theta: np.ndarray, burn_in: int, count: int) -> np.ndarray:
         """(count, d) rows of mean zero, each with the covariance of ΣT over a whole data set."""
         rows, chains, theta = self.site.rows, self._chains(), theta.astype(float)
-        if not rows.space.has_free_shifts:
+        # A polynomial in many regressors fits the unusual rows outright, and so hides their part.
+        # Twins need no mean, but take a few sweeps to part.
+        is_overfitted = rows.space.num_regressors > _MOST_REGRESSED and burn_in > 1
+        if not (rows.space.has_free_shifts or is_overfitted):
             codes = simulate(chains, theta, self.runtime.key(), burn_in, 0).chains.codes
             codes = np.asarray(codes)[:, :count]
             statistics = rows.space.statistics(codes, np.float32)
