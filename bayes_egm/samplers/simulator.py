@@ -16,7 +16,7 @@ from bayes_egm.samplers.runtime import Runtime, in_parallel
 #: can call for more, in random order, so that the first so many are still a fair sample.
 NUM_CHAINS = 512
 MOST_SWEEPS = 1024
-_MIXING_DRAWS, _MOST_REGRESSED = 8, 8
+_MIXING_DRAWS = 8
 #: Standard errors by which two starts may differ: chance passes it once in 40,000 comparisons.
 _CHANCE = 4.2
 
@@ -59,17 +59,17 @@ class Simulator:
 
     def deviations(self, theta: np.ndarray, burn_in: int, count: int) -> np.ndarray:
         """(count, d) rows of mean zero, each with the covariance of ΣT over a whole data set."""
-        rows, chains, theta = self.site.rows, self._chains(), theta.astype(float)
-        # A polynomial in many regressors fits the unusual rows outright, and so hides their part.
-        # Twins need no mean, but take a few sweeps to part.
-        is_overfitted = rows.space.num_regressors > _MOST_REGRESSED and burn_in > 1
-        if not (rows.space.has_free_shifts or is_overfitted):
-            codes = simulate(chains, theta, self.runtime.key(), burn_in, 0).chains.codes
+        rows, theta = self.site.rows, theta.astype(float)
+        # A regression on the covariates fits unusual rows outright, and so hides their part. It
+        # serves only where twin chains have too few sweeps to part.
+        if not (rows.space.has_free_shifts or (rows.space.num_regressors and burn_in > 1)):
+            codes = simulate(self._chains(), theta, self.runtime.key(), burn_in, 0).chains.codes
             codes = np.asarray(codes)[:, :count]
             statistics = rows.space.statistics(codes, np.float32)
             return deviations(rows.space, codes, statistics) * np.float32(rows.num_rows**0.5)
         # Twin chains share their unit's mean. Each row sums some pairs, so that all units count.
-        twins = [simulate(chains, theta, self.runtime.key(), 1 + burn_in, 0) for _ in range(2)]
+        chains, others = self._chains().by_unit(), self._chains().by_unit()
+        twins = [simulate(x, theta, self.runtime.key(), 1 + burn_in, 0) for x in (chains, others)]
         picks = np.resize(np.arange(chains.num_free), (-(-chains.num_free // count), count)).T
         scales = np.sqrt(
             chains.weights[picks] * rows.num_rows * count * chains.num_free / picks.size / 2

@@ -79,7 +79,15 @@ def test_more_effort_is_tried_for_a_shifted_edge_but_not_for_a_skewed_one(width,
     edges = [{"shift": 0.5, "width": width}]
     audit = SimpleNamespace(chains_agree=True, problems=["one"], untrusted_edges=edges)
     failed = SimpleNamespace(method=method, audit=audit, faults=["one"])
-    assert run._cannot_help(method, failed, None) != helps
+    assert run._cannot_help(method, failed) != helps
+
+
+def test_chains_that_disagree_where_a_quadratic_strayed_leave_persistent_chains_to_try():
+    expansion, persistent = methods.ExpansionMethod("expansion"), methods.PersistentMethod("other")
+    audit = SimpleNamespace(chains_agree=False)
+    strayed, stuck = (SimpleNamespace(method=x, audit=audit) for x in (expansion, persistent))
+    assert not run._cannot_help(persistent, strayed)
+    assert run._cannot_help(expansion, strayed) and run._cannot_help(persistent, stuck)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.15])
