@@ -12,7 +12,7 @@ from bayes_egm.binding.target import Target
 from bayes_egm.options import Settings
 from bayes_egm.samplers.audit import Audit, run_audit
 from bayes_egm.samplers.chains import Chains, Pilot, join
-from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence, among_many
+from bayes_egm.samplers.convergence import MOST_DIVERGENT, Convergence, among_many, is_large
 from bayes_egm.samplers.edge_audit import LARGEST_WIDTH_ERROR
 from bayes_egm.samplers.kernel import BATCH, Draws
 from bayes_egm.samplers.limits import USUAL_DRAWS, most_draws
@@ -39,6 +39,9 @@ MOST_DRAWS = 8000
 #: Draws under a fixed likelihood are cheap. Such a run may make this many times as many, as long
 #: as its ESS promises that they will be enough.
 _GRACE = 4
+#: On the same promise, a run may store this many times the usual numbers. A large graph is held to
+#: a looser limit instead.
+_SPARE_ROOM = 2
 #: With this share of divergent transitions, more draws cannot make a run ok.
 _HOPELESS = 0.05
 #: Up to here, selection under a quadratic makes a draw in about a millisecond.
@@ -149,7 +152,8 @@ def _attempt(
     attempt = Attempt(method, kernel.name, num_warmup, draws, variables, convergence)
 
     if settings.num_draws is None and not futile:
-        _extend(attempt, chains, cap, min(room, _GRACE * MOST_DRAWS) if method.fixed else cap)
+        utmost = MOST_DRAWS * (_GRACE if method.fixed else 1)
+        _extend(attempt, chains, cap, min(utmost, room * (1 if is_large(target) else _SPARE_ROOM)))
     figures, doubts = method.review(attempt.draws)
     attempt.details = {name: own | figures for name, own in prepared.details.items()}
     faults += doubts
